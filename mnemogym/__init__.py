@@ -1,0 +1,47 @@
+"""Human memory and control experiments as Gymnasium environments, with models and findings.
+
+Importing the package registers the environments. It loads neither torch nor pandas.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from mnemogym.envs import register
+
+if TYPE_CHECKING:
+    from os import PathLike
+
+    import gymnasium as gym
+    import pandas as pd
+
+    from mnemogym.interface import Agent
+
+__version__ = "0.1.0"
+__all__ = ["load", "make_agent", "register"]
+
+
+def load(folder: str | PathLike[str]) -> pd.DataFrame:
+    """Return a run's trials: one row a step, unique by `condition`, `participant` and `trial`."""
+    from mnemogym.runs.run import Run
+
+    return Run(folder).table()
+
+
+def make_agent(
+    name: str,
+    env: gym.Env,
+    *,
+    preset: str | None = None,
+    seed: int = 0,
+    weights: str | PathLike[str] | None = None,
+    **settings: Any,
+) -> Agent:
+    """Return one participant of a model, for use in your own Gymnasium loop.
+
+    Make a new one for each session. A pretrained model needs `weights`, the folder of the run
+    that trained it.
+    """
+    from mnemogym.runs.single import make_agent
+
+    return make_agent(name, env, preset, seed, weights, settings)

@@ -1,0 +1,1 @@
+"""Rivals of the four model families."""

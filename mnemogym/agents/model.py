@@ -1,0 +1,119 @@
+"""How a model describes itself to the runner."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import gymnasium as gym
+import numpy as np
+
+from mnemogym.errors import unknown
+from mnemogym.interface import Cohort, Log, Script, Setup, Task, Tensors
+from mnemogym.settings import Settings
+
+ELSEWHERE = "*"  # the key in `Model.presets` for every paradigm that has no entry
+
+
+@dataclass(frozen=True)
+class Preset:
+    """Agent settings and environment options for one agent on one paradigm.
+
+    Attributes:
+        origin: Where the values come from.
+        settings: What differs from the defaults of the model's settings.
+        options: Environment options that belong with them. A user's own take precedence.
+        tuned_on: The ids of the findings that the values were tuned on.
+        knows: Any knowledge of the task that is built in, or the adaptation made, in a sentence.
+    """
+
+    origin: Literal["printed", "authors' code", "our reconstruction", "our fit"]
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    options: Mapping[str, Any] = field(default_factory=dict)
+    tuned_on: tuple[str, ...] = ()
+    knows: str = ""
+
+
+@dataclass(frozen=True)
+class Training:
+    """What the runner hands to a model that trains before the experiment.
+
+    Attributes:
+        task: The spaces and the instruction.
+        make_env: Returns a new environment in the training condition.
+        draw_script: Returns a whole new session in that condition.
+        steps: The budget, in environment steps.
+        seed: This model's own seed. Derive all chance from it and the step, so that resuming
+            gives the weights of unbroken training.
+        resume: The latest checkpoint, as (step, tensors), if training was stopped.
+        device: The PyTorch device.
+        log: TensorBoard.
+    """
+
+    task: Task
+    make_env: Callable[[], gym.Env]
+    draw_script: Callable[[np.random.Generator], Script]
+    steps: int
+    seed: int
+    resume: tuple[int, Tensors] | None
+    device: str
+    log: Log
+
+
+@dataclass(frozen=True)
+class Pretraining:
+    """Training over many sessions, after which the weights are frozen.
+
+    Attributes:
+        train: Takes (settings, `Training`) and yields checkpoints as (step, tensors). The last is
+            the trained model, which reaches the cohort as `Setup.weights`.
+        steps: The default budget.
+        models: The default number of independently trained models.
+    """
+
+    train: Callable[[Any, Training], Iterator[tuple[int, Tensors]]]
+    steps: int
+    models: int
+
+
+def _accept(config: Any, task: Task) -> None:
+    """Any task will do."""
+
+
+@dataclass(frozen=True)
+class Model:
+    """An entry of the agent registry.
+
+    Attributes:
+        summary: One line for `mnemogym list`.
+        config: The frozen dataclass of its settings.
+        build: Takes one config a participant and a `Setup`, and returns the cohort. `float`
+            settings may differ between participants; all others are the same.
+        presets: By environment id, then by name. The first name is the default.
+        check: Takes (settings, task) and raises `UsageError` if the pair makes no sense.
+        chunk: Participants in one unit of work, which should take seconds.
+        participants: The default number in each condition.
+        pretraining: For a model that trains before the experiment.
+        search: A few values for each setting that is worth tuning on a new paradigm.
+    """
+
+    summary: str
+    config: type[Settings]
+    build: Callable[[Sequence[Any], Setup], Cohort]
+    presets: Mapping[str, Mapping[str, Preset]] = field(default_factory=dict)
+    check: Callable[[Any, Task], None] = _accept
+    chunk: int = 25
+    participants: int = 100
+    pretraining: Pretraining | None = None
+    search: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+
+    def preset(self, env_id: str, name: str | None) -> tuple[str, Preset]:
+        """Return the named preset for a paradigm, or its default, with the name."""
+        presets = (
+            self.presets.get(env_id)
+            or self.presets.get(ELSEWHERE)
+            or {"default": Preset("our reconstruction")}
+        )
+        name = name or next(iter(presets))
+        if name not in presets:
+            raise unknown(f"preset on {env_id}:", name, presets)
+        return name, presets[name]

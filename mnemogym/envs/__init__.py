@@ -1,0 +1,41 @@
+"""The paradigms, and their registration with Gymnasium."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import gymnasium as gym
+
+from mnemogym.registry import Registry
+
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+
+    from mnemogym.envs.paradigm import Paradigm
+
+PARADIGMS = Registry("environment", "paradigms", {})
+
+
+def register(env_id: str, paradigm: str) -> None:
+    """Make a `Paradigm`, named as `package.module:Class`, a Gymnasium environment."""
+    PARADIGMS.paths[env_id] = paradigm
+    gym.register(
+        env_id,
+        entry_point="mnemogym.envs.single:SessionEnv",
+        vector_entry_point="mnemogym.envs.vector:SessionVectorEnv",
+        kwargs={"paradigm": paradigm},
+    )
+
+
+def make_paradigm(env_id: str, options: Mapping[str, Any]) -> Paradigm:
+    return PARADIGMS.load(env_id).of(options, "option")
+
+
+register("EGO-Momennejad-v0", "mnemogym.envs.momennejad:Momennejad")
+register("EGO-Beukers-v0", "mnemogym.envs.beukers:Beukers")
+register("EGO-Flesch-v0", "mnemogym.envs.flesch:Flesch")
+register("EpisodicPolicy-DuncanShohamy-v0", "mnemogym.envs.cards:DuncanShohamy")
+register("EpisodicPolicy-LuckyColor-v0", "mnemogym.envs.cards:LuckyColor")
+register("Sparsity-Triads-v0", "mnemogym.envs.triads:Triads")
+register("Sparsity-GraphDistance-v0", "mnemogym.envs.graph_distance:GraphDistance")
+register("WiNN-WCST-v0", "mnemogym.envs.wcst:CardSorting")

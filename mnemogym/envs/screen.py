@@ -1,0 +1,58 @@
+"""Turns a step's `View` into a frame or a line of text."""
+
+import textwrap
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from mnemogym.envs.paradigm import Tile, View
+from mnemogym.interface import Array
+
+END = View("The session is over.")
+WIDTH, HEIGHT = 640, 480
+_PAPER, _INK, _EDGE = (250, 249, 246), (30, 34, 40), (190, 192, 196)
+
+
+def as_text(view: View, feedback: Tile | None) -> str:
+    """Describe a step, after the feedback on the step before it."""
+    lines = [f"Feedback: {feedback.text}"] if feedback else []
+    if view.stimulus:
+        lines.append(f"Stimulus: {view.stimulus.text}")
+    lines.append(view.prompt)
+    if view.options:
+        lines.append(f"[0] {view.options[0].text}    [1] {view.options[1].text}")
+    return "\n".join(lines) + "\n"
+
+
+def as_image(view: View, feedback: Tile | None) -> Array:
+    """Draw a step, with the feedback on the step before it in the corner."""
+    frame = Image.new("RGB", (WIDTH, HEIGHT), _PAPER)
+    _write(frame, view.prompt, (WIDTH // 2, 28), 20, 58)
+    if view.stimulus:
+        _place(frame, view.stimulus, (WIDTH // 2, 165), 208)
+    for tile, x in zip(view.options or (), (200, 440), strict=False):
+        _place(frame, tile, (x, 375), 168)
+    if feedback:
+        _write(frame, "Before", (90, 88), 14, 20)
+        _place(frame, feedback, (90, 165), 128)
+    return np.array(frame)
+
+
+def _place(frame: Image.Image, tile: Tile, centre: tuple[int, int], side: int) -> None:
+    x, y = centre
+    left, top = x - side // 2, y - side // 2
+    ImageDraw.Draw(frame).rounded_rectangle((left, top, left + side, top + side), 8, "white", _EDGE)
+    if tile.image is None:
+        _write(frame, tile.text, centre, side // 8, 13)
+        return
+    picture = Image.fromarray(tile.image)
+    scale = (side - 12) / max(picture.size)
+    width, height = round(picture.width * scale), round(picture.height * scale)
+    picture = picture.resize((width, height), Image.Resampling.LANCZOS)
+    frame.paste(picture, (x - width // 2, y - height // 2))
+
+
+def _write(frame: Image.Image, text: str, centre: tuple[int, int], size: int, wrap: int) -> None:
+    font = ImageFont.load_default(size)
+    lines = textwrap.fill(text, wrap)
+    ImageDraw.Draw(frame).multiline_text(centre, lines, _INK, font, anchor="mm", align="center")

@@ -1,0 +1,95 @@
+"""Sessions played side by side: the core of the vector environment and of the runner."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from mnemogym.envs.paradigm import Paradigm
+from mnemogym.errors import UsageError
+from mnemogym.interface import Array, Observation, Script
+
+FLAGS = ("asked", "start", "feedback_shown")
+DELAYED = ("feedback", "feedback_shown")  # row t is seen with step t + 1
+
+
+def lay_out(scripts: Sequence[Script], pixels: bool) -> dict[str, Array]:
+    """Copy scripts into arrays of shape (sessions, steps + 1, ...), aligned with observations.
+
+    The extra row is the terminal observation, which asks nothing and has -1 or "" in `info`.
+    """
+    first, steps = scripts[0], len(scripts[0])
+    if any(len(script) != steps for script in scripts):
+        raise UsageError("Sessions that are played side by side must be equally long.")
+    sources = [script.columns() for script in scripts]
+    columns = {}
+    for key, sample in sources[0].items():
+        parts = [source[key] for source in sources]
+        if key in first.seen and not (pixels and key == "stimulus"):
+            dtype = np.dtype(np.float32)
+        else:
+            dtype = np.result_type(*{part.dtype for part in parts})
+        column = np.empty((len(scripts), steps + 1, *sample.shape[1:]), dtype)
+        rows, spare = (slice(1, None), 0) if key in DELAYED else (slice(steps), steps)
+        for index, part in enumerate(parts):
+            column[index, rows] = part
+        column[:, spare] = _absent(dtype) if key in first.info else 0
+        columns[key] = column[..., None] if key in FLAGS else column
+    return columns
+
+
+def _absent(dtype: np.dtype) -> str | int:
+    return {"U": "", "b": 0, "u": 0}.get(dtype.kind, -1)  # type: ignore[return-value]
+
+
+class Sessions:
+    """Equally long sessions of one paradigm, advanced together."""
+
+    def __init__(self, paradigm: Paradigm, scripts: Sequence[Script]):
+        task = paradigm.task()
+        self.paradigm = paradigm
+        self.steps = len(scripts[0])
+        self.t = 0
+        self._image_shape = task.shape("stimulus") if task.pixels else None
+        self._columns = lay_out(scripts, task.pixels)
+        self._seen = {key: self._columns[key] for key in scripts[0].seen}
+        self._info = {key: self._columns[key] for key in scripts[0].info}
+        self._members = np.arange(len(scripts))
+        self._forks = [
+            (
+                np.stack([fork.target for fork in forks]),
+                {key: np.stack([fork.values[key] for fork in forks]) for key in forks[0].values},
+            )
+            for forks in zip(*(script.forks for script in scripts), strict=True)
+        ]
+
+    def __len__(self) -> int:
+        return len(self._members)
+
+    def observe(self) -> Observation:
+        observation = {key: column[:, self.t].copy() for key, column in self._seen.items()}
+        if self._image_shape:
+            images = np.zeros((len(self), *self._image_shape), np.uint8)
+            if self.t < self.steps:
+                for image, code in zip(images, observation["stimulus"], strict=True):
+                    image[:] = self.paradigm.picture(code)
+            observation["stimulus"] = images
+        return observation
+
+    def info(self) -> dict[str, Array]:
+        return {key: column[:, self.t].copy() for key, column in self._info.items()}
+
+    def advance(self, actions: Array) -> Array:
+        """Take each session's action, and return the rewards."""
+        rewards = self._columns["rewards"][self._members, self.t, actions]
+        for targets, values in self._forks:
+            members = np.flatnonzero((actions == 1) & (targets[:, self.t] >= 0))
+            rows = targets[members, self.t]
+            for key, replacement in values.items():
+                self._columns[key][members, rows + (key in DELAYED)] = replacement[members, rows]
+        self.t += 1
+        return rewards
+
+    def history(self) -> dict[str, Array]:
+        """Return `info` and `asked` for every step, as choices left them: (sessions, steps)."""
+        columns = self._info | {"asked": self._seen["asked"][..., 0] > 0}
+        return {key: column[:, : self.steps] for key, column in columns.items()}

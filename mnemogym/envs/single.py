@@ -1,0 +1,114 @@
+"""One session of any paradigm as a Gymnasium environment."""
+
+from operator import index
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from mnemogym.envs.paradigm import Paradigm, Schedule
+from mnemogym.envs.sessions import DELAYED, lay_out
+from mnemogym.errors import UsageError, unknown
+from mnemogym.interface import Observation
+from mnemogym.registry import locate
+
+
+def open_paradigm(paradigm: str | Paradigm, options: dict[str, Any]) -> Paradigm:
+    return locate(paradigm).of(options, "option") if isinstance(paradigm, str) else paradigm
+
+
+def next_schedule(
+    paradigm: Paradigm, rng: np.random.Generator, options: dict[str, Any] | None
+) -> Schedule:
+    """Return the schedule given to `reset`, or else a new one."""
+    for name in options or ():
+        if name != "schedule":
+            raise unknown("option of reset", name, ["schedule"])
+    return paradigm.checked(options["schedule"]) if options else paradigm.draw(rng)
+
+
+class SessionEnv(gym.Env[Observation, Any]):
+    """One episode is one participant's whole session.
+
+    `reset(options={"schedule": table})` replays a recorded schedule, and `schedule` holds the
+    present one.
+    """
+
+    metadata = {"render_modes": ["rgb_array", "ansi"], "render_fps": 2}  # noqa: RUF012
+
+    def __init__(self, paradigm: str | Paradigm, render_mode: str | None = None, **options: Any):
+        if render_mode not in (None, *self.metadata["render_modes"]):
+            raise unknown("render_mode", render_mode, self.metadata["render_modes"])
+        self.render_mode = render_mode
+        self.paradigm = open_paradigm(paradigm, options)
+        self.task = self.paradigm.task()
+        self.observation_space = self.task.observation_space
+        self.action_space = gym.spaces.Discrete(2)
+        self.schedule: Schedule = {}
+        self._pixels = self.task.pixels
+        self._t = self._steps = 0
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Observation, dict[str, Any]]:
+        super().reset(seed=seed)
+        self.schedule = next_schedule(self.paradigm, self.np_random, options)
+        script = self.paradigm.script(self.schedule)
+        columns = {key: column[0] for key, column in lay_out([script], self._pixels).items()}
+        # A row of these arrays is handed out once and never read again, so it needs no copy.
+        self._seen = {key: columns[key] for key in script.seen}
+        # Lists give plain Python values, and are faster to index.
+        self._info = {key: columns[key].tolist() for key in script.info}
+        self._rewards = columns["rewards"].astype(float, copy=False).tolist()
+        self._forks = [(fork.target.tolist(), fork.values) for fork in script.forks]
+        self._t, self._steps = 0, len(script)
+        return self._observe(), self._row(0)
+
+    def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
+        t = self._t
+        if t == self._steps:
+            raise gym.error.ResetNeeded("No session is under way. Call reset() to start one.")
+        try:
+            choice = index(action)
+        except TypeError:
+            choice = -1
+        if choice not in (0, 1):
+            raise UsageError(f"The action {action!r} is not valid. Use the integer 0 or 1.")
+        reward = self._rewards[t][choice]
+        if choice and self._forks:
+            self._take_forks()
+        self._t = t = t + 1
+        return self._observe(), reward, t == self._steps, False, self._row(t)
+
+    def render(self) -> Any:
+        from mnemogym.envs import screen
+
+        if self.render_mode is None:
+            return None
+        now = self.paradigm.view(self._row(self._t)) if self._t < self._steps else screen.END
+        before = self.paradigm.view(self._row(self._t - 1)).feedback if self._t else None
+        return (screen.as_text if self.render_mode == "ansi" else screen.as_image)(now, before)
+
+    def _observe(self) -> Observation:
+        t = self._t
+        observation = {key: column[t] for key, column in self._seen.items()}
+        if self._pixels:
+            observation["stimulus"] = (
+                self.paradigm.picture(observation["stimulus"])
+                if t < self._steps
+                else np.zeros(self.task.shape("stimulus"), np.uint8)
+            )
+        return observation
+
+    def _row(self, t: int) -> dict[str, Any]:
+        return {key: column[t] for key, column in self._info.items()}
+
+    def _take_forks(self) -> None:
+        for targets, values in self._forks:
+            if (row := targets[self._t]) < 0:
+                continue
+            for key, replacement in values.items():
+                if key in self._seen:
+                    self._seen[key][row + (key in DELAYED)] = replacement[row]
+                else:
+                    self._info.get(key, self._rewards)[row] = replacement[row].tolist()

@@ -1,0 +1,1 @@
+"""Drawing what participants see: trees, cards and 3D scenes."""

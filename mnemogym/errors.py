@@ -1,0 +1,21 @@
+"""The errors that are meant for users, which the command line prints without a traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class UsageError(ValueError):
+    """Bad input. The message names the cause and the fix."""
+
+
+class AgentError(RuntimeError):
+    """An agent raised, or answered with something that is no distribution."""
+
+
+def unknown(kind: str, name: object, choices: Iterable[object]) -> UsageError:
+    """Return the error for a misspelt name, with the valid choices."""
+    valid = [str(choice) for choice in choices]
+    close = get_close_matches(str(name), valid, n=1)
+    hint = f" Did you mean {close[0]!r}?" if close else ""
+    listing = f"Choose from: {', '.join(valid)}." if valid else "There are none to choose from."
+    return UsageError(f"Unknown {kind} {name!r}.{hint} {listing}")

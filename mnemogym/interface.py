@@ -1,0 +1,173 @@
+"""All that paradigms, agents and the runner share."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol, runtime_checkable
+
+import numpy as np
+from gymnasium import spaces
+from numpy.typing import ArrayLike, NDArray
+
+Array = NDArray[Any]
+
+Observation = dict[str, Array]
+"""What a participant sees on one step. In a cohort each value has a leading participant axis.
+
+`stimulus`, `option_0` and `option_1` (the two answers; zero when nothing is asked), `asked`
+(1 if an answer is wanted), `start` (1 where a story or trajectory begins), `feedback` (what
+followed the previous step) and `feedback_shown` (1 if anything did). The flags have shape (1,).
+"""
+
+Tensors = dict[str, Array]
+"""Named arrays, as a safetensors file holds them."""
+
+Log = Callable[[str, float, int], None]
+"""Sends (tag, value, step) to TensorBoard."""
+
+
+def no_log(tag: str, value: float, step: int) -> None:
+    """The `Log` of a cohort that nobody watches."""
+
+
+@dataclass(frozen=True)
+class Task:
+    """What a participant knows before the first trial.
+
+    Attributes:
+        observation_space: The shapes and bounds of an observation.
+        goal: The instruction. `match`: pick the option that goes with the stimulus; options have
+            the shape of feedback. `earn`: pick the option that leads to more; feedback is an item
+            in the shape of an option, followed by one entry, the payoff, scaled to at most 1.
+    """
+
+    observation_space: spaces.Dict
+    goal: Literal["match", "earn"]
+
+    def shape(self, key: str) -> tuple[int, ...]:
+        return tuple(self.observation_space[key].shape or ())
+
+    def size(self, key: str) -> int:
+        return int(np.prod(self.shape(key)))
+
+    @property
+    def pixels(self) -> bool:
+        """Whether the stimulus is an image: uint8, height x width x 3."""
+        return len(self.shape("stimulus")) == 3
+
+
+class Agent(Protocol):
+    """One participant."""
+
+    def act(self, observation: Observation) -> ArrayLike:
+        """Return the probabilities of the two actions. Called on every step, asked or not.
+
+        It may move an activity state, but learns nothing from the present trial.
+        """
+
+    def learn(self, observation: Observation, action: int, after: Observation) -> None:
+        """Learn from a step. `after` is the next observation, which carries the feedback."""
+
+
+class Cohort(Protocol):
+    """Participants in step with each other: `Agent` with a leading participant axis."""
+
+    def act(self, observation: Observation) -> Array:
+        """Return probabilities of shape (participants, 2)."""
+
+    def learn(self, observation: Observation, action: Array, after: Observation) -> None:
+        """Learn from a step. `action` is 0 for those who were asked nothing."""
+
+
+@runtime_checkable
+class Reports(Protocol):
+    """A cohort that adds columns to the table of trials."""
+
+    def columns(self) -> Mapping[str, Array]:
+        """Return one number a participant under each name, the same names after every step."""
+
+
+@runtime_checkable
+class Represents(Protocol):
+    """A cohort that shows its representations, for RSA and decoding."""
+
+    def representations(self, catalogue: Array | None) -> Tensors:
+        """Return arrays with a leading participant axis, at the end of a session or probe.
+
+        `catalogue` holds the stimuli that the paradigm's analyses compare, with shape
+        (participants, stimuli, ...), if it has any. By convention `hidden` is the response to them.
+        """
+
+
+@runtime_checkable
+class Freezes(Protocol):
+    """A cohort whose slow learning can be turned off for a probe."""
+
+    def freeze(self) -> None:
+        """Stop changing weights. Fast states, such as a context, still move."""
+
+
+@runtime_checkable
+class Resumes(Protocol):
+    """A cohort whose long sessions can go on from a checkpoint."""
+
+    def state(self) -> Tensors:
+        """Return everything that has changed since the cohort was built."""
+
+    def restore(self, state: Tensors) -> None:
+        """Take up a saved state, so that later steps equal those of an unbroken session."""
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What a cohort is built from, beside its settings.
+
+    Attributes:
+        task: The spaces and the instruction.
+        rngs: One generator a participant. All of a participant's chance comes from their own.
+        weights: What pretraining left, for a pretrained model.
+        device: The PyTorch device.
+        log: For curves that are no column of the table, such as the loss by epoch.
+    """
+
+    task: Task
+    rngs: Sequence[np.random.Generator]
+    weights: Tensors = field(default_factory=dict)
+    device: str = "cpu"
+    log: Log = no_log
+
+
+@dataclass(frozen=True)
+class Fork:
+    """How choices change a script, which is written as if every action were 0.
+
+    Taking action 1 on step `t` replaces row `target[t]` (-1 for none, otherwise `t` or later) of
+    each named column with that row of `values`. Names are those of `Script.columns`.
+    """
+
+    target: Array
+    values: Mapping[str, Array]
+
+
+@dataclass(frozen=True)
+class Script:
+    """A whole session laid out in advance, one row a step.
+
+    Attributes:
+        seen: The keys of an observation. Row `t` of `feedback` and `feedback_shown` is what follows
+            step `t`; it reaches the participant in the next observation. Flags have shape (steps,).
+            Where the stimulus is an image, its rows are codes for `Paradigm.picture`.
+        rewards: What each action pays, with shape (steps, 2).
+        info: What only the analysis sees: `phase`, `correct_action` and the schedule's columns.
+        forks: The consequences of choices, if they have any.
+    """
+
+    seen: Mapping[str, Array]
+    rewards: Array
+    info: Mapping[str, Array]
+    forks: Sequence[Fork] = ()
+
+    def __len__(self) -> int:
+        return len(self.rewards)
+
+    def columns(self) -> dict[str, Array]:
+        return {**self.seen, "rewards": self.rewards, **self.info}

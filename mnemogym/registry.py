@@ -1,0 +1,55 @@
+"""Names that lead to code, which is imported only when it is asked for."""
+
+import sys
+from functools import cache
+from importlib import import_module, metadata
+from pathlib import Path
+from typing import Any
+
+from mnemogym.errors import UsageError, unknown
+
+
+def locate(path: str) -> Any:
+    """Import `package.module:name`, looking in the working folder too."""
+    module_name, _, name = path.partition(":")
+    if not all(part.isidentifier() for part in (*module_name.split("."), name)):
+        raise UsageError(f"{path!r} is not of the form package.module:Name.")
+    if (folder := str(Path.cwd())) not in sys.path:
+        sys.path.append(folder)
+    try:
+        module = import_module(module_name)
+    except ModuleNotFoundError as error:
+        raise UsageError(
+            f"Cannot load {path!r}: {error}. Install it, or run from the folder that holds it."
+        ) from error
+    if not hasattr(module, name):
+        classes = [key for key, value in vars(module).items() if isinstance(value, type)]
+        raise unknown(f"name in {module_name}:", name, classes)
+    return getattr(module, name)
+
+
+@cache
+def plugins(group: str) -> dict[str, str]:
+    """Return the entry points that installed packages declare under `mnemogym.<group>`."""
+    return {point.name: point.value for point in metadata.entry_points(group=f"mnemogym.{group}")}
+
+
+class Registry:
+    """Our own entries of one kind, followed by those of installed packages."""
+
+    def __init__(self, kind: str, group: str, paths: dict[str, str]):
+        self.kind = kind
+        self.group = group
+        self.paths = paths
+
+    def names(self) -> list[str]:
+        return list(self.paths | plugins(self.group))
+
+    def path(self, name: str) -> str:
+        path = self.paths.get(name) or plugins(self.group).get(name)
+        if path is None:
+            raise unknown(self.kind, name, self.names())
+        return path
+
+    def load(self, name: str) -> Any:
+        return locate(self.path(name))

@@ -1,0 +1,98 @@
+"""Frozen, checked dataclasses: an agent's settings and a paradigm's options."""
+
+import ast
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from functools import cache
+from numbers import Integral, Real
+from types import NoneType, UnionType
+from typing import Any, Literal, Self, Union, get_args, get_origin, get_type_hints
+
+import numpy as np
+
+from mnemogym.errors import UsageError, unknown
+
+_hints = cache(get_type_hints)
+_TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+
+
+def setting(default: Any, doc: str, *, low: float | None = None, high: float | None = None) -> Any:
+    """Declare a field with its line in the manual and its inclusive range."""
+    return field(default=default, metadata={"doc": doc, "low": low, "high": high})
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Converts each field to its annotated type, from text if need be, and checks its range.
+
+    `bool`, `int`, `float`, `str`, `Literal[...]` and `X | None` are checked. A field of any other
+    type is the subclass's to check, and must end as something that JSON can hold.
+    """
+
+    def __post_init__(self) -> None:
+        hints = _hints(type(self))
+        for spec in fields(self):
+            value = _convert(spec.name, getattr(self, spec.name), hints[spec.name])
+            if isinstance(value, Real):
+                _check_range(spec.name, value, spec.metadata.get("low"), spec.metadata.get("high"))
+            object.__setattr__(self, spec.name, value)
+
+    @classmethod
+    def of(cls, values: Mapping[str, Any], kind: str = "setting") -> Self:
+        """Build from a user's mapping, refusing a misspelt name."""
+        names = [spec.name for spec in fields(cls)]
+        for name in values:
+            if name not in names:
+                raise unknown(kind, name, names)
+        return cls(**values)
+
+
+def each(configs: Sequence[Settings], name: str) -> np.ndarray:
+    """Return a numeric setting with one value for each participant of a cohort."""
+    return np.array([getattr(config, name) for config in configs], dtype=np.float64)
+
+
+def _convert(name: str, value: Any, hint: Any) -> Any:
+    if get_origin(hint) in (Union, UnionType) and NoneType in get_args(hint):
+        if value is None or (isinstance(value, str) and value.lower() == "none"):
+            return None
+        hint, *others = (option for option in get_args(hint) if option is not NoneType)
+        hint = Any if others else hint
+    if get_origin(hint) is Literal:
+        choices = {str(choice): choice for choice in get_args(hint)}
+        if str(value) not in choices:
+            raise unknown(name, value, choices)
+        return choices[str(value)]
+    if hint is bool:
+        if str(value).lower() not in _TRUTH:
+            raise UsageError(f"{name}={value!r} must be true or false.")
+        return _TRUTH[str(value).lower()]
+    if hint is str:
+        if not (isinstance(value, str) or hasattr(value, "__fspath__")):
+            raise UsageError(f"{name}={value!r} must be text.")
+        return str(value)
+    value = _literal(value)
+    return _number(name, value, hint) if hint in (int, float) else value
+
+
+def _literal(value: Any) -> Any:
+    """Read typed text such as `0.5` or `[(0, 1)]`; leave any other text as it is."""
+    try:
+        return ast.literal_eval(value) if isinstance(value, str) else value
+    except (ValueError, SyntaxError):
+        return value
+
+
+def _number(name: str, value: Any, kind: type) -> Any:
+    if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
+        raise UsageError(f"{name}={value!r} must be a finite number, with a point for decimals.")
+    if kind is int and not (isinstance(value, Integral) or float(value).is_integer()):
+        raise UsageError(f"{name}={value} must be a whole number.")
+    return kind(value)
+
+
+def _check_range(name: str, value: Any, low: float | None, high: float | None) -> None:
+    if (low is not None and value < low) or (high is not None and value > high):
+        limits = [f"at {end} {x:,}" for end, x in (("least", low), ("most", high)) if x is not None]
+        raise UsageError(f"{name}={value} is out of range. It must be {' and '.join(limits)}.")

@@ -1,0 +1,1 @@
+"""Gymnasium wrappers, for use with any agent."""
