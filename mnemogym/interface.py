@@ -142,10 +142,11 @@ class Fork:
 
     Taking action 1 on step `t` replaces row `target[t]` (-1 for none, otherwise `t` or later) of
     each named column with that row of `values`. Names are those of `Script.columns`.
+    In place of an array, `values` may name one of `Script.spare`, as earlier choices left it.
     """
 
     target: Array
-    values: Mapping[str, Array]
+    values: Mapping[str, Array | str]
 
 
 @dataclass(frozen=True)
@@ -159,15 +160,18 @@ class Script:
         rewards: What each action pays, with shape (steps, 2).
         info: What only the analysis sees: `phase`, `correct_action` and the schedule's columns.
         forks: The consequences of choices, if they have any.
+        spare: Columns that nobody sees. One fork changes them and another copies from them, so
+            that a row can depend on two choices.
     """
 
     seen: Mapping[str, Array]
     rewards: Array
     info: Mapping[str, Array]
     forks: Sequence[Fork] = ()
+    spare: Mapping[str, Array] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.rewards)
 
     def columns(self) -> dict[str, Array]:
-        return {**self.seen, "rewards": self.rewards, **self.info}
+        return {**self.seen, "rewards": self.rewards, **self.info, **self.spare}

@@ -57,7 +57,12 @@ class Sessions:
         self._forks = [
             (
                 np.stack([fork.target for fork in forks]),
-                {key: np.stack([fork.values[key] for fork in forks]) for key in forks[0].values},
+                {
+                    key: self._columns[sample]
+                    if isinstance(sample, str)
+                    else np.stack([fork.values[key] for fork in forks])
+                    for key, sample in forks[0].values.items()
+                },
             )
             for forks in zip(*(script.forks for script in scripts), strict=True)
         ]

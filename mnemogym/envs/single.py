@@ -60,6 +60,7 @@ class SessionEnv(gym.Env[Observation, Any]):
         # Lists give plain Python values, and are faster to index.
         self._info = {key: columns[key].tolist() for key in script.info}
         self._rewards = columns["rewards"].astype(float, copy=False).tolist()
+        self._spare = {key: columns[key] for key in script.spare}
         self._forks = [(fork.target.tolist(), fork.values) for fork in script.forks]
         self._t, self._steps = 0, len(script)
         return self._observe(), self._row(0)
@@ -107,8 +108,11 @@ class SessionEnv(gym.Env[Observation, Any]):
         for targets, values in self._forks:
             if (row := targets[self._t]) < 0:
                 continue
-            for key, replacement in values.items():
+            for key, given in values.items():
+                replacement = self._spare[given] if isinstance(given, str) else given
                 if key in self._seen:
                     self._seen[key][row + (key in DELAYED)] = replacement[row]
+                elif key in self._spare:
+                    self._spare[key][row] = replacement[row]
                 else:
                     self._info.get(key, self._rewards)[row] = replacement[row].tolist()
