@@ -1,0 +1,380 @@
+"""Choices between two cards, one of which may have been turned over before."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from mnemogym.envs.paradigm import (
+    Column,
+    Paradigm,
+    Schedule,
+    Tile,
+    View,
+    observation_space,
+    one_hot,
+    vector,
+)
+from mnemogym.envs.stimuli import cards as stimuli
+from mnemogym.envs.stimuli.cards import FEATURES
+from mnemogym.errors import UsageError
+from mnemogym.interface import Array, Fork, Script, Task
+from mnemogym.settings import setting
+
+CARD = FEATURES + 2  # the object, then its colour
+VALUES = np.array([0, 0.25, 0.5, 0.75, 1])  # dollars
+LUCKY_ODDS = np.array([0.096, 0.148, 0.2, 0.252, 0.304])  # a line whose mean is 0.63
+_LUCKY_MEAN = float(LUCKY_ODDS @ VALUES)
+_LUCKY_EDGES = LUCKY_ODDS.cumsum()[:-1]
+_MAX_ID = 2**40
+_PHASES = np.array(["lead-in", "test"])
+
+
+@dataclass(frozen=True)
+class DuncanShohamy(Paradigm):
+    """See a scene, then pick one of two cards. A card that you picked before has kept its value.
+
+    Source study: Duncan & Shohamy (2016), Journal of Experimental Psychology: General 145, 1420,
+        as Lu, Norman & Shohamy simulate it. The number of trials and the lags are ours.
+    Trial: One step: a familiar or novel scene, and either two new cards or a new card beside one
+        that was chosen earlier. In `orthogonal`, as for people, the scene says nothing about the
+        cards. In `correlated`, familiar scenes come with old cards and novel scenes with new ones.
+        Ten scenes without cards lead in to 100 trials.
+    Observation: The scene as 64 entries of -1 or 1; each card as 64 such entries for its object
+        and 2 for its colour, which are 0 here; the chosen card and its value as feedback.
+    Action: The left or the right card. `correct_action` takes an old card that is worth more
+        than a new one is on average, and leaves one that is worth less.
+    Reward: The chosen card's value: 0, 0.25, 0.5, 0.75 or 1 dollar, all equally likely.
+    """
+
+    CORRELATIONS: ClassVar[Mapping[str, float]] = {"orthogonal": 0.0, "correlated": 1.0}
+    CONDITIONS = tuple(CORRELATIONS)
+    TRAIN_CONDITION = "correlated"
+    COLUMNS: ClassVar[Mapping[str, Column]] = {
+        "phase": Column("`test` where cards are shown.", choices=("lead-in", "test"), derived=True),
+        "scene": Column("The scene's id.", 0, _MAX_ID),
+        "scene_familiar": Column("1 if the scene was shown before.", 0, 1, derived=True),
+        "left": Column("The id of the left card's object; -1 without cards.", -1, _MAX_ID),
+        "right": Column("The id of the right card's object; -1 without cards.", -1, _MAX_ID),
+        "left_value": Column("What the left card pays; -1 without cards.", -1, 1),
+        "right_value": Column("What the right card pays; -1 without cards.", -1, 1),
+        "source": Column(
+            "The step, from 0, whose chosen card returns here; -1 if both cards are new.",
+            low=-1,
+            derived=True,
+        ),
+        "old_side": Column("The action that takes the old card; -1 if none.", -1, 1, derived=True),
+    }
+    INSTRUCTIONS = (
+        "You will see a picture and two cards. Pick a card to turn it over and win its value, "
+        "from $0 to $1. Some cards come back later, and each keeps its value. Win all you can."
+    )
+    SHORT: ClassVar[Mapping[str, Any]] = {"trials": 40}
+
+    correlation: float | None = setting(
+        None,
+        "rho, between a scene being familiar and a card being old. It adds the condition "
+        "`custom` and makes it the default; the named conditions keep their own values.",
+        low=-1,
+        high=1,
+    )
+    trials: int = setting(100, "Choices in a session.", low=1, high=10_000)
+    lead_in: int = setting(10, "Scenes shown before the first choice.", low=1, high=1_000)
+    p_old: float = setting(0.5, "The chance that a card returns, if one is due.", low=0, high=1)
+    min_lag: int = setting(5, "Trials before a card or scene may return.", low=1, high=10_000)
+    max_lag: int = setting(30, "Trials after which it no longer does.", low=1, high=10_000)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _check_order(self, "min_lag", "max_lag")
+
+    def conditions(self) -> tuple[str, ...]:
+        return self.CONDITIONS if self.correlation is None else ("custom", *self.CONDITIONS)
+
+    def task(self) -> Task:
+        scene, card, outcome = (vector(size, -1, 1) for size in (FEATURES, CARD, CARD + 1))
+        return Task(observation_space(scene, card, outcome), "earn")
+
+    def draw(self, rng: np.random.Generator) -> Schedule:
+        """An old card is listed as if action 0 had been taken on its source step."""
+        step = np.arange(self.lead_in + self.trials)
+        source = self._draw_sources(rng)
+        old = source >= 0
+        old_side = np.where(old, rng.random(len(step)) < 0.5, -1)
+        first_id = int(rng.integers(_MAX_ID // 2)) if self.shuffle_roles else 0
+        scene, familiar = self._draw_scenes(old, rng)
+        objects = np.arange(first_id, first_id + 2 * len(step)).reshape(2, -1)
+        returns = old_side[old], step[old], source[old]
+        values, colour_columns = self._draw_values(returns, rng)
+        for column in (objects, values):
+            column[returns[:2]] = column[0, returns[2]]
+            column[:, : self.lead_in] = -1
+        return {
+            "phase": _PHASES.take(step >= self.lead_in),
+            "scene": first_id + scene,
+            "scene_familiar": familiar,
+            "left": objects[0],
+            "right": objects[1],
+            "left_value": values[0],
+            "right_value": values[1],
+            "source": source,
+            "old_side": old_side,
+        } | colour_columns
+
+    def _draw_sources(self, rng: np.random.Generator) -> Array:
+        """Only a card from a pair of new ones returns, and only once."""
+        source = [-1] * (self.lead_in + self.trials)
+        due: list[int] = []
+        p_old, min_lag, max_lag, first = self.p_old, self.min_lag, self.max_lag, self.lead_in
+        for step, chance in enumerate(rng.random(self.trials).tolist(), first):
+            if (ripe := step - min_lag) >= first and source[ripe] < 0:
+                due.append(ripe)
+            if due and due[0] < step - max_lag:
+                del due[0]
+            if due and chance < p_old:  # so chance / p_old is uniform again
+                source[step] = due.pop(int(chance / p_old * len(due)))
+        return np.array(source)
+
+    def _draw_scenes(self, old: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Return each step's scene, numbered by first appearance, and whether it is familiar."""
+        rho = self.CORRELATIONS.get(self.condition, self.correlation or 0.0)
+        agrees, pick = rng.random((2, len(old)))
+        familiar = old == (agrees < (1 + rho) / 2)
+        familiar[: self.lead_in] = False
+        known = np.zeros(len(old) + 1, int)  # scenes shown before each step
+        np.cumsum(~familiar, out=known[1:])
+        first = known.take(np.arange(len(old)) - self.max_lag, mode="clip")
+        count = known.take(np.arange(len(old)) + (1 - self.min_lag), mode="clip") - first
+        repeat = np.where(familiar & (count > 0), first + (pick * count).astype(int), known[1:] - 1)
+        return repeat, familiar.astype(int)
+
+    def _draw_values(
+        self, returns: tuple[Array, Array, Array], rng: np.random.Generator
+    ) -> tuple[Array, Schedule]:
+        """Return the values by side and step, and any columns on colour.
+
+        `returns` holds the side, the step and the source step of each old card.
+        """
+        return VALUES.take(rng.integers(len(VALUES), size=(2, self.lead_in + self.trials))), {}
+
+    def complete(self, schedule: Schedule) -> Schedule:
+        schedule = {name: _typed(name, column) for name, column in schedule.items()}
+        asked = schedule["left"] >= 0
+        for name in ("right", "left_value", "right_value", "left_colour"):
+            if name in schedule:
+                _refuse(
+                    (schedule[name] >= 0) != asked,
+                    f"{name} does not go with left. Use -1 in both, or in neither.",
+                )
+        source = schedule["source"] if "source" in schedule else _sources(schedule)
+        step, old = np.arange(len(asked)), source >= 0
+        _refuse(old & (source >= step), "source must be an earlier step.")
+        again = np.bincount(source[old], minlength=len(step))[source] > 1
+        _refuse(
+            old & (again | old[source] | ~asked[source] | ~asked),
+            "only a card from a pair of new ones can return, and only once. To show all cards "
+            "as they are listed, add a column source that holds -1.",
+        )
+        was_right = (schedule["right"] == schedule[side][source] for side in ("left", "right"))
+        old_side = schedule.get("old_side", np.where(old, np.logical_or(*was_right), -1))
+        _refuse((old_side >= 0) != old, "old_side must be -1 exactly where source is.")
+        _, first, scene = np.unique(schedule["scene"], return_index=True, return_inverse=True)
+        derived = {
+            "phase": _PHASES.take(asked),
+            "scene_familiar": (first[scene] < step).astype(int),
+            "source": source,
+            "old_side": old_side,
+        }
+        return derived | schedule
+
+    def script(self, schedule: Schedule) -> Script:
+        """Each card has two versions, one for either action on the source step."""
+        asked, step = schedule["left"] >= 0, np.arange(len(schedule["left"]))
+        later = np.flatnonzero(schedule["source"] >= 0)
+        side, source = schedule["old_side"][later], schedule["source"][later]
+        # These arrays are indexed by version, side and step.
+        objects = np.array([[schedule["left"], schedule["right"]]] * 2)
+        values = np.array([[schedule["left_value"], schedule["right_value"]]] * 2)
+        for column in (objects, values):
+            column[:, side, later] = column[0].take(source, axis=1)
+        cards = np.zeros((*objects.shape, CARD + 1), np.float32)
+        expected, colour_columns = self._colour(schedule, (side, later, source), values, cards)
+        cards[..., :FEATURES] = stimuli.features(objects)
+        cards[..., CARD] = values
+        cards[:, :, ~asked] = 0
+        expected[:, side, later] = values[:, side, later]
+        gain = expected[:, 1] - expected[:, 0]
+        versions = {
+            "left": objects[:, 0],
+            "right": objects[:, 1],
+            "left_value": values[:, 0],
+            "right_value": values[:, 1],
+            "correct_action": np.where(asked & (gain != 0), gain > 0, -1),
+        } | colour_columns
+        shown = {
+            "option_0": cards[:, 0, :, :CARD],
+            "option_1": cards[:, 1, :, :CARD],
+            "feedback": cards[:, 0],
+        }
+        rewards = np.maximum(values, 0).transpose(0, 2, 1)
+        returns_at = np.full(len(step), -1)
+        returns_at[source] = later
+        forked = versions | shown | {"rewards": rewards, "right_card": cards[:, 1]}
+        forks = (
+            Fork(np.where(asked, step, -1), {"feedback": "right_card", "turned": asked * 2 - 1}),
+            Fork(returns_at, {name: column[1] for name, column in forked.items()}),
+        )
+        seen = {name: column[0] for name, column in shown.items()} | {
+            "stimulus": stimuli.features(~schedule["scene"]),  # so no scene equals an object
+            "asked": asked,
+            "start": step == 0,
+            "feedback_shown": asked,
+        }
+        info = schedule | {name: column[0] for name, column in versions.items()}
+        info["turned"] = asked - 1  # the side that `view` turns over
+        return Script(seen, rewards[0], info, forks, {"right_card": cards[0, 1]})
+
+    def _colour(
+        self, schedule: Schedule, returns: tuple[Array, Array, Array], values: Array, cards: Array
+    ) -> tuple[Array, Schedule]:
+        """Colour the cards in place. Return what each is worth if new, and any new columns."""
+        return np.full(values.shape, 0.5), {}
+
+    def view(self, info: Mapping[str, Any]) -> View:
+        scene = Tile(stimuli.scene_name(info["scene"]), stimuli.draw_scene(info["scene"]))
+        if info["left"] < 0:
+            return View("Look at this place.", scene)
+        colour = info.get("left_colour")
+        cards = (info["left"], colour), (info["right"], None if colour is None else 1 - colour)
+        left, right = (Tile(stimuli.card_name(*card), stimuli.draw_card(*card)) for card in cards)
+        turned, value = cards[info["turned"]], info[("left_value", "right_value")[info["turned"]]]
+        outcome = f"{stimuli.card_name(*turned)} pays ${value:.2f}"
+        feedback = Tile(outcome, stimuli.draw_card(*turned, value))
+        return View("Which card do you turn over?", scene, (left, right), feedback)
+
+
+@dataclass(frozen=True)
+class LuckyColor(DuncanShohamy):
+    """Pick one of two coloured cards. One colour pays more for a while, and old cards return.
+
+    Source study: Duncan, Semmler & Shohamy (2019), Journal of Cognitive Neuroscience 31, 1455, as
+        Lu, Norman & Shohamy simulate it. The number of trials, the lags and the lengths of the
+        blocks are ours.
+    Trial: One step: a scene and a card of each colour, both new or one chosen earlier. The lucky
+        colour swaps without warning; an old card keeps its colour and its value. In
+        `pro-episodic`, familiar scenes come with old cards and novel scenes with new ones. In
+        `anti-episodic` it is the other way round. Ten scenes without cards lead in to 100 trials.
+    Observation: The scene as 64 entries of -1 or 1; each card as 64 such entries for its object
+        and 2 for its one-hot colour; the chosen card and its value as feedback.
+    Action: The left or the right card. `correct_action` compares an old card's value, or a new
+        card's mean given the colour that is lucky now.
+    Reward: The chosen card's value: 0, 0.25, 0.5, 0.75 or 1 dollar. New cards average 0.63 in
+        the lucky colour and 0.37 in the other.
+    """
+
+    CORRELATIONS: ClassVar[Mapping[str, float]] = {"pro-episodic": 1.0, "anti-episodic": -1.0}
+    CONDITIONS = tuple(CORRELATIONS)
+    TRAIN_CONDITION = "pro-episodic"
+    COLUMNS: ClassVar[Mapping[str, Column]] = {
+        **DuncanShohamy.COLUMNS,
+        "left_colour": Column("0 or 1; the right card has the other. -1 without cards.", -1, 1),
+        "lucky": Column("The lucky colour; -1 if unknown or without cards.", -1, 1, derived=True),
+        "since_reversal": Column(
+            "Trials since the lucky colour swapped, from 0; -1 before it first does.",
+            low=-1,
+            derived=True,
+        ),
+    }
+    INSTRUCTIONS = (
+        f"{DuncanShohamy.INSTRUCTIONS} One colour tends to pay more, and which one it is changes "
+        "now and then."
+    )
+    SHORT: ClassVar[Mapping[str, Any]] = {"trials": 60}
+
+    min_block: int = setting(16, "The fewest trials between reversals.", low=1, high=10_000)
+    max_block: int = setting(24, "The most trials between reversals.", low=1, high=10_000)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _check_order(self, "min_block", "max_block")
+
+    def _draw_values(
+        self, returns: tuple[Array, Array, Array], rng: np.random.Generator
+    ) -> tuple[Array, Schedule]:
+        side, later, source = returns
+        chance = rng.random((4, self.lead_in + self.trials))
+        lengths = chance[3, 1 : 2 + (self.trials - 1) // self.min_block]
+        lengths = self.min_block + (lengths * (self.max_block - self.min_block + 1)).astype(int)
+        starts = lengths.cumsum() - lengths
+        trial = np.arange(-self.lead_in, self.trials)
+        block = starts.searchsorted(trial, "right") - 1
+        lucky = (block + (self.shuffle_roles and chance[3, 0] < 0.5)) % 2
+        colour = (chance[2] < 0.5).astype(int)
+        colour[later] = colour[source] ^ side
+        values = VALUES.take(_LUCKY_EDGES.searchsorted(chance[:2]))
+        values = np.where(np.array([colour == lucky, colour != lucky]), values, 1 - values)
+        colour[: self.lead_in] = lucky[: self.lead_in] = -1
+        since = np.where(block > 0, trial - starts[block], -1)
+        return values, {"left_colour": colour, "lucky": lucky, "since_reversal": since}
+
+    def complete(self, schedule: Schedule) -> Schedule:
+        schedule = super().complete(schedule)
+        lucky = schedule.get("lucky", np.full(len(schedule["left"]), -1))
+        known = np.flatnonzero(lucky >= 0)
+        trial, since = np.arange(len(known)), np.full(len(lucky), -1)
+        swapped = np.diff(lucky[known], prepend=lucky[known[:1]]) != 0
+        latest = np.maximum.accumulate(trial * swapped)
+        since[known] = np.where(latest > 0, trial - latest, -1)
+        return {"lucky": lucky, "since_reversal": since} | schedule
+
+    def _colour(
+        self, schedule: Schedule, returns: tuple[Array, Array, Array], values: Array, cards: Array
+    ) -> tuple[Array, Schedule]:
+        side, later, source = returns
+        listed, lucky = schedule["left_colour"], schedule["lucky"]
+        left = np.array([listed, listed])
+        left[:, later] = listed[source] ^ side ^ _EITHER
+        # The new card takes the colour that the old one lacks. The colours' odds mirror each
+        # other, so where that is not its listed colour, it pays 1 minus its listed value.
+        new = values[0, 1 - side, later]
+        values[:, 1 - side, later] = np.where(left[:, later] == listed[later], new, 1 - new)
+        colours = left[:, None] ^ _EITHER
+        cards[..., FEATURES:CARD] = one_hot(colours, 2)
+        means = np.where(colours == lucky, _LUCKY_MEAN, 1 - _LUCKY_MEAN)
+        return np.where(lucky < 0, 0.5, means), {"left_colour": left}
+
+
+_EITHER = np.array([[0], [1]])
+
+
+def _check_order(paradigm: Paradigm, low: str, high: str) -> None:
+    if getattr(paradigm, low) > getattr(paradigm, high):
+        raise UsageError(
+            f"{low}={getattr(paradigm, low)} is above {high}={getattr(paradigm, high)}. "
+            f"Lower the first or raise the second."
+        )
+
+
+def _typed(name: str, column: Array) -> Array:
+    if name == "phase":
+        return column
+    if name.endswith("_value"):
+        return column.astype(float)
+    _refuse(column % 1 != 0, f"{name} must be a whole number.")
+    return column.astype(int)
+
+
+def _refuse(bad: Array, problem: str) -> None:
+    if bad.any():
+        raise UsageError(f"On step {int(bad.argmax())} of the schedule, {problem}")
+
+
+def _sources(schedule: Schedule) -> Array:
+    """Return the step on which each step's old object was last shown."""
+    last: dict[int, int] = {}
+    sources = []
+    for step, pair in enumerate(zip(schedule["left"], schedule["right"], strict=True)):
+        sources.append(max(last.get(item, -1) for item in pair))
+        last.update((item, step) for item in pair if item >= 0)
+    return np.array(sources)

@@ -1,0 +1,106 @@
+"""Scenes and objects as vectors, pictures and names. Each follows from an integer id alone."""
+
+from __future__ import annotations
+
+from colorsys import hsv_to_rgb
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from mnemogym.interface import Array
+
+if TYPE_CHECKING:
+    from PIL.ImageDraw import ImageDraw
+
+FEATURES = 64
+_SIDE = 320  # pixels
+_SIGNS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1) * np.float32(2) - 1
+# Blue and orange stay apart for people with a colour deficiency.
+_COLOURS = {None: ("", (205, 207, 212)), 0: ("blue ", (0, 114, 178)), 1: ("orange ", (230, 159, 0))}
+_SYLLABLES = [first + second for first in "bdfgklmnprstvz" for second in "aeiou"]
+_PLACES = ("Bay", "Hills", "Valley", "Ridge", "Plain", "Lake", "Pass", "Heath")
+
+
+def _scramble(ids: Array) -> Array:
+    """SplitMix64's mixing function: 64 bits an id, and no two ids alike."""
+    bits = (ids.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    bits ^= bits >> np.uint64(30)
+    bits *= np.uint64(0xBF58476D1CE4E5B9)
+    bits ^= bits >> np.uint64(27)
+    bits *= np.uint64(0x94D049BB133111EB)
+    bits ^= bits >> np.uint64(31)
+    return bits.astype("<u8", copy=False)
+
+
+def features(ids: Array) -> Array:
+    """Return 64 entries of -1 or 1 for each id, as if drawn by coin flips."""
+    return _SIGNS.take(_scramble(ids).view(np.uint8), axis=0).reshape(*ids.shape, FEATURES)
+
+
+def scene_name(scene: int) -> str:
+    rng = np.random.default_rng([0, scene])
+    return f"{_word(rng).title()} {rng.choice(_PLACES)}"
+
+
+def card_name(item: int, colour: int | None) -> str:
+    return _COLOURS[colour][0] + _word(np.random.default_rng([1, item]))
+
+
+def draw_scene(scene: int) -> Array:
+    """Draw a landscape: a sky, a sun, three ridges and some trees."""
+    from PIL import Image, ImageDraw
+
+    rng = np.random.default_rng([2, scene])
+    width, height = _SIDE * 4 // 3, _SIDE
+    sky, land = rng.random(2)
+    rows = np.linspace(_tint(sky, 0.55, 0.85), _tint(sky + 0.15, 0.15, 1), height)
+    image = Image.fromarray(rows.astype(np.uint8)[:, None].repeat(width, axis=1))
+    pen = ImageDraw.Draw(image)
+    sun = rng.uniform(0.1, 0.9) * width, rng.uniform(0.1, 0.3) * height
+    pen.circle(sun, rng.uniform(15, 45), _tint(rng.uniform(0, 0.2), rng.uniform(0, 0.6), 1))
+    for depth in range(3):
+        xs = np.linspace(0, width, rng.integers(3, 12))
+        ys = height * (0.45 + 0.18 * depth + rng.uniform(-1, 1, len(xs)) * 0.15 / (1 + depth))
+        outline = [(0, height), *zip(xs, ys, strict=True), (width, height)]
+        pen.polygon(outline, _tint(land + 0.06 * depth, 0.3 + 0.15 * depth, 0.75 - 0.13 * depth))
+    for x, size in rng.uniform((0, 40), (width, 110), (rng.integers(6), 2)):
+        crown = [(x - size / 4, height - 10), (x, height - 10 - size), (x + size / 4, height - 10)]
+        pen.polygon(crown, _tint(land + 0.3, 0.6, 0.25))
+    return np.array(image)
+
+
+def draw_card(item: int, colour: int | None, value: float | None = None) -> Array:
+    """Draw a card with its object, and with its value once it is turned over."""
+    from PIL import Image, ImageDraw, ImageFont
+
+    width, height = _SIDE * 3 // 4, _SIDE
+    image = Image.new("RGB", (width, height), "white")
+    pen = ImageDraw.Draw(image)
+    pen.rounded_rectangle((0, 0, width - 1, height - 1), 20, "white", _COLOURS[colour][1], 18)
+    centre = width / 2, height / 2 if value is None else height * 0.38
+    _draw_object(pen, centre, np.random.default_rng([3, item]))
+    if value is not None:
+        font = ImageFont.load_default(64)
+        pen.text((width / 2, height * 0.8), f"${value:.2f}", "black", font, "mm")
+    return np.array(image)
+
+
+def _draw_object(pen: ImageDraw, centre: tuple[float, float], rng: np.random.Generator) -> None:
+    """Three nested figures, each with its own number of lobes, depth of lobes and hue."""
+    for radius in (92, 54, 24):
+        lobes = rng.integers(2, 9)
+        corners = lobes * rng.choice([2, 24])  # spiky or round
+        angle = np.arange(corners) * 2 * np.pi / corners
+        reach = radius * (1 - rng.uniform(0.05, 0.3) * (1 - np.cos(lobes * angle)))
+        angle += rng.uniform(0, 2 * np.pi)
+        xs, ys = centre[0] + reach * np.sin(angle), centre[1] - reach * np.cos(angle)
+        fill = _tint(rng.random(), rng.uniform(0.3, 0.9), rng.uniform(0.5, 1))
+        pen.polygon(list(zip(xs, ys, strict=True)), fill, (40, 40, 40), 2)
+
+
+def _tint(hue: float, saturation: float, brightness: float) -> tuple[int, ...]:
+    return tuple(round(255 * part) for part in hsv_to_rgb(hue % 1, saturation, brightness))
+
+
+def _word(rng: np.random.Generator) -> str:
+    return "".join(rng.choice(_SYLLABLES, 3))
