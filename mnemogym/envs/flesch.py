@@ -1,0 +1,238 @@
+"""Trees in two gardens: one feature of a tree decides its payoff in each."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+from gymnasium import spaces
+
+from mnemogym.envs.curriculum import CurriculumParadigm
+from mnemogym.envs.paradigm import (
+    Column,
+    Schedule,
+    Tile,
+    View,
+    observation_space,
+    one_if_right,
+    vector,
+)
+from mnemogym.envs.stimuli import trees
+from mnemogym.errors import UsageError
+from mnemogym.interface import Array, Script, Task
+from mnemogym.settings import setting
+
+LEVELS = 5
+TREES = LEVELS**2
+POINTS = 25  # between neighbouring levels
+MIDDLE = 3  # the level that pays nothing
+_THERMOMETER = np.tri(LEVELS + 1, LEVELS, -1, np.float32)  # row v starts with v ones
+_PHASES = np.array(["train", "test"])
+_STRIDE = 100_003  # a prime, so that stepping by it visits every exemplar before any comes again
+_SCREEN = 192  # pixels a side, for people
+
+
+@dataclass(frozen=True)
+class Flesch(CurriculumParadigm):
+    """Accept or reject trees: leafiness decides the payoff in one garden, branchiness in the other.
+
+    Source study: Flesch, Balaguer, Dekker, Nili & Summerfield (2018), PNAS 115, E10313-E10322,
+        Experiment 1a. The first garden, the feature that matters in it and the sign of each
+        feature are counterbalanced. `protocol="sim"` is the EGO paper's simulation: roles are
+        fixed, trees and interleaved gardens are drawn with replacement, the middle level counts
+        as one to accept, and feedback goes on in a test of 201 trials.
+    Trial: One step. 400 training trials follow the curriculum, with each of 25 trees 8 times in
+        each garden. Then 200 test trials mix the gardens and give no feedback.
+    Observation: The tree and the garden, as `features` (each level as that many ones out of five,
+        then a one-hot garden), `blobs` (a 5x5 Gaussian bump, flattened, then the garden) or
+        `pixels` (64x64 RGB, a new exemplar on every trial). Feedback is the payoff's level,
+        from 1 to 5, as that many ones, whatever the choice. The options are labels in the same
+        code, a bad and a good level, with the boundary halfway between them.
+    Action: 0 rejects the tree, 1 accepts it.
+    Reward: Accepting pays -50, -25, 0, 25 or 50 points and rejecting pays 0. The test hides its
+        payoffs, so it pays 0. Under `sim`, 1 for a right answer.
+    """
+
+    CURRICULA: ClassVar[Mapping[str, str]] = {
+        "blocked": "A200 B200",
+        "interleaved": "R400",
+        "blocked-20": "(A20 B20)x10",
+        "blocked-2": "(A2 B2)x100",
+    }
+    CONDITIONS = tuple(CURRICULA)
+    COLUMNS: ClassVar[Mapping[str, Column]] = {
+        "phase": Column("`test` for the last trials.", choices=("train", "test"), derived=True),
+        "context": Column("1 where leafiness matters, 2 where branchiness does.", 1, 2),
+        "leafiness": Column("The tree's level of leafiness.", 1, LEVELS),
+        "branchiness": Column("The tree's level of branchiness.", 1, LEVELS),
+        "reward_if_accepted": Column("The payoff, in steps of 25 points.", -50, 50),
+        "garden": Column("The garden shown: 0 is north, 1 south.", 0, 1, derived=True),
+        "exemplar": Column("Which drawing of the tree.", 0, trees.EXEMPLARS - 1, derived=True),
+    }
+    INSTRUCTIONS = (
+        "You own two gardens, north and south, and different trees grow well in each. Accept a "
+        "tree to plant it: you gain points if it thrives and lose points if it withers. Rejecting "
+        "pays nothing. In the last part you are no longer told how the trees do."
+    )
+    SHORT: ClassVar[Mapping[str, Any]] = {"curriculum": "short=A25 B25", "test_trials": 20}
+
+    protocol: Literal["human", "sim"] = setting(
+        "human", "The experiment that people took, or the EGO paper's simulation of it."
+    )
+    observation: Literal["features", "blobs", "pixels"] = setting(
+        "features", "How the tree and the garden are shown."
+    )
+    cue_width: int = setting(
+        1, "Entries for each garden in a vector; the EGO authors' code has 2.", low=1, high=25
+    )
+    test_trials: int | None = setting(
+        None, "Trials in the test; 200 if left out, or 201 under `sim`.", low=1, high=100_000
+    )
+
+    @property
+    def n_test(self) -> int:
+        return self.test_trials or (201 if self.protocol == "sim" else 200)
+
+    def studied_conditions(self) -> tuple[str, ...]:
+        unsimulated = ("blocked-20", "blocked-2") if self.protocol == "sim" else ()
+        return tuple(name for name in self.conditions() if name not in unsimulated)
+
+    def task(self) -> Task:
+        if self.observation == "pixels":
+            stimulus = spaces.Box(0, 255, (trees.SIZE, trees.SIZE, 3), np.uint8)
+        else:
+            stimulus = vector(_vectors(self.observation, self.cue_width).shape[1])
+        return Task(observation_space(stimulus, vector(LEVELS), vector(LEVELS)), "match")
+
+    def draw(self, rng: np.random.Generator) -> Schedule:
+        training = self.draw_contexts(rng)
+        draw_trials = self._simulated if self.protocol == "sim" else self._balanced
+        block, tree = draw_trials(training, rng)
+        counterbalanced = self.shuffle_roles and self.protocol == "human"
+        first, north, *flipped = rng.integers(2, size=4) if counterbalanced else np.zeros(4, int)
+        context = block ^ first
+        leafiness, branchiness = tree // LEVELS + 1, tree % LEVELS + 1
+        level = np.where(context, branchiness, leafiness)
+        sign = (1 - 2 * np.array(flipped))[context]
+        return {
+            "phase": _PHASES.repeat([len(training), self.n_test]),
+            "context": context + 1,
+            "leafiness": leafiness,
+            "branchiness": branchiness,
+            "reward_if_accepted": POINTS * sign * (level - MIDDLE),
+            "garden": context ^ north,
+            "exemplar": _exemplars(rng.integers(trees.EXEMPLARS), len(tree)),
+        }
+
+    def _balanced(self, training: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Return contexts and trees, with each tree equally often in each context and phase."""
+        tree = np.empty_like(training)
+        for context in (0, 1):
+            trials = np.flatnonzero(training == context)
+            tree[trials] = _deal(TREES, len(trials), rng)
+        test_context, test_tree = np.divmod(_deal(2 * TREES, self.n_test, rng), TREES)
+        return np.concatenate([training, test_context]), np.concatenate([tree, test_tree])
+
+    def _simulated(self, training: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Return contexts and trees, drawn with replacement."""
+        context = rng.integers(2, size=len(training) + self.n_test)
+        if self.condition != "interleaved":
+            context[: len(training)] = training
+        return context, rng.integers(TREES, size=len(context))
+
+    def complete(self, schedule: Schedule) -> Schedule:
+        payoff = schedule["reward_if_accepted"]
+        if (odd := np.flatnonzero(payoff % POINTS)).size:
+            raise UsageError(
+                f"The schedule has reward_if_accepted={payoff[odd[0]]} on step {odd[0]}. "
+                "Use -50, -25, 0, 25 or 50."
+            )
+        steps = len(payoff)
+        derived = {
+            "phase": np.where(np.arange(steps) < steps - self.n_test, "train", "test"),
+            "garden": schedule["context"] - 1,
+            "exemplar": _exemplars(0, steps),
+        }
+        return {
+            name: values if name == "phase" else values.astype(int)
+            for name, values in (derived | schedule).items()
+        }
+
+    def script(self, schedule: Schedule) -> Script:
+        payoff = schedule["reward_if_accepted"]
+        asked = np.ones(len(payoff), bool)
+        if self.protocol == "sim":
+            shown, correct, labels = asked, (payoff >= 0).astype(int), (1, 4)
+            rewards = one_if_right(correct)
+        else:
+            shown, labels = schedule["phase"] == "train", (1, 5)
+            correct = np.where(payoff == 0, -1, payoff > 0)
+            rewards = np.zeros((len(payoff), 2))
+            rewards[:, 1] = payoff * shown
+        reject, accept = _THERMOMETER[labels, None].repeat(len(payoff), axis=1)
+        seen = {
+            "stimulus": self._stimuli(*(schedule[key] for key in _CODE)),
+            "option_0": reject,
+            "option_1": accept,
+            "asked": asked,
+            "start": asked,
+            "feedback": _THERMOMETER.take((payoff // POINTS + MIDDLE) * shown, axis=0),
+            "feedback_shown": shown,
+        }
+        return Script(seen, rewards, schedule | {"correct_action": correct})
+
+    def _stimuli(self, garden: Array, leaves: Array, branches: Array, exemplar: Array) -> Array:
+        if self.observation == "pixels":
+            return np.stack([garden, leaves, branches, exemplar], axis=1)
+        row = garden * TREES + (leaves - 1) * LEVELS + branches - 1
+        return _vectors(self.observation, self.cue_width).take(row, axis=0)
+
+    def picture(self, code: Array) -> Array:
+        return trees.draw(*code.tolist())
+
+    def catalogue(self, schedule: Schedule) -> Array:
+        """Return the 50 inputs, by context, then leafiness, then branchiness."""
+        context, leaves, branches = np.indices((2, LEVELS, LEVELS)).reshape(3, -1)
+        north = schedule["garden"][0] ^ (schedule["context"][0] - 1)
+        stimuli = self._stimuli(context ^ north, leaves + 1, branches + 1, _exemplars(0, 2 * TREES))
+        if self.observation == "pixels":
+            return np.stack([self.picture(code) for code in stimuli])
+        return stimuli
+
+    def view(self, info: Mapping[str, Any]) -> View:
+        garden, leaves, branches, exemplar = (int(info[key]) for key in _CODE)
+        tree = Tile(
+            f"leafiness {leaves}, branchiness {branches}",
+            trees.draw(garden, leaves, branches, exemplar, _SCREEN),
+        )
+        hidden = self.protocol == "human" and info["phase"] == "test"
+        outcome = None if hidden else Tile(f"Planting pays {int(info['reward_if_accepted']):+d}")
+        prompt = f"Plant this tree in the {trees.GARDENS[garden]} garden?"
+        return View(prompt, tree, (Tile("Reject"), Tile("Accept")), outcome)
+
+
+_CODE = ("garden", "leafiness", "branchiness", "exemplar")  # all that a picture depends on
+
+
+def _deal(kinds: int, count: int, rng: np.random.Generator) -> Array:
+    """Return `count` shuffled items, with the kinds in shares as equal as they can be."""
+    return rng.permutation(kinds)[rng.permutation(count) % kinds]
+
+
+def _exemplars(first: int | np.integer, count: int) -> Array:
+    return (first + _STRIDE * np.arange(count)) % trees.EXEMPLARS
+
+
+@cache
+def _vectors(observation: str, cue_width: int) -> Array:
+    """Return the 50 input vectors, by garden, then leafiness, then branchiness."""
+    garden, leaves, branches = np.indices((2, LEVELS, LEVELS)).reshape(3, -1)
+    if observation == "features":
+        tree = np.hstack([_THERMOMETER[leaves + 1], _THERMOMETER[branches + 1]])
+    else:  # the bumps of Flesch et al. (2023)
+        centres = 0.2 + 0.15 * np.arange(LEVELS)
+        bumps = np.exp(-((np.linspace(0, 1, LEVELS) - centres[:, None]) ** 2) / 0.16)
+        bumps /= bumps.max(axis=1, keepdims=True)
+        tree = (bumps[leaves, :, None] * bumps[branches, None, :]).reshape(-1, TREES)
+    return np.hstack([tree, np.eye(2)[garden].repeat(cue_width, axis=1)]).astype(np.float32)

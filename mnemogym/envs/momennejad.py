@@ -1,0 +1,229 @@
+"""Revaluation: preferences between two starts, after rewards or transitions change downstream."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+
+from mnemogym.envs.paradigm import (
+    Column,
+    Paradigm,
+    Schedule,
+    Tile,
+    View,
+    observation_space,
+    one_hot,
+    one_if_right,
+    vector,
+)
+from mnemogym.errors import UsageError
+from mnemogym.interface import Array, Script, Task
+from mnemogym.settings import setting
+
+Paths = tuple[tuple[int, ...], ...]
+
+
+@dataclass(frozen=True)
+class _Design:
+    """One condition, by role. Roles 0 and 1 are the starts, and 0 is the better one at first.
+
+    A phase shows its paths in equal shares, so a path that is listed twice comes twice as often.
+    """
+
+    learning: Paths
+    payoffs: Mapping[int, int]
+    relearning: Paths
+    new_payoffs: Mapping[int, int]
+
+
+def _doors(left: tuple[int, int], right: tuple[int, int]) -> Paths:
+    """Return Experiment 2's learning paths: three in four go through a room's first door."""
+    rooms = ((0, 2, left), (1, 3, right))
+    return tuple((start, room, doors[i]) for start, room, doors in rooms for i in (0, 0, 0, 1))
+
+
+# In Experiment 1 the paper's state n is role n - 1. In Experiment 2 roles 0 and 1 are going left
+# and right from its state 1, and its other states keep their numbers.
+_CHAINS, _TAILS, _ENDS = ((0, 2, 4), (1, 3, 5)), ((2, 4), (3, 5)), ((4,), (5,), (6,))
+_DESIGNS = {
+    1: {
+        "reward": _Design(_CHAINS, {4: 10, 5: 1}, _TAILS, {4: 1, 5: 10}),
+        "transition": _Design(_CHAINS, {4: 10, 5: 1}, ((2, 5), (3, 4)), {}),
+        "control": _Design(_CHAINS, {4: 10, 5: 1}, _TAILS, {}),
+    },
+    2: {
+        "reward": _Design(_doors((5, 6), (4, 6)), {4: 15, 5: 30}, _ENDS, {4: 45}),
+        "transition": _Design(
+            _doors((5, 6), (4, 6)), {4: 15, 5: 30}, ((2, 4), (2, 6), (3, 5), (3, 6)), {}
+        ),
+        "control": _Design(_doors((4, 6), (6, 5)), {4: 30, 6: 15}, _ENDS, {4: 45}),
+        "policy": _Design(_doors((4, 6), (6, 5)), {4: 30, 6: 15}, _ENDS, {5: 45}),
+    },
+}
+_TRAJECTORIES = {1: (20, 20), 2: (24, 12)}  # in learning and in relearning
+_PHASES = np.array(["learning", "baseline", "relearning", "test"])
+_PLACES = ("Harbour", "Forest", "Market", "Bridge", "Tower", "Meadow", "Cave")
+
+
+@dataclass(frozen=True)
+class Momennejad(Paradigm):
+    """Watch two chains of states, see their ends change, and say which start is now better.
+
+    Source study: Momennejad, Russek, Cheong, Botvinick, Daw & Gershman (2017), Nature Human
+        Behaviour 1, 680-692. People took every condition; a session here is one of them, with
+        the numbers of trajectories that the EGO paper simulated. The schedule of Experiment 2 is
+        ours: its doors are watched, and only the first move is ever chosen.
+    Trial: One trajectory, a step for each state. A session has 20 trajectories from the two
+        starts, a probe (phase `baseline`), 20 that skip the starts, and a probe (phase `test`):
+        102 steps. Between the probes the payoffs swap (`reward`), the last transitions swap
+        (`transition`), or nothing does (`control`). Experiment 2 has 24 and 12 trajectories and
+        two doors in each middle state, and adds `policy`: an end behind a little-used door
+        becomes the best.
+    Observation: The state, one-hot; `start` marks a trajectory's first. Feedback is the next
+        state (zeros at the end), then this state's payoff over 10 (over 45 in Experiment 2).
+        A probe has no stimulus and no feedback, and offers the two starts.
+    Action: The preferred start. A rating is the probability given to a side.
+    Reward: 1 at a probe for the start that now leads to more.
+    """
+
+    CONDITIONS = tuple(_DESIGNS[1])
+    COLUMNS: ClassVar[Mapping[str, Column]] = {
+        "phase": Column("The probes are `baseline` and `test`.", choices=tuple(_PHASES.tolist())),
+        "state": Column("The state shown; -1 at a probe.", -1, 6),
+        "next_state": Column("The state that followed; -1 at an end or a probe.", -1, 6),
+        "payoff": Column("What the state paid, in points.", 0, 45),
+        "left": Column("The start offered as action 0; -1 without a question.", -1, 6),
+        "right": Column("The start offered as action 1; -1 without a question.", -1, 6),
+        "better": Column("The offered start that now leads to more; -1 if neither.", -1, 6),
+        "role": Column(
+            "The state's place in the design: 0 and 1 are the starts, 2 and 3 follow them, and the "
+            "rest are ends; -1 if unknown.",
+            -1,
+            6,
+            derived=True,
+        ),
+    }
+    INSTRUCTIONS = (
+        "You will watch short journeys from place to place. Some places pay points. Routes and "
+        "payments may change. Twice you are asked where you would rather start, to earn the most."
+    )
+    SHORT: ClassVar[Mapping[str, Any]] = {"learning_trajectories": 8, "relearning_trajectories": 8}
+
+    experiment: Literal[1, 2] = setting(
+        1, "1: two chains, as the EGO paper simulated. 2: a tree of doors, with `policy` as well."
+    )
+    learning_trajectories: int | None = setting(
+        None, "Before the first probe; 20 if left out, or 24 in Experiment 2.", low=1, high=10_000
+    )
+    relearning_trajectories: int | None = setting(
+        None, "Between the probes; 20 if left out, or 12 in Experiment 2.", low=1, high=10_000
+    )
+
+    @property
+    def n_states(self) -> int:
+        return 6 if self.experiment == 1 else 7
+
+    @property
+    def scale(self) -> int:
+        """The largest payoff, which feedback shows as 1."""
+        return 10 if self.experiment == 1 else 45
+
+    def conditions(self) -> tuple[str, ...]:
+        return tuple(_DESIGNS[self.experiment])
+
+    def curve_bin(self) -> int:
+        return 1
+
+    def task(self) -> Task:
+        state = vector(self.n_states)
+        return Task(observation_space(state, state, vector(self.n_states + 1)), "earn")
+
+    def draw(self, rng: np.random.Generator) -> Schedule:
+        learning, relearning = _steps(self.experiment, self.condition)
+        usual = _TRAJECTORIES[self.experiment]
+        before = self._watch(learning, self.learning_trajectories or usual[0], rng)
+        after = self._watch(relearning, self.relearning_trajectories or usual[1], rng)
+        probe = [[-1, -1, 0]]
+        role, following, payoff = np.concatenate([before, probe, after, probe]).T
+        shown = np.arange(self.n_states + 1)
+        shown[-1] = -1
+        side = 0
+        if self.shuffle_roles:
+            rng.shuffle(shown[:-1])
+            side = int(rng.random() < 0.5)
+        left, right, better = np.full((3, len(role)), -1)
+        first = len(before)
+        left[first] = left[-1] = shown[side]
+        right[first] = right[-1] = shown[1 - side]
+        better[first], better[-1] = shown[0], shown[int(self.condition != "control")]
+        return {
+            "phase": _PHASES.repeat([len(before), 1, len(after), 1]),
+            "state": shown[role],
+            "next_state": shown[following],
+            "payoff": payoff,
+            "left": left,
+            "right": right,
+            "better": better,
+            "role": role,
+        }
+
+    def _watch(self, paths: Array, count: int, rng: np.random.Generator) -> Array:
+        """Return the steps of `count` trajectories: by a fair coin, or else in exact shares."""
+        if self.experiment == 1:
+            order = (rng.random(count) < 0.5).astype(int)
+        else:
+            order = rng.permutation(len(paths))[rng.permutation(count) % len(paths)]
+        return paths.take(order, axis=0).reshape(-1, 3)
+
+    def complete(self, schedule: Schedule) -> Schedule:
+        largest = max(schedule[key].max() for key in ("state", "next_state", "left", "right"))
+        if largest >= self.n_states or schedule["payoff"].max() > self.scale:
+            raise UsageError(
+                f"Experiment {self.experiment} has states 0 to {self.n_states - 1} and payoffs up "
+                f"to {self.scale}, and the schedule goes beyond them. Use experiment=2."
+            )
+        return {"role": np.full(len(schedule["state"]), -1)} | schedule
+
+    def script(self, schedule: Schedule) -> Script:
+        watched, better = schedule["state"] >= 0, schedule["better"]
+        asked = schedule["left"] >= 0
+        correct = np.where(asked & (better >= 0), schedule["right"] == better, -1)
+        start = watched.copy()
+        start[1:] &= schedule["next_state"][:-1] < 0
+        feedback = one_hot(schedule["next_state"], self.n_states + 1)
+        feedback[:, -1] = schedule["payoff"] / self.scale
+        seen = {
+            "stimulus": one_hot(schedule["state"], self.n_states),
+            "option_0": one_hot(schedule["left"], self.n_states),
+            "option_1": one_hot(schedule["right"], self.n_states),
+            "asked": asked,
+            "start": start,
+            "feedback": feedback,
+            "feedback_shown": watched,
+        }
+        return Script(seen, one_if_right(correct), schedule | {"correct_action": correct})
+
+    def view(self, info: Mapping[str, Any]) -> View:
+        if info["left"] >= 0:
+            options = Tile(_PLACES[info["left"]]), Tile(_PLACES[info["right"]])
+            return View("Where would you rather start?", options=options)
+        place = Tile(_PLACES[info["state"]])
+        if info["next_state"] >= 0 and not info["payoff"]:
+            return View("The journey passes through...", place)
+        points = f"{info['payoff']:g} point{'' if info['payoff'] == 1 else 's'}"
+        return View("The journey arrives at...", place, feedback=Tile(points))
+
+
+@cache
+def _steps(experiment: int, condition: str) -> tuple[Array, Array]:
+    """Return each phase's paths as (path, step, [role, next role, payoff])."""
+
+    def table(paths: Paths, payoffs: Mapping[int, int]) -> Array:
+        moves = [zip(path, (*path[1:], -1), strict=True) for path in paths]
+        return np.array([[(a, b, payoffs.get(a, 0)) for a, b in path] for path in moves])
+
+    design = _DESIGNS[experiment][condition]
+    changed = {**design.payoffs, **design.new_payoffs}
+    return table(design.learning, design.payoffs), table(design.relearning, changed)
