@@ -1,0 +1,173 @@
+"""Judgments of distance in a graph that was only ever seen one edge at a time."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+
+from mnemogym.envs import graphs
+from mnemogym.envs.pairs import MAX_ITEMS, PairParadigm, pair_columns
+from mnemogym.envs.paradigm import MAX_STEPS, Column, Schedule, View
+from mnemogym.errors import UsageError
+from mnemogym.interface import Array
+from mnemogym.settings import setting
+
+# The paper's graph, in the mini-blocks that its authors' search gives with their seed.
+_MINI_BLOCKS = (
+    ((3, 7), (4, 5), (6, 8), (9, 11)),
+    ((1, 3), (2, 4), (5, 7), (9, 10)),
+    ((0, 1), (3, 4), (6, 9), (10, 11)),
+    ((1, 4), (3, 6), (7, 9), (8, 10)),
+)
+_EDGES = sum(_MINI_BLOCKS, ())
+_JUDGMENTS = 17  # from each source
+_BINS = [134, 44, 26]  # judgments by difference, as the authors' archived accuracies imply
+
+
+@dataclass(frozen=True)
+class GraphDistance(PairParadigm):
+    """Study a hidden graph's edges as pairs, then say which of two objects is closer to a third.
+
+    Source study: Rmus, Ritz, Hunter, Bornstein & Shenhav (2022), Cognition 225, 105103, with the
+        two schedules of Noh et al. (2025), as Noh, Zhou et al. (2026) simulate them.
+    Trial: One step. Each of 16 edges among 12 objects is shown 44 times, in a random direction:
+        all shuffled together (`interleaved`), or in four mini-blocks of edges that share no
+        object (`blocked`). Then come 17 judgments from each object, without feedback: 908 steps.
+    Observation: In study, one object of a pair, and the other as feedback. In the test, a source
+        and two options, neither of them its neighbour, whose distances from it differ by 1
+        (hardest), 2 or 3. Every question with the largest difference is asked; the rest are drawn
+        with replacement. `start` marks the session's first step.
+    Action: The option with the shorter path to the source.
+    Reward: 1 for a right answer.
+    """
+
+    CONDITIONS = ("blocked", "interleaved")
+    COLUMNS: ClassVar[Mapping[str, Column]] = pair_columns(MAX_ITEMS, MAX_ITEMS, "node") | {
+        "difference": Column(
+            "How many edges farther the wrong answer is than the right one; -1 in study.", low=-1
+        )
+    }
+    INSTRUCTIONS = (
+        "You will see objects in pairs. Each pair is a link in a hidden network. Afterwards you "
+        "are asked which of two objects is fewer links away from a third."
+    )
+    SHORT: ClassVar[Mapping[str, Any]] = {"repetitions": 4, "judgments": 2}
+    PAIRED = True
+
+    graph: Any = setting(  # noqa: RUF009
+        None,
+        f"Your own connected graph, from NetworkX or as a list of edges, with at most {MAX_ITEMS} "
+        "nodes. A node that allows no judgment is never a source.",
+    )
+    mini_blocks: int = setting(4, "Groups of edges in blocked study.", low=1, high=graphs.MAX_EDGES)
+    repetitions: int = setting(44, "Showings of each edge.", low=1, high=10_000)
+    judgments: int = setting(
+        _JUDGMENTS,
+        "Questions from each source. At most half are set aside for the largest difference.",
+        low=1,
+        high=10_000,
+    )
+    lists: Literal["fixed", "fresh"] = setting(
+        "fixed",
+        "Whether all sessions have the same mini-blocks and questions, as in the paper, or each "
+        "draws its own. The order of trials is always drawn.",
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.graph is not None:
+            object.__setattr__(self, "graph", graphs.read_edges(self.graph))
+        sources = len(_questions(self.edges)[0])
+        steps = len(self.edges) * self.repetitions + sources * self.judgments
+        if steps > MAX_STEPS:
+            raise UsageError(
+                f"A session would have {steps:,} steps, and the limit is {MAX_STEPS:,}. "
+                "Lower repetitions or judgments."
+            )
+        _fixed_mini_blocks(self.edges, self.mini_blocks)
+
+    @property
+    def edges(self) -> graphs.Edges:
+        return self.graph or _EDGES
+
+    @property
+    def n_items(self) -> int:
+        return _size(self.edges)
+
+    def draw(self, rng: np.random.Generator) -> Schedule:
+        # Both conditions make the same draws, so that they differ in the order of study alone.
+        items = rng.permutation(self.n_items) if self.shuffle_roles else np.arange(self.n_items)
+        blocks = _fixed_mini_blocks(self.edges, self.mini_blocks)
+        if self.lists == "fresh":
+            found = graphs.find_mini_blocks(self.edges, self.mini_blocks, rng)
+            blocks = blocks if found is None else found
+            questions = _draw_questions(self.edges, self.judgments, rng)
+        else:
+            questions = _fixed_questions(self.edges, self.judgments)
+        order = rng.permutation(len(self.edges) * self.repetitions) % len(self.edges)
+        if self.condition == "blocked":
+            order = order[blocks.astype(np.int16)[order].argsort(kind="stable")]
+        pairs = np.array(self.edges)[order]
+        pairs = np.where(rng.random((len(order), 1)) < 0.5, pairs[:, ::-1], pairs)
+        questions = questions[rng.permutation(len(questions))]
+        difference = np.concatenate([np.full(len(pairs), -1), questions[:, 3]])
+        return self.cast(items, pairs, questions[:, :3], rng) | {"difference": difference}
+
+    def view(self, info: Mapping[str, Any]) -> View:
+        return self.screen(info, "Which is closer to this?")
+
+
+@lru_cache(32)
+def _size(edges: graphs.Edges) -> int:
+    return max(map(max, edges)) + 1
+
+
+@lru_cache(32)
+def _questions(edges: graphs.Edges) -> tuple[list[Array], list[Array]]:
+    """Return each source's eligible questions, and those with the graph's largest difference."""
+    eligible = graphs.eligible_questions(graphs.distances(edges))
+    largest = max(rows[:, 3].max() for rows in eligible)
+    return eligible, [rows[rows[:, 3] == largest] for rows in eligible]
+
+
+def _draw_questions(edges: graphs.Edges, count: int, rng: np.random.Generator) -> Array:
+    parts = []
+    for eligible, easiest in zip(*_questions(edges), strict=True):
+        certain = easiest[rng.permutation(len(easiest))[: count // 2]]
+        parts += [certain, eligible[rng.integers(len(eligible), size=count - len(certain))]]
+    return np.concatenate(parts)
+
+
+@lru_cache(32)
+def _fixed_questions(edges: graphs.Edges, count: int) -> Array:
+    """The authors' list was not saved, so theirs is stood in for by a draw with the same bins."""
+    rng = np.random.default_rng(0)
+    while True:
+        questions = _draw_questions(edges, count, rng)
+        if (edges, count) != (_EDGES, _JUDGMENTS) or [*np.bincount(questions[:, 3])[1:]] == _BINS:
+            return questions
+
+
+@lru_cache(32)
+def _fixed_mini_blocks(edges: graphs.Edges, count: int) -> Array:
+    if (edges, count) == (_EDGES, len(_MINI_BLOCKS)):
+        return np.arange(count).repeat(len(edges) // count)
+    degree = int(np.bincount(np.ravel(edges)).max())
+    if count > len(edges):
+        raise UsageError(
+            f"{len(edges)} edges cannot fill {count} mini-blocks. Pass mini_blocks={len(edges)}."
+        )
+    if count < degree:
+        raise UsageError(
+            f"A node has {degree} edges, and no two of them may share a mini-block, so {count} "
+            f"mini-blocks are too few. Pass mini_blocks={degree} or more."
+        )
+    blocks = graphs.find_mini_blocks(edges, count, np.random.default_rng(0))
+    if blocks is None:
+        raise UsageError(
+            f"The search found no way to cut the graph into {count} mini-blocks of edges that "
+            f"share no node. Pass mini_blocks={count + 1}."
+        )
+    return blocks

@@ -1,0 +1,137 @@
+"""What the triad and graph tasks share: watch pairs of objects, then answer questions on them."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mnemogym.envs.paradigm import (
+    Column,
+    Paradigm,
+    Schedule,
+    Tile,
+    View,
+    observation_space,
+    one_hot,
+    one_if_right,
+    vector,
+)
+from mnemogym.errors import UsageError
+from mnemogym.interface import Array, Script, Task
+
+MAX_ITEMS = 100
+_PHASES = np.array(["study", "test"])
+_SHOWN = ("item", "partner", "left", "right")
+_OBJECTS = (  # noqa: SIM905
+    "Anchor Basket Candle Drum Easel Feather Globe Hammer Igloo Jug Kite Ladder Magnet Needle Oar "
+    "Pillow Quilt Rope Saddle Teapot Umbrella Violin Wheel Yarn Zip Acorn Bell Comb Dice Envelope "
+    "Fork Glove Helmet Key Lantern Mirror"
+).split()
+
+
+def pair_columns(items: int, roles: int, role_doc: str) -> dict[str, Column]:
+    """Return the columns that both tasks have."""
+    last = items - 1
+    return {
+        "phase": Column("Questions are `test`.", choices=tuple(_PHASES.tolist()), derived=True),
+        "item": Column("The first object of a pair, or the cue of a question.", 0, last),
+        "partner": Column("The second object of a pair, or the right answer.", 0, last),
+        "left": Column("The object offered as action 0; -1 without a question.", -1, last),
+        "right": Column("The object offered as action 1; -1 without a question.", -1, last),
+        "role": Column(f"The item's {role_doc}; -1 if unknown.", -1, roles - 1, derived=True),
+        "partner_role": Column("The same for the partner.", -1, roles - 1, derived=True),
+        "foil_role": Column("The same for the wrong answer.", -1, roles - 1, derived=True),
+    }
+
+
+@dataclass(frozen=True)
+class PairParadigm(Paradigm):
+    """One-hot objects, studied in ordered pairs and then tested without feedback."""
+
+    @property
+    @abstractmethod
+    def n_items(self) -> int:
+        """The length of a one-hot code."""
+
+    def task(self) -> Task:
+        item = vector(self.n_items)
+        return Task(observation_space(item, item, item), "match")
+
+    def cast(
+        self, items: Array, pairs: Array, questions: Array, rng: np.random.Generator
+    ) -> Schedule:
+        """Return the shared columns, given the item that plays each role.
+
+        `pairs` has rows of (first, second) and `questions` of (cue, answer, foil), all as roles.
+        """
+        studied = len(pairs)
+        roles = np.full((3, studied + len(questions)), -1)
+        roles[:2, :studied], roles[:, studied:] = pairs.T, questions.T
+        item, partner = items[roles[:2]]
+        answer, foil = partner[studied:], items[questions[:, 2]]
+        swap = rng.random(len(foil)) < 0.5 if self.shuffle_roles else foil < answer
+        left, right = np.full((2, len(item)), -1)
+        left[studied:], right[studied:] = np.where(swap, (foil, answer), (answer, foil))
+        return {
+            "phase": _PHASES.repeat([studied, len(questions)]),
+            "item": item,
+            "partner": partner,
+            "left": left,
+            "right": right,
+            "role": roles[0],
+            "partner_role": roles[1],
+            "foil_role": roles[2],
+        }
+
+    def complete(self, schedule: Schedule) -> Schedule:
+        largest = max(schedule[key].max() for key in _SHOWN)
+        if largest >= self.n_items:
+            raise UsageError(
+                f"The schedule has object {largest}, but this task numbers its objects 0 to "
+                f"{self.n_items - 1}. Renumber them."
+            )
+        _, partner, left, right = (schedule[key] for key in _SHOWN)
+        asked = (left >= 0) | (right >= 0)
+        bad = asked & (((left == partner) == (right == partner)) | (left < 0) | (right < 0))
+        if bad.any():
+            raise UsageError(
+                f"The question on step {bad.argmax()} must offer its right answer, `partner`, and "
+                "one other object. Correct `left` and `right`."
+            )
+        unknown = {key: np.full(len(left), -1) for key in ("role", "partner_role", "foil_role")}
+        return {"phase": _PHASES[asked.astype(int)]} | unknown | schedule
+
+    def script(self, schedule: Schedule) -> Script:
+        asked = schedule["left"] >= 0
+        correct = np.where(asked, schedule["right"] == schedule["partner"], -1)
+        seen = {
+            "stimulus": one_hot(schedule["item"], self.n_items),
+            "option_0": one_hot(schedule["left"], self.n_items),
+            "option_1": one_hot(schedule["right"], self.n_items),
+            "asked": asked,
+            "start": np.arange(len(asked)) == 0,
+            "feedback": one_hot(np.where(asked, -1, schedule["partner"]), self.n_items),
+            "feedback_shown": ~asked,
+        }
+        return Script(seen, one_if_right(correct), schedule | {"correct_action": correct})
+
+    def catalogue(self, schedule: Schedule) -> Array | None:
+        roles = np.concatenate([schedule["role"], schedule["partner_role"]])
+        if roles.min() < 0:
+            return None
+        items = np.full(roles.max() + 1, -1)
+        items[roles] = np.concatenate([schedule["item"], schedule["partner"]])
+        return one_hot(items, self.n_items)
+
+    def screen(self, info: Mapping[str, Any], question: str) -> View:
+        item, partner, left, right = (_tile(info[key]) for key in _SHOWN)
+        if info["left"] < 0:
+            return View("Remember what this goes with.", item, feedback=partner)
+        return View(question, item, (left, right))
+
+
+def _tile(item: int) -> Tile:
+    lap, place = divmod(item, len(_OBJECTS))
+    return Tile(f"{_OBJECTS[place]} {lap + 1}" if lap > 0 else _OBJECTS[place])
