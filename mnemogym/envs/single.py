@@ -9,7 +9,7 @@ import numpy as np
 from mnemogym.envs.paradigm import Paradigm, Schedule
 from mnemogym.envs.sessions import DELAYED, lay_out
 from mnemogym.errors import UsageError, unknown
-from mnemogym.interface import Observation
+from mnemogym.interface import Array, Observation
 from mnemogym.registry import locate
 
 
@@ -60,8 +60,10 @@ class SessionEnv(gym.Env[Observation, Any]):
         # Lists give plain Python values, and are faster to index.
         self._info = {key: columns[key].tolist() for key in script.info}
         self._rewards = columns["rewards"].astype(float, copy=False).tolist()
-        self._spare = {key: columns[key] for key in script.spare}
-        self._forks = [(fork.target.tolist(), fork.values) for fork in script.forks]
+        self._forks = [
+            (fork.target.tolist(), [self._move(columns, *item) for item in fork.values.items()])
+            for fork in script.forks
+        ]
         self._t, self._steps = 0, len(script)
         return self._observe(), self._row(0)
 
@@ -104,15 +106,17 @@ class SessionEnv(gym.Env[Observation, Any]):
     def _row(self, t: int) -> dict[str, Any]:
         return {key: column[t] for key, column in self._info.items()}
 
+    def _move(
+        self, columns: dict[str, Array], key: str, given: Array | str
+    ) -> tuple[Any, int, Any]:
+        """Return the column that a fork writes, its delay in rows, and the column that it reads."""
+        source = columns[given] if isinstance(given, str) else given
+        if key in self._info or key == "rewards":
+            return self._info.get(key, self._rewards), 0, source.tolist()
+        return columns[key], int(key in DELAYED), source
+
     def _take_forks(self) -> None:
-        for targets, values in self._forks:
-            if (row := targets[self._t]) < 0:
-                continue
-            for key, given in values.items():
-                replacement = self._spare[given] if isinstance(given, str) else given
-                if key in self._seen:
-                    self._seen[key][row + (key in DELAYED)] = replacement[row]
-                elif key in self._spare:
-                    self._spare[key][row] = replacement[row]
-                else:
-                    self._info.get(key, self._rewards)[row] = replacement[row].tolist()
+        for targets, moves in self._forks:
+            if (row := targets[self._t]) >= 0:
+                for column, delay, source in moves:
+                    column[row + delay] = source[row]

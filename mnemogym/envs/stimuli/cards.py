@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 FEATURES = 64
 _SIDE = 320  # pixels
-_SIGNS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1) * np.float32(2) - 1
+_SIGNS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1).view(np.int8) * 2 - 1
 # Blue and orange stay apart for people with a colour deficiency.
 _COLOURS = {None: ("", (205, 207, 212)), 0: ("blue ", (0, 114, 178)), 1: ("orange ", (230, 159, 0))}
 _SYLLABLES = [first + second for first in "bdfgklmnprstvz" for second in "aeiou"]
