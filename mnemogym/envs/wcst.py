@@ -1,0 +1,313 @@
+"""Card sorting on images: does this scene obey the hidden rule?"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+from gymnasium import spaces
+
+from mnemogym.envs.paradigm import (
+    Column,
+    Paradigm,
+    Probe,
+    Schedule,
+    Tile,
+    View,
+    observation_space,
+    one_hot,
+    one_if_right,
+    vector,
+)
+from mnemogym.envs.stimuli import scenes
+from mnemogym.envs.stimuli.scenes import FACTORS, LEVELS, SCENES
+from mnemogym.errors import UsageError
+from mnemogym.interface import Array, Script, Task
+from mnemogym.settings import setting
+
+RULED = ("floor", "wall", "object", "shape")  # scale and orientation never matter
+RULE_COLUMNS = tuple(f"rule_{factor}" for factor in RULED)
+KINDS = ("seen", "unseen", "compositional")
+TRAINING, TESTING, HELD_OUT = range(3)  # the pools of scenes
+
+Rule = dict[str, int]
+"""The level that each named factor must have."""
+
+_AXES = {factor: axis for axis, factor in enumerate(FACTORS)}
+_POOL_SHARES = (0.6, 0.3, 0.1)
+_WITH_FEEDBACK = ("train", "test", "adaptation")
+
+
+@dataclass(frozen=True)
+class CardSorting(Paradigm):
+    """Say whether a scene obeys a hidden rule, such as "the wall is red", that changes unannounced.
+
+    Source study: Sommers, Thorat, Anthes & Kietzmann, "Sparks of cognitive flexibility", a
+        simulation after the Wisconsin Card Sorting Test. There are no human data. Scenes have the
+        six factors of 3D Shapes (Burgess & Kim 2018). We draw them ourselves, so the pixels are
+        not the original ones unless `shapes_file` is given. The final test is our addition.
+    Trial: One step. A block is 800 distinct scenes under one rule, half of which obey it. A
+        sequence is the 12 seen rules in random order: three values each of floor hue, wall hue,
+        object hue and shape. After 10 sequences come four test blocks, with feedback, on `seen`
+        rules, `unseen` values or `compositional` rules (two seen rules at once), so a session
+        has 99,200 steps. Training, the test and validation draw on three fixed, separate pools
+        of scenes. The runner also probes copies of the agent: `validation` after each block,
+        and context-only tests (`adaptation`, then `inference` without feedback) on all three
+        kinds of rule.
+    Observation: The scene, as `pixels` (64x64 RGB) or `factors` (the six factors, each one-hot:
+        57 numbers). The options are the one-hot labels no and yes; feedback is the right label.
+    Action: 0 for no, 1 for yes.
+    Reward: 1 for a right answer.
+    """
+
+    CONDITIONS = KINDS
+    PAIRED = True
+    COLUMNS: ClassVar[Mapping[str, Column]] = {
+        "phase": Column(
+            "`train`, then `test`; the others belong to probes.",
+            choices=(*_WITH_FEEDBACK, "validation", "inference"),
+            derived=True,
+        ),
+        "sequence": Column("The pass through the seen rules, from 0.", low=0, derived=True),
+        "block": Column("From 0. In a probe, the block that it follows.", low=0, derived=True),
+        "position": Column("The trial's place in its block or probe, from 0.", low=0, derived=True),
+        "rule_kind": Column("The kind of rule.", choices=KINDS, derived=True),
+        **{
+            column: Column(
+                f"The {factor} level that the rule asks for; -1 if any.", -1, FACTORS[factor] - 1
+            )
+            for column, factor in zip(RULE_COLUMNS, RULED, strict=True)
+        },
+        "scene": Column("The scene, as its row in 3D Shapes.", 0, SCENES - 1),
+    }
+    INSTRUCTIONS = (
+        "You will see rooms with one object each. A hidden rule names a colour of the floor, the "
+        "wall or the object, or a shape. Say whether each room obeys it; you are told the right "
+        "answer. From time to time the rule changes without warning."
+    )
+    SHORT: ClassVar[Mapping[str, Any]] = {
+        "sequences": 1,
+        "rules_per_factor": 1,
+        "block_trials": 16,
+        "validation_trials": 10,
+    }
+
+    observation: Literal["pixels", "factors"] = setting("pixels", "How a scene is shown.")
+    sequences: int = setting(10, "Passes through the seen rules.", low=1, high=40)
+    rules_per_factor: int = setting(3, "Seen rules for each of four factors.", low=1, high=3)
+    block_trials: int = setting(800, "Trials under one rule; even.", low=2, high=2000)
+    validation_trials: int = setting(100, "Scenes that score a probe; even.", low=2, high=500)
+    context_tests: Literal["sequence", "block", "last", "none"] = setting(
+        "sequence",
+        "When context-only tests are probed: after each sequence, each block, the last block of "
+        "training, or never.",
+    )
+    shapes_file: str | None = setting(None, "The path of `3dshapes.h5`, for the original images.")
+    cache_dir: str | None = setting(
+        None, "Where that file is unpacked (5.9 GB); the user's cache folder if left out."
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in ("block_trials", "validation_trials"):
+            if (count := getattr(self, name)) % 2:
+                raise UsageError(f"{name}={count} must be even: half the scenes obey the rule.")
+
+    def studied_conditions(self) -> tuple[str, ...]:
+        """Training is the same in all conditions, and the probes cover all kinds of rule."""
+        return self.CONDITIONS[:1]
+
+    def task(self) -> Task:
+        if self.observation == "factors":
+            stimulus = vector(sum(LEVELS))
+        else:
+            stimulus = spaces.Box(0, 255, (scenes.SIZE, scenes.SIZE, 3), np.uint8)
+            if self.shapes_file is not None:  # refuse a bad file before any work starts
+                self.picture(np.array(0))
+        return Task(observation_space(stimulus, vector(2), vector(2)), "match")
+
+    def draw(self, rng: np.random.Generator) -> Schedule:
+        seen: list[Rule] = []
+        for factor in RULED:
+            values = (rng.permutation if self.shuffle_roles else np.arange)(FACTORS[factor])
+            seen += [{factor: int(value)} for value in values[: self.rules_per_factor]]
+        order = np.concatenate([rng.permutation(len(seen)) for _ in range(self.sequences)])
+        blocks = [_trials("train", "seen", seen[i], self.block_trials, rng) for i in order]
+        tested = _test_rules(seen, rng)[self.condition]
+        for i in rng.permutation(len(tested)):
+            blocks.append(_trials("test", self.condition, tested[i], self.block_trials, rng))
+        block, position = np.divmod(np.arange(len(blocks) * self.block_trials), self.block_trials)
+        return _joined(*blocks) | _places(block // len(seen), block, position)
+
+    def complete(self, schedule: Schedule) -> Schedule:
+        given = {
+            name: values if self.COLUMNS[name].choices else values.astype(int)
+            for name, values in schedule.items()
+        }
+        rules = _rule_table(given)
+        parts = (rules >= 0).sum(axis=1)
+        if not parts.all():
+            raise UsageError(
+                f"The schedule has no rule on step {parts.argmin()}. "
+                f"Give a level in one of {', '.join(RULE_COLUMNS)}."
+            )
+        block = given.get("block", np.append(0, np.diff(rules, axis=0).any(axis=1).cumsum()))
+        _, first, index = np.unique(block, return_index=True, return_inverse=True)
+        sequence = block // (len(RULED) * self.rules_per_factor)
+        derived = {
+            "phase": np.where(sequence < self.sequences, "train", "test"),
+            "rule_kind": np.where(parts > 1, "compositional", "seen"),
+        }
+        return derived | _places(sequence, block, np.arange(len(block)) - first[index]) | given
+
+    def script(self, schedule: Schedule) -> Script:
+        levels, rules = scenes.levels(schedule["scene"]), _rule_table(schedule)
+        ruled = levels[:, [_AXES[factor] for factor in RULED]]
+        correct = ((rules < 0) | (rules == ruled)).all(axis=1).astype(int)
+        asked, shown = np.ones(len(correct), bool), np.isin(schedule["phase"], _WITH_FEEDBACK)
+        no, yes = np.eye(2, dtype=np.float32)[:, None].repeat(len(correct), axis=1)
+        seen = {
+            "stimulus": schedule["scene"]
+            if self.observation == "pixels"
+            else np.hstack([one_hot(*pair) for pair in zip(levels.T, LEVELS, strict=True)]),
+            "option_0": no,
+            "option_1": yes,
+            "asked": asked,
+            "start": asked,
+            "feedback": one_hot(np.where(shown, correct, -1), 2),
+            "feedback_shown": shown,
+        }
+        return Script(seen, one_if_right(correct), schedule | {"correct_action": correct})
+
+    def picture(self, code: Array) -> Array:
+        if self.shapes_file is None:
+            return scenes.draw(int(code))
+        from mnemogym.envs.stimuli import shapes3d  # h5py is slow to import
+
+        return shapes3d.images(self.shapes_file, self.cache_dir)[int(code)].copy()
+
+    def probes(self, schedule: Schedule, rng: np.random.Generator) -> Sequence[Probe]:
+        last_trials = np.flatnonzero(np.diff(schedule["block"], append=-1))
+        ends = last_trials[schedule["phase"][last_trials] == "train"].tolist()
+        rules = [_rule(row) for row in _rule_table(schedule)[ends]]
+        # Apart, so that validation is the same however often context-only tests are made.
+        validating, testing = rng.spawn(2)
+        usual, final = self._context_tests(rules, testing)
+        probes = []
+        for end, following, rule in zip(ends, [*ends[1:], None], rules, strict=False):
+            sequence, block, kind = (schedule[k][end] for k in ("sequence", "block", "rule_kind"))
+            tests = final if following is None else usual
+            if following is not None and self.context_tests != "block":
+                due = (
+                    self.context_tests == "sequence" and schedule["sequence"][following] > sequence
+                )
+                tests = tests if due else []
+            validation = _trials("validation", kind, rule, self.validation_trials, validating)
+            for trials in (validation, *tests):
+                position = np.arange(len(trials["scene"]))
+                places = _places(*np.broadcast_arrays(sequence, block, position))
+                probes.append(Probe(end + 1, trials | places, frozen=trials is validation))
+        return probes
+
+    def _context_tests(
+        self, trained: Sequence[Rule], rng: np.random.Generator
+    ) -> tuple[list[Schedule], list[Schedule]]:
+        """Return the tests of four rules of each kind, and those plus all other seen rules."""
+        simple = sorted({part for rule in trained if len(rule) == 1 for part in rule.items()})
+        counts = {factor: sum(name == factor for name, _ in simple) for factor in RULED}
+        if self.context_tests == "none" or not all(0 < counts[f] < FACTORS[f] for f in RULED):
+            return [], []  # a recorded schedule need not leave a rule of each kind to test
+        seen = [{factor: value} for factor, value in simple]
+        tested = _test_rules(seen, rng)
+        usual = [(kind, rule) for kind in KINDS for rule in tested[kind]]
+        others = [("seen", rule) for rule in seen if rule not in tested["seen"]]
+        tests = [
+            _joined(
+                _trials("adaptation", kind, rule, self.block_trials, rng),
+                _trials("inference", kind, rule, self.validation_trials, rng),
+            )
+            for kind, rule in usual + others
+        ]
+        return tests[: len(usual)], tests
+
+    def curve_bin(self) -> int:
+        return self.block_trials
+
+    def view(self, info: Mapping[str, Any]) -> View:
+        floor, wall, hue, _, shape, _ = scenes.levels(np.array(info["scene"]))
+        hues = scenes.HUES
+        text = f"{hues[hue]} {scenes.SHAPES[shape]}, {hues[floor]} floor, {hues[wall]} wall"
+        answers = Tile("No"), Tile("Yes")
+        feedback = Tile(f"The answer was {answers[info['correct_action']].text.lower()}")
+        return View(
+            "Does this room obey the rule?",
+            Tile(text, self.picture(info["scene"])),
+            answers,
+            feedback if info["phase"] in _WITH_FEEDBACK else None,
+        )
+
+
+@cache
+def pools() -> Array:
+    """Return each scene's pool. It is fixed, so not even pretraining sees a validation scene."""
+    return np.random.default_rng(0).choice(3, SCENES, p=_POOL_SHARES).astype(np.int8)
+
+
+def _test_rules(seen: Sequence[Rule], rng: np.random.Generator) -> dict[str, list[Rule]]:
+    """Return four rules of each kind: one a factor, and the seen ones paired in a ring."""
+    old, new = [], []
+    for factor in RULED:
+        values = [rule[factor] for rule in seen if factor in rule]
+        unused = [value for value in range(FACTORS[factor]) if value not in values]
+        old.append({factor: values[rng.integers(len(values))]})
+        new.append({factor: unused[rng.integers(len(unused))]})
+    pairs = [first | second for first, second in zip(old, [*old[1:], old[0]], strict=True)]
+    return dict(zip(KINDS, (old, new, pairs), strict=True))
+
+
+def _trials(phase: str, kind: str, rule: Rule, count: int, rng: np.random.Generator) -> Schedule:
+    pool = {"train": TRAINING, "test": TESTING, "adaptation": TESTING}.get(phase, HELD_OUT)
+    halves = [_sample(rule, obeys, count // 2, pool, rng) for obeys in (True, False)]
+    return {
+        "phase": np.full(count, phase),
+        "rule_kind": np.full(count, kind),
+        **{
+            column: np.full(count, rule.get(factor, -1), np.int8)
+            for column, factor in zip(RULE_COLUMNS, RULED, strict=True)
+        },
+        "scene": rng.permutation(np.concatenate(halves)),
+    }
+
+
+def _sample(rule: Rule, obeys: bool, count: int, pool: int, rng: np.random.Generator) -> Array:
+    """Return distinct scenes of a pool that obey the rule, or else break exactly one part of it."""
+    found = np.empty(0, np.int32)
+    while len(found) < count:
+        drawn = rng.integers(SCENES, size=int(1.2 * count / _POOL_SHARES[pool]) + 16)
+        levels = list(np.unravel_index(drawn, LEVELS))
+        broken = rng.integers(len(rule), size=len(drawn))
+        for part, (factor, value) in enumerate(rule.items()):
+            shift = 0 if obeys else (broken == part) * rng.integers(1, FACTORS[factor], len(drawn))
+            levels[_AXES[factor]] = (value + shift) % FACTORS[factor]
+        drawn = np.ravel_multi_index(levels, LEVELS).astype(np.int32)
+        found = np.concatenate([found, drawn[pools()[drawn] == pool]])
+        found = found[np.sort(np.unique(found, return_index=True)[1])]
+    return found[:count]
+
+
+def _places(sequence: Array, block: Array, position: Array) -> Schedule:
+    places = {"sequence": sequence, "block": block, "position": position}
+    return {name: values.astype(np.int32) for name, values in places.items()}
+
+
+def _joined(*parts: Schedule) -> Schedule:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def _rule_table(schedule: Schedule) -> Array:
+    return np.stack([schedule[column] for column in RULE_COLUMNS], axis=1)
+
+
+def _rule(row: Array) -> Rule:
+    return {factor: int(level) for factor, level in zip(RULED, row, strict=True) if level >= 0}
