@@ -1,0 +1,122 @@
+"""EGO's settings. A preset picks the assembly; a setting of a part that is left out does nothing."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from mnemogym.errors import UsageError
+from mnemogym.settings import Settings, setting
+
+STOCK_LAYERS = ("gated", "rnn")
+
+
+@dataclass(frozen=True)
+class EgoConfig(Settings):
+    assembly: Literal["prediction", "rollout"] = setting(
+        "prediction",
+        "`prediction` learns a context that makes memory predict the feedback (Studies 2 and 3). "
+        "`rollout` integrates a context and values a state by rolling memory forward (Study 1).",
+    )
+    backend: Literal["auto", "torch"] = setting(
+        "auto", "`auto` runs the stock layers as compiled kernels on the CPU."
+    )
+    temperature: float = setting(0.0, "Of the choice, in units of `preference`.", low=0)
+    choice: Literal["ratio", "sum"] = setting(
+        "ratio",
+        "How a prediction picks a matching option: by the log ratio of its mass on the two, or by "
+        "how far its sum lies from the midpoint of theirs.",
+    )
+
+    # The memory. These limits keep every exponent of a read below 300.
+    state_weight: float = setting(0.5, "omega_x, of the state in a read.", low=0, high=1)
+    context_weight: float | None = setting(
+        None, "omega_c, of the context; what the other two leave of 1 if left out.", low=0, high=1
+    )
+    time_weight: float = setting(0.0, "omega_tau, of the time code. Rollouts only.", low=0, high=1)
+    retrieval_temperature: float = setting(0.05, "T, of the softmax over memories.", low=0.01)
+    read_offset: float = setting(0.0, "epsilon, taken off each memory's share.", low=0, high=1)
+    reads: int = setting(
+        1, "Reads behind one answer, each cued by what the last retrieved.", low=1, high=100
+    )
+
+    # The context layer of the prediction assembly.
+    context: str = setting("gated", "The layer: `gated`, `rnn`, or your own as `module:Class`.")
+    context_size: int | None = setting(
+        None,
+        "Entries of the context, read out by random weights. If left out, the context has the "
+        "stimulus's size and the weights start as the identity.",
+        low=1,
+        high=1_000,
+    )
+    gate_bias: float = setting(1.0, "b_z. The gated layer keeps sigmoid(b_z) of its state.")
+    learning_rate: float = setting(2.0, "eta, of the context layer.", low=0)
+    updates: int = setting(1, "K, passes with one SGD step each, on every step.", low=1, high=1_000)
+    learns: Literal["weights", "bias", "both"] = setting(
+        "weights", "Which of a stock layer's W and b learn."
+    )
+    bias_limit: float | None = setting(None, "The length to which b is cut back.", low=1e-6)
+    loss: Literal["squared", "cross-entropy", "mixed"] = setting(
+        "squared",
+        "On the read. A semantic pathway adds its own squared error, except that `mixed` is one "
+        "squared error on the mean of the two.",
+    )
+    cue_entries: int = setting(
+        0,
+        "The last entries of the stimulus that only the context layer sees. Its weights start by "
+        "copying them, and they set the context's size.",
+        low=0,
+    )
+
+    # The semantic pathway.
+    semantic_units: int = setting(0, "Hidden units; 0 leaves the pathway out.", low=0, high=4_096)
+    semantic_rate: float = setting(2.0, "The pathway's learning rate.", low=0)
+    inhibition: float = setting(
+        0.0,
+        "Above 0, each entry of the context starts by inhibiting its own share of the hidden "
+        "units this strongly. At 0 those weights are random.",
+        low=0,
+    )
+    replay: bool = setting(False, "After each trial, train the pathway on one stored trial.")
+
+    # The rollout assembly.
+    kept_share: float = setting(0.25, "alpha, of the context that is kept.", low=0, high=1)
+    input_share: float = setting(0.45, "beta, of the state that is added.", low=0, high=1)
+    retrieved_share: float = setting(0.3, "rho, of the retrieved context.", low=0, high=1)
+    observing: Literal["blend", "sample"] = setting(
+        "blend",
+        "While watching, retrieve the mean of all memories and let the time code drift (the "
+        "authors' code), or retrieve one memory and add the noise to the context (the paper).",
+    )
+    noise: float = setting(0.01, "The s.d. of that drift or noise on each step.", low=0)
+    rollouts: int = setting(100, "For each option of a question.", low=1, high=10_000)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.context not in STOCK_LAYERS and ":" not in self.context:
+            raise UsageError(
+                f"Unknown context {self.context!r}. Choose from: {', '.join(STOCK_LAYERS)}, or "
+                "name your own layer as module:Class."
+            )
+        if self.context_weight is None and self.state_weight + self.time_weight > 1 + 1e-9:
+            raise UsageError(
+                f"state_weight={self.state_weight} and time_weight={self.time_weight} add up to "
+                "more than 1, which leaves the context nothing. Lower one, or set context_weight."
+            )
+        if self.assembly == "rollout" and self.context != "gated":
+            raise UsageError(
+                f"context={self.context} would do nothing: rollouts integrate their context by a "
+                "fixed rule. Leave it out, or set assembly=prediction."
+            )
+        if self.assembly == "prediction" and self.time_weight:
+            raise UsageError(
+                f"time_weight={self.time_weight} needs a time code, which only rollouts have. "
+                "Set it to 0, or set assembly=rollout."
+            )
+        if self.replay and not self.semantic_units:
+            raise UsageError("replay trains the semantic pathway. Set semantic_units above 0.")
+
+    @property
+    def read_weights(self) -> tuple[float, float, float]:
+        """The weights of state, context and time."""
+        rest = max(1 - self.state_weight - self.time_weight, 0.0)
+        context = rest if self.context_weight is None else self.context_weight
+        return self.state_weight, context, self.time_weight

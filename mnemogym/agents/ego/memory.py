@@ -1,0 +1,64 @@
+"""The episodic memory that every assembly and both back ends share."""
+
+import numpy as np
+
+from mnemogym.interface import Array
+
+BLOCK = 32  # capacity is a multiple of this, so that a kernel's loops need no remainder
+TINY = 1e-12  # the length below which a vector counts as zero
+
+
+def unit(vectors: Array) -> Array:
+    """Scale to length 1 along the last axis. Zero stays zero."""
+    lengths = np.sqrt(np.einsum("...i,...i->...", vectors, vectors))
+    return vectors / np.maximum(lengths, TINY)[..., None]
+
+
+class Memory:
+    """Each participant's episodes. It starts empty and never forgets.
+
+    A field has shape (participants, entries, capacity), and is zero past `filled`. Episodes lie
+    along the last axis because a read sweeps them all.
+    """
+
+    def __init__(self, participants: int, **entries: int):
+        self.filled = np.zeros(participants, np.int64)
+        self._capacity = 5 * BLOCK
+        self._fields = {
+            name: np.zeros((participants, size, self._capacity))
+            for name, size in (entries | {"step": 1}).items()
+        }
+
+    def __getitem__(self, name: str) -> Array:
+        return self._fields[name]
+
+    def write(self, shown: Array, step: int, **episode: Array) -> None:
+        """Add one episode for each participant who was `shown` something."""
+        if self.filled.max() == self._capacity:
+            self._grow()
+        who = np.flatnonzero(shown)
+        places = self.filled[who]
+        self._fields["step"][who, 0, places] = step
+        for name, values in episode.items():
+            self._fields[name][who, :, places] = values[who]
+        self.filled += shown
+
+    def recall(self, name: str, episodes: Array) -> Array:
+        """Return a field of the numbered episodes: (participants, episodes, entries)."""
+        return self._fields[name][np.arange(len(episodes))[:, None], :, episodes]
+
+    def by_step(self, name: str, steps: int) -> Array:
+        """Return a field as (participants, steps, entries), with zeros where nothing was stored."""
+        field = self._fields[name]
+        table = np.zeros((len(field), steps, field.shape[1]), np.float32)
+        for member, count in enumerate(self.filled):
+            stored_on = self._fields["step"][member, 0, :count].astype(int)
+            table[member, stored_on] = field[member, :, :count].T
+        return table
+
+    def _grow(self) -> None:
+        # An odd number of blocks keeps a field's entries from competing for the same cache lines.
+        used, self._capacity = self._capacity, 2 * self._capacity + BLOCK
+        for name, old in self._fields.items():
+            self._fields[name] = np.zeros((*old.shape[:2], self._capacity))
+            self._fields[name][..., :used] = old
