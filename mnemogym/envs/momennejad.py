@@ -85,7 +85,8 @@ class Momennejad(Paradigm):
         state (zeros at the end), then this state's payoff over 10 (over 45 in Experiment 2).
         A probe has no stimulus and no feedback, and offers the two starts.
     Action: The preferred start. A rating is the probability given to a side.
-    Reward: 1 at a probe for the start that now leads to more.
+    Reward: 1 at a probe for the start that now leads to more; in Experiment 2, through its best
+        door.
     """
 
     CONDITIONS = tuple(_DESIGNS[1])
@@ -184,6 +185,14 @@ class Momennejad(Paradigm):
                 f"Experiment {self.experiment} has states 0 to {self.n_states - 1} and payoffs up "
                 f"to {self.scale}, and the schedule goes beyond them. Use experiment=2."
             )
+        left, right, better = schedule["left"], schedule["right"], schedule["better"]
+        odd = ((left < 0) != (right < 0)) | ((better >= 0) & (better != left) & (better != right))
+        if odd.any():
+            step = odd.argmax()
+            raise UsageError(
+                f"Step {step} of the schedule has left={left[step]}, right={right[step]} and "
+                f"better={better[step]}. Offer two starts or none, and name one of them or -1."
+            )
         return {"role": np.full(len(schedule["state"]), -1)} | schedule
 
     def script(self, schedule: Schedule) -> Script:
@@ -208,7 +217,8 @@ class Momennejad(Paradigm):
     def view(self, info: Mapping[str, Any]) -> View:
         if info["left"] >= 0:
             options = Tile(_PLACES[info["left"]]), Tile(_PLACES[info["right"]])
-            return View("Where would you rather start?", options=options)
+            doors = ", if you could pick the doors" if self.experiment == 2 else ""
+            return View(f"Where would you rather start{doors}?", options=options)
         place = Tile(_PLACES[info["state"]])
         if info["next_state"] >= 0 and not info["payoff"]:
             return View("The journey passes through...", place)
