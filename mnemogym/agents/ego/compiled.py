@@ -42,34 +42,44 @@ class CompiledNetwork:
         recurrent = drawn.get("recurrent", np.zeros((size, 0, 0)))
         self.layer = np.zeros((size, sizes.stimulus)), recurrent, drawn["weight"], drawn["bias"]
         self.context = np.zeros((size, sizes.context))
+        self._latest: tuple[Array, kernels.Arrays] | None = None  # a cue and the pass that it gave
 
     def advance(self, stimulus: Array) -> None:
         kernels.advance(self.dials, self.layer, self.context, stimulus, 1)
+        self._latest = None
 
     def predict(self, state: Array) -> Prediction:
-        read = kernels.read(self.dials, self._episodes(), self.memory.filled, state, self.context)
-        if not self.has_pathway:
-            return Prediction(read, read)
-        return Prediction(read, kernels.semantic(self.pathway, state, self.context)[0])
+        found = self._pass(state, self.context)
+        self._latest = state, found
+        return Prediction(found[0], found[1] if self.has_pathway else found[0])
 
     def learn(self, stimulus: Array, state: Array, target: Array, shown: Array) -> Lesson:
-        step = stimulus, state, self.context, target, shown
-        first, last, loss = kernels.learn(
-            self.dials, self.layer, self.pathway, self._episodes(), self.memory.filled, step
-        )
-        return Lesson(first, last, loss, self.context)
+        if self._latest and np.array_equal(self._latest[0], state):
+            begun = self._latest[1]
+        else:
+            begun = self._pass(state, self.context)
+        first, step = begun[0].copy(), (stimulus, state, self.context, target, shown)
+        parts = self.layer, self.pathway, self._episodes()
+        loss = kernels.learn(self.dials, parts, self.memory.filled, step, begun)
+        self._latest = None
+        return Lesson(first, begun[0], loss, self.context)
 
     def rehearse(self, inputs: Array, target: Array, shown: Array) -> None:
+        inputs = np.hstack([inputs, np.ones((len(inputs), 1))])
         kernels.rehearse(self.dials, self.pathway, inputs, target, shown)
 
     def respond(self, stimulus: Array, state: Array, steps: int) -> Array:
         layer, context = (self.layer[0].copy(), *self.layer[1:]), np.empty_like(self.context)
         kernels.advance(self.dials, layer, context, stimulus, steps)
-        return kernels.semantic(self.pathway, state, context)[1] if self.has_pathway else context
+        return self._pass(state, context)[2] if self.has_pathway else context
 
     def freeze(self) -> None:
         for name in ("weight_rate", "bias_rate", "semantic_rate"):
             self.dials[name] = 0
+
+    def _pass(self, state: Array, context: Array) -> kernels.Arrays:
+        episodes, filled = self._episodes(), self.memory.filled
+        return kernels.predict(self.dials, self.pathway, episodes, filled, state, context)
 
     def _episodes(self) -> tuple[Array, Array, Array]:
         return self.memory["state"], self.memory["context"], self.memory["outcome"]

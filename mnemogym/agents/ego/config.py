@@ -1,4 +1,4 @@
-"""EGO's settings. A preset picks the assembly; a setting of a part that is left out does nothing."""
+"""EGO's settings. A preset picks the assembly; the settings of an absent part do nothing."""
 
 from dataclasses import dataclass
 from typing import Literal

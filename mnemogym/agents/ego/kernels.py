@@ -30,10 +30,19 @@ def _exp(x: float) -> float:
 
 
 @kernel
+def _sigmoid(x: float) -> float:
+    return 1 / (1 + _exp(700.0 if x < -700 else -700.0 if x > 700 else -x))
+
+
+@kernel
+def _tanh(x: float) -> float:
+    return 2 * _sigmoid(2 * x) - 1
+
+
+@kernel
 def _squash(values: Array) -> None:
     for i in range(len(values)):
-        x = values[i]
-        values[i] = 1 / (1 + _exp(700.0 if x < -700 else -700.0 if x > 700 else -x))
+        values[i] = _sigmoid(values[i])
 
 
 @kernel
@@ -45,10 +54,21 @@ def _dot(left: Array, right: Array, count: int) -> float:
 
 
 @kernel
-def _add(out: Array, scale: float, values: Array, count: int) -> None:
-    if scale != 0:  # one-hot states are mostly zeros
-        for i in range(count):
-            out[i] += scale * values[i]
+def _add_outer(rows: Array, scale: float, left: Array, right: Array) -> None:
+    for j in range(len(left)):
+        factor = scale * left[j]
+        if factor != 0:
+            for i in range(len(right)):
+                rows[j, i] += factor * right[i]
+
+
+@kernel
+def _affine(out: Array, rows: Array, vector: Array, bias: Array) -> None:
+    for j in range(len(out)):
+        total = bias[j]
+        for i in range(len(vector)):
+            total += rows[j, i] * vector[i]
+        out[j] = total
 
 
 @kernel
@@ -62,10 +82,33 @@ def _padded(filled: int) -> int:
 
 
 @kernel
+def _combine(out: Array, scale: float, vector: Array, rows: Array, count: int) -> None:
+    """out += scale * vector @ rows. Three rows a sweep save loads and stores of `out`."""
+    last = len(vector) - 1
+    for j in range(0, len(vector), 3):
+        k, m = min(j + 1, last), min(j + 2, last)
+        x, y, z = scale * vector[j], scale * vector[k] * (k > j), scale * vector[m] * (m > k)
+        if x != 0 or y != 0 or z != 0:
+            for i in range(count):
+                out[i] += x * rows[j, i] + y * rows[k, i] + z * rows[m, i]
+
+
+@kernel
+def _project(out: Array, rows: Array, vector: Array, offset: float, count: int) -> None:
+    """out = rows @ (vector - offset), three rows a sweep."""
+    last = len(out) - 1
+    for j in range(0, len(out), 3):
+        k, m = min(j + 1, last), min(j + 2, last)
+        x = y = z = 0.0
+        for i in range(count):
+            value = vector[i] - offset
+            x, y, z = x + value * rows[j, i], y + value * rows[k, i], z + value * rows[m, i]
+        out[j], out[k], out[m] = x, y, z
+
+
+@kernel
 def _match(out: Array, cue: Array, keys: Array, weight: float, filled: int) -> None:
-    scale = weight / _length(cue)
-    for j in range(len(cue)):
-        _add(out, scale * cue[j], keys[j], _padded(filled))
+    _combine(out, weight / _length(cue), cue, keys, _padded(filled))
 
 
 @kernel
@@ -84,45 +127,34 @@ def _shares(out: Array, fixed: Array, cue: Array, keys: Array, weight: float, fi
 
 
 @kernel
-def _read(out: Array, shares: Array, outcomes: Array, offset: float, filled: int) -> None:
-    for j in range(len(out)):
-        row, total = outcomes[j], 0.0
-        for i in range(_padded(filled)):
-            total += (shares[i] - offset) * row[i]
-        out[j] = total
-
-
-@kernel
 def _advance(
     context: Array, stimulus: Array, gate: float, h: Array, r: Array, w: Array, b: Array
 ) -> None:
     if len(r):
-        before = h.copy()
+        _affine(h, r, h.copy(), stimulus)
         for j in range(len(h)):
-            h[j] = math.tanh(stimulus[j] + _dot(r[j], before, len(h)))
+            h[j] = _tanh(h[j])
     else:
         for j in range(len(h)):
-            h[j] *= gate
-            if stimulus[j] != 0:
-                h[j] += (1 - gate) * (1 - 2 / (1 + _exp(min(2 * stimulus[j], 700.0))))  # tanh
-    for j in range(len(context)):
-        context[j] = b[j] + _dot(w[j], h, len(h))
+            h[j] = gate * h[j] + (1 - gate) * _tanh(stimulus[j])
+    _affine(context, w, h, b)
 
 
 @kernel
-def _semantic(
-    output: Array, hidden: Array, state: Array, context: Array, a: Array, b: Array, beta: Array
-) -> None:
-    units = len(hidden)
-    for i in range(units):
-        hidden[i] = a[-1, i]
+def _join(inputs: Array, state: Array, context: Array) -> None:
+    """Fill the pathway's inputs, but for the 1 at their end."""
     for j in range(len(state)):
-        _add(hidden, state[j], a[j], units)
+        inputs[j] = state[j]
     for j in range(len(context)):
-        _add(hidden, context[j], a[len(state) + j], units)
+        inputs[len(state) + j] = context[j]
+
+
+@kernel
+def _semantic(output: Array, hidden: Array, inputs: Array, a: Array, b: Array, beta: Array) -> None:
+    hidden[:] = 0
+    _combine(hidden, 1.0, inputs, a, len(hidden))
     _squash(hidden)
-    for j in range(len(output)):
-        output[j] = beta[j] + _dot(b[j], hidden, units)
+    _affine(output, b, hidden, beta)
     _squash(output)
 
 
@@ -131,22 +163,18 @@ def _semantic_step(
     slope: Array, rate: float, error: Array, activity: Arrays, a: Array, b: Array, beta: Array
 ) -> None:
     """Take an SGD step, given dL/d(output), and add dL/d(context) to `slope`."""
-    output, hidden, state, context, delta = activity
-    units = len(hidden)
-    delta[:] = 0
+    output, hidden, inputs, delta = activity
     for j in range(len(output)):
-        output_delta = error[j] * output[j] * (1 - output[j])
-        _add(delta, output_delta, b[j], units)
-        _add(b[j], -rate * output_delta, hidden, units)
-        beta[j] -= rate * output_delta
-    for i in range(units):
+        error[j] *= output[j] * (1 - output[j])
+        beta[j] -= rate * error[j]
+    delta[:] = 0
+    _combine(delta, 1.0, error, b, len(delta))
+    for i in range(len(delta)):
         delta[i] *= hidden[i] * (1 - hidden[i])
-    for j in range(len(state)):
-        _add(a[j], -rate * state[j], delta, units)
-    for j in range(len(context)):
-        slope[j] += _dot(a[len(state) + j], delta, units)
-        _add(a[len(state) + j], -rate * context[j], delta, units)
-    _add(a[-1], -rate, delta, units)
+    for j in range(len(slope)):
+        slope[j] += _dot(a[len(inputs) - 1 - len(slope) + j], delta, len(delta))
+    _add_outer(b, -rate, error, hidden)
+    _add_outer(a, -rate, inputs, delta)
 
 
 @kernel
@@ -154,14 +182,13 @@ def _read_slope(
     slope: Array, error: Array, shares: Array, work: Array, outcomes: Array, keys: Array, count: int
 ) -> None:
     """Set `slope` to dL/d(unit context) over the context's weight, given dL/d(read)."""
-    work[:count] = 0
-    for j in range(len(error)):
-        _add(work, error[j], outcomes[j], count)
+    for i in range(count):
+        work[i] = 0
+    _combine(work, 1.0, error, outcomes, count)
     mean = _dot(work, shares, count)
     for i in range(count):
         work[i] = shares[i] * (work[i] - mean)
-    for j in range(len(slope)):
-        slope[j] = _dot(work, keys[j], count)
+    _project(slope, keys, work, 0.0, count)
 
 
 @kernel
@@ -174,7 +201,7 @@ def _squared(error: Array, prediction: Array, target: Array) -> float:
 
 @kernel
 def _cross_entropy(error: Array, prediction: Array, target: Array, wanted: bool) -> float:
-    """Set `error` to the gradient, and return the loss if it is `wanted`. The floors are torch's."""
+    """Set `error` to the gradient, and return the loss if `wanted`. The floors are torch's."""
     loss = 0.0
     for j in range(len(error)):
         m, y = min(max(prediction[j], 0.0), 1.0), target[j]
@@ -209,92 +236,91 @@ def advance(dials: Array, layer: Arrays, context: Array, stimulus: Array, steps:
 
 
 @kernel
-def read(dials: Array, memory: Arrays, filled: Array, state: Array, context: Array) -> Array:
-    states, keys, outcomes = memory
-    out = np.empty(outcomes.shape[:2])
-    fixed, share = np.empty(keys.shape[2]), np.empty(keys.shape[2])
-    for who in range(len(dials)):
+def predict(
+    dials: Array, pathway: Arrays, memory: Arrays, filled: Array, state: Array, context: Array
+) -> Arrays:
+    """Finish a pass. Return both pathways' outputs, then all else that `learn` needs of it."""
+    (states, keys, outcomes), (a, b, beta), size = memory, pathway, len(dials)
+    episodic, output = np.empty(outcomes.shape[:2]), np.empty(outcomes.shape[:2])
+    fixed = np.zeros((size, _padded(filled.max())))
+    share, hidden = np.empty_like(fixed), np.empty((size, a.shape[2]))
+    inputs = np.ones((size, a.shape[1]))
+    for who in range(size):
         dial, count = dials[who], filled[who]
-        fixed[: _padded(count)] = 0
-        _match(fixed, state[who], states[who], dial.state_weight, count)
-        _shares(share, fixed, context[who], keys[who], dial.context_weight, count)
-        _read(out[who], share, outcomes[who], dial.offset, count)
-    return out
-
-
-@kernel
-def semantic(pathway: Arrays, state: Array, context: Array) -> tuple[Array, Array]:
-    a, b, beta = pathway
-    output, hidden = np.empty(beta.shape), np.empty((len(a), a.shape[2]))
-    for who in range(len(a)):
-        _semantic(output[who], hidden[who], state[who], context[who], a[who], b[who], beta[who])
-    return output, hidden
+        _match(fixed[who], state[who], states[who], dial.state_weight, count)
+        _shares(share[who], fixed[who], context[who], keys[who], dial.context_weight, count)
+        _project(episodic[who], outcomes[who], share[who], dial.offset, _padded(count))
+        if a.size:
+            _join(inputs[who], state[who], context[who])
+            _semantic(output[who], hidden[who], inputs[who], a[who], b[who], beta[who])
+    return episodic, output, hidden, inputs, fixed, share
 
 
 @kernel
 def rehearse(dials: Array, pathway: Arrays, inputs: Array, target: Array, shown: Array) -> None:
+    """`inputs` end with a 1."""
     a, b, beta = pathway
-    output, error, none = np.empty(b.shape[1]), np.empty(b.shape[1]), np.empty(0)
+    output, error, no_slope = np.empty(b.shape[1]), np.empty(b.shape[1]), np.empty(0)
     hidden, delta = np.empty(a.shape[2]), np.empty(a.shape[2])
     for who in range(len(dials)):
         if shown[who]:
-            _semantic(output, hidden, inputs[who], none, a[who], b[who], beta[who])
+            _semantic(output, hidden, inputs[who], a[who], b[who], beta[who])
             _squared(error, output, target[who])
-            activity, rate = (output, hidden, inputs[who], none, delta), dials[who].semantic_rate
-            _semantic_step(none, rate, error, activity, a[who], b[who], beta[who])
+            activity, rate = (output, hidden, inputs[who], delta), dials[who].semantic_rate
+            _semantic_step(no_slope, rate, error, activity, a[who], b[who], beta[who])
 
 
 @kernel
 def learn(
-    dials: Array, layer: Arrays, pathway: Arrays, memory: Arrays, filled: Array, step: Arrays
-) -> tuple[Array, Array, Array]:
-    """Make one step's passes. Return the first and last reads and the first loss."""
-    stimuli, states, contexts, targets, shown = step
-    first, last, losses = np.zeros(targets.shape), np.zeros(targets.shape), np.zeros(len(dials))
-    capacity, units, outputs = memory[0].shape[2], pathway[0].shape[2], targets.shape[1]
-    fixed, share, work = np.empty(capacity), np.empty(capacity), np.empty(capacity)
-    output, error, output_error = np.empty(outputs), np.empty(outputs), np.empty(outputs)
-    hidden, delta, slope = np.empty(units), np.empty(units), np.empty(contexts.shape[1])
+    dials: Array, parts: tuple[Arrays, Arrays, Arrays], filled: Array, step: Arrays, begun: Arrays
+) -> Array:
+    """Go on from the pass that `predict` has `begun`, leave the last there, and return the loss."""
+    (layer, pathway, memory), (stimuli, states, contexts, targets, shown) = parts, step
+    losses, work, slope = np.zeros(len(dials)), np.empty(memory[0].shape[2]), contexts[0].copy()
+    error, output_error, delta = targets[0].copy(), targets[0].copy(), begun[2][0].copy()
     for who in range(len(dials)):
         if not shown[who]:
             continue
-        dial, count, episodic = dials[who], filled[who], last[who]
-        state, context, target = states[who], contexts[who], targets[who]
+        dial, count, context, target = dials[who], filled[who], contexts[who], targets[who]
         h, r, w, b = layer[0][who], layer[1][who], layer[2][who], layer[3][who]
         a, b_out, beta = pathway[0][who], pathway[1][who], pathway[2][who]
-        keys, outcomes = memory[1][who], memory[2][who]
-        fixed[: _padded(count)] = 0
-        _match(fixed, state, memory[0][who], dial.state_weight, count)
+        keys, outcomes, stimulus = memory[1][who], memory[2][who], stimuli[who]
+        episodic, output, hidden = begun[0][who], begun[1][who], begun[2][who]
+        inputs, fixed, share = begun[3][who], begun[4][who], begun[5][who]
         for update in range(dial.updates):
-            if update:  # the first pass began when the stimulus was seen
-                _advance(context, stimuli[who], dial.gate, h, r, w, b)
-            _shares(share, fixed, context, keys, dial.context_weight, count)
-            _read(episodic, share, outcomes, dial.offset, count)
+            if update:
+                _advance(context, stimulus, dial.gate, h, r, w, b)
+                _shares(share, fixed, context, keys, dial.context_weight, count)
+                _project(episodic, outcomes, share, dial.offset, _padded(count))
+                if a.size:
+                    _join(inputs, states[who], context)
+                    _semantic(output, hidden, inputs, a, b_out, beta)
+
             if dial.cross_entropy:
                 loss = _cross_entropy(error, episodic, target, update == 0) * (count > 0)
             else:
                 loss = _squared(error, episodic, target) * (count > 0)
-            if units:
-                _semantic(output, hidden, state, context, a, b_out, beta)
+            if a.size:
                 loss += _squared(output_error, output, target)
-            if units and dial.mixed and count:
-                for j in range(outputs):
+            if a.size and dial.mixed and count:
+                for j in range(len(error)):
                     error[j] = output_error[j] = (error[j] + output_error[j]) / 4
-                loss = _dot(error, error, outputs) * outputs
+                loss = _dot(error, error, len(error)) * len(error)
             if update == 0:
                 losses[who] = loss
-                _add(first[who], 1.0, episodic, outputs)
 
             _read_slope(slope, error, share, work, outcomes, keys, _padded(count))
             length = _length(context)
             along = _dot(slope, context, len(slope)) / length**2
             for j in range(len(slope)):  # back through the scaling to length 1
                 slope[j] = dial.context_weight * (slope[j] - along * context[j]) / length
-            if units:
-                activity = (output, hidden, state, context, delta)
+            if a.size:
+                activity = (output, hidden, inputs, delta)
                 _semantic_step(slope, dial.semantic_rate, output_error, activity, a, b_out, beta)
-            for j in range(len(slope)):
-                _add(w[j], -dial.weight_rate * slope[j], h, len(h))
-            _add(b, -dial.bias_rate, slope, len(b))
-            _add(b, min(dial.bias_limit / _length(b), 1.0) - 1, b, len(b))
-    return first, last, losses
+            _add_outer(w, -dial.weight_rate, slope, h)
+            for j in range(len(b)):
+                b[j] -= dial.bias_rate * slope[j]
+            shrink = min(dial.bias_limit / _length(b), 1.0)
+            for j in range(len(b)):
+                b[j] *= shrink
+    return losses

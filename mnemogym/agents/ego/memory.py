@@ -18,14 +18,15 @@ class Memory:
     """Each participant's episodes. It starts empty and never forgets.
 
     A field has shape (participants, entries, capacity), and is zero past `filled`. Episodes lie
-    along the last axis because a read sweeps them all.
+    along the last axis, in single precision, because a read sweeps them all. What is computed
+    from them has double precision.
     """
 
     def __init__(self, participants: int, **entries: int):
         self.filled = np.zeros(participants, np.int64)
         self._capacity = 5 * BLOCK
         self._fields = {
-            name: np.zeros((participants, size, self._capacity))
+            name: np.zeros((participants, size, self._capacity), np.float32)
             for name, size in (entries | {"step": 1}).items()
         }
 
@@ -45,7 +46,7 @@ class Memory:
 
     def recall(self, name: str, episodes: Array) -> Array:
         """Return a field of the numbered episodes: (participants, episodes, entries)."""
-        return self._fields[name][np.arange(len(episodes))[:, None], :, episodes]
+        return self._fields[name][np.arange(len(episodes))[:, None], :, episodes].astype(float)
 
     def by_step(self, name: str, steps: int) -> Array:
         """Return a field as (participants, steps, entries), with zeros where nothing was stored."""
@@ -60,5 +61,5 @@ class Memory:
         # An odd number of blocks keeps a field's entries from competing for the same cache lines.
         used, self._capacity = self._capacity, 2 * self._capacity + BLOCK
         for name, old in self._fields.items():
-            self._fields[name] = np.zeros((*old.shape[:2], self._capacity))
+            self._fields[name] = np.zeros((*old.shape[:2], self._capacity), np.float32)
             self._fields[name][..., :used] = old
