@@ -1,1 +1,22 @@
-"""Gymnasium wrappers, for use with any agent."""
+"""Gymnasium wrappers, for use with any agent. Each is imported when it is first asked for."""
+
+from importlib import import_module
+from typing import Any
+
+_MODULES = {
+    "ColourAverages": "colour_averages",
+    "EpisodicMemory": "episodic_memory",
+    "Familiarity": "familiarity",
+    "MemoryCredit": "memory_credit",
+}
+__all__ = list(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"There is no wrapper {name!r}. Choose from: {', '.join(_MODULES)}.")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

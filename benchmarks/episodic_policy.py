@@ -1,0 +1,50 @@
+"""The card tasks against CartPole, and training on whole sessions against step by step."""
+
+from functools import partial
+
+import gymnasium as gym
+
+from benchmarks.ratio import Ratio, cpu_seconds
+from mnemogym.agents.episodic_a2c import MODEL
+from mnemogym.agents.episodic_a2c.config import EpisodicConfig
+from mnemogym.agents.episodic_a2c.training import train
+from mnemogym.agents.model import Training
+from mnemogym.envs.cards import DuncanShohamy
+from mnemogym.interface import no_log
+
+ENV_ID = "EpisodicPolicy-DuncanShohamy-v0"
+STEPS_PER_UPDATE = 16 * 110
+ALLOWED_SECONDS = 15  # for training one model
+
+
+def _training_seconds(backend: str, steps: int) -> float:
+    paradigm = DuncanShohamy(condition="correlated")
+    training = Training(
+        task=paradigm.task(),
+        make_env=partial(gym.make, ENV_ID, condition=paradigm.condition),
+        draw_script=lambda rng: paradigm.script(paradigm.draw(rng)),
+        steps=steps,
+        seed=0,
+        resume=None,
+        device="cpu",
+        log=no_log,
+    )
+    return cpu_seconds(lambda: list(train(EpisodicConfig(backend=backend), training)))
+
+
+def measure() -> list[Ratio]:
+    steps = MODEL.pretraining.steps
+    _training_seconds("auto", 1)  # compiles
+    fast = _training_seconds("auto", steps)
+    one, eleven = (_training_seconds("torch", n * STEPS_PER_UPDATE) for n in (1, 11))
+    plain = one + (eleven - one) / 10 * (steps / STEPS_PER_UPDATE - 1)
+    what = "episodic-a2c, training one model"
+    return [
+        Ratio(what, f"{ALLOWED_SECONDS} CPU-seconds", ALLOWED_SECONDS / fast, 1, f"{fast:.1f} s"),
+        Ratio(
+            what,
+            "step by step in PyTorch",
+            plain / fast,
+            detail=f"{plain:.0f} s, extrapolated from 11 of 200 updates",
+        ),
+    ]

@@ -1,0 +1,62 @@
+"""A network that learns when to encode and when to retrieve (Lu, Norman & Shohamy)."""
+
+from collections.abc import Iterator
+
+from mnemogym.agents.episodic_a2c.cohort import EpisodicCohort
+from mnemogym.agents.episodic_a2c.colours import check_colours
+from mnemogym.agents.episodic_a2c.config import EpisodicConfig
+from mnemogym.agents.model import ELSEWHERE, Model, Preset, Pretraining, Training
+from mnemogym.errors import UsageError
+from mnemogym.interface import Task, Tensors
+
+
+def _train(config: EpisodicConfig, training: Training) -> Iterator[tuple[int, Tensors]]:
+    from mnemogym.agents.episodic_a2c.training import train  # playing needs no PyTorch
+
+    return train(config, training)
+
+
+def _check(config: EpisodicConfig, task: Task) -> None:
+    if task.goal != "earn" or task.pixels:
+        raise UsageError(
+            "episodic-a2c remembers what options paid, so it needs payoffs as feedback and "
+            "vectors as stimuli. Use it on an EpisodicPolicy environment."
+        )
+    check_colours(config, task.size("option_0"))
+
+
+_KNOWS = "It tells scenes from cards, and a card's object from its colour."
+
+MODEL = Model(
+    "Actor-critic that learns when to encode and when to retrieve (Lu, Norman & Shohamy).",
+    EpisodicConfig,
+    EpisodicCohort,
+    presets={
+        "EpisodicPolicy-DuncanShohamy-v0": {
+            "reference": Preset("our reconstruction", knows=_KNOWS),
+        },
+        "EpisodicPolicy-LuckyColor-v0": {
+            "reference": Preset(
+                "our reconstruction",
+                {"colour_rule": "mirrored"},
+                tuned_on=("lucky-color-reversal",),
+                knows=f"{_KNOWS} It assumes that one colour's luck is the other's loss; we added "
+                "that after the plain averages had failed.",
+            ),
+            "paper": Preset("our reconstruction", knows=_KNOWS),
+        },
+        ELSEWHERE: {
+            "reference": Preset(
+                "our reconstruction",
+                {"colours": 0},
+                knows="Whole options stand for cards, without colours, and it can encode only "
+                "the outcomes of its own choices.",
+            )
+        },
+    },
+    check=_check,
+    chunk=50,
+    participants=1000,
+    pretraining=Pretraining(_train, steps=352_000, models=10),
+    search={"autoencoder_rate": (0.1, 0.5, 1.0), "discount": (0.5, 0.9)},
+)

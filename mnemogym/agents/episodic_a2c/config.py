@@ -1,0 +1,42 @@
+"""The model's settings. The paper gives no values, so all of these are ours."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from mnemogym.settings import Settings, setting
+
+
+@dataclass(frozen=True)
+class FamiliarityConfig(Settings):
+    autoencoder_units: int = setting(32, "Hidden units of the autoencoder.", low=1, high=1024)
+    autoencoder_rate: float = setting(0.5, "Of its one gradient step a stimulus.", low=0, high=2)
+
+
+@dataclass(frozen=True)
+class ColourConfig(Settings):
+    colours: int = setting(2, "Entries at the end of an option that give its colour.", low=0)
+    colour_rate: float = setting(0.3, "alpha, the weight of the latest payoff.", low=0, high=1)
+    colour_rule: Literal["independent", "mirrored"] = setting(
+        "independent", "`mirrored` also sets the other colour's average to 1 minus the new one."
+    )
+
+
+@dataclass(frozen=True)
+class EpisodicConfig(ColourConfig, FamiliarityConfig):
+    policy_units: int = setting(16, "Units of the memory policy's GRU.", low=1, high=1024)
+    decision_units: int = setting(16, "Hidden units of the decision network.", low=1, high=1024)
+    memory_credit: bool = setting(True, "Credit an encoding with the payoff of its retrieval.")
+    discount: float = setting(0.5, "gamma, per trial, for the memory policy.", low=0, high=1)
+    memory_entropy: float = setting(0.0, "beta, the memory policy's entropy bonus.", low=0)
+    decision_entropy: float = setting(0.01, "The decision network's entropy bonus.", low=0)
+    learning_rate: float = setting(0.01, "Of Adam.", low=0, high=1)
+    sessions_per_update: int = setting(16, "Fresh sessions for a gradient step.", low=1, high=1024)
+    backprop_steps: int = setting(5, "Steps that a gradient flows back.", low=1, high=10_000)
+    temperature: float = setting(1.0, "Of the choice of card at test; training uses 1.", low=0)
+    backend: Literal["auto", "torch"] = setting(
+        "auto", "`torch` runs every network in PyTorch and steps through the environment."
+    )
+
+    def torch_device(self, device: str) -> str | None:
+        """Return where PyTorch runs the networks, or None if the kernels do."""
+        return None if self.backend == "auto" and device == "cpu" else device

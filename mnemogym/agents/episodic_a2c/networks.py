@@ -1,0 +1,89 @@
+"""The three networks in PyTorch. After changing one, run with `backend=torch`."""
+
+import torch
+from torch import Tensor, nn
+
+from mnemogym.agents.episodic_a2c.config import EpisodicConfig
+from mnemogym.interface import Array, Tensors
+
+
+class Autoencoders:
+    """x' = U tanh(W x), with one W and one U, transposed, for each participant."""
+
+    def __init__(self, encoder: Array, decoder: Array, rate: Array, device: str):
+        self.encoder = torch.tensor(encoder, device=device, requires_grad=True)
+        self.decoder = torch.tensor(decoder, device=device, requires_grad=True)
+        self.rate = torch.tensor(rate, device=device)
+
+    def read(self, stimuli: Array, shown: Array) -> Array:
+        """Learn each participant's stimuli in turn, and return the error on each beforehand.
+
+        `stimuli` is (participants, turns, features). Those not `shown` are skipped, with error 0.
+        """
+        xs, masks = (torch.as_tensor(a, device=self.rate.device) for a in (stimuli, shown))
+        errors = []
+        for x, mask in zip(xs.unbind(dim=1), masks.unbind(dim=1), strict=True):
+            hidden = torch.tanh(torch.einsum("phf,pf->ph", self.encoder, x))
+            error = mask * (torch.einsum("phf,ph->pf", self.decoder, hidden) - x).square().mean(1)
+            changes = torch.autograd.grad(error @ self.rate, (self.encoder, self.decoder))
+            with torch.no_grad():
+                self.encoder -= changes[0]
+                self.decoder -= changes[1]
+            errors.append(error.detach())
+        return torch.stack(errors, dim=1).numpy(force=True)
+
+
+class MemoryPolicy(nn.Module):
+    """Reads the scene's familiarity and then the cards', and decides whether to retrieve."""
+
+    def __init__(self, units: int):
+        super().__init__()
+        self.cell = nn.GRUCell(2, units)
+        self.head = nn.Linear(units, 2)
+
+    def forward(self, state: Tensor, familiarity: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the next state, and (the logit of retrieving, the critic's value)."""
+        for is_cards, signal in enumerate(familiarity.unbind(dim=1)):
+            state = self.cell(torch.stack([signal, torch.full_like(signal, is_cards)], 1), state)
+        return state, self.head(state)
+
+
+class Networks(nn.Module):
+    """What reinforcement learning trains.
+
+    `decision` maps what was recalled and the two colour averages to (the logit of action 1, the
+    critic's value). It gets no familiarity, so a scene reaches a choice only through memory.
+    """
+
+    def __init__(self, config: EpisodicConfig):
+        super().__init__()
+        units = config.decision_units
+        self.policy = MemoryPolicy(config.policy_units)
+        self.decision = nn.Sequential(nn.Linear(6, units), nn.Tanh(), nn.Linear(units, 2))
+
+    def tensors(self) -> Tensors:
+        return {name: w.numpy(force=True).copy() for name, w in self.state_dict().items()}
+
+    def restore(self, weights: Tensors) -> None:
+        self.load_state_dict({name: torch.tensor(weights[name]) for name in self.state_dict()})
+
+
+class FrozenNetworks:
+    """`Networks` with given weights, from arrays to arrays."""
+
+    def __init__(self, config: EpisodicConfig, weights: Tensors, device: str):
+        with torch.device("meta"):  # initialising would draw from the global generator
+            networks = Networks(config)
+        self.networks = networks.to_empty(device=device).requires_grad_(False)
+        self.networks.restore(weights)
+        self.device = device
+
+    def policy(self, state: Array, familiarity: Array) -> tuple[Array, Array]:
+        after, output = self.networks.policy(self._tensor(state), self._tensor(familiarity))
+        return after.numpy(force=True), output[:, 0].numpy(force=True)
+
+    def decision(self, evidence: Array) -> Array:
+        return self.networks.decision(self._tensor(evidence))[:, 0].numpy(force=True)
+
+    def _tensor(self, values: Array) -> Tensor:
+        return torch.as_tensor(values, device=self.device)

@@ -1,0 +1,33 @@
+"""The episodic store: cards with their values, found again by exact match."""
+
+import numpy as np
+
+from mnemogym.interface import Array
+
+
+class Store:
+    """One participant's memories. Each keeps the step that wrote it, to send credit there."""
+
+    def __init__(self) -> None:
+        self.memories: dict[bytes, tuple[float, int]] = {}
+
+    def encode(self, feedback: Array, step: int) -> None:
+        """Keep the card that was turned over, with its value."""
+        self.memories[feedback[:-1].tobytes()] = float(feedback[-1]), step
+
+    def retrieve(self, left: Array, right: Array) -> tuple[Array, Array]:
+        """Look up both cards.
+
+        Return (hit left, hit right, 2v - 1 left, 2v - 1 right), which is 0 without a hit, and the
+        step that encoded each card, or -1.
+        """
+        recalled, encoded_at = nothing_recalled()
+        for side, card in enumerate((left, right)):
+            if memory := self.memories.get(card.tobytes()):
+                value, encoded_at[side] = memory
+                recalled[side], recalled[2 + side] = 1, 2 * value - 1
+        return recalled, encoded_at
+
+
+def nothing_recalled(*shape: int) -> tuple[Array, Array]:
+    return np.zeros((*shape, 4), np.float32), np.full((*shape, 2), -1)

@@ -1,0 +1,142 @@
+"""Advantage actor-critic, with credit sent back through the retrieved memory."""
+
+from collections.abc import Iterator
+from math import ceil
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits as surprise
+
+from mnemogym.agents.episodic_a2c.config import EpisodicConfig
+from mnemogym.agents.episodic_a2c.familiarity import burn_in
+from mnemogym.agents.episodic_a2c.networks import Networks
+from mnemogym.agents.episodic_a2c.rollout import Rollout, roll_out_by_step, roll_out_whole
+from mnemogym.agents.model import Training
+from mnemogym.errors import AgentError
+from mnemogym.interface import Array, Tensors
+
+BASELINE = 0.5  # the mean payoff; subtracting it leaves the critics less to learn
+MAX_GRADIENT_NORM = 1.0
+CHECKPOINT_UPDATES = 50
+
+
+def memory_targets(rollout: Rollout, config: EpisodicConfig) -> Array:
+    """Return G for each step: the discounted payoffs to come, and the credit for encoding."""
+    asked, encoded_at = rollout.deliberation.asked, rollout.deliberation.encoded_at
+    targets, to_come = np.zeros(asked.shape), np.zeros(len(asked))
+    for t in reversed(range(asked.shape[1])):
+        from_here = rollout.payoff[:, t] - BASELINE + config.discount * to_come
+        targets[:, t] = to_come = np.where(asked[:, t], from_here, to_come)
+    if config.memory_credit:
+        session, step, side = np.nonzero(encoded_at >= 0)
+        credit = config.discount * rollout.payoff[session, step]
+        np.add.at(targets, (session, encoded_at[session, step, side]), credit)
+    return targets
+
+
+def actor_critic(output: Tensor, action: Tensor, target: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Return the actor's loss, the critic's loss and the entropy, given rows of (logit, value)."""
+    logit, value = output.unbind(dim=1)
+    advantage = target - value
+    actor = surprise(logit, action, reduction="none") * advantage.detach()
+    return actor.mean(), advantage.square().mean() / 2, surprise(logit, logit.sigmoid())
+
+
+def losses(networks: Networks, rollout: Rollout, config: EpisodicConfig) -> dict[str, Tensor]:
+    """Replay a rollout with gradients. The loss to minimise is under `loss/total`."""
+    now, device = rollout.deliberation, networks.policy.head.weight.device
+    length = min(config.backprop_steps, now.asked.shape[1])
+
+    def pieces(column: Array) -> Tensor:
+        """Cut the sessions into short pieces, which are replayed side by side."""
+        padding = [(0, 0), (0, -column.shape[1] % length)] + [(0, 0)] * (column.ndim - 2)
+        cut = np.pad(column, padding).reshape(-1, length, *column.shape[2:])
+        return torch.as_tensor(cut.astype(np.float32), device=device)
+
+    asked, familiarity = pieces(now.asked) > 0, pieces(now.familiarity)
+    state, outputs = pieces(now.state)[:, 0], []
+    for t in range(length):
+        after, output = networks.policy(state, familiarity[:, t])
+        state = torch.where(asked[:, t, None], after, state)
+        outputs.append(output)
+    memory = torch.stack(outputs, dim=1), now.retrieved, memory_targets(rollout, config)
+    decision = networks.decision(pieces(now.evidence)), rollout.action, rollout.payoff - BASELINE
+    terms = {"loss/total": torch.zeros((), device=device)}
+    for name, bonus, (output, action, target) in (
+        ("memory", config.memory_entropy, memory),
+        ("decision", config.decision_entropy, decision),
+    ):
+        actor, critic, entropy = actor_critic(
+            output[asked], pieces(action)[asked], pieces(target)[asked]
+        )
+        terms |= {
+            "loss/total": terms["loss/total"] + actor + critic - bonus * entropy,
+            f"loss/{name}_actor": actor,
+            f"loss/{name}_critic": critic,
+            f"entropy/{name}": entropy,
+        }
+    return terms
+
+
+def train(config: EpisodicConfig, training: Training) -> Iterator[tuple[int, Tensors]]:
+    """Yield checkpoints. The budget is rounded up to whole updates."""
+    torch_device = config.torch_device(training.device)
+    roll_out = roll_out_by_step if torch_device else roll_out_whole
+    rng = np.random.default_rng([training.seed, 0])
+    features = max(training.task.size("stimulus"), training.task.size("option_0") - config.colours)
+    autoencoder = burn_in(config, features, rng, torch_device)
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(int(rng.integers(2**63)))
+        networks = Networks(config).to(training.device)
+    optimiser = torch.optim.Adam(networks.parameters(), config.learning_rate, fused=True)
+    steps_per_update = config.sessions_per_update * len(training.draw_script(rng))
+    done, updates = 0, ceil(training.steps / steps_per_update)
+    if training.resume:
+        done = training.resume[0] // steps_per_update
+        networks.restore(training.resume[1])
+        _restore_moments(optimiser, training.resume[1])
+    for update in range(done + 1, updates + 1):
+        rng = np.random.default_rng([training.seed, update])
+        rollout = roll_out(config, autoencoder | networks.tensors(), training, rng)
+        terms = losses(networks, rollout, config)
+        if not terms["loss/total"].isfinite():
+            raise AgentError(
+                f"Training diverged on update {update}. Lower learning_rate or autoencoder_rate."
+            )
+        optimiser.zero_grad()
+        terms["loss/total"].backward()
+        torch.nn.utils.clip_grad_norm_(networks.parameters(), MAX_GRADIENT_NORM)
+        optimiser.step()
+        step = update * steps_per_update
+        for tag, value in (terms | _behaviour(rollout)).items():
+            training.log(tag, value.item(), step)
+        if update % CHECKPOINT_UPDATES == 0 or update == updates:
+            yield step, autoencoder | networks.tensors() | _moments(optimiser)
+
+
+def _behaviour(rollout: Rollout) -> dict[str, Array]:
+    now = rollout.deliberation
+    return {
+        "train/reward": rollout.payoff[now.asked].mean(),
+        "memory/encode": (~now.retrieved)[now.asked].mean(),
+        "memory/retrieve": now.retrieved[now.asked].mean(),
+        "memory/hit": (now.encoded_at >= 0).any(axis=2)[now.asked].mean(),
+    }
+
+
+def _moments(optimiser: torch.optim.Adam) -> Tensors:
+    return {
+        f"adam.{index}.{name}": value.numpy(force=True).copy()
+        for index, state in optimiser.state_dict()["state"].items()
+        for name, value in state.items()
+    }
+
+
+def _restore_moments(optimiser: torch.optim.Adam, tensors: Tensors) -> None:
+    saved = optimiser.state_dict()
+    for key, value in tensors.items():
+        if key.startswith("adam."):
+            _, index, name = key.split(".")
+            saved["state"].setdefault(int(index), {})[name] = torch.tensor(value)
+    optimiser.load_state_dict(saved)

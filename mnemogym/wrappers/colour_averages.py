@@ -1,0 +1,41 @@
+"""The episodic-policy model's running averages of what each colour pays, for any agent."""
+
+from typing import Any
+
+import gymnasium as gym
+from gymnasium import spaces
+
+from mnemogym.agents.episodic_a2c.colours import Averages, check_colours
+from mnemogym.agents.episodic_a2c.config import ColourConfig
+from mnemogym.interface import Observation
+from mnemogym.wrappers.cards import card_spaces
+
+
+class ColourAverages(gym.ObservationWrapper, gym.utils.RecordConstructorArgs):
+    """Add the key `colour_averages`: 2Q - 1 for the left card's colour and for the right card's.
+
+    Q is an exponentially weighted average of the colour's payoffs, and starts each session at 0.5.
+
+    Args:
+        env: An environment whose feedback is an option and its payoff.
+        **settings: `colours`, `colour_rate` and `colour_rule`, as for `episodic-a2c`.
+    """
+
+    def __init__(self, env: gym.Env, **settings: Any):
+        gym.utils.RecordConstructorArgs.__init__(self, **settings)
+        gym.ObservationWrapper.__init__(self, env)
+        parts = card_spaces(env, "ColourAverages")
+        self._config = ColourConfig.of(settings)
+        check_colours(self._config, parts["option_0"].shape[0])
+        self.observation_space = spaces.Dict(parts | {"colour_averages": spaces.Box(-1, 1, (2,))})
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Observation, dict[str, Any]]:
+        self._averages = Averages([self._config])
+        return super().reset(seed=seed, options=options)
+
+    def observation(self, observation: Observation) -> Observation:
+        self._averages.update(observation["feedback"][None])
+        cards = {key: observation[key][None] for key in ("option_0", "option_1")}
+        return observation | {"colour_averages": self._averages.of_options(cards)[0]}

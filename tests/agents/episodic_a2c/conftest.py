@@ -1,0 +1,34 @@
+import gymnasium as gym
+import pytest
+
+from mnemogym.agents.episodic_a2c.config import EpisodicConfig
+from mnemogym.agents.episodic_a2c.training import train
+from mnemogym.agents.model import Training
+from mnemogym.envs import make_paradigm
+from mnemogym.interface import no_log
+
+
+@pytest.fixture(scope="session")
+def training():
+    def make(env_id, steps=1, *, seed=0, resume=None, log=no_log, **options):
+        paradigm = make_paradigm(env_id, options)
+        return Training(
+            task=paradigm.task(),
+            make_env=lambda: gym.make(env_id, **options),
+            draw_script=lambda rng: paradigm.script(paradigm.draw(rng)),
+            steps=steps,
+            seed=seed,
+            resume=resume,
+            device="cpu",
+            log=log,
+        )
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def weights(training):
+    """A model that has begun to learn, so that every input matters to it."""
+    config = EpisodicConfig(sessions_per_update=4, learning_rate=0.05)
+    *_, (_, tensors) = train(config, training("EpisodicPolicy-LuckyColor-v0", 4_000))
+    return tensors
