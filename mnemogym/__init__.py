@@ -5,6 +5,7 @@ Importing the package registers the environments. It loads neither torch nor pan
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mnemogym.envs import register
@@ -22,9 +23,15 @@ __all__ = ["load", "make_agent", "register"]
 
 
 def load(folder: str | PathLike[str]) -> pd.DataFrame:
-    """Return a run's trials: one row a step, unique by `condition`, `participant` and `trial`."""
+    """Return a run's trials: one row a step, unique by `condition`, `participant` and `trial`.
+
+    A sweep's folder gives the trials of all its cells, with `cell` and the varied values.
+    """
+    from mnemogym.runs.grid import Grid
     from mnemogym.runs.run import Run
 
+    if Path(folder, "sweep.json").is_file():
+        return Grid(folder).collect(Run.table)
     return Run(folder).table()
 
 

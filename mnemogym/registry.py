@@ -4,24 +4,32 @@ import sys
 from functools import cache
 from importlib import import_module, metadata
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from mnemogym.errors import UsageError, unknown
 
 
-def locate(path: str) -> Any:
-    """Import `package.module:name`, looking in the working folder too."""
-    module_name, _, name = path.partition(":")
-    if not all(part.isidentifier() for part in (*module_name.split("."), name)):
-        raise UsageError(f"{path!r} is not of the form package.module:Name.")
+def import_nearby(module: str) -> ModuleType:
+    """Import a module, looking in the working folder too."""
+    if not all(part.isidentifier() for part in module.split(".")):
+        raise UsageError(f"{module!r} is no module name. Write package.module, without .py.")
     if (folder := str(Path.cwd())) not in sys.path:
         sys.path.append(folder)
     try:
-        module = import_module(module_name)
+        return import_module(module)
     except ModuleNotFoundError as error:
         raise UsageError(
-            f"Cannot load {path!r}: {error}. Install it, or run from the folder that holds it."
+            f"Cannot load {module!r}: {error}. Install it, or run from the folder that holds it."
         ) from error
+
+
+def locate(path: str) -> Any:
+    """Import `package.module:name`."""
+    module_name, _, name = path.partition(":")
+    if not name.isidentifier():
+        raise UsageError(f"{path!r} is not of the form package.module:Name.")
+    module = import_nearby(module_name)
     if not hasattr(module, name):
         classes = [key for key, value in vars(module).items() if isinstance(value, type)]
         raise unknown(f"name in {module_name}:", name, classes)

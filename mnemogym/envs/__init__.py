@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 
-from mnemogym.registry import Registry
+from mnemogym.registry import Registry, import_nearby
 
 if TYPE_CHECKING:
     from collections.abc import Mapping
@@ -28,7 +28,14 @@ def register(env_id: str, paradigm: str) -> None:
 
 
 def make_paradigm(env_id: str, options: Mapping[str, Any]) -> Paradigm:
-    return PARADIGMS.load(env_id).of(options, "option")
+    """Return a paradigm by its id. As in `gym.make`, `module:ID` imports the module first."""
+    if module := env_id.rpartition(":")[0]:
+        import_nearby(module)
+    return PARADIGMS.load(plain_id(env_id)).of(options, "option")
+
+
+def plain_id(env_id: str) -> str:
+    return env_id.rpartition(":")[2]
 
 
 register("EGO-Momennejad-v0", "mnemogym.envs.momennejad:Momennejad")

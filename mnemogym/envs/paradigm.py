@@ -28,6 +28,7 @@ class Column:
         high: The largest valid number.
         choices: The valid labels, for a column of text.
         derived: Whether `Paradigm.complete` can work it out from the others.
+        whole: Whether its numbers are whole.
     """
 
     doc: str
@@ -35,6 +36,7 @@ class Column:
     high: float = np.inf
     choices: tuple[str, ...] = ()
     derived: bool = False
+    whole: bool = True
 
 
 @dataclass(frozen=True)
@@ -162,11 +164,12 @@ def _checked_column(name: str, recorded: Any, column: Column) -> Array:
         if values.dtype.kind not in "biuf":
             raise UsageError(f"The schedule's column {name} must hold numbers.")
         bad = ~((values >= column.low) & (values <= column.high))
-        allowed = f"from {column.low:g} to {column.high:g}"
+        bad |= column.whole & (values != np.floor(values, dtype=float))
+        allowed = f"a {'whole ' * column.whole}number from {column.low:g} to {column.high:g}"
     if bad.any():
         step = int(bad.argmax())
         raise UsageError(f"The schedule has {name}={values[step]} on step {step}. Use {allowed}.")
-    return values
+    return values.astype(np.int64) if column.whole and values.dtype.kind == "f" else values
 
 
 def observation_space(

@@ -83,6 +83,13 @@ class Sessions:
     def info(self) -> dict[str, Array]:
         return {key: column[:, self.t].copy() for key, column in self._info.items()}
 
+    def asked(self) -> Array:
+        return self._seen["asked"][:, self.t, 0] > 0
+
+    def column(self, key: str) -> Array:
+        """Return one entry of `info` for every step, as choices have left it so far."""
+        return self._info[key][:, : self.steps]
+
     def advance(self, actions: Array) -> Array:
         """Take each session's action, and return the rewards."""
         rewards = self._columns["rewards"][self._members, self.t, actions]

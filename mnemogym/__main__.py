@@ -1,0 +1,3 @@
+from mnemogym.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,63 @@
+"""The command line. Each command is a function named `main` in the module of its name."""
+
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from mnemogym import __version__
+from mnemogym.errors import AgentError, UsageError, unknown
+
+# The module of each command, and its line in the help. Only the one that is called is imported.
+COMMANDS = {
+    "train": ("train", "Play an agent through an experiment, into a run folder."),
+    "evaluate": ("evaluate", "Hold runs to the published findings, and write a report."),
+    "reproduce": ("reproduce", "Run a paper from end to end."),
+    "compare": ("compare", "Put agents on every paradigm, and draw the grid of verdicts."),
+    "sweep": ("sweep", "Search a grid of settings and options, or draw them at random."),
+    "list": ("listing", "Show the environments, agents and papers, or one in detail."),
+    "schedule": ("schedule", "Write one session's schedule as CSV."),
+    "import": ("importing", "Turn a table of people's trials into a run."),
+    "export": ("export", "Write a run's trials as CSV."),
+    "fit": ("fit", "Fit models to people's choices, and compare them."),
+    "power": ("power", "Estimate how many participants an experiment needs."),
+    "play": ("play", "Take an experiment yourself."),
+    "distill": ("distill", "Make a backbone for WiNN."),
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, and return the exit status."""
+    name, *rest = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if name in ("-h", "--help"):
+        print("usage: mnemogym COMMAND [--help]\n")
+        print("\n".join(f"  {command:<10} {line}" for command, (_, line) in COMMANDS.items()))
+        return 0
+    if name == "--version":
+        print(f"mnemogym {__version__}")
+        return 0
+    try:
+        if name not in COMMANDS:
+            raise unknown("command", name, COMMANDS)
+        _call(name, rest)
+    except UsageError as error:
+        return _stop(f"Error: {error}", 2)
+    except AgentError as error:
+        return _stop(f"Error: {error}", 1)
+    except OSError as error:
+        return _stop(f"Error: {error}. Finished work is kept: fix this and repeat the command.", 1)
+    except KeyboardInterrupt:
+        return _stop("Stopped. Finished work is kept, and the same command goes on from it.", 130)
+    return 0
+
+
+def _call(name: str, arguments: list[str]) -> None:
+    import tyro
+
+    command = import_module(f"mnemogym.cli.{COMMANDS[name][0]}").main
+    marks = (tyro.conf.OmitArgPrefixes, tyro.conf.UseAppendAction, tyro.conf.FlagCreatePairsOff)
+    tyro.cli(command, prog=f"mnemogym {name}", args=arguments, config=marks)
+
+
+def _stop(message: str, status: int) -> int:
+    print(message, file=sys.stderr)
+    return status

@@ -1,0 +1,32 @@
+import inspect
+
+from mnemogym.agents import AGENTS, find_model
+from mnemogym.envs import PARADIGMS, make_paradigm
+from mnemogym.errors import unknown
+from mnemogym.report import reference
+from mnemogym.report.scorecard import show_table
+from mnemogym.studies import PAPERS
+
+
+def main(name: str | None = None, /) -> None:
+    """Show the environments, agents and papers.
+
+    Args:
+        name: Show this one's options and findings, settings and presets, or arms.
+    """
+    if name is None:
+        tables = reference.overview()
+    elif name in PARADIGMS.names():
+        print(inspect.getdoc(make_paradigm(name, {})), end="\n\n")
+        tables = reference.paradigm_tables(name)
+    else:
+        tables = reference.paper_tables(name) if name in PAPERS.names() else []
+        if name in AGENTS.names() or ":" in name:
+            print(find_model(name).summary, end="\n\n")
+            tables = reference.agent_tables(name) + tables
+        if not tables:
+            raise unknown(
+                "name", name, sorted({*PARADIGMS.names(), *AGENTS.names(), *PAPERS.names()})
+            )
+    for table in tables:
+        show_table(table)

@@ -1,0 +1,1 @@
+"""The scorecard in the terminal, and the HTML report."""

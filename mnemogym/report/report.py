@@ -1,0 +1,134 @@
+"""A report's content, and its files."""
+
+import json
+from base64 import b64encode
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import matplotlib
+
+from mnemogym import __version__
+from mnemogym.files import atomic, write_text
+from mnemogym.studies.estimate import Estimate, Missing
+from mnemogym.studies.plot import STYLE
+from mnemogym.studies.result import Result
+from mnemogym.studies.study import Figure
+
+VERDICTS = ("holds", "fails", "undecided", "not-applicable")
+
+
+@dataclass(frozen=True)
+class Picture:
+    id: str
+    caption: str
+    png: bytes
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+
+@dataclass
+class Report:
+    """Verdicts first, then tables and figures, then how to run it again.
+
+    Attributes:
+        results: What the page lists, finding by finding.
+        records: What `findings.json` holds, if not `results`.
+        files: Further text files for the folder, by name.
+    """
+
+    title: str
+    notes: list[str] = field(default_factory=list)
+    results: list[Result] = field(default_factory=list)
+    tables: list[Table] = field(default_factory=list)
+    pictures: list[Picture] = field(default_factory=list)
+    appendix: list[Table] = field(default_factory=list)
+    commands: list[str] = field(default_factory=list)
+    records: list[dict[str, Any]] | None = None
+    files: dict[str, str] = field(default_factory=dict)
+
+    def sections(self) -> dict[str, dict[str, list[Result]]]:
+        """Return the results by paradigm, then by finding."""
+        sections: dict[str, dict[str, list[Result]]] = {}
+        for result in self.results:
+            sections.setdefault(result.env, {}).setdefault(result.finding.id, []).append(result)
+        return sections
+
+    def write(self, folder: Path, template: str = "report.html", **context: Any) -> None:
+        """Write `findings.json`, the figures, and a `report.html` that needs no other file."""
+        for picture in self.pictures:
+            with atomic(folder / "figures" / f"{picture.id}.png") as scratch:
+                scratch.write_bytes(picture.png)
+        records = [r.record() for r in self.results] if self.records is None else self.records
+        page = _TEMPLATES.get_template(template).render(report=self, **context)
+        findings = json.dumps(records, indent=2, allow_nan=False) + "\n"
+        for name, text in (self.files | {"findings.json": findings, "report.html": page}).items():
+            write_text(folder / name, text)
+
+
+def draw(figure: Figure, data: Any) -> Picture | None:
+    """Return a figure as an image, or None where the data do not allow it."""
+    buffer = BytesIO()
+    with matplotlib.rc_context(STYLE):
+        try:
+            figure.draw(data).savefig(buffer, format="png")
+        except Missing:
+            return None
+    return Picture(figure.id, figure.caption, buffer.getvalue())
+
+
+def tally(results: Sequence[Result]) -> str:
+    """Count verdicts. Those that an agent was tuned on are no evidence, and are kept apart."""
+    counts = Counter("fitted" if result.fitted else result.verdict for result in results)
+    return ", ".join(f"{name}: {counts[name]}" for name in (*VERDICTS, "fitted") if counts[name])
+
+
+def number(value: float | None, error: float | None = None) -> str:
+    if value is None:
+        return "–"
+    digits = 3 if abs(value) < 1.5 else 2 if abs(value) < 20 else 1
+    text = f"{value:z.{digits}f}".replace("-", "−")
+    return text if error is None else f"{text} ± {error:.{digits}f}"
+
+
+def interval(estimate: Estimate | None) -> str:
+    if estimate is None or estimate.interval is None:
+        return number(estimate.value if estimate else None)
+    low, high = estimate.interval
+    return f"{number(estimate.value)} [{number(low)}, {number(high)}]"
+
+
+def verdict(result: Result) -> str:
+    provisional = result.provisional and result.verdict != "not-applicable"
+    marks = ["fitted"] * result.fitted + ["provisional"] * provisional
+    return f"{result.verdict} ({', '.join(marks)})" if marks else result.verdict
+
+
+def published(result: Result) -> str:
+    finding = result.finding
+    if finding.published is None:
+        return "direction only"
+    return number(finding.published, finding.published_error)
+
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("mnemogym.report"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.globals["version"] = __version__
+_TEMPLATES.filters |= {
+    each.__name__: each for each in (tally, number, interval, verdict, published)
+}
+_TEMPLATES.filters["base64"] = lambda data: b64encode(data).decode()

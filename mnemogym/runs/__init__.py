@@ -1,0 +1,1 @@
+"""Playing sessions, storing them, resuming them and spreading them over workers."""

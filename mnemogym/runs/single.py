@@ -1,0 +1,48 @@
+"""One participant of a model, for a user's own Gymnasium loop."""
+
+from collections.abc import Mapping
+from os import PathLike
+from typing import Any
+
+import gymnasium as gym
+
+from mnemogym.agents import find_model
+from mnemogym.agents.lift import Single
+from mnemogym.envs.single import SessionEnv
+from mnemogym.errors import UsageError
+from mnemogym.interface import Agent, Setup
+from mnemogym.runs.pretrain import load_weights
+from mnemogym.runs.run import Run
+from mnemogym.runs.seeds import stream
+
+
+def make_agent(
+    name: str,
+    env: gym.Env,
+    preset: str | None,
+    seed: int,
+    weights: str | PathLike[str] | None,
+    settings: Mapping[str, Any],
+) -> Agent:
+    session = env.unwrapped
+    if not isinstance(session, SessionEnv):
+        raise UsageError("make_agent needs a mnemogym environment, as gym.make returns it.")
+    model = find_model(name)
+    values = model.preset(session.spec.id if session.spec else "", preset)[1].settings
+    tensors = {}
+    if model.pretraining:
+        if weights is None:
+            raise UsageError(f"{name} is pretrained. Pass weights=, the folder of a run of it.")
+        run = Run(weights)
+        if run.agent != name or run.paradigm().task() != session.task:
+            raise UsageError(f"{weights} holds {run.agent} on {run.env}, which does not fit here.")
+        trained = run.record["pretraining"]
+        values = run.settings
+        tensors = load_weights(run, seed % trained["models"], trained["checkpoint"])
+    elif weights is not None:
+        raise UsageError(f"{name} learns within the session. Leave out weights=.")
+    config = model.config.of({**values, **settings})
+    model.check(config, session.task)
+    # Spawned, because an environment that is reset with the same seed uses default_rng(seed).
+    setup = Setup(session.task, [stream(seed, None, 0, "agent")], tensors)
+    return Single(model.build([config], setup))

@@ -1,0 +1,41 @@
+"""Named arrays on disk, as safetensors."""
+
+from pathlib import Path
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import load_file, save
+
+from mnemogym.errors import UsageError
+from mnemogym.files import atomic
+from mnemogym.interface import Tensors
+
+
+def save_tensors(path: Path, tensors: Tensors) -> None:
+    # safetensors writes an array's buffer as it lies, so a view must be copied first.
+    data = save({name: np.array(values, order="C") for name, values in tensors.items()})
+    with atomic(path) as scratch:
+        scratch.write_bytes(data)
+
+
+def load_tensors(path: Path) -> Tensors:
+    if not is_whole(path):
+        raise UsageError(f"{path} is missing or damaged. Repeat the run's command to restore it.")
+    return load_file(path)
+
+
+def is_whole(path: Path) -> bool:
+    try:
+        with safe_open(path, "np"):
+            return True
+    except (SafetensorError, FileNotFoundError):
+        return False
+
+
+def nest(prefix: str, tensors: Tensors) -> Tensors:
+    return {f"{prefix}/{name}": values for name, values in tensors.items()}
+
+
+def unnest(prefix: str, tensors: Tensors) -> Tensors:
+    start = f"{prefix}/"
+    return {name[len(start) :]: v for name, v in tensors.items() if name.startswith(start)}

@@ -1,0 +1,85 @@
+"""Estimates with 95% intervals, from samples that are indexed by their independent unit."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtrit
+
+RESAMPLES = 1000
+
+
+class Missing(Exception):
+    """A measure or figure does not apply. The message says what the data lack."""
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A value with its standard error and 95% interval. One unit gives neither.
+
+    Attributes:
+        n: The number of independent units behind it.
+    """
+
+    value: float
+    error: float | None
+    interval: tuple[float, float] | None
+    n: int
+
+    @classmethod
+    def from_error(cls, value: float, error: float, n: int, freedom: float | None = None) -> Self:
+        """Give a standard error its t interval, with n - 1 degrees of freedom unless told."""
+        freedom = n - 1 if freedom is None else freedom
+        if not np.isfinite(value):
+            raise Missing("The measure is undefined on these trials.")
+        if freedom < 1 or not np.isfinite(error):
+            return cls(float(value), None, None, n)
+        half = stdtrit(freedom, 0.975) * error
+        return cls(float(value), float(error), (float(value - half), float(value + half)), n)
+
+
+def mean(sample: pd.Series) -> Estimate:
+    """Return the mean over units. Rows that share a unit are averaged first."""
+    values = by_unit(sample)
+    return Estimate.from_error(values.mean(), values.sem(), len(values))
+
+
+def difference(first: pd.Series, second: pd.Series) -> Estimate:
+    """Return the mean of `first` minus that of `second`, paired where they share units."""
+    first, second = by_unit(first), by_unit(second)
+    if first.index.equals(second.index):
+        return mean(first - second)
+    return bootstrap(lambda a, b: a.mean() - b.mean(), first, second)
+
+
+def bootstrap(statistic: Callable[..., Any], *samples: pd.Series | pd.DataFrame) -> Estimate:
+    """Estimate a statistic that takes one array for each sample, with a row for each unit.
+
+    A unit in several samples is redrawn in all of them together. The interval is a t interval on
+    the bootstrap's standard error, because percentiles are too narrow with few units.
+    """
+    tables = [by_unit(sample) for sample in samples]
+    arrays = [table.to_numpy(float) for table in tables]
+    units = pd.Index(np.concatenate([table.index for table in tables])).unique()
+    rows = np.stack([table.index.get_indexer(units) for table in tables])  # -1 where absent
+    _, stratum = np.unique(rows >= 0, axis=1, return_inverse=True)
+    strata = [np.flatnonzero(stratum.ravel() == each) for each in np.unique(stratum)]
+    rng = np.random.default_rng(0)
+    draws = np.empty(RESAMPLES)
+    with np.errstate(all="ignore"):
+        for i in range(RESAMPLES):
+            drawn = rows[:, np.concatenate([s[rng.integers(len(s), size=len(s))] for s in strata])]
+            draws[i] = statistic(*(a[r[r >= 0]] for a, r in zip(arrays, drawn, strict=True)))
+        value, smallest = statistic(*arrays), min(map(len, arrays))
+        error = draws.std(ddof=1) * np.sqrt(smallest / max(smallest - 1, 1))
+    return Estimate.from_error(value, error, len(units), smallest - 1)
+
+
+def by_unit(sample: Any) -> Any:
+    """Return one row for each unit that has a value."""
+    values = sample.groupby(level=0).mean().dropna(how="all")
+    if values.empty:
+        raise Missing("No participant has the trials that it needs.")
+    return values

@@ -1,0 +1,57 @@
+"""Rows and scores of a run, as measures need them. What is not there raises `Missing`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mnemogym.interface import Array
+from mnemogym.runs.run import Run
+from mnemogym.studies.estimate import Missing, by_unit, mean
+
+_CHANCE_CEILING = 0.55  # a mean below this ...
+_CHANCE_MARGIN = 0.52  # ... whose interval reaches down to this counts as chance
+
+
+def answers(run: Run, needs: Sequence[str] = (), **equal: Any) -> pd.DataFrame:
+    """Return the questions whose columns have these values, indexed by unit.
+
+    `needs` names further columns that the caller will read.
+    """
+    table = run.answers
+    if lacking := [name for name in (*equal, *needs) if name not in table]:
+        raise Missing(f"The trials have no column {', '.join(lacking)}.")
+    chosen = np.ones(len(table), bool)
+    for name, value in equal.items():
+        chosen &= (table[name] == value).to_numpy(bool)
+        if not chosen.any():
+            raise Missing(f"The run has no trials with {name} {value}.")
+    return table[chosen].set_index("unit")
+
+
+def accuracy(run: Run, **equal: Any) -> pd.Series:
+    """Return each unit's mean score on these questions, as in `condition="blocked"`."""
+    return by_unit(answers(run, **equal)["score"])
+
+
+def represented(run: Run, condition: str, name: str) -> tuple[Array, pd.Index]:
+    """Return a representation with a row for each participant, and those participants' units."""
+    if condition not in run.conditions:
+        raise Missing(f"The run has no trials with condition {condition}.")
+    found = {} if run.people else run.representations(condition, [name])
+    if name not in found:
+        raise Missing(f"{run.agent} shows no representation named {name}.")
+    who = pd.DataFrame({"condition": condition, "participant": np.arange(len(found[name]))})
+    return found[name], pd.Index(run.units(who), name="unit")
+
+
+def at_chance(run: Run) -> bool:
+    """Whether accuracy is at chance, or below, in every phase of every condition."""
+    scores = run.answers.groupby(["condition", "phase", "unit"])["score"].mean().dropna()
+    for _, group in scores.groupby(level=["condition", "phase"]):
+        estimate = mean(group.droplevel(["condition", "phase"]))
+        lowest = estimate.interval[0] if estimate.interval else 0
+        if estimate.value >= _CHANCE_CEILING or lowest > _CHANCE_MARGIN:
+            return False
+    return not scores.empty

@@ -1,0 +1,65 @@
+"""What a study and a paper consist of."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import matplotlib.figure
+
+    from mnemogym.runs.job import Job
+    from mnemogym.runs.sweep import Sweep
+    from mnemogym.studies.finding import Finding
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A figure of a report.
+
+    Attributes:
+        id: Unique; also the name of its file.
+        caption: What it shows, and which published figure it stands for.
+        draw: Takes runs of one paradigm by label (in a paper, its `Arms`). It may raise `Missing`.
+    """
+
+    id: str
+    caption: str
+    draw: Callable[[Any], matplotlib.figure.Figure]
+
+
+@dataclass(frozen=True)
+class Study:
+    """The findings and figures that any agent on one paradigm can be held to."""
+
+    env: str
+    findings: Sequence[Finding]
+    figures: Sequence[Figure] = ()
+
+
+@dataclass(frozen=True)
+class Paper:
+    """A paper, end to end: named runs, called arms, and the findings that compare them.
+
+    Attributes:
+        title: The report's heading.
+        citation: The paper.
+        arms: Takes whether the run is `--full`, and returns each arm's job or sweep by name.
+        judged: The arms that are also held to their paradigm's study.
+        findings: Their measures take `Arms`.
+        figures: They take `Arms` too.
+        minutes: About how much CPU time the default and the full run take.
+        notes: Paragraphs that the report must carry.
+        provisional: Why the default run's verdicts are provisional, if they are.
+    """
+
+    title: str
+    citation: str
+    arms: Callable[[bool], Mapping[str, Job | Sweep]]
+    judged: Sequence[str]
+    findings: Sequence[Finding]
+    figures: Sequence[Figure]
+    minutes: tuple[float, float]
+    notes: Sequence[str] = ()
+    provisional: str = ""
