@@ -1,6 +1,6 @@
 """One session of any paradigm as a Gymnasium environment."""
 
-from operator import index
+from operator import index, itemgetter
 from typing import Any
 
 import gymnasium as gym
@@ -11,6 +11,10 @@ from mnemogym.envs.sessions import DELAYED, lay_out
 from mnemogym.errors import UsageError, unknown
 from mnemogym.interface import Array, Observation
 from mnemogym.registry import locate
+
+_IN_ORDER = itemgetter(
+    "stimulus", "option_0", "option_1", "asked", "start", "feedback", "feedback_shown"
+)
 
 
 def open_paradigm(paradigm: str | Paradigm, options: dict[str, Any]) -> Paradigm:
@@ -56,9 +60,10 @@ class SessionEnv(gym.Env[Observation, Any]):
         script = self.paradigm.script(self.schedule)
         columns = {key: column[0] for key, column in lay_out([script], self._pixels).items()}
         # A row of these arrays is handed out once and never read again, so it needs no copy.
-        self._seen = {key: columns[key] for key in script.seen}
+        self._seen = _IN_ORDER(columns)
         # Lists give plain Python values, and are faster to index.
         self._info = {key: columns[key].tolist() for key in script.info}
+        self._blank_row = dict.fromkeys(self._info)
         self._rewards = columns["rewards"].astype(float, copy=False).tolist()
         self._forks = [
             (fork.target.tolist(), [self._move(columns, *item) for item in fork.values.items()])
@@ -94,7 +99,17 @@ class SessionEnv(gym.Env[Observation, Any]):
 
     def _observe(self) -> Observation:
         t = self._t
-        observation = {key: column[t] for key, column in self._seen.items()}
+        # Spelt out, here and in `_row`, because a comprehension costs a tenth of a step.
+        stimulus, option_0, option_1, asked, start, feedback, feedback_shown = self._seen
+        observation = {
+            "stimulus": stimulus[t],
+            "option_0": option_0[t],
+            "option_1": option_1[t],
+            "asked": asked[t],
+            "start": start[t],
+            "feedback": feedback[t],
+            "feedback_shown": feedback_shown[t],
+        }
         if self._pixels:
             observation["stimulus"] = (
                 self.paradigm.picture(observation["stimulus"])
@@ -104,7 +119,10 @@ class SessionEnv(gym.Env[Observation, Any]):
         return observation
 
     def _row(self, t: int) -> dict[str, Any]:
-        return {key: column[t] for key, column in self._info.items()}
+        row: dict[str, Any] = self._blank_row.copy()
+        for key, column in self._info.items():
+            row[key] = column[t]
+        return row
 
     def _move(
         self, columns: dict[str, Array], key: str, given: Array | str
