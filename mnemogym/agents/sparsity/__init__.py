@@ -1,0 +1,72 @@
+"""The feed-forward networks of Noh, Zhou et al. (2026), of any capacity and sparsity."""
+
+from mnemogym.agents.model import ELSEWHERE, Model, Preset
+from mnemogym.agents.sparsity.cohort import SparsityCohort
+from mnemogym.agents.sparsity.config import SparsityConfig
+from mnemogym.errors import UsageError
+from mnemogym.interface import Task
+from mnemogym.registry import locate
+
+_PRINTED = {"penalty": 1.0, "epochs": 100, "lowest_rate": 5e-5}
+_AUTHORS_DIRECTIONS = {"directions": "authors"}
+_FITTED = (
+    "The paper prints no scale for the penalty; {} fitted to the activations and ties in the "
+    "authors' archived results, and to no finding."
+)
+
+
+def _check(config: SparsityConfig, task: Task) -> None:
+    items = task.shape("stimulus")
+    feedback = (task.size("stimulus") + (task.goal == "earn"),)
+    if task.pixels or task.shape("option_0") != items or task.shape("feedback") != feedback:
+        raise UsageError(
+            "sparsity learns which one-hot item follows which, and here stimuli, options and "
+            "feedback are not such items. Use it on a Sparsity environment, EGO-Beukers-v0 or "
+            "EGO-Momennejad-v0."
+        )
+    if config.module:
+        from mnemogym.agents.sparsity.network import PairNetwork
+
+        found = locate(config.module)
+        if not (isinstance(found, type) and issubclass(found, PairNetwork)):
+            raise UsageError(
+                f"module={config.module} must name a subclass of PairNetwork, which is in "
+                f"{PairNetwork.__module__}."
+            )
+
+
+MODEL = Model(
+    "Feed-forward networks that learn pairs under an elastic-net penalty (Noh, Zhou et al. 2026).",
+    SparsityConfig,
+    SparsityCohort,
+    presets={
+        "Sparsity-Triads-v0": {
+            "reference": Preset("our fit", {}, _AUTHORS_DIRECTIONS, knows=_FITTED.format("it is")),
+            "script": Preset("authors' code", {"penalty": 0.1}, _AUTHORS_DIRECTIONS),
+            "paper": Preset("printed", _PRINTED),
+        },
+        "Sparsity-GraphDistance-v0": {
+            "reference": Preset(
+                "our fit",
+                {"penalty": 0.1, "epochs": 20, "embedding": 12},
+                knows=_FITTED.format("it and the epochs are"),
+            ),
+            "script": Preset("authors' code", {"epochs": 25}),
+            "paper": Preset("printed", _PRINTED),
+        },
+        ELSEWHERE: {
+            "default": Preset(
+                "our reconstruction",
+                knows="It makes one pass over the pairs that arrive between questions, and where "
+                "the goal is to earn it picks the option whose chain of retrievals more likely "
+                "ends in a payoff.",
+            )
+        },
+    },
+    check=_check,
+    search={
+        "choice": ("similarity", "retrieval"),
+        "learning_rate": (0.001, 0.01),
+        "later_epochs": (1, 20),
+    },
+)

@@ -1,0 +1,51 @@
+"""The settings of the sparsity networks."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from mnemogym.settings import Settings, setting
+
+
+@dataclass(frozen=True)
+class SparsityConfig(Settings):
+    capacity: int = setting(
+        32, "h, the width of the outer hidden layers; the inner two have h/2.", low=2, high=2048
+    )
+    embedding: int = setting(18, "e, the width of the middle layer.", low=1, high=256)
+    alpha: float = setting(0.3, "The share of the penalty that is L1, not L2.", low=0, high=1)
+    penalty: float = setting(
+        0.01, "lambda, the scale of the penalty. The paper prints none, which reads as 1.", low=0
+    )
+    dropout: float = setting(0.3, "The chance that a hidden unit is dropped.", low=0, high=0.99)
+    learning_rate: float = setting(0.001, "Of AdamW, at the start of each phase.", low=0, high=1)
+    weight_decay: float = setting(0.001, "Of AdamW.", low=0, high=1)
+    patience: int = setting(20, "Epochs without improvement that leave the rate unhalved.", low=0)
+    lowest_rate: float = setting(1e-5, "The floor of the halved learning rate.", low=0)
+    batch_size: int = setting(32, "Consecutive pairs in one update.", low=2, high=4096)
+    pretraining_epochs: int = setting(
+        100, "Updates of reproducing the items seen before the first question.", low=0, high=10_000
+    )
+    epochs: int = setting(
+        125, "Passes over the pairs seen before the first question.", low=1, high=10_000
+    )
+    later_epochs: int = setting(
+        1, "Passes over pairs that arrive between questions.", low=0, high=10_000
+    )
+    choice: Literal["similarity", "retrieval"] = setting(
+        "similarity",
+        "Compare cue and option by the cosine of their embeddings, as the paper does, or by the "
+        "probability that either retrieves the other. Where the goal is to earn, it always "
+        "retrieves.",
+    )
+    temperature: float = setting(0.0, "Of the choice, in units of cosine or probability.", low=0)
+    backend: Literal["auto", "torch"] = setting(
+        "auto", "`auto` runs the Numba kernel where it applies; `torch` runs the PyTorch module."
+    )
+    module: str = setting(
+        "", "Your own subclass of `PairNetwork`, as `package.module:Class`. It runs in PyTorch."
+    )
+
+    def widths(self, items: int) -> tuple[int, ...]:
+        """Return the widths of the input, the five hidden layers and the output."""
+        outer, inner = self.capacity, self.capacity // 2
+        return items, outer, inner, self.embedding, inner, outer, items
