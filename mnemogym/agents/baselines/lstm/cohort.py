@@ -1,0 +1,126 @@
+"""What the LSTM is shown and taught, whichever back end does the arithmetic."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from mnemogym.agents.baselines.lstm.config import LstmConfig
+from mnemogym.agents.choice import choose
+from mnemogym.interface import Array, Observation, Setup, Tensors
+from mnemogym.settings import each
+
+GRID = 8  # an image is averaged down to this many cells a side
+
+
+class Tape(NamedTuple):
+    """The steps since each participant's last update."""
+
+    origin: Array  # the state before them: (participants, 2, units), output then cell
+    inputs: Array  # (participants, window, inputs)
+    targets: Array  # (participants, window, outputs)
+    taught: Array  # 1 where a target counts, in the same shape
+    length: Array  # (participants,)
+
+
+class Network(Protocol):
+    """`definition.TorchNetwork` or `kernel.CompiledNetwork`."""
+
+    def step(self, inputs: Array, state: Array) -> tuple[Array, Array]:
+        """Return the logits and the new state."""
+
+    def update(self, tape: Tape, due: Array, rates: Array) -> Array:
+        """Take one Adam step on each due participant's mean loss, and return that loss."""
+
+
+class Lstm:
+    """Predict the feedback online, with backpropagation through a short window."""
+
+    def __init__(
+        self,
+        configs: Sequence[LstmConfig],
+        setup: Setup,
+        network: Callable[[Array, Array, bool, str], Network],
+    ):
+        self.config, self.task, size = configs[0], setup.task, len(configs)
+        self.rates = each(configs, "learning_rate")
+        self.temperature = each(configs, "temperature")
+        self.earns = self.task.goal == "earn"
+        self.extras = ["option_0", "option_1"] * self.earns
+        self.extras += ["feedback"] * self.config.sees_feedback
+        blank = np.zeros((1, *self.task.shape("stimulus")))
+        inputs = self._features(blank).shape[1] + sum(map(self.task.size, self.extras))
+        outputs = 2 if self.earns else self.task.size("feedback")
+        units, window = self.config.units, self.config.window
+        # Rows are the inputs, the units, then a bias; a layer's columns are the gates i, f, g, o.
+        layer, readout = (
+            np.stack([rng.uniform(-1, 1, shape) for rng in setup.rngs]) / np.sqrt(units)
+            for shape in ((inputs + units + 1, 4 * units), (units + 1, outputs))
+        )
+        self.network = network(layer, readout, self.config.readout == "softmax", setup.device)
+        self.state = np.zeros((size, 2, units))
+        self.tape = Tape(
+            self.state.copy(),
+            np.zeros((size, window, inputs)),
+            np.zeros((size, window, outputs)),
+            np.zeros((size, window, outputs)),
+            np.zeros(size, np.int64),
+        )
+        self.members = np.arange(size)
+        self.loss = np.full(size, np.nan)
+
+    def act(self, observation: Observation) -> Array:
+        if self.config.resets:
+            self.state[observation["start"][:, 0] > 0] = 0
+        extras = [observation[key].reshape(len(self.members), -1) for key in self.extras]
+        inputs = np.hstack([self._features(observation["stimulus"]), *extras], dtype=np.float64)
+        np.copyto(self.tape.origin, self.state, where=self.tape.length[:, None, None] == 0)
+        self.tape.inputs[self.members, self.tape.length] = inputs
+        logits, self.state = self.network.step(inputs, self.state)
+        self.loss = np.full(len(inputs), np.nan)
+        if self.earns:
+            value = (logits[:, 1] - logits[:, 0]) * observation["asked"][:, 0]
+        else:  # the log odds that the feedback will be option 1 and not option 0
+            contrast = observation["option_1"] - observation["option_0"]
+            value = np.vecdot(logits, contrast.reshape(logits.shape))
+        return choose(value, self.temperature)
+
+    def learn(self, observation: Observation, action: Array, after: Observation) -> None:
+        tape, ends = self.tape, self.config.resets & (after["start"][:, 0] > 0)
+        target, taught = after["feedback"], after["feedback_shown"] * ~ends[:, None]
+        if self.earns:  # the chosen side learns its payoff
+            target, taught = target[:, -1:], taught * observation["asked"] * np.eye(2)[action]
+        tape.targets[self.members, tape.length] = target.reshape(len(target), -1)
+        tape.taught[self.members, tape.length] = taught
+        tape.length[:] += 1
+        ends |= tape.length == self.config.window
+        if ends.any():
+            due = ends & tape.taught.any(axis=(1, 2)) & (self.rates > 0)
+            if due.any():
+                self.loss = np.where(due, self.network.update(tape, due, self.rates), np.nan)
+            tape.length[ends] = tape.taught[ends] = 0
+
+    def columns(self) -> Tensors:
+        return {"loss": self.loss}
+
+    def representations(self, catalogue: Array | None) -> Tensors:
+        """`hidden` is the layer's output after one stimulus, from a cleared state."""
+        if catalogue is None:
+            return {}
+        inputs, hidden = np.zeros_like(self.tape.inputs[:, 0]), []
+        for stimulus in catalogue.swapaxes(0, 1):
+            features = self._features(stimulus)
+            inputs[:, : features.shape[1]] = features
+            hidden.append(self.network.step(inputs, np.zeros_like(self.state))[1][:, 0])
+        return {"hidden": np.stack(hidden, axis=1).astype(np.float32)}
+
+    def freeze(self) -> None:
+        self.rates = np.zeros_like(self.rates)
+
+    def _features(self, stimulus: Array) -> Array:
+        if self.task.pixels:
+            size, height, width, channels = stimulus.shape
+            rows = stimulus.reshape(size, GRID, height // GRID, -1).sum(axis=2, dtype=np.float32)
+            cells = rows.reshape(size, GRID, GRID, width // GRID, channels).sum(axis=3)
+            stimulus = cells / (255 * height * width / GRID**2) - 0.5
+        return stimulus.reshape(len(stimulus), -1)
