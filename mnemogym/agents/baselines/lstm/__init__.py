@@ -50,8 +50,9 @@ MODEL = Model(
         ELSEWHERE: {
             "default": Preset(
                 "our reconstruction",
-                knows="It keeps its state, also sees the last feedback, averages images down to "
-                "8x8, and where options pay it predicts each side's payoff from its own choices.",
+                {"window": 1},
+                knows="It updates on every step, keeps its state, sees the last feedback too, "
+                "averages images down to 8x8, and where options pay predicts each side's payoff.",
             )
         },
     },
