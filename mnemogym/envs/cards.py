@@ -57,8 +57,8 @@ class DuncanShohamy(Paradigm):
         "scene_familiar": Column("1 if the scene was shown before.", 0, 1, derived=True),
         "left": Column("The id of the left card's object; -1 without cards.", -1, _MAX_ID),
         "right": Column("The id of the right card's object; -1 without cards.", -1, _MAX_ID),
-        "left_value": Column("What the left card pays; -1 without cards.", -1, 1),
-        "right_value": Column("What the right card pays; -1 without cards.", -1, 1),
+        "left_value": Column("What the left card pays; -1 without cards.", -1, 1, whole=False),
+        "right_value": Column("What the right card pays; -1 without cards.", -1, 1, whole=False),
         "source": Column(
             "The step, from 0, whose chosen card returns here; -1 if both cards are new.",
             low=-1,
