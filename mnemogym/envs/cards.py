@@ -359,10 +359,7 @@ def _check_order(paradigm: Paradigm, low: str, high: str) -> None:
 def _typed(name: str, column: Array) -> Array:
     if name == "phase":
         return column
-    if name.endswith("_value"):
-        return column.astype(float)
-    _refuse(column % 1 != 0, f"{name} must be a whole number.")
-    return column.astype(int)
+    return column.astype(float if name.endswith("_value") else int)
 
 
 def _refuse(bad: Array, problem: str) -> None:
