@@ -9,10 +9,10 @@ from mnemogym.settings import Settings, setting
 @dataclass(frozen=True)
 class SparsityConfig(Settings):
     capacity: int = setting(
-        32, "h, the width of the outer hidden layers; the inner two have h/2.", low=2, high=2048
+        32, "h, the width of the outer hidden layers; the inner two have h/2.", low=2, high=1024
     )
     embedding: int = setting(18, "e, the width of the middle layer.", low=1, high=256)
-    alpha: float = setting(0.3, "The share of the penalty that is L1, not L2.", low=0, high=1)
+    alpha: float = setting(0.1, "The share of the penalty that is L1, not L2.", low=0, high=1)
     penalty: float = setting(
         0.01, "lambda, the scale of the penalty. The paper prints none, which reads as 1.", low=0
     )
