@@ -44,7 +44,14 @@ class Arms:
 
     def results(self) -> list[Result]:
         """Return the judged arms' verdicts on their studies, then the paper's own."""
-        results = [r for name in self.paper.judged if name in self for r in judge(self.run(name))]
+        runs = [self.run(name) for name in self.paper.judged if name in self]
+        # Findings about another version of the experiment have arms of their own.
+        results = [
+            r
+            for run in runs
+            for r in judge(run)
+            if r.finding.options.items() <= run.options.items()
+        ]
         planned = {**self.paper.arms(True), **self.paper.arms(self.full)}
         for finding in self.paper.findings:
             arm = planned[finding.arm]
