@@ -154,10 +154,7 @@ class Flesch(CurriculumParadigm):
             "garden": schedule["context"] - 1,
             "exemplar": _exemplars(0, steps),
         }
-        return {
-            name: values if name == "phase" else values.astype(int)
-            for name, values in (derived | schedule).items()
-        }
+        return derived | schedule
 
     def script(self, schedule: Schedule) -> Script:
         payoff = schedule["reward_if_accepted"]

@@ -1,0 +1,276 @@
+"""Does blocked training help people learn two rules for the same trees? (Flesch et al. 2018)"""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
+from math import hypot
+
+import matplotlib.figure
+import numpy as np
+import pandas as pd
+
+from mnemogym.envs.flesch import LEVELS, MIDDLE, POINTS
+from mnemogym.runs.run import Run
+from mnemogym.studies import flesch_geometry, plot
+from mnemogym.studies.accuracy import FinalAccuracy, draw_accuracy
+from mnemogym.studies.estimate import Estimate, Missing, by_unit, difference, mean
+from mnemogym.studies.finding import Finding, above, within
+from mnemogym.studies.measures import answers
+from mnemogym.studies.study import Figure, Study
+
+CITATION = "Flesch et al. (2018), PNAS 115, E10313, Experiment 1a; means of their released data"
+
+# The mean, its standard error and the number of people.
+_ACCURACY = {
+    "blocked": (0.9178, 0.0120, 48),
+    "blocked-20": (0.8867, 0.0172, 41),
+    "blocked-2": (0.8333, 0.0195, 40),
+    "interleaved": (0.8757, 0.0135, 47),
+}
+_SWITCH_COST = {
+    "blocked": (0.0190, 0.0072, 48),
+    "blocked-20": (0.0275, 0.0074, 41),
+    "blocked-2": (0.0185, 0.0077, 40),
+    "interleaved": (0.0132, 0.0073, 47),
+}
+BIN = 50  # trials
+_CURVES = {
+    "blocked": (864, 958, 972, 961, 879, 945, 973, 966, 932, 912, 919, 909),
+    "blocked-20": (699, 807, 823, 844, 866, 874, 884, 880, 887, 887, 893, 881),
+    "blocked-2": (605, 704, 755, 752, 770, 813, 803, 802, 843, 836, 836, 818),
+    "interleaved": (681, 760, 783, 798, 821, 839, 842, 845, 887, 880, 864, 871),
+}  # in thousandths
+
+# About a fifth of blocking's lead in people.
+SMALLEST_TEST_LEAD, SMALLEST_TRAINING_LEAD = 0.01, 0.03
+_MARGIN = 0.04  # twice the largest standard error of people's means
+_HUMAN = {"protocol": "human"}
+
+
+def _in_order(run: Run, condition: str, needs: list[str]) -> pd.DataFrame:
+    """Return a condition's trials by participant, with `step` counting each one's from 0."""
+    rows = answers(run, needs, condition=condition)
+    rows = rows[["participant", "trial", "phase", "score", *needs]]
+    rows = rows.sort_values(["participant", "trial"])
+    return rows.assign(step=rows.groupby("participant", observed=True).cumcount().to_numpy())
+
+
+def _training_lead(run: Run) -> Estimate:
+    blocked, interleaved = (answers(run, condition=name) for name in ("blocked", "interleaved"))
+    return difference(*(rows["score"][rows["phase"] != "test"] for rows in (blocked, interleaved)))
+
+
+def switch_costs(run: Run, condition: str) -> pd.Series:
+    """Return each unit's test accuracy when the garden stays, minus that when it changes."""
+    rows = _in_order(run, condition, ["context"])
+    rows = rows[rows["phase"] == "test"]
+    change = rows.groupby("participant", observed=True)["context"].diff().abs().to_numpy(float)
+    return by_unit(by_unit(rows["score"][change == 0]) - by_unit(rows["score"][change > 0]))
+
+
+def _switch_cost(run: Run) -> Estimate:
+    return mean(pd.concat([switch_costs(run, condition) for condition in run.conditions]))
+
+
+def _lead(worse: str, claim: str, paper: float | None = None, note: str = "") -> Finding:
+    (first, first_error, _), (second, second_error, _) = _ACCURACY["blocked"], _ACCURACY[worse]
+    return Finding(
+        f"flesch-blocked-beats-{worse}",
+        claim,
+        "people",
+        CITATION,
+        FinalAccuracy("blocked", minus=worse),
+        above(SMALLEST_TEST_LEAD),
+        published=round(first - second, 4),
+        published_error=round(hypot(first_error, second_error), 4),
+        paper=paper,
+        options=_HUMAN,
+        figure="flesch-accuracy",
+        note=note,
+    )
+
+
+def _level(condition: str) -> Finding:
+    value, error, _ = _ACCURACY[condition]
+    return Finding(
+        f"flesch-{condition}-accuracy",
+        f"Test accuracy after the {condition} curriculum is near people's.",
+        "people",
+        CITATION,
+        FinalAccuracy(condition),
+        within(_MARGIN, of=value),
+        published=value,
+        published_error=error,
+        paper={"blocked": 0.822, "interleaved": 0.793}.get(condition),
+        options=_HUMAN,
+        figure="flesch-accuracy",
+    )
+
+
+def _conditions(runs: Mapping[str, Run]) -> list[str]:
+    return list(dict.fromkeys(name for run in runs.values() for name in run.conditions))
+
+
+def _estimates(rows: Mapping[str, tuple[float, float, int]]) -> dict[str, Estimate]:
+    return {condition: Estimate.from_error(*row) for condition, row in rows.items()}
+
+
+def _learning(runs: Mapping[str, Run]) -> matplotlib.figure.Figure:
+    conditions = _conditions(runs)
+    columns = min(len(conditions), 2)
+    figure, panels = plot.panels(columns, -(-len(conditions) // columns), (4.2, 2.7), sharey=True)
+    for axes, condition in zip(panels, conditions, strict=False):
+        if condition in _CURVES:
+            people = np.array(_CURVES[condition]) / 1000
+            middles = BIN * (np.arange(len(people)) + 0.5)
+            axes.plot(middles, people, "o-", color=plot.PEOPLE, ms=3, label="people (published)")
+        for colour, (label, run) in zip(plot.COLOURS * len(runs), runs.items(), strict=False):
+            if condition in run.conditions:
+                rows = _in_order(run, condition, [])
+                rows["step"] = BIN * (rows["step"] // BIN + 0.5)
+                plot.curve(axes, rows, "step", label=label, color=colour)
+        axes.set(title=condition, xlabel="Trial")
+        plot.chance_line(axes)
+    for axes in panels[::columns]:
+        axes.set_ylabel("Accuracy")
+    for axes in panels[len(conditions) :]:
+        axes.remove()
+    plot.legend(figure, 1 + columns)
+    return figure
+
+
+def _switching(runs: Mapping[str, Run]) -> matplotlib.figure.Figure:
+    series: dict[str, dict[str, Estimate]] = {}
+    for label, run in runs.items():
+        for condition in run.conditions:
+            with suppress(Missing):
+                cost = mean(switch_costs(run, condition))
+                series.setdefault(label, {})[condition] = cost
+    if not series:
+        raise Missing("No run has test trials with their gardens.")
+    figure, (axes,) = plot.panels(size=(7.2, 3.3 + 0.08 * len(series)))
+    plot.bars(axes, _conditions(runs), {"people (published)": _estimates(_SWITCH_COST), **series})
+    axes.set_ylabel("Accuracy, same garden minus new garden")
+    axes.axhline(0, color="black", linewidth=0.8)
+    plot.legend(figure, 3 if max(map(len, series)) < 30 else 2)
+    return figure
+
+
+def choice_matrices(run: Run, condition: str) -> np.ndarray:
+    """Return P(accept) at test by garden (first met, then the other), irrelevant and own level.
+
+    Levels are turned so that the higher pays more, in the garden where that feature matters.
+    """
+    needs = ["context", "leafiness", "branchiness", "reward_if_accepted"]
+    chosen = "action" if run.people else "p_action_1"
+    rows = _in_order(run, condition, [*needs, chosen]).dropna(subset=needs)
+    context, leaves, branches, payoff = (rows[name].to_numpy(int) for name in needs)
+    who = rows["participant"].factorize()[0]
+    own, other = np.where(context == 1, [leaves, branches], [branches, leaves]) - MIDDLE
+    slopes = np.zeros((len(who), 2))
+    np.add.at(slopes, (who, context - 1), own * payoff)
+    first = context[np.searchsorted(who, who)]
+    cell = np.stack([context != first, other * np.sign(slopes[who, 2 - context]), payoff / POINTS])
+    cell[1:] += MIDDLE - 1
+    accepted = rows[chosen].to_numpy(float, na_value=np.nan)
+    kept = (rows["phase"] == "test").to_numpy(bool) & ~np.isnan(accepted)
+    if not kept.any():
+        raise Missing("No participant has choices at test.")
+    place = tuple(cell[:, kept].astype(int))
+    totals, counts = np.zeros((2, 2, LEVELS, LEVELS))
+    np.add.at(totals, place, accepted[kept])
+    np.add.at(counts, place, 1)
+    return totals / np.where(counts, counts, np.nan)
+
+
+def _choices(runs: Mapping[str, Run]) -> matplotlib.figure.Figure:
+    matrices: dict[str, dict[str, np.ndarray]] = {}
+    for label, run in runs.items():
+        for condition in run.conditions:
+            with suppress(Missing):
+                found = choice_matrices(run, condition)
+                matrices.setdefault(label, {})[condition] = found
+    if not matrices:
+        raise Missing("No run has test choices with their trees.")
+    conditions = _conditions(runs)
+    figure, panels = plot.panels(len(conditions), len(matrices), (2.1, 1.15))
+    width, height = figure.get_size_inches()
+    figure.set_size_inches(width + 1.6, height + 0.8)
+    gap, shown = np.full((LEVELS, 1), np.nan), iter(panels)
+    for row, (label, by_condition) in enumerate(matrices.items()):
+        for condition, axes in zip(conditions, shown, strict=False):
+            first, second = by_condition.get(condition, np.full((2, LEVELS, LEVELS), np.nan))
+            image = axes.imshow(np.hstack([first, gap, second]), "RdBu", vmin=0, vmax=1)
+            axes.set(xticks=[], yticks=[], ylim=(-0.5, LEVELS - 0.5), frame_on=False)
+            axes.set_title(condition if row == 0 else "")
+        axes = panels[row * len(conditions)]
+        axes.set_ylabel(flesch_geometry.wrapped(label), rotation=0, ha="right", va="center")
+    figure.supxlabel("Payoff in the first garden (left) and the second (right), rising", size=9)
+    figure.colorbar(image, ax=panels, label="P(accept)", shrink=0.8, aspect=8 * len(matrices))
+    return figure
+
+
+STUDY = Study(
+    "EGO-Flesch-v0",
+    [
+        Finding(
+            "flesch-blocked-trains-better",
+            "Accuracy during training is higher when it is blocked than when it is interleaved.",
+            "people",
+            CITATION,
+            _training_lead,
+            above(SMALLEST_TRAINING_LEAD),
+            published=0.1433,
+            published_error=0.0158,
+            options=_HUMAN,
+            figure="flesch-learning",
+        ),
+        _lead(
+            "interleaved",
+            "Blocked training beats interleaved training at test.",
+            paper=0.029,
+            note="The paper's model had feedback at test, which people did not.",
+        ),
+        _lead("blocked-2", "Blocks of 200 trials beat blocks of 2 at test."),
+        *map(_level, _ACCURACY),
+        Finding(
+            "flesch-switch-cost",
+            "At test, a change of garden costs as little accuracy as it costs people.",
+            "people",
+            CITATION,
+            _switch_cost,
+            within(_MARGIN, of=0.0193),
+            published=0.0193,
+            published_error=0.0037,
+            options=_HUMAN,
+            figure="flesch-switching",
+            note="Over all curricula.",
+        ),
+        *flesch_geometry.FINDINGS,
+    ],
+    [
+        Figure(
+            "flesch-accuracy",
+            "Test accuracy by curriculum, with 95% intervals. People: Flesch et al. (2018).",
+            partial(draw_accuracy, people=_estimates(_ACCURACY)),
+        ),
+        Figure(
+            "flesch-learning",
+            "Accuracy in bins of 50 trials, with one standard error. In the published curricula "
+            "the test begins at trial 400.",
+            _learning,
+        ),
+        Figure(
+            "flesch-switching",
+            "The cost of a change of garden at test, with 95% intervals.",
+            _switching,
+        ),
+        Figure(
+            "flesch-choices",
+            "Choices at test over the 5×5 trees. Upwards is the payoff that the tree would have in "
+            "the other garden, so a tilted boundary shows the other garden's rule intruding.",
+            _choices,
+        ),
+        *flesch_geometry.FIGURES,
+    ],
+)

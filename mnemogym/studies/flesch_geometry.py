@@ -1,0 +1,152 @@
+"""How a hidden layer lays out the 50 trees-in-gardens: RSA and MDS (the EGO paper's Study 3)."""
+
+import textwrap
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
+
+import matplotlib.figure
+import numpy as np
+import pandas as pd
+from scipy.linalg import orthogonal_procrustes
+from scipy.spatial.distance import pdist, squareform
+
+from mnemogym.envs.flesch import LEVELS
+from mnemogym.interface import Array
+from mnemogym.runs.run import Run
+from mnemogym.studies import plot
+from mnemogym.studies.estimate import Estimate, Missing, difference, mean
+from mnemogym.studies.finding import Finding, above
+from mnemogym.studies.measures import represented
+from mnemogym.studies.study import Figure
+
+EGO_CITATION = "Giallanza, Campbell & Cohen (2024)"
+_CONDITIONS = ("blocked", "interleaved")
+_PAPER = {"specific": (0.58, 0.39), "general": (0.51, 0.60)}
+
+# The catalogue's order: context, then leafiness, then branchiness.
+_DESIGN = np.indices((2, LEVELS, LEVELS)).reshape(3, -1).T
+
+
+def _templates() -> dict[str, Array]:
+    """Return the similarity of each pair: by the relevant feature alone, or by all three."""
+    context, leaves, branches = _DESIGN.T
+    ones, leafy = np.tri(LEVELS), (context == 0)[:, None]
+    relevant = np.hstack([ones[leaves] * leafy, ones[branches] * ~leafy])
+    return {"specific": 1 - pdist(relevant, "cosine"), "general": -pdist(_DESIGN)}
+
+
+def _hidden(run: Run, condition: str) -> tuple[Array, pd.Index]:
+    hidden, units = represented(run, condition, "hidden")
+    if hidden.ndim < 3 or hidden.shape[1] != len(_DESIGN):
+        raise Missing(f"The representation hidden has no row for each of {len(_DESIGN)} inputs.")
+    return hidden.reshape(*hidden.shape[:2], -1), units
+
+
+def rsa(run: Run, condition: str, template: str) -> pd.Series:
+    """Return each participant's correlation of cosine similarities with a template."""
+    hidden, units = _hidden(run, condition)
+    ideal = _templates()[template]
+    with np.errstate(invalid="ignore", divide="ignore"):  # a layer that is silent or constant
+        return pd.Series([np.corrcoef(1 - pdist(h, "cosine"), ideal)[0, 1] for h in hidden], units)
+
+
+def layout(hidden: Array) -> Array:
+    """Return classical MDS, in three dimensions, of a cohort's root-mean-square distances.
+
+    It is rotated to lie as near as it can to (context, leafiness, branchiness).
+    """
+    squared = squareform(sum(pdist(own, "sqeuclidean") for own in hidden) / len(hidden))
+    centring = np.eye(len(squared)) - 1 / len(squared)
+    values, vectors = np.linalg.eigh(-centring @ squared @ centring / 2)
+    points = vectors[:, -3:] * np.sqrt(values[-3:].clip(0))
+    return points @ orthogonal_procrustes(points, centring @ _DESIGN)[0]
+
+
+def wrapped(label: str) -> str:
+    return textwrap.fill(label, 22)
+
+
+def _lead(template: str, more: str, less: str, run: Run) -> Estimate:
+    return difference(rsa(run, more, template), rsa(run, less, template))
+
+
+def draw_rsa(runs: Mapping[str, Run]) -> matplotlib.figure.Figure:
+    figure, panels = plot.panels(2, size=(3.8, 3.3 + 0.08 * len(runs)), sharey=True)
+    for axes, (template, published) in zip(panels, _PAPER.items(), strict=True):
+        series: dict[str, dict[str, Estimate]] = {}
+        for label, run in runs.items():
+            for condition in _CONDITIONS:
+                with suppress(Missing):
+                    estimate = mean(rsa(run, condition, template))
+                    series.setdefault(label, {})[condition] = estimate
+        if not series:
+            raise Missing("No run shows a hidden layer.")
+        plot.bars(axes, _CONDITIONS, series)
+        edges = np.arange(len(published))
+        axes.hlines(published, edges - 0.42, edges + 0.42, "black", "--", "the paper's model")
+        axes.set_title(f"Task-{template} template")
+    panels[0].set_ylabel("Correlation with the template")
+    plot.legend(figure, 2)
+    return figure
+
+
+def draw_mds(runs: Mapping[str, Run]) -> matplotlib.figure.Figure:
+    layouts = {}
+    for label, run in runs.items():
+        with suppress(Missing):
+            layouts[label] = [layout(_hidden(run, condition)[0]) for condition in _CONDITIONS]
+    if not layouts:
+        raise Missing("No run shows a hidden layer after blocked and interleaved training.")
+    width = max(5 / len(layouts), 2.0)
+    figure, panels = plot.panels(len(layouts), 2, (width, 2.3))
+    for column, (label, by_condition) in enumerate(layouts.items()):
+        panels[column].set_title(wrapped(label), size=9)
+        for axes, points in zip(panels[column :: len(layouts)], by_condition, strict=True):
+            gardens = points.reshape(2, LEVELS, LEVELS, 3)
+            features = ("leafiness", "branchiness")
+            for grid, feature, colour in zip(gardens, features, plot.COLOURS, strict=False):
+                x, y = grid[..., 1], grid[..., 2]
+                axes.plot(np.hstack([x, x.T]), np.hstack([y, y.T]), color=colour, linewidth=0.7)
+                axes.scatter(x, y, 7, colour, label=f"where {feature} matters")
+            axes.set(xticks=[], yticks=[], aspect="equal", adjustable="datalim")
+    for axes, condition in zip(panels[:: len(layouts)], _CONDITIONS, strict=True):
+        axes.set_ylabel(f"{condition}\nbranchiness →")
+    for axes in panels[len(layouts) :]:
+        axes.set_xlabel("leafiness →")
+    plot.legend(figure, 2)
+    return figure
+
+
+_NOTE = "The paper measured it under protocol=sim; elsewhere it is our extension."
+FINDINGS = [
+    Finding(
+        "flesch-blocked-is-specific",
+        "Blocking makes the hidden layer more like the task-specific template.",
+        "model",
+        f"{EGO_CITATION}, Figure 14",
+        partial(_lead, "specific", "blocked", "interleaved"),
+        above(0.04),  # a fifth of the published lead, here and below
+        published=0.19,
+        figure="flesch-rsa",
+        note=_NOTE,
+    ),
+    Finding(
+        "flesch-interleaved-is-general",
+        "Interleaving makes the hidden layer more like the task-general template.",
+        "model",
+        f"{EGO_CITATION}, Figure 14",
+        partial(_lead, "general", "interleaved", "blocked"),
+        above(0.02),
+        published=0.09,
+        figure="flesch-rsa",
+        note=_NOTE,
+    ),
+]
+RSA_CAPTION = "RSA of the hidden layer, with 95% intervals (the EGO paper's Figure 14)."
+MDS_CAPTION = (
+    "MDS of the hidden layer's responses to the 50 inputs, from the distances of the whole cohort, "
+    "seen along the axis that parts the gardens (the EGO paper's Figure 13 shows single runs). A "
+    "task-specific layer flattens each garden's grid along its irrelevant feature."
+)
+FIGURES = [Figure("flesch-rsa", RSA_CAPTION, draw_rsa), Figure("flesch-mds", MDS_CAPTION, draw_mds)]

@@ -1,0 +1,206 @@
+"""Do preferences follow a change of rewards, and one of transitions? (Momennejad et al. 2017)"""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import partial
+
+import matplotlib.figure
+import pandas as pd
+
+from mnemogym.runs.run import Run
+from mnemogym.studies import plot
+from mnemogym.studies.estimate import Estimate, Missing, bootstrap, by_unit, difference, mean
+from mnemogym.studies.finding import Finding, Rule, above, within
+from mnemogym.studies.measures import answers
+from mnemogym.studies.study import Figure, Study
+
+CITATION = "Momennejad et al. (2017), Nature Human Behaviour 1, 680-692"
+
+# Experiment 1, as the EGO paper's code has it. The control value is second-hand, with no error.
+PEOPLE = {
+    "reward": Estimate.from_error(0.5199, 0.0203, 58),
+    "transition": Estimate.from_error(0.4503, 0.0229, 58),
+    "control": Estimate(0.031, None, None, 58),
+}
+# Experiment 2: the share of 88 people who switched. All four are second-hand.
+_SWITCHED = {"reward": 0.66, "transition": 0.47, "policy": 0.50, "control": 0.08}
+
+FULL_REVERSAL = (
+    1.8  # of `preference`: the starts differ by 9 points of 10, first one way, then back
+)
+_SMALLEST_SCORE = 0.1  # a fifth of people's
+_SMALLEST_LEAD = 0.015  # a fifth of people's
+_CHOICE_MARGIN = 0.11  # twice the standard error of a share of one half among 88 people
+_SECOND_HAND = "People's value is from a summary that we could not check against the article."
+
+
+def _favour(run: Run, condition: str, valued: bool) -> tuple[pd.Series, pd.Series]:
+    """Return how far each unit favours the start that was better at first: before, and at test.
+
+    The scale runs from 0 to 1. It is a person's rating, or an agent's probability, or, if
+    `valued`, a model's own difference of values, which no temperature has squashed.
+    """
+    rows = answers(run, condition=condition)
+    right = rows["score"]
+    if {"p_action_1", "correct_action"} <= set(rows):
+        side = rows["correct_action"].map({0: -1.0, 1: 1.0}).astype(float)
+        lean = rows["p_action_1"] - 0.5
+        if valued and "preference" in rows:
+            lean = rows["preference"] / FULL_REVERSAL
+        graded = 0.5 + side * lean.astype(float)
+        right = graded.where(graded.notna(), right)
+    test = (rows["phase"] == "test").to_numpy(bool)
+    return right[~test], right[test] if condition == "control" else 1 - right[test]
+
+
+def scores(run: Run, condition: str) -> pd.Series:
+    """Return each unit's revaluation score: 0 for no change, 1 for a full reversal."""
+    before, after = map(by_unit, _favour(run, condition, valued=True))
+    return by_unit(before - after)
+
+
+def ratio(reward: pd.Series, transition: pd.Series) -> Estimate:
+    """Return the mean transition score over the mean reward score."""
+    if reward.mean() <= 0 or mean(reward).value < (mean(reward).error or 0) * 2:
+        raise Missing("There is no reward revaluation to compare with.")
+    return bootstrap(lambda a, b: b.mean() / a.mean(), reward, transition)
+
+
+def score(condition: str, run: Run) -> Estimate:
+    return mean(scores(run, condition))
+
+
+def _switched(condition: str, run: Run) -> Estimate:
+    return mean(1 - _favour(run, condition, valued=False)[1])
+
+
+def _rating(
+    name: str,
+    claim: str,
+    measure: Callable[[Run], Estimate],
+    rule: Rule,
+    people: tuple[float, float | None],
+    paper: float | None = None,
+    note: str = "",
+) -> Finding:
+    about = (f"momennejad-{name}", claim, "people", f"{CITATION}, Experiment 1", measure, rule)
+    options = {"experiment": 1}
+    return Finding(*about, *people, paper, options=options, figure="momennejad-scores", note=note)
+
+
+def _choice(condition: str) -> Finding:
+    change = "no real change" if condition == "control" else f"{condition} revaluation"
+    return Finding(
+        f"momennejad-choice-{condition}",
+        f"Experiment 2: after {change}, about as many switch as among people.",
+        "people",
+        f"{CITATION}, Experiment 2",
+        partial(_switched, condition),
+        within(_CHOICE_MARGIN, of=_SWITCHED[condition]),
+        published=_SWITCHED[condition],
+        options={"experiment": 2},
+        figure="momennejad-choices",
+        note=f"Our extension, under our schedule. {_SECOND_HAND}",
+    )
+
+
+def _bars(
+    runs: Mapping[str, Run],
+    experiment: int,
+    measure: Callable[[str, Run], Estimate],
+    people: Mapping[str, Estimate],
+    ylabel: str,
+) -> matplotlib.figure.Figure:
+    series: dict[str, dict[str, Estimate]] = {}
+    for label, run in runs.items():
+        for condition in run.conditions if run.options["experiment"] == experiment else ():
+            with suppress(Missing):
+                estimate = measure(condition, run)
+                series.setdefault(label, {})[condition] = estimate
+    if not series:
+        raise Missing(f"No run has the probes of Experiment {experiment}.")
+    figure, (axes,) = plot.panels(size=(7.2, 3.3 + 0.08 * len(series)))
+    plot.bars(axes, list(people), {"people (published)": people, **series})
+    axes.set_ylabel(ylabel)
+    axes.axhline(0, color="black", linewidth=0.8)
+    plot.legend(figure, 3 if max(map(len, series)) < 30 else 2)
+    return figure
+
+
+STUDY = Study(
+    "EGO-Momennejad-v0",
+    [
+        _rating(
+            "reward-revalues",
+            "Preferences follow a swap of the rewards.",
+            partial(score, "reward"),
+            above(_SMALLEST_SCORE),
+            (0.5199, 0.0203),
+            paper=0.52,
+            note="A model's score is its change in value over that of a full reversal, 18 points. "
+            "The paper's 0.52 was scaled to equal people's.",
+        ),
+        _rating(
+            "transition-revalues",
+            "Preferences follow a swap of the last transitions.",
+            partial(score, "transition"),
+            above(_SMALLEST_SCORE),
+            (0.4503, 0.0229),
+            paper=0.34,
+        ),
+        _rating(
+            "control-stays",
+            "Without a change, preferences stay.",
+            partial(score, "control"),
+            within(_SMALLEST_SCORE),
+            (0.031, None),
+            note=_SECOND_HAND,
+        ),
+        _rating(
+            "reward-beats-transition",
+            "A swap of rewards moves preferences more than a swap of transitions.",
+            lambda run: difference(scores(run, "reward"), scores(run, "transition")),
+            above(_SMALLEST_LEAD),
+            (0.0696, 0.0069),  # the error follows from the paired t of 10.148
+            paper=0.18,
+        ),
+        _rating(
+            "ratio",
+            "Transition revaluation is the same share of reward revaluation as in people.",
+            lambda run: ratio(scores(run, "reward"), scores(run, "transition")),
+            within(0.1, of=0.866),  # which leaves out a pure planner's 1
+            (0.866, None),
+            paper=0.65,
+            note="The one measure here that does not depend on a scale.",
+        ),
+        _rating(
+            "reversal-is-partial",
+            "After a swap of the rewards, preferences reverse about half way, as people's do.",
+            partial(score, "reward"),
+            within(_SMALLEST_SCORE, of=0.5199),
+            (0.5199, 0.0203),
+            note="It takes the end of the rating scale to mean the true difference in value.",
+        ),
+        *map(_choice, _SWITCHED),
+    ],
+    [
+        Figure(
+            "momennejad-scores",
+            "Revaluation scores in Experiment 1, with 95% intervals (the EGO paper's Figure 5). "
+            "Models are not scaled to people. People's control value is second-hand.",
+            partial(_bars, experiment=1, measure=score, people=PEOPLE, ylabel="Revaluation score"),
+        ),
+        Figure(
+            "momennejad-choices",
+            "The share who switch in Experiment 2, under our schedule. People's values are "
+            "second-hand, and sources disagree on the order of transition and policy.",
+            partial(
+                _bars,
+                experiment=2,
+                measure=_switched,
+                people={name: Estimate(share, None, None, 88) for name, share in _SWITCHED.items()},
+                ylabel="Share who switch",
+            ),
+        ),
+    ],
+)

@@ -1,0 +1,31 @@
+"""Giallanza, Campbell & Cohen (2024): one framework on revaluation, stories and trees."""
+
+from mnemogym.runs.job import Job
+from mnemogym.runs.sweep import Sweep
+from mnemogym.studies.papers.ego import revaluation, stories, trees
+from mnemogym.studies.study import Paper
+
+
+def _arms(full: bool) -> dict[str, Job | Sweep]:
+    return revaluation.arms(full) | stories.arms(full) | trees.arms(full)
+
+
+PAPER = Paper(
+    "EGO: episodic generalization and optimization",
+    "Giallanza, Campbell & Cohen (2024). Toward the emergence of intelligent control: episodic "
+    "generalization and optimization.",
+    _arms,
+    [*revaluation.JUDGED, *stories.JUDGED, *trees.JUDGED],
+    [*revaluation.FINDINGS, *stories.FINDINGS, *trees.FINDINGS],
+    [*revaluation.FIGURES, *stories.FIGURES, *trees.FIGURES],
+    minutes=(3, 5),
+    notes=[
+        "The preset `reference` follows the authors' code, and `paper` follows the printed text, "
+        "with its gaps filled by us. A miss by `paper` is therefore only not seen in our "
+        "reconstruction. `bounded` and `gated-replay` are our own variants, picked after looking "
+        "at people's means.",
+        "Verdicts against people use the experiments that people took. The paper's own results "
+        "are measured on the simplified tasks that it simulated. Every score is of an answer "
+        "given before the feedback, and none is smoothed.",
+    ],
+)

@@ -1,0 +1,104 @@
+"""What the three studies of the paper share."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from mnemogym.runs.run import Run
+from mnemogym.runs.sweep import Sweep
+from mnemogym.studies.estimate import Estimate, Missing, difference
+from mnemogym.studies.finding import Finding, Rule
+from mnemogym.studies.flesch_geometry import EGO_CITATION
+from mnemogym.studies.reproduce import Arms
+
+
+def sweeps(names: Iterable[str], full: bool) -> dict[str, Sweep]:
+    """Read sweep files from this folder. The default run has a fifth of their participants."""
+    found = {name: Sweep.read(Path(__file__).with_name(f"{name}.toml")) for name in names}
+    if full:
+        return found
+    return {
+        name: replace(
+            sweep, job=replace(sweep.job, participants=(sweep.job.participants or 0) // 5)
+        )
+        for name, sweep in found.items()
+    }
+
+
+def claim(
+    id: str,
+    text: str,
+    where: str,
+    measure: Callable[..., Estimate],
+    rule: Rule,
+    figure: str,
+    published: tuple[float | None, float | None] = (None, None),
+    note: str = "",
+) -> Finding:
+    """Return a finding about the paper's model, for `on_runs` or `on_grids`."""
+    about = (id, text, "model", f"{EGO_CITATION}, {where}", measure, rule)
+    return Finding(*about, *published, pattern=False, figure=figure, note=note)
+
+
+def on_runs(arms: Iterable[str], *findings: Finding) -> list[Finding]:
+    """Apply findings whose measures take a run to each of some arms."""
+    return _on(Arms.run, arms, findings)
+
+
+def on_grids(arms: Iterable[str], *findings: Finding) -> list[Finding]:
+    """Apply findings whose measures take a grid to each of some arms."""
+    return _on(Arms.grid, arms, findings)
+
+
+def _on(read: Callable, arms: Iterable[str], findings: Iterable[Finding]) -> list[Finding]:
+    def measure(finding: Finding, arm: str, played: Arms) -> Estimate:
+        return finding.measure(read(played, arm))
+
+    return [replace(f, measure=partial(measure, f, a), arm=a) for a in arms for f in findings]
+
+
+def labelled(played: Arms, labels: Mapping[str, str]) -> dict[str, Run]:
+    """Return those of some arms that were played, by their label in a figure."""
+    if runs := {label: played.run(arm) for arm, label in labels.items() if arm in played}:
+        return runs
+    raise Missing("None of its arms was played.")
+
+
+def select(table: pd.DataFrame, column: str = "score", **equal: object) -> pd.Series:
+    """Return a column of a grid's table by unit. The cells of these sweeps share their units."""
+    for name, value in equal.items():
+        table = table[table[name] == value]
+    return table.set_index("unit")[column]
+
+
+def lead(table: pd.DataFrame, column: str = "score", **equal: object) -> Estimate:
+    """Return blocked minus interleaved."""
+    pair = (select(table, column, condition=name, **equal) for name in ("blocked", "interleaved"))
+    return difference(*pair)
+
+
+def weakest_lead(table: pd.DataFrame, column: str = "score") -> Estimate:
+    return min((lead(cell, column) for _, cell in table.groupby("cell")), key=lambda e: e.value)
+
+
+def heat_map(axes: Axes, table: pd.DataFrame, colours: str, low: float, high: float) -> None:
+    """Draw a table with its numbers, and its index and columns as the axes."""
+    image = axes.imshow(table, colours, vmin=low, vmax=high, aspect="auto")
+    for (y, x), value in np.ndenumerate(table):
+        if np.isfinite(value):
+            dark = np.mean(image.cmap(image.norm(value))[:3]) < 0.5
+            text = f"{value:z.2f}"
+            axes.text(x, y, text, ha="center", va="center", size=7, color="w" if dark else "k")
+    axes.set_xticks(range(table.shape[1]), map("{:g}".format, table.columns))
+    axes.set_yticks(range(table.shape[0]), map("{:g}".format, table.index))
+    axes.set(xlabel=table.columns.name, ylabel=table.index.name)
+
+
+def label_bars(axes: Axes) -> None:
+    for bars in axes.containers:
+        axes.bar_label(bars, fmt="%.3f", padding=7, fontsize=7)  # type: ignore[arg-type]
