@@ -80,7 +80,7 @@ class EpisodicMemory(gym.Wrapper, gym.utils.RecordConstructorArgs):
             if self._encoding
             else self._store.retrieve(seen["option_0"], seen["option_1"])
         )
-        view = [[1], self._no_cues, recalled, *(seen[key] for key in self._evidence)]
+        view: list[Any] = [[1], self._no_cues, recalled, *(seen[key] for key in self._evidence)]
         info = self._info | _news(True, nothing_recalled()[1])
         return np.concatenate(view, dtype=np.float32), 0.0, False, False, info
 

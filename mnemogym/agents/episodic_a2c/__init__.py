@@ -26,6 +26,7 @@ def _check(config: EpisodicConfig, task: Task) -> None:
 
 
 _KNOWS = "It tells scenes from cards, and a card's object from its colour."
+_PLAIN = Preset("our reconstruction", knows=_KNOWS)
 
 MODEL = Model(
     "Actor-critic that learns when to encode and when to retrieve (Lu, Norman & Shohamy).",
@@ -33,7 +34,8 @@ MODEL = Model(
     EpisodicCohort,
     presets={
         "EpisodicPolicy-DuncanShohamy-v0": {
-            "reference": Preset("our reconstruction", knows=_KNOWS),
+            "reference": _PLAIN,
+            "paper": _PLAIN,
         },
         "EpisodicPolicy-LuckyColor-v0": {
             "reference": Preset(
@@ -43,19 +45,19 @@ MODEL = Model(
                 knows=f"{_KNOWS} It assumes that one colour's luck is the other's loss; we added "
                 "that after the plain averages had failed.",
             ),
-            "paper": Preset("our reconstruction", knows=_KNOWS),
+            "paper": _PLAIN,
         },
         ELSEWHERE: {
             "reference": Preset(
                 "our reconstruction",
-                {"colours": 0},
+                {"colours": 0, "autoencoder_units": 4},
                 knows="Whole options stand for cards, without colours, and it can encode only "
                 "the outcomes of its own choices.",
             )
         },
     },
     check=_check,
-    chunk=50,
+    chunk=100,
     participants=1000,
     pretraining=Pretraining(_train, steps=352_000, models=10),
     search={"autoencoder_rate": (0.1, 0.5, 1.0), "discount": (0.5, 0.9)},

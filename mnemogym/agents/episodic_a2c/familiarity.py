@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 
 from mnemogym.agents.episodic_a2c.config import FamiliarityConfig
+from mnemogym.errors import UsageError
 from mnemogym.interface import Array, Observation, Tensors
 from mnemogym.settings import each
 
 _ALWAYS_SHOWN = np.array([True, False, False])  # of the scene and the two cards
 _BURN_IN = 4000  # random stimuli; the second half gives the errors of novel ones
+_DIVERGED, _NO_SPREAD = 10, 1e-6  # of errors; answering all zeros gives 1
 
 
 class Recognition:
@@ -57,15 +59,18 @@ def burn_in(
         "autoencoder.decoder": rng.uniform(-1, 1, (units, features)) / np.sqrt(units),
     }
     autoencoder = _autoencoders([config], weights, torch_device)
-    stimuli = rng.choice(np.float32([-1, 1]), (1, _BURN_IN, features))
+    stimuli = rng.choice(np.array([-1, 1], np.float32), (1, _BURN_IN, features))
     errors = autoencoder.read(stimuli, np.ones((1, _BURN_IN), bool))[0, _BURN_IN // 2 :]
-    encoder, decoder = (
-        np.float32(w[0].tolist()) for w in (autoencoder.encoder, autoencoder.decoder)
-    )
+    if not (errors < _DIVERGED).all() or errors.std() < _NO_SPREAD:
+        raise UsageError(
+            f"With autoencoder_units={units} and autoencoder_rate={config.autoencoder_rate}, "
+            f"errors on stimuli of {features} entries diverge or vanish. "
+            f"Use about {features // 2} units and a rate of 0.5."
+        )
     return {
-        "autoencoder.encoder": encoder,
-        "autoencoder.decoder": decoder,
-        "autoencoder.novel_error": np.float32([errors.mean(), errors.std()]),
+        "autoencoder.encoder": np.array(autoencoder.encoder[0].tolist(), np.float32),
+        "autoencoder.decoder": np.array(autoencoder.decoder[0].tolist(), np.float32),
+        "autoencoder.novel_error": np.array([errors.mean(), errors.std()]),
     }
 
 

@@ -9,8 +9,8 @@ from mnemogym.jit import kernel
 
 PLAYED = ("stimulus", "option_0", "option_1", "feedback", "asked", "feedback_shown")
 _STIMULUS, _LEFT, _RIGHT, _FEEDBACK, _ASKED, _SHOWN = range(len(PLAYED))
-_ZERO, _HALF, _ONE, _TWO = np.float32([0, 0.5, 1, 2])  # a plain literal would make sums float64
-_FLAT = np.float32(9)  # from here on, tanh is 1 in float32
+# Plain literals would make the sums float64. From `_FLAT` on, tanh is 1 in float32.
+_ZERO, _HALF, _ONE, _TWO, _FLAT = np.array([0, 0.5, 1, 2, 9], np.float32)
 
 
 class CompiledAutoencoders:

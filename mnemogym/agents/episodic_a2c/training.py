@@ -121,7 +121,7 @@ def _behaviour(rollout: Rollout) -> dict[str, Array]:
         "train/reward": rollout.payoff[now.asked].mean(),
         "memory/encode": (~now.retrieved)[now.asked].mean(),
         "memory/retrieve": now.retrieved[now.asked].mean(),
-        "memory/hit": (now.encoded_at >= 0).any(axis=2)[now.asked].mean(),
+        "memory/hit": (now.encoded_at[now.asked].max(axis=1) >= 0).mean(),
     }
 
 

@@ -1,0 +1,236 @@
+"""Lu, Norman & Shohamy's two simulations, their ablations, and what those depend on."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+import matplotlib.figure
+import numpy as np
+import pandas as pd
+
+from mnemogym.runs.job import Job
+from mnemogym.runs.run import Run
+from mnemogym.studies import card_measures as measures
+from mnemogym.studies import plot
+from mnemogym.studies.cards import INTERVALS, MODEL_PAPER, pro_minus_anti_slope
+from mnemogym.studies.estimate import Estimate, Missing, bootstrap
+from mnemogym.studies.finding import Finding, Rule, above, below, within
+from mnemogym.studies.reproduce import Arms
+from mnemogym.studies.study import Figure, Paper
+
+_LONG_DISCOUNT = 0.9
+_ENTROPY_BONUS = 0.01
+_SCENE_EFFECT = measures.averaged(measures.retrieval_effect, "scene")
+_NAMES = {
+    "full": "Full model",
+    "uncorrelated": "No autocorrelation",
+    "no-credit": "No memory credit",
+    "no-credit-entropy": f"No credit, β = {_ENTROPY_BONUS}",
+    "no-credit-long": f"No credit, γ = {_LONG_DISCOUNT}",
+    "full-long": f"Full model, γ = {_LONG_DISCOUNT}",
+}
+
+
+def _arms(full: bool) -> dict[str, Job]:
+    """All arms share their seeds, so model i of one arm is paired with model i of another."""
+    models, sessions = (20, 200) if full else (10, 100)
+    cards = Job("EpisodicPolicy-DuncanShohamy-v0", "episodic-a2c", models * sessions, models=models)
+    colours = replace(cards, env="EpisodicPolicy-LuckyColor-v0")
+    no_credit = {"memory_credit": False}
+    return {
+        "full": cards,
+        "uncorrelated": replace(cards, train_condition="orthogonal"),
+        "no-credit": replace(
+            cards,
+            settings=no_credit,
+            tuned_on=("duncan-shohamy-no-credit-scene", "duncan-shohamy-no-credit-encodes"),
+        ),
+        "no-credit-entropy": replace(
+            cards, settings=no_credit | {"memory_entropy": _ENTROPY_BONUS}
+        ),
+        "no-credit-long": replace(cards, settings=no_credit | {"discount": _LONG_DISCOUNT}),
+        "full-long": replace(cards, settings={"discount": _LONG_DISCOUNT}),
+        "mirrored": colours,
+        "independent": replace(colours, preset="paper"),
+    }
+
+
+def _finding(
+    id: str,
+    claim: str,
+    arm: str,
+    measure: Callable[[Run], Estimate],
+    rule: Rule,
+    where: str = "Figure 1d",
+    figure: str = "cards-ablations",
+    note: str = "",
+) -> Finding:
+    return Finding(
+        id,
+        claim,
+        "model",
+        f"{MODEL_PAPER}, {where}",
+        lambda arms: measure(arms.run(arm)),
+        rule,
+        figure=figure,
+        note=note,
+        arm=arm,
+    )
+
+
+def _without_credit(arm: str, reading: str, note: str) -> list[Finding]:
+    figure = "cards-ablations" if arm == "no-credit" else "cards-credit"
+    return [
+        _finding(
+            f"duncan-shohamy-{arm}-{name}",
+            f"Without memory credit {claim} ({reading}).",
+            arm,
+            measure,
+            below(0.15),
+            figure=figure,
+            note=note,
+        )
+        for name, claim, measure in (
+            ("scene", "the scene effect is gone", _SCENE_EFFECT),
+            ("encodes", "it seldom encodes", measures.averaged(measures.encoding_rate)),
+        )
+    ]
+
+
+def _credit_pays(suffix: str, discount: float) -> Finding:
+    def measure(arms: Arms) -> Estimate:
+        runs = (arms.run(f"{arm}{suffix}") for arm in ("full", "no-credit"))
+        return bootstrap(lambda a, b: a.mean() - b.mean(), *map(measures.old_card_reward, runs))
+
+    return Finding(
+        f"duncan-shohamy-credit-pays{suffix}",
+        f"Memory credit raises the reward on trials with an old card (γ = {discount}).",
+        "model",
+        f"{MODEL_PAPER}, Simulation 1",
+        measure,
+        above(0.01),  # a fifteenth of what perfect memory adds
+        figure="cards-credit",
+        arm=f"full{suffix}",
+    )
+
+
+def _draw_groups(
+    names: Sequence[str], panels: Mapping[str, Callable[[Run], pd.Series]], arms: Arms
+) -> matplotlib.figure.Figure:
+    played = [name for name in names if name in arms]
+    if not played:
+        raise Missing(f"None of the arms {', '.join(names)} was played.")
+    figure, row = plot.panels(len(panels), size=(3, 0.9 + 0.45 * len(played)), sharey=True)
+    for axes, (label, sample) in zip(row, panels.items(), strict=True):
+        for y, name in enumerate(played):
+            values, colour = sample(arms.run(name)), plot.COLOURS[list(_NAMES).index(name)]
+            estimate = measures.average(values)
+            spread = np.linspace(-0.22, 0.22, len(values))
+            axes.plot(values, y + spread, ".", color=colour, alpha=0.7)
+            axes.plot(estimate.value, y, "|", color="black", markersize=14)
+            axes.plot(estimate.interval or (), [y, y] if estimate.interval else (), color="black")
+        axes.set_xlabel(label)
+        axes.grid(axis="x", color="#e4e4e4")
+    row[0].set_yticks(range(len(played)), [_NAMES[name] for name in played])
+    row[0].set_ylim(len(played) - 0.5, -0.5)
+    return figure
+
+
+_SCENE = {"Scene effect on P(retrieve)": partial(measures.retrieval_effect, cue="scene")}
+_CARD = {"Card effect on P(retrieve)": partial(measures.retrieval_effect, cue="card")}
+_ENCODING = {"P(encode)": measures.encoding_rate}
+_REWARD = {"Reward with an old card ($)": measures.old_card_reward}
+_AFTER_THE_FACT = "We chose this discount and no entropy bonus after a first design missed it."
+_OUR_SETTING = "The paper gives no such setting, so this describes our reconstruction alone."
+
+PAPER = Paper(
+    "Learning when to encode and when to retrieve",
+    f"{MODEL_PAPER}, A normative account of the influence of contextual familiarity and novelty "
+    "on episodic memory policy",
+    _arms,
+    judged=("full", "mirrored", "independent"),
+    findings=[
+        *(
+            _finding(
+                f"duncan-shohamy-{moment}-slope",
+                f"A {scene} scene at {moment} makes the model's slope clearly steeper.",
+                "full",
+                measures.averaged(measures.scene_gain, moment),
+                above(0.2),
+                f"Figure 1{panel}",
+                "cards-scenes",
+            )
+            for moment, scene, panel in (("choice", "familiar", "f"), ("encoding", "novel", "g"))
+        ),
+        *(
+            _finding(
+                f"lucky-color-{rule}-slope",
+                f"The model's slope is clearly steeper when pro-episodic ({rule} averages).",
+                rule,
+                pro_minus_anti_slope,
+                above(0.4),
+                "Figure 1h",
+                "cards-colours",
+            )
+            for rule in ("mirrored", "independent")
+        ),
+        _finding(
+            "duncan-shohamy-reward",
+            "It earns well on trials with an old card: 0.50 without memory, 0.65 at best.",
+            "full",
+            measures.averaged(measures.old_card_reward),
+            above(0.59),
+            "Simulation 1",
+            "cards-credit",
+        ),
+        _finding(
+            "duncan-shohamy-uncorrelated-scene",
+            "Trained without autocorrelation, it shows no scene effect.",
+            "uncorrelated",
+            _SCENE_EFFECT,
+            within(0.1),
+        ),
+        _finding(
+            "duncan-shohamy-uncorrelated-cards",
+            "Trained without autocorrelation, it still retrieves more when a card is old.",
+            "uncorrelated",
+            measures.averaged(measures.retrieval_effect, "card"),
+            above(0.3),
+            note="Our control: the scene effect is not missing for want of learning.",
+        ),
+        *_without_credit("no-credit", "γ = 0.5, β = 0", _AFTER_THE_FACT),
+        *_without_credit("no-credit-entropy", f"β = {_ENTROPY_BONUS}", _OUR_SETTING),
+        *_without_credit("no-credit-long", f"γ = {_LONG_DISCOUNT}", _OUR_SETTING),
+        _credit_pays("", 0.5),
+        _credit_pays("-long", _LONG_DISCOUNT),
+    ],
+    figures=[
+        Figure(
+            "cards-ablations",
+            f"The two ablations ({MODEL_PAPER}, Figure 1d), tested in the orthogonal condition. An "
+            f"effect is P(retrieve) when the cue is familiar minus when it is novel. {INTERVALS}",
+            partial(
+                _draw_groups, ("full", "uncorrelated", "no-credit"), _SCENE | _CARD | _ENCODING
+            ),
+        ),
+        Figure(
+            "cards-credit",
+            "What the failure without memory credit depends on: the discount γ and the entropy "
+            f"bonus β, by default 0.5 and 0. Reward is from the correlated condition. {INTERVALS}",
+            partial(
+                _draw_groups,
+                ("full", "no-credit", "no-credit-entropy", "full-long", "no-credit-long"),
+                _SCENE | _ENCODING | _REWARD,
+            ),
+        ),
+    ],
+    minutes=(7, 17),
+    notes=(
+        "The paper gives no hyperparameters and we found no code, so every verdict is on our "
+        "reconstruction. We have only the directions of its effects and of people's. Most "
+        "thresholds were set after measuring an earlier build, and before this one ran.",
+        "Two results are conditional, and both readings of each are shown. The short discount "
+        "without an entropy bonus, and the mirrored colour average, were each chosen after the "
+        "first reading had failed; those verdicts are marked as fitted.",
+    ),
+)
