@@ -39,7 +39,7 @@ class RollingOut:
         self.kept, self.input, self.retrieved = (
             each(configs, f"{name}_share")[:, None, None] for name in ("kept", "input", "retrieved")
         )
-        self.weights = np.stack([_weights_by_read(config) for config in configs], axis=1)
+        self.weights = np.stack([weights_by_read(config) for config in configs], axis=1)
         self.memory = Memory(
             size, state=states, context=states, time=TIME_SIZE, outcome=1, raw_context=states
         )
@@ -131,7 +131,7 @@ class RollingOut:
         return draws
 
 
-def _weights_by_read(config: EgoConfig) -> Array:
+def weights_by_read(config: EgoConfig) -> Array:
     """Only a rollout's first read is cued by the state; the others rescale the rest."""
     state, context, time = config.read_weights
     weights = []
