@@ -35,6 +35,7 @@ def simulate(job: Job, run: Run, chunk: Chunk) -> None:
             simulation.play(None)
         store_chunk(run, chunk, simulation.table(), simulation.representations)
         simulation.checkpoint.unlink(missing_ok=True)
+        simulation.played.clear()  # a cohort that keeps `log` is in a cycle, and would linger
 
 
 class _Simulation:
