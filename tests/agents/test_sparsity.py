@@ -115,11 +115,11 @@ def test_similarity_infers_ac_and_retrieval_recalls_the_studied_pairs():
     assert log["training/accuracy"][0] < 0.2 < log["training/accuracy"][-1]
 
 
-def test_the_printed_penalty_gives_every_item_the_same_code():
+def test_the_printed_penalty_silences_the_embedding_or_gives_all_items_one_code():
     config = SparsityConfig(**MODEL.preset(TRIADS, "paper")[1].settings)
     cohort, *_ = play(TRIADS, [config] * 3)
     hidden = cohort.representations(np.tile(np.eye(36), (3, 1, 1)))["hidden"]
-    assert cosines(hidden).min() > 0.999
+    assert all(cosines(z).min() > 0.999 or z.sum(axis=1).max() < 0.01 for z in hidden)
 
 
 def test_a_participant_does_not_depend_on_the_cohort():

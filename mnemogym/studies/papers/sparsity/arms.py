@@ -1,0 +1,43 @@
+"""The paper's sweeps, which are the TOML files beside this one, and our controls."""
+
+from dataclasses import replace
+from math import ceil
+from pathlib import Path
+from typing import Any
+
+from mnemogym.runs.job import Job
+from mnemogym.runs.sweep import Sweep
+
+TRIADS, GRAPH = "Sparsity-Triads-v0", "Sparsity-GraphDistance-v0"
+AUTHORS = ("triads-hybrid", "triads-pure")
+FRESH = ("triads-fresh-hybrid", "triads-fresh-pure")
+WIDE = ("triads-wide",)
+_DEFAULT_SHARE = 1 / 6  # of the full run's networks
+
+
+def arms(full: bool) -> dict[str, Job | Sweep]:
+    def sweep(file: str, **changes: Any) -> Sweep:
+        read = Sweep.read(Path(__file__).with_name(f"{file}.toml"))
+        job = replace(read.job, **changes)
+        size = ceil((job.participants or 0) * (1 if full else _DEFAULT_SHARE))
+        return replace(read, job=replace(job, participants=size))
+
+    fresh = {"directions": ["per-trial", "per-pair"]}
+    like_people = {"directions": "per-trial"}
+    return {
+        "triads-similarity": Job(TRIADS, "sparsity", options=like_people),
+        "triads-retrieval": Job(
+            TRIADS, "sparsity", settings={"choice": "retrieval"}, options=like_people
+        ),
+        "graph-similarity": Job(GRAPH, "sparsity"),
+        "triads-hybrid": sweep("triads-hybrid"),
+        "triads-pure": sweep("triads-pure"),
+        "graph": sweep("graph"),
+        "triads-fresh-hybrid": replace(sweep("triads-hybrid", participants=24), options=fresh),
+        "triads-fresh-pure": replace(sweep("triads-pure", participants=12), options=fresh),
+        "triads-wide": sweep("triads-wide"),
+        "triads-paper": sweep("triads-hybrid", preset="paper", participants=4, seed=2),
+        "triads-script": sweep("triads-hybrid", preset="script", participants=4, seed=3),
+        "graph-paper": sweep("graph", preset="paper", participants=1, seed=2),
+        "graph-script": sweep("graph", preset="script", participants=6, seed=3),
+    }

@@ -1,0 +1,206 @@
+"""Do people link A with C after studying AB and BC, and does the schedule matter?"""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
+
+import matplotlib.figure
+import numpy as np
+import pandas as pd
+
+from mnemogym.agents.sparsity.cohort import cosines
+from mnemogym.runs.run import Run
+from mnemogym.studies import plot
+from mnemogym.studies.estimate import Estimate, Missing, by_unit, difference, mean
+from mnemogym.studies.finding import Finding, above, within
+from mnemogym.studies.measures import answers, represented
+from mnemogym.studies.study import Figure, Study
+
+ZHOU = (
+    "Zhou et al. (2023), Journal of Experimental Psychology: General 152, 2666-2684; means of "
+    "their released data"
+)
+SCHLICHTING = "Schlichting et al. (2015), Nature Communications 6, 8151, as Noh et al. report it"
+STREAMS = ("blocked", "interleaved")
+_PURE = ("blocked-first", "interleaved-first")
+
+# Accuracy in the explicit test, its standard error and the number of people. AC pools
+# Experiments 1a to 1c; the studied pairs were asked in 1c alone.
+PEOPLE = {
+    "AB\nblocked": Estimate.from_error(0.945, 0.012, 100),
+    "AB\ninterleaved": Estimate.from_error(0.953, 0.012, 100),
+    "BC\nblocked": Estimate.from_error(0.957, 0.012, 100),
+    "BC\ninterleaved": Estimate.from_error(0.942, 0.013, 100),
+    "AC\nblocked": Estimate.from_error(0.803, 0.016, 180),
+    "AC\ninterleaved": Estimate.from_error(0.833, 0.013, 180),
+}
+_MARGIN = 0.05  # about three standard errors of people's means
+_SMALLEST_COSINE = 0.01
+
+
+def _scores(run: Run, *pairs: str, **equal: str) -> pd.Series:
+    rows = answers(run, ["pair"], condition="hybrid", **equal)
+    return by_unit(rows["score"][rows["pair"].isin(pairs)])
+
+
+def _accuracy(run: Run, pairs: tuple[str, ...], **equal: str) -> Estimate:
+    return mean(_scores(run, *pairs, **equal))
+
+
+def _schedule_effect(run: Run) -> Estimate:
+    blocked, interleaved = (_scores(run, "AC", stream=stream) for stream in STREAMS)
+    return difference(interleaved, blocked)
+
+
+def _studied_lead(run: Run) -> Estimate:
+    return difference(_scores(run, "AB", "BC"), _scores(run, "AC"))
+
+
+def _integration(run: Run, condition: str) -> pd.DataFrame:
+    """Return each unit's mean cosine of A with C, with one column a stream."""
+    hidden, units = represented(run, condition, "hidden")
+    similarity = cosines(hidden.reshape(*hidden.shape[:2], -1))
+    by_triad = similarity[:, 0::3, 2::3].diagonal(axis1=1, axis2=2)
+    return pd.DataFrame(by_triad.reshape(len(units), 2, -1).mean(axis=2), units, list(STREAMS))
+
+
+def _integration_lead(run: Run, stream: str, conditions: tuple[str, ...]) -> Estimate:
+    table = pd.concat([_integration(run, condition) for condition in conditions])
+    return difference(table[stream], table.drop(columns=stream).iloc[:, 0])
+
+
+def _level(stream: str) -> Finding:
+    people = PEOPLE[f"AC\n{stream}"]
+    return Finding(
+        f"triads-inference-{stream}",
+        f"Accuracy on the unseen AC pairs of {stream} triads is near people's.",
+        "people",
+        ZHOU,
+        partial(_accuracy, pairs=("AC",), stream=stream),
+        within(_MARGIN, of=people.value),
+        published=people.value,
+        published_error=people.error,
+        figure="triads-accuracy",
+    )
+
+
+def _draw_accuracy(runs: Mapping[str, Run]) -> matplotlib.figure.Figure:
+    series: dict[str, dict[str, Estimate]] = {}
+    for label, run in runs.items():
+        for group in PEOPLE:
+            pair, stream = group.split()
+            with suppress(Missing):
+                estimate = _accuracy(run, (pair,), stream=stream)
+                series.setdefault(label, {})[group] = estimate
+    if not series:
+        raise Missing("No run has questions of the hybrid condition.")
+    figure, (axes,) = plot.panels(size=(7.2, 3.3 + 0.12 * len(series)))
+    plot.bars(axes, list(PEOPLE), {"people (published)": PEOPLE, **series})
+    axes.set(ylabel="Test accuracy", ylim=(0, 1.02))
+    plot.chance_line(axes)
+    plot.legend(figure, 2)
+    return figure
+
+
+def _draw_integration(runs: Mapping[str, Run]) -> matplotlib.figure.Figure:
+    series: dict[str, dict[str, Estimate]] = {}
+    for label, run in runs.items():
+        for condition in run.conditions:
+            with suppress(Missing):
+                lead = _integration_lead(run, "interleaved", (condition,))
+                series.setdefault(label, {})[condition] = lead
+    if not series:
+        raise Missing("No agent shows its representations.")
+    figure, (axes,) = plot.panels(size=(7.2, 3.0 + 0.12 * len(series)))
+    plot.bars(axes, np.unique([name for row in series.values() for name in row]).tolist(), series)
+    axes.set(ylabel="Cosine of A with C:\ninterleaved minus blocked")
+    plot.chance_line(axes, 0)
+    plot.legend(figure, 2)
+    return figure
+
+
+STUDY = Study(
+    "Sparsity-Triads-v0",
+    [
+        Finding(
+            "triads-inference",
+            "A is linked with C, though the two were never seen together.",
+            "people",
+            ZHOU,
+            partial(_accuracy, pairs=("AC",)),
+            above(0.55),
+            published=0.818,
+            pattern=False,
+            figure="triads-accuracy",
+        ),
+        *map(_level, STREAMS),
+        Finding(
+            "triads-schedules-alike",
+            "AC accuracy is about the same after interleaving as after blocking.",
+            "people",
+            ZHOU,
+            _schedule_effect,
+            within(0.07),  # the upper end of people's own interval, rounded up
+            published=0.030,
+            published_error=0.017,
+            figure="triads-accuracy",
+        ),
+        Finding(
+            "triads-studied-accuracy",
+            "Accuracy on the studied pairs, AB and BC, is near people's.",
+            "people",
+            ZHOU,
+            partial(_accuracy, pairs=("AB", "BC")),
+            within(_MARGIN, of=0.949),
+            published=0.949,
+            figure="triads-accuracy",
+        ),
+        Finding(
+            "triads-studied-beats-inferred",
+            "Studied pairs are answered better than inferred ones.",
+            "people",
+            ZHOU,
+            _studied_lead,
+            above(0.03),  # about a fifth of people's lead
+            published=0.136,
+            figure="triads-accuracy",
+        ),
+        Finding(
+            "triads-hybrid-interleaving-integrates",
+            "In the hybrid format, A and C end more alike after interleaving.",
+            "people",
+            ZHOU,
+            partial(_integration_lead, stream="interleaved", conditions=("hybrid",)),
+            above(_SMALLEST_COSINE),
+            figure="triads-integration",
+            note="People's evidence is indirect: in speeded recognition they were right on 0.738 "
+            "of interleaved AC pairs and 0.829 of blocked ones, which we read as an integrated "
+            "pair seeming studied.",
+        ),
+        Finding(
+            "triads-pure-blocking-integrates",
+            "In the pure formats, A and C end more alike after blocking.",
+            "people",
+            SCHLICHTING,
+            partial(_integration_lead, stream="blocked", conditions=_PURE),
+            above(_SMALLEST_COSINE),
+            figure="triads-integration",
+            note="In people this is the similarity of fMRI patterns, and depends on the region.",
+        ),
+    ],
+    [
+        Figure(
+            "triads-accuracy",
+            "Accuracy on studied (AB, BC) and inferred (AC) pairs in the hybrid condition, with "
+            "95% intervals. People: Zhou et al. (2023).",
+            _draw_accuracy,
+        ),
+        Figure(
+            "triads-integration",
+            "How much more alike A and C are after interleaving than after blocking, with 95% "
+            "intervals. People's direction is positive in the hybrid condition and negative in "
+            "the others.",
+            _draw_integration,
+        ),
+    ],
+)
