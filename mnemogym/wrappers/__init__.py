@@ -7,6 +7,8 @@ _MODULES = {
     "ColourAverages": "colour_averages",
     "EpisodicMemory": "episodic_memory",
     "Familiarity": "familiarity",
+    "Flatten": "flatten",
+    "History": "history",
     "MemoryCredit": "memory_credit",
 }
 __all__ = list(_MODULES)

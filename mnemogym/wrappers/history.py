@@ -1,0 +1,90 @@
+"""The last few steps as one observation, for a policy that has no memory of its own."""
+
+from numbers import Integral
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+from mnemogym.errors import UsageError
+from mnemogym.interface import Array, Observation
+
+MAX_STEPS = 1000
+ACTION = "previous_action"
+
+
+class History(gym.Wrapper, gym.utils.RecordConstructorArgs):
+    """Show the last `steps` observations, each with the action that led to it.
+
+    Every key is joined along its last axis, oldest first, so a vector stays a vector and an image
+    gains channels. Zeros stand for the steps before a reset. The new key `previous_action` is
+    one-hot, and zero after a step that asked nothing. A plain `Box` becomes the key `observation`.
+
+    Args:
+        env: An environment with `Discrete` actions, and a `Box` or a flat `Dict` of them.
+        steps: How many, the present one included. 1 only adds the previous action.
+    """
+
+    def __init__(self, env: gym.Env, steps: int = 8):
+        gym.utils.RecordConstructorArgs.__init__(self, steps=steps)
+        gym.Wrapper.__init__(self, env)
+        if not (isinstance(steps, Integral) and 1 <= steps <= MAX_STEPS):
+            raise UsageError(f"steps={steps!r} must be a whole number from 1 to {MAX_STEPS:,}.")
+        if not isinstance(env.action_space, spaces.Discrete) or env.action_space.start:
+            raise UsageError(f"History needs Discrete actions from 0, not {env.action_space}.")
+        self._plain = isinstance(env.observation_space, spaces.Box)
+        self._answers = np.eye(env.action_space.n, dtype=np.float32)
+        self._no_answer = np.zeros_like(self._answers[0])
+        self._space = history_space(env.observation_space, steps, len(self._answers))
+        self.observation_space = self._space
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Observation, dict[str, Any]]:
+        observation, info = self.env.reset(seed=seed, options=options)
+        self._recent = blank(self._space)
+        return self._see(observation, self._no_answer), info
+
+    def step(self, action: Any) -> tuple[Observation, Any, bool, bool, dict[str, Any]]:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        answer = self._answers[int(action)] if self._asked else self._no_answer
+        return self._see(observation, answer), reward, terminated, truncated, info
+
+    def _see(self, observation: Any, answer: Array) -> Observation:
+        observation = {"observation": observation} if self._plain else observation
+        self._asked = "asked" not in observation or observation["asked"][0] > 0
+        self._recent = push(self._recent, observation, answer)
+        # Copies, because the caller may write into them.
+        return {key: value.copy() for key, value in self._recent.items()}
+
+
+def history_space(space: gym.Space, steps: int, actions: int = 2) -> spaces.Dict:
+    """Return the observation space that `History` makes of another."""
+    parts = dict(space.spaces) if isinstance(space, spaces.Dict) else {"observation": space}
+    if ACTION in parts:
+        raise UsageError(f"The observation already has {ACTION}. Wrap it in History only once.")
+    parts[ACTION] = spaces.Box(0, 1, (actions,), np.float32)
+    joined: dict[str, gym.Space] = {}
+    for key, box in parts.items():
+        if not (isinstance(box, spaces.Box) and box.shape):
+            raise UsageError(
+                f"History needs arrays, and {key} is {box}. "
+                "Apply gymnasium.wrappers.FlattenObservation first."
+            )
+        low, high = np.minimum(box.low, 0), np.maximum(box.high, 0)
+        joined[key] = spaces.Box(np.tile(low, steps), np.tile(high, steps), dtype=low.dtype.type)
+    return spaces.Dict(joined)
+
+
+def blank(space: spaces.Dict, *members: int) -> Observation:
+    """Return the history before the first step, with a leading axis if `members` is given."""
+    return {key: np.zeros(members + (box.shape or ()), box.dtype) for key, box in space.items()}
+
+
+def push(recent: Observation, observation: Observation, answer: Array) -> Observation:
+    """Return the history one step later, for one participant or a cohort."""
+    return {
+        key: np.concatenate((recent[key][..., new.shape[-1] :], new), axis=-1)
+        for key, new in (observation | {ACTION: answer}).items()
+    }
