@@ -12,7 +12,7 @@ from mnemogym.errors import UsageError, unknown
 
 def import_nearby(module: str) -> ModuleType:
     """Import a module, looking in the working folder too."""
-    if not all(part.isidentifier() for part in module.split(".")):
+    if module.endswith(".py") or not all(part.isidentifier() for part in module.split(".")):
         raise UsageError(f"{module!r} is no module name. Write package.module, without .py.")
     if (folder := str(Path.cwd())) not in sys.path:
         sys.path.append(folder)

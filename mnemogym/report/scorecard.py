@@ -52,7 +52,8 @@ def show_table(table: Table) -> None:
 
 def _frame(title: str, header: Sequence[str], caption: str | None = None) -> RichTable:
     return RichTable(
-        *(Column(name, overflow="fold") for name in header),
+        Column(header[0], overflow="fold", no_wrap=terminal().width >= _PIPED_WIDTH),
+        *(Column(name, overflow="fold") for name in header[1:]),
         title=title,
         title_style="bold",
         title_justify="left",

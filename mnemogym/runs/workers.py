@@ -38,11 +38,6 @@ class Workers:
     scheduler: str | None = None
     shard: str | None = None
 
-    def __post_init__(self) -> None:
-        if self.jobs is not None:
-            check_whole("jobs", self.jobs, 1, 1024)
-        self.share([])
-
     def share(self, parts: Sequence[T]) -> Sequence[T]:
         """Return this shard's parts."""
         if self.shard is None:
@@ -53,7 +48,10 @@ class Workers:
         return parts[int(match[1]) :: int(match[2])]
 
     def check(self, device: str = "cpu") -> None:
-        """Refuse a cluster or a device that is not there."""
+        """Refuse bad values, and a cluster or a device that is not there. Call it before work."""
+        if self.jobs is not None:
+            check_whole("jobs", self.jobs, 1, 1024)
+        self.share([])
         if self.scheduler:
             self._connect().close()
         elif device == "cuda":
@@ -83,7 +81,8 @@ class Workers:
         with self._connect() as client:
             from distributed import as_completed
 
-            for future in as_completed([client.submit(call, pure=False) for call in calls]):
+            futures = [client.submit(call, pure=False) for call in calls]
+            for future in as_completed(futures, loop=client.loop):
                 yield future.result()
 
     def _connect(self) -> Any:

@@ -1,0 +1,93 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import mnemogym
+from mnemogym.agents import AGENTS
+from mnemogym.cli import COMMANDS
+from mnemogym.envs import PARADIGMS
+from mnemogym.studies import PAPERS
+
+ROOT = Path(__file__).parents[2]
+GOOD = {"--env": "EGO-Beukers-v0", "--agent": "latent-cause", "--out": "run"}
+
+
+@pytest.mark.parametrize(
+    ("flag", "value", "message"),
+    [
+        ("--env", "EGO-Beukers", "Did you mean 'EGO-Beukers-v0'"),
+        ("--agent", "eggo", "Did you mean 'ego'"),
+        ("--agent", "absent:Agent", "No module named 'absent'"),
+        ("--agent", "mine.py:Agent", "without .py"),
+        ("--agent", "json:JSONDecoder", "act(observation)"),
+        ("--condition", "blockd", "blocked, interleaved, early, middle, late"),
+        ("--preset", "best", "Choose from: reference"),
+        ("--set", "stickyness=1", "Did you mean 'stickiness'"),
+        ("--set", "stickiness=-1", "at least 0"),
+        ("--set", "stickiness=nan", "finite number"),
+        ("--set", "stickiness=0,5", "a point for decimals"),
+        ("--set", "stickiness", "NAME=VALUE"),
+        ("--env-set", "layout=humans", "human, paper, reference"),
+        ("--participants", "0", "from 1 to 100,000"),
+        ("--participants", "100001", "from 1 to 100,000"),
+        ("--env-set", "curriculum=A100001", "limit in all is 100,000"),
+        ("--seed", "-1", "from 0 to"),
+        ("--steps", "1000", "not pretrained"),
+        ("--jobs", "0", "from 1 to"),
+        ("--shard", "3/3", "from 0 to n-1"),
+        ("--device", "gpu", "cpu, cuda"),
+        ("--out", "notes", "holds other files"),
+        ("--out", "notes/thesis.txt", "is a file"),
+    ],
+)
+def test_bad_input_gets_one_message_and_changes_no_file(cli, snapshot, flag, value, message):
+    Path("notes").mkdir()
+    Path("notes/thesis.txt").write_text("precious")
+    before = snapshot()
+    status, printed = cli("train", *(f"{k}={v}" for k, v in (GOOD | {flag: value}).items()))
+    assert status == 2 and message in printed and len(printed.splitlines()) == 1
+    assert snapshot() == before
+
+
+def test_a_run_past_the_limit_on_steps_is_refused(cli):
+    status, printed = cli(
+        "train", "--env=WiNN-WCST-v0", "--agent=random", "--participants=9999", "--out=run"
+    )
+    assert status == 2 and "limit is 500,000,000" in printed
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_command_has_help(cli, command):
+    status, printed = cli(command, "--help")
+    assert status == 0 and f"mnemogym {command}" in printed
+
+
+def test_list_describes_every_name(cli):
+    names = [*PARADIGMS.names(), *AGENTS.names(), *PAPERS.names()]
+    overview = cli("list")[1]
+    assert all(name in overview and cli("list", name)[0] == 0 for name in names)
+    assert "stickiness" in cli("list", "latent-cause")[1]
+
+
+def test_the_root_scripts_run_the_same_job(folder):
+    flags = [f"{k}={v}" for k, v in GOOD.items()]
+    for script, words in (
+        ("train", [*flags, "--participants=2", "--jobs=1"]),
+        ("evaluate", ["run"]),
+    ):
+        subprocess.run([sys.executable, ROOT / f"{script}.py", *words], check=True)
+    assert mnemogym.load("run")["condition"].nunique() == 5
+    assert Path("run/report.html").exists()
+
+
+def test_an_exported_schedule_is_the_one_that_the_participant_met(cli):
+    own = ("--env-set", "curriculum=mine=A3 B2", "--condition", "mine", "--seed", 4)
+    cli("train", *(f"{k}={v}" for k, v in GOOD.items()), *own, "--participants", 3)
+    assert cli("schedule", "EGO-Beukers-v0", *own, "--participant", 2, "--out", "s.csv")[0] == 0
+    schedule, met = pd.read_csv("s.csv"), mnemogym.load("run").query("participant == 2")
+    assert schedule.to_numpy().tolist() == met[schedule.columns].to_numpy().tolist()
+    status, printed = cli("schedule", "EGO-Beukers-v0", "--out", "s.csv")
+    assert status == 2 and "exists" in printed
