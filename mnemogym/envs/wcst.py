@@ -285,12 +285,12 @@ def _sample(rule: Rule, obeys: bool, count: int, pool: int, rng: np.random.Gener
     found = np.empty(0, np.int32)
     while len(found) < count:
         drawn = rng.integers(SCENES, size=int(1.2 * count / _POOL_SHARES[pool]) + 16)
-        levels = list(np.unravel_index(drawn, LEVELS))
+        levels = np.array(np.unravel_index(drawn, LEVELS))
         broken = rng.integers(len(rule), size=len(drawn))
         for part, (factor, value) in enumerate(rule.items()):
             shift = 0 if obeys else (broken == part) * rng.integers(1, FACTORS[factor], len(drawn))
             levels[_AXES[factor]] = (value + shift) % FACTORS[factor]
-        drawn = np.ravel_multi_index(levels, LEVELS).astype(np.int32)
+        drawn = np.ravel_multi_index(tuple(levels), LEVELS).astype(np.int32)
         found = np.concatenate([found, drawn[pools()[drawn] == pool]])
         found = found[np.sort(np.unique(found, return_index=True)[1])]
     return found[:count]

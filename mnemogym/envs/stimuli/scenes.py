@@ -24,7 +24,7 @@ _SKY_COLOUR = (153, 226, 249)
 _EYE_HEIGHT, _EYE_DISTANCE, _FOCAL_LENGTH = 0.83, 3.2, 77.0  # the last in pixels
 _ROOM, _WALL_HEIGHT = 4.6, 2.35  # from the object to a wall; y is up
 _LIGHT = np.array([[-0.36], [0.9], [-0.245]], np.float32)
-_GROUP = 4  # pixels to a row of the product, which is several times faster than one
+_GROUP = 4  # neighbouring pixels that are coloured and copied together, for speed
 
 
 def levels(scenes: Array) -> Array:
@@ -35,8 +35,9 @@ def levels(scenes: Array) -> Array:
 def draw(scene: int) -> Array:
     """Return a new uint8 image of shape (64, 64, 3)."""
     colouring, geometry = divmod(scene, _GEOMETRIES)
-    frame = _shading(geometry) @ _palette(colouring)
-    return np.minimum(frame, 255, out=frame).astype(np.uint8).reshape(SIZE, SIZE, 3)
+    shading, places = _shading(geometry)
+    colours = np.minimum(shading @ _palette(colouring), 255).astype(np.uint8)
+    return colours.take(places, axis=0).reshape(SIZE, SIZE, 3)
 
 
 @cache
@@ -47,8 +48,11 @@ def _palette(colouring: int) -> Array:
 
 
 @cache
-def _shading(geometry: int) -> Array:
-    """Return, for each pixel, shade times coverage of the floor, the wall, the object and sky."""
+def _shading(geometry: int) -> tuple[Array, Array]:
+    """Return the distinct groups of pixels, and which of them goes in each place.
+
+    A pixel is four numbers: shade times coverage of the floor, the wall, the object and the sky.
+    """
     scale, shape, orientation = (int(level) for level in np.unravel_index(geometry, LEVELS[3:]))
     solid, size = SHAPES[shape], 0.75 + 0.5 * scale / 7
     eye, rays, surface, shade, ground = _room(orientation)
@@ -66,7 +70,9 @@ def _shading(geometry: int) -> Array:
     pixel = np.arange(len(shade)) % SIZE**2
     table = np.bincount(4 * pixel + surface, shade / 4, 4 * SIZE**2)
     # In 256ths, every product with a palette is exact, so frames do not depend on the BLAS.
-    return (np.rint(256 * table) / 256).astype(np.float32).reshape(-1, 4 * _GROUP)
+    groups = (np.rint(256 * table) / 256).astype(np.float32).view(f"V{16 * _GROUP}")
+    distinct, places = np.unique(groups, return_inverse=True)
+    return distinct.view(np.float32).reshape(-1, 4 * _GROUP), places
 
 
 @cache

@@ -1,0 +1,148 @@
+"""WiNN in PyTorch: the definition to read and to change (Sommers et al., Figure 1B)."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from mnemogym.agents.winn.backbone import Layer, backbone
+from mnemogym.agents.winn.design import Design, linear
+from mnemogym.errors import UsageError
+from mnemogym.interface import Array, Tensors
+from mnemogym.registry import locate
+
+
+class GatedCNN(nn.Module):
+    """A backbone, a gain on each of its neurons, and a readout. With no context, no gains."""
+
+    def __init__(self, design: Design, rng: np.random.Generator):
+        super().__init__()
+        self.backbone = _stages(design, rng).eval()
+        self.maps = _map_shapes(self.backbone, design)
+        self.sizes = [int(np.prod(shape)) for shape in self.maps]
+        self.readout = _linear(linear(self.maps[-1][2], 2, rng))
+        self.context = nn.Parameter(torch.ones(design.context_size))
+        if design.context_size:
+            self.attention = _linear(linear(design.context_size, sum(self.sizes), rng))
+
+    def forward(self, image: Tensor) -> Tensor:
+        """Return two logits for an image of shape (height, width, channels)."""
+        activity = image.permute(2, 0, 1)[None]
+        if not len(self.context):
+            activity = self.backbone(activity)
+        else:
+            gains = (1 + self.attention(self.context)).split(self.sizes)
+            for stage, gain, shape in zip(self.backbone, gains, self.maps, strict=True):
+                activity = gain.view(shape).permute(2, 0, 1) * stage(activity)
+        return self.readout(activity.mean(dim=(0, 2, 3)))
+
+
+class TorchNetwork:
+    """A `GatedCNN` with its two optimisers."""
+
+    def __init__(self, design: Design, rng: np.random.Generator, device: str):
+        self.device = device
+        self.module = module = GatedCNN(design, rng).to(device).requires_grad_(False)
+        weights = [p for part in design.trained for p in getattr(module, part).parameters()]
+        for parameter in (module.context, *weights):
+            parameter.requires_grad_(True)
+        self.optimisers = {
+            "context": torch.optim.Adam(
+                [module.context], design.context_rate, weight_decay=design.context_decay
+            ),
+            "weights": torch.optim.Adam([{"params": weights}], design.learning_rate),
+        }
+        self.image = torch.zeros(design.shape, device=device)
+        self.logits: Tensor | None = None
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"logits": None}  # a graph cannot be copied
+
+    @property
+    def context(self) -> Array:
+        return self.module.context.numpy(force=True)
+
+    def see(self, image: Array) -> None:
+        self.image = torch.from_numpy(image).to(self.device)
+
+    def respond(self) -> float:
+        self.logits = logits = self.module(self.image)
+        return (logits[1] - logits[0]).item()
+
+    def step_context(self, label: int) -> None:
+        self._step(self.optimisers["context"], label)
+
+    def step_weights(self, label: int) -> None:
+        self._step(self.optimisers["weights"], label)
+
+    def state(self) -> Tensors:
+        tensors = {f"module.{name}": value for name, value in self.module.state_dict().items()}
+        for name, optimiser in self.optimisers.items():
+            for index, moments in optimiser.state_dict()["state"].items():
+                tensors |= {f"{name}.{index}.{key}": value for key, value in moments.items()}
+        return {name: value.numpy(force=True).copy() for name, value in tensors.items()}
+
+    def restore(self, state: Tensors) -> None:
+        parts: dict[str, dict[str, Tensor]] = {name: {} for name in ("module", *self.optimisers)}
+        for name, value in state.items():
+            part, key = name.split(".", 1)
+            parts[part][key] = torch.tensor(value)
+        self.module.load_state_dict(parts["module"])
+        for name, optimiser in self.optimisers.items():
+            moments: dict[int, dict[str, Tensor]] = {}
+            for path, tensor in parts[name].items():
+                index, key = path.split(".")
+                moments.setdefault(int(index), {})[key] = tensor
+            optimiser.load_state_dict(optimiser.state_dict() | {"state": moments})
+
+    def _step(self, optimiser: torch.optim.Adam, label: int) -> None:
+        assert self.logits is not None
+        optimiser.zero_grad()
+        loss = F.cross_entropy(self.logits, torch.tensor(label, device=self.device))
+        loss.backward(inputs=optimiser.param_groups[0]["params"])
+        optimiser.step()
+
+
+def _stages(design: Design, rng: np.random.Generator) -> nn.Sequential:
+    if not design.swapped:
+        return nn.Sequential(*map(_stage, backbone(design.backbone, design.shape, rng)))
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(int(rng.integers(2**63)))
+        stages = locate(design.backbone)()
+    if not isinstance(stages, nn.Sequential) or not len(stages):
+        raise UsageError(f"{design.backbone}() must return a torch.nn.Sequential of stages.")
+    return stages
+
+
+def _stage(layer: Layer) -> nn.Module:
+    channels, inputs, kernel, _ = layer.weight.shape
+    convolution = nn.Conv2d(inputs, channels, kernel, layer.stride, layer.padding, device="meta")
+    convolution.weight = nn.Parameter(torch.tensor(layer.weight))
+    convolution.bias = nn.Parameter(torch.tensor(layer.bias))
+    return nn.Sequential(convolution, nn.ReLU())
+
+
+def _linear(rows: Array) -> nn.Linear:
+    layer = nn.Linear(len(rows) - 1, rows.shape[1], device="meta")
+    layer.weight = nn.Parameter(torch.tensor(rows[:-1].T.copy()))
+    layer.bias = nn.Parameter(torch.tensor(rows[-1]))
+    return layer
+
+
+@torch.no_grad()
+def _map_shapes(stages: nn.Sequential, design: Design) -> Sequence[tuple[int, int, int]]:
+    """Return each stage's height, width and channels."""
+    activity, shapes = torch.zeros(design.shape).permute(2, 0, 1)[None], []
+    for number, stage in enumerate(stages):
+        try:
+            activity = stage(activity)
+            _, channels, height, width = activity.shape
+        except (RuntimeError, ValueError) as error:
+            raise UsageError(
+                f"Stage {number} of {design.backbone} failed ({error}). Each stage must take and "
+                "return maps of shape (1, channels, height, width)."
+            ) from error
+        shapes.append((height, width, channels))
+    return shapes
