@@ -1,0 +1,292 @@
+"""Sommers et al.: WiNN against its controls, and against itself with parts removed."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import matplotlib.figure
+import pandas as pd
+
+from mnemogym.envs.wcst import KINDS
+from mnemogym.runs.job import Job
+from mnemogym.runs.run import Run
+from mnemogym.studies import plot
+from mnemogym.studies.estimate import Estimate, Missing, mean
+from mnemogym.studies.finding import Finding, Rule, above, below, within
+from mnemogym.studies.reproduce import Arms
+from mnemogym.studies.study import Figure, Paper
+from mnemogym.studies.wcst import PAPER as CITATION
+from mnemogym.studies.wcst import SMALLEST_LEAD, figures
+from mnemogym.studies.wcst.measures import context_only, criterion, validation
+
+_EXPERIMENTS = 10
+_QUICK = {"sequences": 3, "block_trials": 200}
+_GENERIC = {"backbone": "generic"}
+# Arm: agent, preset, when context-only tests are made, and experiments in the quick protocol.
+_ARMS = {
+    "winn": ("winn", "reference", "sequence", 10),
+    "cnn-s": ("cnn", "slow", "none", 10),
+    "cnn-f": ("cnn", "fast", "none", 10),
+    "cnn-fh": ("cnn", "fast-high", "none", 3),
+    "cnn-fl": ("cnn", "fast-low", "none", 3),
+    "cnn-f-101": ("cnn", "paper-fast", "none", 3),
+    "generic-winn": ("winn", "paper", "none", 5),
+    "generic-cnn-s": ("cnn", "slow", "none", 5),
+    "generic-cnn-f": ("cnn", "fast", "none", 5),
+    "unfrozen": ("winn", "unfrozen", "last", 5),
+    "random": ("winn", "random", "none", 5),
+    "random-unfrozen": ("winn", "random-unfrozen", "none", 5),
+    "fixed-readout": ("winn", "fixed-readout", "last", 5),
+    "fixed-attention": ("winn", "fixed-attention", "last", 5),
+    "fixed-both": ("winn", "fixed-both", "last", 5),
+    "cnn-fh-101": ("cnn", "paper-fast-high", "none", 0),
+    "cnn-fl-101": ("cnn", "paper-fast-low", "none", 0),
+    # The participants of `winn` again, with twelve times the tests.
+    "winn-by-block": ("winn", "reference", "block", 0),
+}
+
+_FEWEST_TRIALS = 5  # half the criterion's streak
+_SAME_SPEED = 10  # trials
+_ABLATION = 0.05  # the loss of accuracy that parts "impaired" from "not impaired"
+_OUR_READING = "This control stops its inner loop once the answer is right, which is our reading."
+
+
+def _arms(full: bool) -> dict[str, Job]:
+    jobs = {}
+    for arm, (agent, preset, tests, quick) in _ARMS.items():
+        if full or quick:
+            options: dict[str, Any] = {} if full else dict(_QUICK)
+            if agent == "winn" and tests != "sequence":  # the others are the presets' own
+                options["context_tests"] = "block" if full and tests == "last" else tests
+            settings = _GENERIC if arm.startswith("generic-cnn") else {}
+            size = _EXPERIMENTS if full else quick
+            jobs[arm] = Job(
+                "WiNN-WCST-v0", agent, size, preset=preset, settings=settings, options=options
+            )
+    return jobs
+
+
+def _gap(sample: Callable[[Run], pd.Series], first: str, second: str, arms: Arms) -> Estimate:
+    """Experiment i has the same rules and scenes in every arm, so the difference is paired."""
+    return mean(sample(arms.run(first)) - sample(arms.run(second)))
+
+
+def _finding(
+    name: str,
+    claim: str,
+    panel: str,
+    measure: Callable[[Arms], Estimate],
+    rule: Rule,
+    arm: str,
+    figure: str,
+) -> Finding:
+    note = _OUR_READING if _ARMS[arm][1].startswith("fast") else ""
+    return Finding(
+        f"winn-{name}",
+        claim,
+        "model",
+        f"{CITATION}, Figure {panel}",
+        measure,
+        rule,
+        figure=f"winn-{figure}",
+        note=note,
+        arm=arm,
+    )
+
+
+def _beats(rival: str, name: str, panel: str = "2D", figure: str = "controls") -> list[Finding]:
+    winn = "generic-winn" if rival.startswith("generic") else "winn"
+    return [
+        _finding(
+            f"beats-{rival}",
+            f"WiNN's validation accuracy is above that of {name}.",
+            panel,
+            partial(_gap, validation, winn, rival),
+            above(SMALLEST_LEAD),
+            rival,
+            figure,
+        ),
+        _finding(
+            f"faster-than-{rival}",
+            f"WiNN reaches criterion in fewer trials than {name}.",
+            panel,
+            partial(_gap, criterion, rival, winn),
+            above(_FEWEST_TRIALS),
+            rival,
+            figure,
+        ),
+    ]
+
+
+def _loses(name: str, claim: str, kind: str, better: str, worse: str, rule: Rule) -> Finding:
+    measure = partial(_gap, partial(context_only, kind=kind), better, worse)
+    return _finding(
+        name, claim, "4" if worse == "unfrozen" else "3A", measure, rule, worse, "ablations"
+    )
+
+
+def _played(arms: Arms, *names: str) -> dict[str, Run]:
+    if not any(name in arms for name in names):
+        raise Missing(f"None of the arms {', '.join(names)} was played.")
+    return {name: arms.run(name) for name in names if name in arms}
+
+
+def _figure(
+    name: str, caption: str, draw: Callable[[Mapping[str, Run]], Any], *names: str
+) -> Figure:
+    return Figure(f"winn-{name}", caption, lambda arms: draw(_played(arms, *names)))
+
+
+def _ablations(runs: Mapping[str, Run]) -> matplotlib.figure.Figure:
+    figure, (axes,) = plot.panels(size=(6.4, 3.3))
+    series = {arm: {k: mean(context_only(run, k)) for k in KINDS} for arm, run in runs.items()}
+    plot.bars(axes, KINDS, series)
+    axes.set(ylabel="Context-only accuracy", ylim=(0, 1.05))
+    plot.chance_line(axes)
+    plot.legend(figure)
+    return figure
+
+
+def _by_block(runs: Mapping[str, Run]) -> matplotlib.figure.Figure:
+    if any(run.options["context_tests"] != "block" for run in runs.values()):
+        raise Missing("Only --full tests after every block.")
+    return figures.context_only(runs)
+
+
+_CONTROLS = [arm for arm in _ARMS if arm.startswith("cnn")]
+_ABLATED = ("unfrozen", "fixed-readout", "fixed-attention", "fixed-both")
+
+PAPER = Paper(
+    "WiNN: sparks of cognitive flexibility",
+    CITATION,
+    _arms,
+    judged=["winn"],
+    findings=[
+        *_beats("cnn-s", "CNN-s"),
+        *_beats("cnn-f", "CNN-f"),
+        *_beats("cnn-f-101", "CNN-f with 101 updates on every image"),
+        *_beats("cnn-fh", "CNN-fh"),
+        *_beats("cnn-fl", "CNN-fl"),
+        _finding(
+            "cnn-fh-near-chance",
+            "CNN-fh validates near chance.",
+            "2B",
+            lambda arms: mean(validation(arms.run("cnn-fh"))),
+            below(0.6),
+            "cnn-fh",
+            "controls",
+        ),
+        *_beats("generic-cnn-s", "CNN-s, both on the generic backbone", figure="generic"),
+        *_beats("generic-cnn-f", "CNN-f, both on the generic backbone", figure="generic"),
+        *_beats("random", "WiNN on a random, frozen backbone", "2E", "backbones"),
+        *_beats("random-unfrozen", "WiNN on a random, unfrozen backbone", "2E", "backbones"),
+        _finding(
+            "unfreezing-validates-better",
+            "Unfreezing the backbone raises validation accuracy slightly.",
+            "2E",
+            partial(_gap, validation, "unfrozen", "winn"),
+            above(SMALLEST_LEAD / 2),
+            "unfrozen",
+            "backbones",
+        ),
+        _finding(
+            "unfreezing-keeps-speed",
+            "Unfreezing the backbone leaves trials to criterion as they were.",
+            "2E",
+            partial(_gap, criterion, "unfrozen", "winn"),
+            within(_SAME_SPEED),
+            "unfrozen",
+            "backbones",
+        ),
+        _loses(
+            "fixed-readout-is-harmless",
+            "A fixed readout costs little context-only accuracy on seen rules.",
+            "seen",
+            "winn",
+            "fixed-readout",
+            within(_ABLATION),
+        ),
+        _loses(
+            "fixed-attention-hurts",
+            "Fixed attention lowers context-only accuracy on seen rules.",
+            "seen",
+            "winn",
+            "fixed-attention",
+            above(_ABLATION),
+        ),
+        _loses(
+            "fixing-both-hurts-more",
+            "Fixing the readout as well lowers it further.",
+            "seen",
+            "fixed-attention",
+            "fixed-both",
+            above(_ABLATION),
+        ),
+        *(
+            _loses(
+                f"unfreezing-hurts-{kind}",
+                f"Unfreezing the backbone lowers context-only accuracy on {kind} rules.",
+                kind,
+                "winn",
+                "unfrozen",
+                above(SMALLEST_LEAD),
+            )
+            for kind in KINDS
+        ),
+    ],
+    figures=[
+        _figure(
+            "controls",
+            "WiNN and its controls, with one standard error. Those named 101 take the paper's 101 "
+            "updates on every image; the other fast ones stop once right. After Figures 2B to 2D.",
+            figures.learning,
+            "winn",
+            *_CONTROLS,
+        ),
+        _figure(
+            "factors",
+            "Validation accuracy in the last sequence by the rule's factor, with 95% intervals.",
+            figures.factors,
+            "winn",
+            *_CONTROLS,
+        ),
+        _figure(
+            "generic",
+            "The same comparison on the backbone that has seen no scene, with one standard error.",
+            figures.learning,
+            *("generic-winn", "generic-cnn-s", "generic-cnn-f"),
+        ),
+        _figure(
+            "backbones",
+            "WiNN on a pretrained or a random backbone, frozen or not. After Figure 2E.",
+            figures.learning,
+            *("winn", "unfrozen", "random", "random-unfrozen"),
+        ),
+        _figure(
+            "ablations",
+            "Context-only accuracy after training, with 95% intervals. After Figures 3A and 4.",
+            _ablations,
+            "winn",
+            *_ABLATED,
+        ),
+        _figure(
+            "by-block",
+            "Context-only accuracy after every block, with one standard error. After Figures 3A, "
+            "3B and 4.",
+            _by_block,
+            "winn-by-block",
+            *_ABLATED,
+        ),
+    ],
+    minutes=(28, 2400),
+    notes=[
+        "A participant here is one of the paper's experiments: a new network with its own rules. "
+        "The paper's text gives no accuracies, layer sizes or formula for the gains, so the "
+        "network is our reconstruction, the sizes in the rules are ours, and a finding that fails "
+        "was not seen in this reconstruction. The scenes are drawn by our renderer.",
+        "The default backbone was distilled on unlabelled scenes of the task's kind, which the "
+        "paper's had not seen. The arms named generic use one that saw only collages.",
+    ],
+    provisional="The default run has 3 sequences of 200-trial blocks, where the paper has 10 of "
+    "800. Short blocks flatter WiNN's lead, and trends over sequences need the paper's length.",
+)
