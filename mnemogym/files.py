@@ -2,11 +2,13 @@
 
 import json
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
+from zlib import crc32
 
 from mnemogym.errors import UsageError
 
@@ -37,6 +39,12 @@ def write_new(path: Path, text: str) -> None:
     if path.exists() and not (path.is_file() and path.read_bytes() == text.encode()):
         raise UsageError(f"{path} exists. Give another --out, or delete it.")
     write_text(path, text)
+
+
+def folder_name(text: str) -> str:
+    """Return a name that every file system takes. Different texts keep different names."""
+    safe = re.sub(r"[^a-z0-9_=,.-]", "_", text.lower())[:80]
+    return safe if safe == text else f"{safe}-{crc32(json.dumps(text).encode()):08x}"
 
 
 def write_record(folder: Path, kind: str, record: dict[str, Any]) -> None:

@@ -1,4 +1,4 @@
-"""From folders to reports: of runs, of a sweep, or of a paper."""
+"""From folders to reports: of runs, a sweep, a paper or a comparison."""
 
 from collections.abc import Mapping, Sequence
 from os import PathLike
@@ -6,9 +6,9 @@ from pathlib import Path
 
 from mnemogym.errors import UsageError
 from mnemogym.report.commands import command, rerun
+from mnemogym.report.matrix import matrix_report
 from mnemogym.report.report import Report, Table, draw, interval
 from mnemogym.report.sweep import sweep_report
-from mnemogym.runs.grid import Grid
 from mnemogym.runs.run import Run
 from mnemogym.studies import find_study
 from mnemogym.studies.accuracy import by_condition, draw_accuracy
@@ -18,18 +18,14 @@ from mnemogym.studies.study import Figure
 
 
 def evaluate(*folders: str | PathLike[str]) -> Report:
-    """Judge runs, or one sweep or paper, and write the report into the first folder."""
+    """Judge runs, or one sweep, paper or comparison, and write the report into the first folder."""
     paths = list({Path(folder).resolve(): Path(folder) for folder in folders}.values())
     if not paths:
         raise UsageError("Name the folder of at least one run.")
-    if not any((path / f"{kind}.json").is_file() for path in paths for kind in ("sweep", "paper")):
-        report = runs_report([Run(path) for path in paths])
-    elif len(paths) > 1:
-        raise UsageError("A sweep or a paper is evaluated alone. Name only its folder.")
-    elif (paths[0] / "sweep.json").is_file():
-        report = sweep_report(Grid(paths[0]))
-    else:
-        report = paper_report(Arms(paths[0]))
+    kinds = [kind for path in paths for kind in _REPORTS if (path / f"{kind}.json").is_file()]
+    if kinds and len(paths) > 1:
+        raise UsageError(f"A {kinds[0]} is evaluated alone. Name only its folder.")
+    report = _REPORTS[kinds[0]](paths[0]) if kinds else runs_report([Run(path) for path in paths])
     report.write(paths[0])
     return report
 
@@ -47,7 +43,8 @@ def runs_report(runs: Sequence[Run]) -> Report:
     return report
 
 
-def paper_report(arms: Arms) -> Report:
+def paper_report(folder: Path) -> Report:
+    arms = Arms(folder)
     paper = arms.paper
     report = Report(paper.title, [paper.citation, *paper.notes], arms.results())
     if paper.provisional and not arms.full:
@@ -104,3 +101,6 @@ def _size(run: Run) -> str:
         steps = trained["checkpoint"] or trained["steps"]
         text += f"; {trained['models']} models, {steps:,} steps each on {trained['condition']}"
     return text
+
+
+_REPORTS = {"sweep": sweep_report, "paper": paper_report, "matrix": matrix_report}

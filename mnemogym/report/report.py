@@ -20,6 +20,13 @@ from mnemogym.studies.result import Result
 from mnemogym.studies.study import Figure
 
 VERDICTS = ("holds", "fails", "undecided", "not-applicable")
+# In figures: a shape as well as a colour, so that they read in grey.
+MARKS = {
+    "holds": ("o", "#009E73"),
+    "fails": ("X", "#D55E00"),
+    "undecided": ("s", "#E8C547"),
+    "not-applicable": (".", "#AAAAAA"),
+}
 
 
 @dataclass(frozen=True)
@@ -44,6 +51,8 @@ class Report:
         results: What the page lists, finding by finding.
         records: What `findings.json` holds, if not `results`.
         files: Further text files for the folder, by name.
+        summary: What the terminal shows in place of the results, where they are too many.
+        context: Further variables of the template.
     """
 
     title: str
@@ -55,6 +64,9 @@ class Report:
     commands: list[str] = field(default_factory=list)
     records: list[dict[str, Any]] | None = None
     files: dict[str, str] = field(default_factory=dict)
+    summary: Table | None = None
+    template: str = "report.html"
+    context: dict[str, Any] = field(default_factory=dict)
 
     def sections(self) -> dict[str, dict[str, list[Result]]]:
         """Return the results by paradigm, then by finding."""
@@ -63,13 +75,13 @@ class Report:
             sections.setdefault(result.env, {}).setdefault(result.finding.id, []).append(result)
         return sections
 
-    def write(self, folder: Path, template: str = "report.html", **context: Any) -> None:
+    def write(self, folder: Path) -> None:
         """Write `findings.json`, the figures, and a `report.html` that needs no other file."""
         for picture in self.pictures:
             with atomic(folder / "figures" / f"{picture.id}.png") as scratch:
                 scratch.write_bytes(picture.png)
         records = [r.record() for r in self.results] if self.records is None else self.records
-        page = _TEMPLATES.get_template(template).render(report=self, **context)
+        page = _TEMPLATES.get_template(self.template).render(report=self, **self.context)
         findings = json.dumps(records, indent=2, allow_nan=False) + "\n"
         for name, text in (self.files | {"findings.json": findings, "report.html": page}).items():
             write_text(folder / name, text)

@@ -25,7 +25,7 @@ def terminal() -> Console:
 
 def show(report: Report, folder: Path) -> None:
     console = terminal()
-    for env, findings in report.sections().items():
+    for env, findings in ({} if report.summary else report.sections()).items():
         results = [result for group in findings.values() for result in group]
         header = ("Finding", "Published", "Agent", "Measured [95%]", "Verdict")
         table = _frame(env, header, tally(results))
@@ -38,7 +38,7 @@ def show(report: Report, folder: Path) -> None:
                     *(about if result is first else ["", ""]), result.label, measured, outcome
                 )
         console.print(table)
-    for each in report.tables:
+    for each in filter(None, (report.summary, *report.tables)):
         show_table(each)
     console.print(f"Report: {folder / 'report.html'}", soft_wrap=True)
 

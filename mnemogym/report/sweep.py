@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Collection, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import matplotlib.figure
@@ -10,7 +11,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from mnemogym.report.commands import command
-from mnemogym.report.report import VERDICTS, Report, Table, draw, interval
+from mnemogym.report.report import MARKS, VERDICTS, Report, Table, draw, interval
 from mnemogym.runs.grid import Grid
 from mnemogym.runs.spreadsheet import as_csv
 from mnemogym.studies import plot
@@ -18,18 +19,12 @@ from mnemogym.studies.accuracy import by_condition
 from mnemogym.studies.result import judge
 from mnemogym.studies.study import Figure
 
-# A shape as well as a colour, so that the map reads in grey.
-_MARKS = {
-    "holds": ("o", "#009E73"),
-    "fails": ("X", "#D55E00"),
-    "undecided": ("s", "#E8C547"),
-    "not-applicable": (".", "#AAAAAA"),
-}
 _LISTED_CELLS = 40
 _LEVELS = 12  # an axis with more distinct numbers is drawn to scale
 
 
-def sweep_report(grid: Grid) -> Report:
+def sweep_report(folder: Path) -> Report:
+    grid = Grid(folder)
     first = grid.first()
     rows, records, accuracies = [], [], []
     for values, run in grid:
@@ -94,7 +89,7 @@ def _map(
             shared = pd.DataFrame({"x": x, "y": y}).groupby(["x", "y"])["x"]
             size = shared.transform("size")
             x = x + 0.7 * (shared.cumcount() - (size - 1) / 2) / size
-        for verdict, (marker, colour) in _MARKS.items():
+        for verdict, (marker, colour) in MARKS.items():
             if (chosen := table[f"{name}:verdict"] == verdict).any():
                 axes.scatter(
                     x[chosen], y[chosen], 45, colour, marker=marker, label=verdict, zorder=3

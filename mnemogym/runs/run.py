@@ -169,14 +169,23 @@ class Run:
             files = sorted((self.folder / "trials").glob(f"{condition or '*'}.*.parquet"))
         else:
             if self._undone:
+                cause = self.error() or "Repeat its command to finish it."
                 raise UsageError(
                     f"{self.folder} is unfinished: {len(self._undone)} of {len(self.chunks())} "
-                    "chunks are missing or damaged. Repeat its command to finish it."
+                    f"chunks are missing or damaged. {cause}"
                 )
             files = [self.trial_file(c) for c in self.chunks() if condition in (None, c.condition)]
         if not files:
             raise UsageError(f"{self.folder} has no trials of {condition or 'any condition'}.")
         return files
+
+    @property
+    def error_file(self) -> Path:
+        return self.folder / "error.txt"
+
+    def error(self) -> str:
+        """Return how the agent failed in the last attempt, if it did."""
+        return self.error_file.read_text("utf-8").strip() if self.error_file.exists() else ""
 
     def trial_file(self, chunk: Chunk) -> Path:
         return self.folder / "trials" / f"{chunk.name}.parquet"

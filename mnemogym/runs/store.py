@@ -18,7 +18,6 @@ from mnemogym.interface import Array, Tensors
 from mnemogym.runs.run import Chunk, Run
 from mnemogym.runs.tensors import save_tensors
 
-ERROR = "error.txt"  # what stopped the last attempt, if the agent did
 _PACKAGES = ("mnemogym", "gymnasium", "numpy", "numba", "torch", "stable-baselines3")
 # Two records that agree on these give the same participants the same trials.
 _IDENTITY = (
@@ -42,7 +41,7 @@ def check_claim(run: Run) -> None:
     has_results = held.people or any(
         [*run.folder.rglob("*.parquet"), *run.folder.rglob("*.safetensors")]
     )
-    if not has_results and (held.folder / ERROR).exists():
+    if not has_results and held.error():
         return  # the agent failed at once, and there is nothing to lose
     if [name for name, *_ in differences] == ["source_hash"]:
         raise UsageError(
@@ -68,7 +67,7 @@ def claim(run: Run) -> None:
     """Write `run.json`, unless it is up to date."""
     with lock(run.folder, "run"):
         check_claim(run)
-        (run.folder / ERROR).unlink(missing_ok=True)
+        run.error_file.unlink(missing_ok=True)
         held = read_record(run.folder, "run") if (run.folder / "run.json").is_file() else {}
         if any(held.get(key) != value for key, value in run.record.items()):
             for stale in ("findings.json", "report.html"):

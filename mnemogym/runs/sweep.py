@@ -1,7 +1,5 @@
 """A grid or random search over settings and options, as one job for each cell."""
 
-import json
-import re
 import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
@@ -10,11 +8,11 @@ from math import prod
 from numbers import Real
 from pathlib import Path
 from typing import Any, Self
-from zlib import crc32
 
 import numpy as np
 
 from mnemogym.errors import UsageError, unknown
+from mnemogym.files import folder_name
 from mnemogym.runs.job import Job, Plan, check_whole
 from mnemogym.runs.seeds import derived_seed
 
@@ -168,6 +166,4 @@ def _axis(name: str, values: Any) -> Axis:
 
 def _cell_name(values: Mapping[str, Any]) -> str:
     """Name a cell by its values, so that a grid can grow and TensorBoard's runs can be read."""
-    text = ",".join(f"{name}={value}" for name, value in sorted(values.items()))
-    safe = re.sub(r"[^a-z0-9_=,.-]", "_", text.lower())[:80]
-    return safe if safe == text else f"{safe}-{crc32(json.dumps(text).encode()):08x}"
+    return folder_name(",".join(f"{name}={value}" for name, value in sorted(values.items())))

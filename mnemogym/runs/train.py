@@ -14,7 +14,7 @@ from mnemogym.runs.job import Job, Plan
 from mnemogym.runs.pretrain import is_trained, load_weights, pretrain
 from mnemogym.runs.run import Chunk, Run
 from mnemogym.runs.simulate import simulate
-from mnemogym.runs.store import ERROR, check_claim, claim
+from mnemogym.runs.store import check_claim, claim
 from mnemogym.runs.tensors import save_tensors
 from mnemogym.runs.workers import Workers
 
@@ -26,11 +26,15 @@ def train(job: Job, folder: str | PathLike[str], workers: Workers | None = None)
 
 
 def train_all(
-    jobs: Mapping[Path, Job], workers: Workers, once_checked: Callable[[], Any] = tuple
+    jobs: Mapping[Path, Job],
+    workers: Workers,
+    once_checked: Callable[[], Any] = tuple,
+    keep_going: bool = False,
 ) -> bool:
     """Play several jobs on one pool, and return whether all are finished; a shard may leave some.
 
     Nothing is written, and `once_checked` is not called, unless every job passes its checks.
+    With `keep_going`, an agent that fails stops only its own run, whose `error` says why.
     """
     runs = {}
     for folder, job in jobs.items():
@@ -43,12 +47,13 @@ def train_all(
     for run in runs.values():
         claim(run)
 
+    attempt = partial(_attempt, keep_going)
     trainings, simulations = [], []
     for run, chunks in workers.share([(r, part) for r in runs.values() for part in _parts(r)]):
         job, undone = jobs[run.folder], [chunk for chunk in chunks if not run.is_done(chunk)]
         if run.pretrained and not is_trained(run, chunks[0].model):
-            trainings.append(partial(_noting_errors, pretrain, job, run, chunks[0].model))
-        simulations += [partial(_noting_errors, simulate, job, run, chunk) for chunk in undone]
+            trainings.append(partial(attempt, pretrain, job, run, chunks[0].model))
+        simulations += [partial(attempt, simulate, job, run, chunk) for chunk in undone]
     workers.run(trainings, "Training models")
     workers.run(simulations, "Playing sessions")
 
@@ -106,9 +111,14 @@ def _parts(run: Run) -> list[list[Chunk]]:
     return list(parts.values())
 
 
-def _noting_errors(work: Callable[[Job, Run, Any], None], job: Job, run: Run, part: Any) -> None:
+def _attempt(
+    keep_going: bool, work: Callable[[Job, Run, Any], None], job: Job, run: Run, part: Any
+) -> None:
+    if keep_going and run.error():
+        return
     try:
         work(job, run, part)
     except (AgentError, UsageError) as error:
-        write_text(run.folder / ERROR, f"{error}\n")
-        raise
+        write_text(run.error_file, f"{error}\n")
+        if not keep_going:
+            raise

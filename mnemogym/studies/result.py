@@ -1,5 +1,6 @@
 """A finding, measured on a run."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import hypot
 from typing import Any
@@ -69,12 +70,14 @@ class Result:
         }
 
 
-def judge(run: Run, label: str | None = None) -> list[Result]:
-    """Hold a run to the findings of its paradigm."""
+def judge(
+    run: Run, label: str | None = None, findings: Sequence[Finding] | None = None
+) -> list[Result]:
+    """Hold a run to the findings of its paradigm, or to the given ones."""
     chance = at_chance(run)
     return [
         judge_one(finding, run, run, label or run.label, chance)
-        for finding in find_study(run.env).findings
+        for finding in (find_study(run.env).findings if findings is None else findings)
     ]
 
 
