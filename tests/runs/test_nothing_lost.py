@@ -2,6 +2,7 @@
 
 import os
 import resource
+import shlex
 import signal
 import socket
 import subprocess
@@ -41,7 +42,7 @@ class Slow:
     def representations(self, catalogue):
         return {"p": self.p}
 """
-TRAIN = "train --env EGO-Momennejad-v0 --agent slow:Slow --participants 40".split()  # noqa: SIM905
+TRAIN = shlex.split("train --env EGO-Momennejad-v0 --agent slow:Slow --participants 40")
 
 
 @pytest.fixture
@@ -205,11 +206,11 @@ def train(config, training):
 
 MODEL = Model("", Settings, Counter, pretraining=Pretraining(train, 20, 1))
 """
-SORTING = (
+SORTING = shlex.split(
     "train --env WiNN-WCST-v0 --agent long:MODEL --participants 2 --condition seen --jobs 1 "
     "--env-set observation=factors --env-set sequences=2 --env-set rules_per_factor=1 "
     "--env-set block_trials=16 --env-set validation_trials=10"
-).split()  # noqa: SIM905
+)
 
 
 @pytest.mark.parametrize("stop", [13, 150], ids=["in pretraining", "in the session"])

@@ -1,7 +1,6 @@
 """Runs: their table, their seeds, and what a folder accepts."""
 
 import json
-import os
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -48,6 +47,10 @@ class Fixed:
     def columns(self):
         return {"mark": self.mark}
 """
+
+
+def names(folder):
+    return sorted(path.name for path in Path(folder).iterdir())
 
 
 def test_the_table_follows_from_the_probabilities(module):
@@ -106,7 +109,7 @@ def test_workers_shards_and_extensions_give_the_trials_of_one_run(folder):
     written = first.stat().st_mtime_ns
     assert_frame_equal(train(JOB, "grown", ONE).table(), whole)
     assert first.stat().st_mtime_ns == written
-    assert sorted(os.listdir("grown/trials")) == sorted(os.listdir("whole/trials"))
+    assert names("grown/trials") == names("whole/trials")
 
 
 def test_individuals_take_their_own_settings_and_lapse(module):
@@ -187,7 +190,7 @@ def test_tensorboard_equals_the_table_and_never_doubles(folder):
     train(replace(job, participants=20), "run", ONE)
     train(job, "run", ONE)
     table = train(job, "run", ONE).table().query("condition == 'a'")
-    assert sorted(os.listdir("run/tensorboard")) == ["a", "b"]
+    assert names("run/tensorboard") == ["a", "b"]
     events = EventAccumulator("run/tensorboard/a", {"scalars": 0}).Reload()
     for tag, rows in (("accuracy", table), ("live/accuracy", table.query("participant < 50"))):
         points = events.Scalars(tag)

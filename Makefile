@@ -1,0 +1,47 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+DEMO = $(BIN)/python train.py --env EGO-Beukers-v0 --participants 100
+
+.PHONY: demo test test-lowest bench docs
+
+demo: $(VENV)/has-package
+	$(DEMO) --agent ego --out runs/demo/ego
+	$(DEMO) --agent latent-cause --out runs/demo/latent-cause
+	$(BIN)/python evaluate.py runs/demo/ego runs/demo/latent-cause
+
+test: $(VENV)/has-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/mkdocs build --strict --quiet
+	$(BIN)/pytest --quiet --numprocesses auto --dist worksteal
+
+# The tests again, with every dependency at the lowest version that pyproject.toml allows.
+test-lowest:
+	$(PYTHON) -m venv .venv-lowest
+	grep -oE '"[a-z0-9_-]+(\[[a-z]+\])?>=[0-9.]+' pyproject.toml \
+		| sed -E 's/"//; s/\[.*\]//; s/>=/==/' | grep -v setuptools > .venv-lowest/lowest.txt
+	.venv-lowest/bin/python -m pip install --quiet -c .venv-lowest/lowest.txt -e '.[dev]'
+	.venv-lowest/bin/pytest --quiet --numprocesses auto --dist worksteal
+
+bench: $(VENV)/has-bench
+	$(BIN)/python -m benchmarks
+
+# Rewrites the generated parts of docs/, and builds the manual into site/.
+docs: $(VENV)/has-dev
+	$(BIN)/python docs/generate.py
+	$(BIN)/mkdocs build --strict
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/has-package: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) -e .
+	touch $@
+
+$(VENV)/has-%: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) -e '.[$*]'
+	touch $@

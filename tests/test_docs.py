@@ -1,0 +1,61 @@
+"""The manual's examples run, its commands parse, and its generated parts are current."""
+
+import re
+import runpy
+import shlex
+from functools import wraps
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+
+from mnemogym.cli import COMMANDS
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+
+
+def pages_with(pattern):
+    pages = [page for page in PAGES if re.search(pattern, page.read_text("utf-8"))]
+    return pytest.mark.parametrize("page", pages, ids=lambda page: str(page.relative_to(ROOT)))
+
+
+def blocks(page):
+    return re.findall(r"^```(\w+)([^\n]*)\n(.*?)^```", page.read_text("utf-8"), re.S | re.M)
+
+
+def commands(code):
+    lines = code.replace("\\\n", " ").splitlines()
+    lines = [re.sub(r"^python (train|evaluate)\.py", r"mnemogym \1", line) for line in lines]
+    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("mnemogym ")]
+
+
+@pages_with(r"```(python|bash)")
+def test_examples_run(page, cli):
+    """`python` and `bash` blocks run in order; a block with a title is written to that file."""
+    namespace = {"__name__": "__main__"}
+    for language, attributes, code in blocks(page):
+        if title := re.search(r'title="(.+)"', attributes):
+            Path(title[1]).write_text(code)
+        elif language == "python":
+            exec(compile(code, str(page), "exec"), namespace)
+        elif language == "bash":
+            for words in commands(code):
+                status, printed = cli(*words)
+                assert status == 0, printed
+
+
+@pages_with(r"```(sh|console)\n(?s:.*)(mnemogym|\.py) ")
+def test_commands_too_long_to_run_have_valid_flags(page, cli, monkeypatch):
+    for language, _, code in blocks(page):
+        for name, *words in commands(code) if language in ("sh", "console") else ():
+            command = import_module(f"mnemogym.cli.{COMMANDS[name][0]}")
+            monkeypatch.setattr(command, "main", wraps(command.main)(lambda *_, **__: None))
+            status, printed = cli(name, *words)
+            assert status == 0, printed
+
+
+@pages_with("<!-- end -->")
+def test_generated_parts_are_current(page):
+    rewritten = runpy.run_path(str(ROOT / "docs" / "generate.py"))["rewritten"]
+    assert page.read_text("utf-8") == rewritten(page), "Run `make docs`."
