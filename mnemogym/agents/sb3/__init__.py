@@ -25,7 +25,7 @@ def _build(configs: Sequence[Config], setup: Setup) -> Cohort:
 
 def _model(summary: str, config: type[Config]) -> Model:
     presets = {ELSEWHERE: {"default": Preset("our reconstruction", knows=_KNOWS)}}
-    if config.history > 2:  # eight images would cost three times as much as two
+    if config.history > 2:  # each further image makes the CNN dearer
         short = Preset("our reconstruction", {"history": 2}, knows=_KNOWS)
         presets["WiNN-WCST-v0"] = {"default": short}
     return Model(
@@ -36,7 +36,7 @@ def _model(summary: str, config: type[Config]) -> Model:
         check,
         chunk=50,
         pretraining=Pretraining(_train, steps=200_000, models=3),
-        search={"learning_rate": (0.0005, 0.002, 0.008)},
+        search={"learning_rate": [config.learning_rate * factor for factor in (0.25, 1, 4)]},
     )
 
 

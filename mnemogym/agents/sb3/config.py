@@ -33,6 +33,7 @@ class Config(Settings):
 
 @dataclass(frozen=True)
 class A2CConfig(Config):
+    learning_rate: float = setting(0.0007, "Of the optimiser.", low=0, high=1)
     n_steps: int = setting(5, "Steps of each between two updates.", low=1, high=100_000)
 
 

@@ -1,0 +1,40 @@
+from collections import defaultdict
+from types import SimpleNamespace
+
+import pytest
+
+from mnemogym.agents import find_model
+from mnemogym.agents.model import Training
+from mnemogym.envs import make_paradigm
+from mnemogym.envs.single import SessionEnv
+
+
+@pytest.fixture
+def prepare():
+    """Return a function that sets up a tiny pretraining on short sessions."""
+
+    def prepare(agent, env_id, steps, options=(), resume=None, **settings):
+        short = make_paradigm(env_id, {}).SHORT
+        paradigm = make_paradigm(env_id, {**short, **dict(options)})
+        model, curves = find_model(agent), defaultdict(list)
+        tiny = {"n_envs": 4, "n_steps": 16, "units": 16, "history": 2, "checkpoints": 1}
+        config = model.config.of(tiny | settings)
+        training = Training(
+            paradigm.task(),
+            lambda: SessionEnv(paradigm),
+            lambda rng: paradigm.script(paradigm.draw(rng)),
+            steps,
+            seed=0,
+            resume=resume,
+            device="cpu",
+            log=lambda tag, value, step: curves[tag].append((step, value)),
+        )
+        return SimpleNamespace(
+            model=model,
+            config=config,
+            training=training,
+            curves=curves,
+            train=lambda: dict(model.pretraining.train(config, training)),
+        )
+
+    return prepare
