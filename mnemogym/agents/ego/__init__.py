@@ -5,6 +5,9 @@ defined in PyTorch (`layers`, `definition`) and compiled for the stock parts (`c
 """
 
 from collections.abc import Sequence
+from typing import cast
+
+from gymnasium.spaces import Box
 
 from mnemogym.agents.ego.config import STOCK_LAYERS, EgoConfig
 from mnemogym.agents.ego.prediction import Predicting
@@ -50,7 +53,8 @@ def check(config: EgoConfig, task: Task) -> None:
             f"cue_entries={config.cue_entries} leaves nothing of a stimulus with "
             f"{task.size('stimulus')} entries. Lower it."
         )
-    if config.loss == "cross-entropy" and task.observation_space["feedback"].low.min() < 0:
+    feedback = cast(Box, task.observation_space["feedback"])
+    if config.loss == "cross-entropy" and feedback.low.min() < 0:
         raise UsageError("This task's feedback can be negative. Set loss=squared.")
     if config.context not in STOCK_LAYERS:
         from mnemogym.agents.ego.stack import check_layer

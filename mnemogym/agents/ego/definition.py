@@ -25,6 +25,7 @@ class TorchReader:
     def __init__(self, memory: Memory, device: str):
         self.memory = memory
         self.device = device
+        self._sent: dict[str, tuple[Tensor, int]] = {}
 
     def shares(self, weights: Array, state: Array, contexts: Array, time: Array) -> Array:
         """Return each episode's share of a read, for several contexts a participant."""
@@ -43,7 +44,15 @@ class TorchReader:
         return similarity.masked_fill_(torch.as_tensor(empty, device=self.device), _EMPTY)
 
     def field(self, name: str) -> Tensor:
-        return self.tensor(self.memory[name][..., : max(self.memory.filled.max(), 1)])
+        """Return a field on the device. Old episodes never change, so only new ones are sent."""
+        stored, filled = self.memory[name], self.memory.filled
+        held, first = self._sent.get(name, (torch.empty(0), 0))
+        end = max(filled.max(), 1)
+        if held.shape != stored.shape:
+            held = self.tensor(stored)
+        held[..., first:end] = self.tensor(stored[..., first:end])
+        self._sent[name] = held, filled.min()
+        return held[..., :end]
 
     def tensor(self, values: Array) -> Tensor:
         return torch.as_tensor(values, dtype=torch.float64, device=self.device)

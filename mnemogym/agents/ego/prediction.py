@@ -176,7 +176,7 @@ class Predicting:
 
     def _replay(self, shown: Array) -> None:
         chance = [rng.random() if due else 0 for rng, due in zip(self.rngs, shown, strict=True)]
-        episodes = (chance * self.memory.filled).astype(int)[:, None]
+        episodes = (self.memory.filled * chance).astype(int)[:, None]
         inputs, target = (self.memory.recall(name, episodes) for name in ("inputs", "outcome"))
         self.network.rehearse(_rows(inputs), _rows(target), shown)
 
