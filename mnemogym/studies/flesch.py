@@ -48,11 +48,12 @@ _HUMAN = {"protocol": "human"}
 
 
 def _in_order(run: Run, condition: str, needs: list[str]) -> pd.DataFrame:
-    """Return a condition's trials by participant, with `step` counting each one's from 0."""
+    """Return a condition's trials in order, with `session` and `step` numbered from 0."""
     rows = answers(run, needs, condition=condition)
-    rows = rows[["participant", "trial", "phase", "score", *needs]]
-    rows = rows.sort_values(["participant", "trial"])
-    return rows.assign(step=rows.groupby("participant", observed=True).cumcount().to_numpy())
+    session = rows.groupby(["unit", "participant"], observed=True).ngroup().to_numpy()
+    rows = rows[["trial", "phase", "score", *needs]].assign(session=session)
+    rows = rows.sort_values(["session", "trial"])
+    return rows.assign(step=rows.groupby("session").cumcount().to_numpy())
 
 
 def _training_lead(run: Run) -> Estimate:
@@ -64,7 +65,7 @@ def switch_costs(run: Run, condition: str) -> pd.Series:
     """Return each unit's test accuracy when the garden stays, minus that when it changes."""
     rows = _in_order(run, condition, ["context"])
     rows = rows[rows["phase"] == "test"]
-    change = rows.groupby("participant", observed=True)["context"].diff().abs().to_numpy(float)
+    change = rows.groupby("session")["context"].diff().abs().to_numpy(float)
     return by_unit(by_unit(rows["score"][change == 0]) - by_unit(rows["score"][change > 0]))
 
 
@@ -165,7 +166,7 @@ def choice_matrices(run: Run, condition: str) -> np.ndarray:
     chosen = "action" if run.people else "p_action_1"
     rows = _in_order(run, condition, [*needs, chosen]).dropna(subset=needs)
     context, leaves, branches, payoff = (rows[name].to_numpy(int) for name in needs)
-    who = rows["participant"].factorize()[0]
+    who = rows["session"].to_numpy()
     own, other = np.where(context == 1, [leaves, branches], [branches, leaves]) - MIDDLE
     slopes = np.zeros((len(who), 2))
     np.add.at(slopes, (who, context - 1), own * payoff)
@@ -193,19 +194,22 @@ def _choices(runs: Mapping[str, Run]) -> matplotlib.figure.Figure:
     if not matrices:
         raise Missing("No run has test choices with their trees.")
     conditions = _conditions(runs)
-    figure, panels = plot.panels(len(conditions), len(matrices), (2.1, 1.15))
+    figure, panels = plot.panels(len(conditions), len(matrices), (2.0, 0.95))
     width, height = figure.get_size_inches()
     figure.set_size_inches(width + 1.6, height + 0.8)
-    gap, shown = np.full((LEVELS, 1), np.nan), iter(panels)
+    shown = iter(panels)
     for row, (label, by_condition) in enumerate(matrices.items()):
         for condition, axes in zip(conditions, shown, strict=False):
-            first, second = by_condition.get(condition, np.full((2, LEVELS, LEVELS), np.nan))
-            image = axes.imshow(np.hstack([first, gap, second]), "RdBu", vmin=0, vmax=1)
-            axes.set(xticks=[], yticks=[], ylim=(-0.5, LEVELS - 0.5), frame_on=False)
+            for left, matrix in zip((0, 1.05), by_condition.get(condition, ()), strict=False):
+                place = (left, left + 1, 0, 1)
+                image = axes.imshow(matrix, "RdBu", vmin=0, vmax=1, origin="lower", extent=place)
+            axes.set(xticks=[], yticks=[], xlim=(-0.1, 2.15), ylim=(0, 1), frame_on=False)
             axes.set_title(condition if row == 0 else "")
         axes = panels[row * len(conditions)]
         axes.set_ylabel(flesch_geometry.wrapped(label), rotation=0, ha="right", va="center")
-    figure.supxlabel("Payoff in the first garden (left) and the second (right), rising", size=9)
+    figure.supxlabel(
+        "Payoff, rising to the right, in the garden met first and in the other", size=9
+    )
     figure.colorbar(image, ax=panels, label="P(accept)", shrink=0.8, aspect=8 * len(matrices))
     return figure
 

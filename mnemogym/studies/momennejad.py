@@ -28,7 +28,7 @@ _SWITCHED = {"reward": 0.66, "transition": 0.47, "policy": 0.50, "control": 0.08
 FULL_REVERSAL = (
     1.8  # of `preference`: the starts differ by 9 points of 10, first one way, then back
 )
-_SMALLEST_SCORE = 0.1  # a fifth of people's
+SMALLEST_SCORE = 0.1  # a fifth of people's
 _SMALLEST_LEAD = 0.015  # a fifth of people's
 _CHOICE_MARGIN = 0.11  # twice the standard error of a share of one half among 88 people
 _SECOND_HAND = "People's value is from a summary that we could not check against the article."
@@ -61,7 +61,8 @@ def scores(run: Run, condition: str) -> pd.Series:
 
 def ratio(reward: pd.Series, transition: pd.Series) -> Estimate:
     """Return the mean transition score over the mean reward score."""
-    if reward.mean() <= 0 or mean(reward).value < (mean(reward).error or 0) * 2:
+    divisor = mean(reward)
+    if divisor.value <= 2 * (divisor.error or 0):
         raise Missing("There is no reward revaluation to compare with.")
     return bootstrap(lambda a, b: b.mean() / a.mean(), reward, transition)
 
@@ -134,7 +135,7 @@ STUDY = Study(
             "reward-revalues",
             "Preferences follow a swap of the rewards.",
             partial(score, "reward"),
-            above(_SMALLEST_SCORE),
+            above(SMALLEST_SCORE),
             (0.5199, 0.0203),
             paper=0.52,
             note="A model's score is its change in value over that of a full reversal, 18 points. "
@@ -144,7 +145,7 @@ STUDY = Study(
             "transition-revalues",
             "Preferences follow a swap of the last transitions.",
             partial(score, "transition"),
-            above(_SMALLEST_SCORE),
+            above(SMALLEST_SCORE),
             (0.4503, 0.0229),
             paper=0.34,
         ),
@@ -152,7 +153,7 @@ STUDY = Study(
             "control-stays",
             "Without a change, preferences stay.",
             partial(score, "control"),
-            within(_SMALLEST_SCORE),
+            within(SMALLEST_SCORE),
             (0.031, None),
             note=_SECOND_HAND,
         ),
@@ -177,7 +178,7 @@ STUDY = Study(
             "reversal-is-partial",
             "After a swap of the rewards, preferences reverse about half way, as people's do.",
             partial(score, "reward"),
-            within(_SMALLEST_SCORE, of=0.5199),
+            within(SMALLEST_SCORE, of=0.5199),
             (0.5199, 0.0203),
             note="It takes the end of the rating scale to mean the true difference in value.",
         ),

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -158,6 +157,11 @@ class Hybrid(Tabular):
         return chosen + self.flip_rate * (1 - 2 * chosen)
 
 
+def _alone(kind: Callable[[Any, int], _Learner]) -> Callable[..., Tabular]:
+    # Not a partial: a run hashes the module in which this function is defined.
+    return lambda configs, setup: Tabular([kind], configs, setup)
+
+
 def _check(config: TabularConfig, task: Task) -> None:
     shape = task.shape("stimulus")
     if task.goal != "earn" or task.pixels or task.shape("option_0") != shape:
@@ -189,21 +193,21 @@ _DOORS = "It sees where a trajectory ends, and is told that it could pick either
 MODEL_FREE = _model(
     "Temporal-difference learning of each state's value.",
     TabularConfig,
-    partial(Tabular, [ModelFree]),
+    _alone(ModelFree),
     _RATINGS,
     _CHOICES,
 )
 MODEL_BASED = _model(
     "Planning through learnt moves and payoffs.",
     PlanningConfig,
-    partial(Tabular, [ModelBased]),
+    _alone(ModelBased),
     _RATINGS,
     Preset("our reconstruction", {"temperature": 0, "doors": 2}, {"experiment": 2}, (), _DOORS),
 )
 SUCCESSOR = _model(
     "The successor representation: cached visits times learnt payoffs.",
     TabularConfig,
-    partial(Tabular, [Successor]),
+    _alone(Successor),
     _RATINGS,
     _CHOICES,
 )

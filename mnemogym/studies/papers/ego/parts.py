@@ -86,13 +86,15 @@ def weakest_lead(table: pd.DataFrame, column: str = "score") -> Estimate:
     return min((lead(cell, column) for _, cell in table.groupby("cell")), key=lambda e: e.value)
 
 
-def heat_map(axes: Axes, table: pd.DataFrame, colours: str, low: float, high: float) -> None:
+def heat_map(
+    axes: Axes, table: pd.DataFrame, colours: str, low: float, high: float, digits: int = 2
+) -> None:
     """Draw a table with its numbers, and its index and columns as the axes."""
     image = axes.imshow(table, colours, vmin=low, vmax=high, aspect="auto")
     for (y, x), value in np.ndenumerate(table):
         if np.isfinite(value):
             dark = np.mean(image.cmap(image.norm(value))[:3]) < 0.5
-            text = f"{value:z.2f}"
+            text = f"{value:z.{digits}f}"
             axes.text(x, y, text, ha="center", va="center", size=7, color="w" if dark else "k")
     axes.set_xticks(range(table.shape[1]), map("{:g}".format, table.columns))
     axes.set_yticks(range(table.shape[0]), map("{:g}".format, table.index))

@@ -16,7 +16,7 @@ from mnemogym.studies import plot
 from mnemogym.studies.estimate import Estimate, Missing, bootstrap, mean
 from mnemogym.studies.finding import above, below, within
 from mnemogym.studies.measures import represented
-from mnemogym.studies.momennejad import PEOPLE, ratio, scores
+from mnemogym.studies.momennejad import PEOPLE, SMALLEST_SCORE, ratio, scores
 from mnemogym.studies.papers.ego.parts import (
     claim,
     heat_map,
@@ -112,7 +112,8 @@ def _draw_contexts(played: Arms) -> matplotlib.figure.Figure:
         phases = reward["learning"], reward["relearning"], transition["relearning"]
         matrices = [contexts.mean(axis=0).T for contexts in phases]
         for axes, title, matrix in zip(panels[3 * row :], titles, matrices, strict=False):
-            heat_map(axes, pd.DataFrame(matrix, numbers, numbers), "Blues", 0, np.nanmax(matrices))
+            table = pd.DataFrame(matrix, numbers, numbers)
+            heat_map(axes, table, "Blues", 0, np.nanmax(matrices), digits=3)
             axes.add_patch(Rectangle((3.5, -0.5), 2, 2, fill=False, color=plot.COLOURS[1], lw=1.5))
             axes.set(title=f"{label}: {title}", xlabel="Stored with state")
         panels[3 * row].set_ylabel("Entry of the context")
@@ -132,7 +133,7 @@ def _draw_sensitivity(played: Arms) -> matplotlib.figure.Figure:
         maps = {
             "reward score": (reward, "Blues", 0, 1),
             "transition score": (transition, "Blues", 0, 1),
-            "their ratio": (transition / reward, "PuOr", 0.4, 1.6),
+            "their ratio": (transition / reward[reward > SMALLEST_SCORE], "PuOr", 0.4, 1.6),
         }
         for axes, (title, style) in zip(panels[3 * row :], maps.items(), strict=False):
             heat_map(axes, *style)
@@ -227,7 +228,7 @@ FIGURES = [
     Figure(
         "ego-revaluation-sweep",
         "Revaluation over the weights of retrieval and the noise (the paper's Figure S2). People "
-        "score 0.52 and 0.45, a ratio of 0.87. It is unreliable where both scores are small.",
+        "score 0.52 and 0.45, a ratio of 0.87. No ratio is shown for scores below 0.1.",
         _draw_sensitivity,
     ),
 ]

@@ -46,8 +46,15 @@ _WINDOW = 50  # trials, of the authors' trailing mean
 _ON_HUMAN_PROTOCOL = {
     **{
         f"trees-{preset}": Job(_ENV, "ego", _PARTICIPANTS, preset=preset)
-        for preset in ("reference", "paper", "gated-replay")
+        for preset in ("reference", "paper")
     },
+    "trees-gated-replay": Job(
+        _ENV,
+        "ego",
+        _PARTICIPANTS,
+        preset="gated-replay",
+        tuned_on=["flesch-blocked-beats-blocked-2"],
+    ),
     **{
         f"trees-{name}": Job(_ENV, name, _PARTICIPANTS)
         for name in ("mlp", "hebbian-gating", "lstm")
@@ -139,15 +146,17 @@ def _draw_scores(runs: Mapping[str, Run]) -> matplotlib.figure.Figure:
     ways: dict[str, Callable[[Run, str], pd.Series]] = {
         "smoothed": smoothed,
         "unsmoothed": raw,
-        "mixed answer": partial(raw, column="score"),
+        "answer": partial(raw, column="score"),
     }
-    figure, panels = plot.panels(len(runs), size=(3.2, 3.0), sharey=True)
+    figure, panels = plot.panels(len(runs), size=(3.7, 3.0), sharey=True)
     for axes, (label, run) in zip(panels, runs.items(), strict=True):
-        series = {c: {name: mean(way(run, c)) for name, way in ways.items()} for c in _SIMULATED}
-        plot.bars(axes, list(ways), series)
+        series = {
+            condition: {"published": Estimate.from_error(*published, 20)}
+            | {name: mean(way(run, condition)) for name, way in ways.items()}
+            for condition, published in _PUBLISHED.items()
+        }
+        plot.bars(axes, ["published", *ways], series)
         label_bars(axes)
-        published = [value for value, _ in _PUBLISHED.values()]
-        axes.scatter([-0.32, 0.32], published, 18, "black", "D", label="the paper", zorder=4)
         axes.set(title=label, ylim=(0.7, 0.9))
     panels[0].set_ylabel("Test accuracy")
     plot.legend(figure)
@@ -161,7 +170,7 @@ def _draw_rates(played: Arms) -> matplotlib.figure.Figure:
         panels, {"train": "training", "test": "test"}.items(), strict=True
     ):
         means = table.pivot_table(phase, ["condition", "learning_rate"], "semantic_rate")
-        heat_map(axes, means.loc["blocked"] - means.loc["interleaved"], "PuOr", -0.1, 0.1)
+        heat_map(axes, means.loc["blocked"] - means.loc["interleaved"], "PuOr", -0.1, 0.1, digits=3)
         axes.set_title(f"Blocked minus interleaved: {title}")
     return figure
 
@@ -234,7 +243,7 @@ FINDINGS = [
 FIGURES = [
     Figure(
         "ego-tree-learning",
-        "The paper's simulation in bins of 25 trials, with one standard error (its Figure 12). "
+        "The paper's simulation in bins of 25 trials (its Figure 12). "
         "The test begins at the dotted line, and learning goes on in it.",
         _simulated(_draw_learning),
     ),
@@ -242,7 +251,7 @@ FIGURES = [
         "ego-tree-scores",
         "Test accuracy in the paper's simulation, scored three ways: the two pathways with the "
         "authors' trailing mean of 50 trials, the same without it, and the answer that mixes the "
-        "pathways, which the paper describes. Verdicts use the second.",
+        "pathways, which the paper describes. Verdicts use the unsmoothed score.",
         _simulated(_draw_scores),
     ),
     Figure(
