@@ -1,6 +1,5 @@
 """The last few steps as one observation, for a policy that has no memory of its own."""
 
-from numbers import Integral
 from typing import Any
 
 import gymnasium as gym
@@ -29,7 +28,7 @@ class History(gym.Wrapper, gym.utils.RecordConstructorArgs):
     def __init__(self, env: gym.Env, steps: int = 8):
         gym.utils.RecordConstructorArgs.__init__(self, steps=steps)
         gym.Wrapper.__init__(self, env)
-        if not (isinstance(steps, Integral) and 1 <= steps <= MAX_STEPS):
+        if not (isinstance(steps, int | np.integer) and 1 <= steps <= MAX_STEPS):
             raise UsageError(f"steps={steps!r} must be a whole number from 1 to {MAX_STEPS:,}.")
         if not isinstance(env.action_space, spaces.Discrete) or env.action_space.start:
             raise UsageError(f"History needs Discrete actions from 0, not {env.action_space}.")

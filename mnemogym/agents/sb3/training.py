@@ -14,7 +14,7 @@ from stable_baselines3.common.utils import set_random_seed
 from mnemogym.agents.model import Training
 from mnemogym.agents.sb3 import held_out
 from mnemogym.agents.sb3.config import Config, PPOConfig, RecurrentPPOConfig
-from mnemogym.agents.sb3.policy import architecture, get_weights, set_weights
+from mnemogym.agents.sb3.policy import LstmPolicy, architecture, get_weights, set_weights
 from mnemogym.agents.sb3.sessions import TrainingSessions, seed_of
 from mnemogym.interface import Tensors
 
@@ -73,7 +73,7 @@ class Learner:
                 tensors[f"optimiser.{index}.{name}"] = value.numpy(force=True).copy()
         tensors["counts"] = np.array([self._sessions.round, self.algorithm._n_updates])
         tensors["actions"] = np.array(self._sessions.actions, np.int8)
-        if isinstance(self.algorithm, RecurrentPPO):
+        if isinstance(policy, LstmPolicy):
             tensors["lstm"] = torch.stack(self.algorithm._last_lstm_states.pi).numpy(force=True)
         return tensors
 
@@ -93,7 +93,7 @@ class Learner:
             observation = algorithm.env.step(actions)[0]
         algorithm._last_obs = observation
         algorithm._last_episode_starts = np.full(algorithm.n_envs, not tensors["actions"].size)
-        if isinstance(algorithm, RecurrentPPO):
+        if isinstance(algorithm.policy, LstmPolicy):
             state = tuple(torch.tensor(tensors["lstm"], device=algorithm.device))
             algorithm._last_lstm_states = RNNStates(state, state)
 
