@@ -26,7 +26,7 @@ def main(
     With --out, first play a pretrained agent's saved weights on fresh sessions.
 
     Args:
-        folders: Runs, or one sweep or reproduction.
+        folders: Runs, or one sweep, fit or reproduction.
         out: The folder for the fresh sessions.
         condition: Their condition; repeat for more.
         checkpoint: The training step whose weights play, in place of the last.

@@ -90,6 +90,7 @@ class Momennejad(Paradigm):
     """
 
     CONDITIONS = tuple(_DESIGNS[1])
+    RATED = True
     COLUMNS: ClassVar[Mapping[str, Column]] = {
         "phase": Column("The probes are `baseline` and `test`.", choices=tuple(_PHASES.tolist())),
         "state": Column("The state shown; -1 at a probe.", -1, 6),

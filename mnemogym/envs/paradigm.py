@@ -80,6 +80,7 @@ class Paradigm(Settings, ABC):
     SHORT: ClassVar[Mapping[str, Any]]  # options for a session of a few minutes
     TRAIN_CONDITION: ClassVar[str | None] = None  # for pretraining, if not the default
     PAIRED: ClassVar[bool] = False  # whether participant i has the same seeds in all conditions
+    RATED: ClassVar[bool] = False  # whether people gave a graded preference, not a choice
 
     condition: str = setting("", "The condition; the first one if left out.")
     shuffle_roles: bool = setting(

@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from mnemogym.envs.momennejad import Momennejad
 from mnemogym.envs.paradigm import Column, Paradigm
 from mnemogym.errors import UsageError, unknown
 from mnemogym.people import cells
@@ -74,7 +73,7 @@ def read_trials(path: Path, paradigm: Paradigm, layout: Layout) -> tuple[pd.Data
 def _headings(paradigm: Paradigm, layout: Layout) -> dict[str, str]:
     names = [*SESSION, "trial", *paradigm.COLUMNS, *_OPTIONAL]
     aliases = {}
-    if isinstance(paradigm, Momennejad):
+    if paradigm.RATED:
         names.append("rating")
         aliases = {"p_action_1": "rating"}  # as an export calls it
     for name in (*layout.columns, *layout.recode):

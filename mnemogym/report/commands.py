@@ -1,6 +1,7 @@
 """The commands that a report gives for running it again."""
 
 import shlex
+from collections.abc import Mapping
 
 from mnemogym.runs.run import Run
 
@@ -10,6 +11,17 @@ _PYTHON_ONLY = ("individuals", "train_options", "train_seed", "checkpoint", "tun
 
 def command(*words: object) -> str:
     return shlex.join(["mnemogym", *map(str, words)])
+
+
+def flag_words(flags: Mapping[str, object]) -> list[object]:
+    """Spell out flags. A tuple repeats its flag, and None leaves it out."""
+    return [
+        word
+        for name, given in flags.items()
+        for value in (given if isinstance(given, tuple) else [given])
+        if value is not None
+        for word in (f"--{name.replace('_', '-')}", value)
+    ]
 
 
 def rerun(run: Run) -> str | None:

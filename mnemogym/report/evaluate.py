@@ -5,7 +5,9 @@ from os import PathLike
 from pathlib import Path
 
 from mnemogym.errors import UsageError
+from mnemogym.fitting.results import Fit
 from mnemogym.report.commands import command, rerun
+from mnemogym.report.fit import with_fit
 from mnemogym.report.matrix import matrix_report
 from mnemogym.report.report import Report, Table, draw, interval
 from mnemogym.report.sweep import sweep_report
@@ -41,6 +43,11 @@ def runs_report(runs: Sequence[Run]) -> Report:
     report.commands = [line for run in runs if (line := rerun(run))]
     report.commands.append(command("evaluate", *(run.folder for run in runs)))
     return report
+
+
+def fit_report(folder: Path) -> Report:
+    fit = Fit(folder)
+    return with_fit(runs_report(fit.runs()), fit)
 
 
 def paper_report(folder: Path) -> Report:
@@ -103,4 +110,9 @@ def _size(run: Run) -> str:
     return text
 
 
-_REPORTS = {"sweep": sweep_report, "paper": paper_report, "matrix": matrix_report}
+_REPORTS = {
+    "sweep": sweep_report,
+    "paper": paper_report,
+    "matrix": matrix_report,
+    "fit": fit_report,
+}

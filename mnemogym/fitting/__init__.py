@@ -1,0 +1,1 @@
+"""Models against recorded choices: likelihood, fits, their comparison and recovery, and power."""
