@@ -28,8 +28,13 @@ def make_agent(
     if not isinstance(session, SessionEnv):
         raise UsageError("make_agent needs a mnemogym environment, as gym.make returns it.")
     model = find_model(name)
-    values = model.preset(session.spec.id if session.spec else "", preset)[1].settings
-    tensors = {}
+    chosen = model.preset(session.spec.id if session.spec else "", preset)[1]
+    for option, value in chosen.options.items() if preset else ():
+        if getattr(session.paradigm, option) != value:
+            raise UsageError(
+                f"The preset {preset} needs {option}={value!r}. Pass that to gym.make."
+            )
+    values, tensors = chosen.settings, {}
     if model.pretraining:
         if weights is None:
             raise UsageError(f"{name} is pretrained. Pass weights=, the folder of a run of it.")

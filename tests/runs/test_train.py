@@ -81,6 +81,11 @@ def test_a_single_agent_in_a_users_loop_answers_as_the_runner_does(folder):
         observation = after
 
 
+def test_a_named_preset_asks_for_its_options():
+    with pytest.raises(UsageError, match="cue_width=2"):
+        mnemogym.make_agent("ego", gym.make("EGO-Flesch-v0"), preset="gated-replay")
+
+
 def test_runs_with_neighbouring_seeds_share_no_participant(module):
     module("mine", FIXED)
     tables = [
