@@ -70,7 +70,9 @@ def switch_costs(run: Run, condition: str) -> pd.Series:
 
 
 def _switch_cost(run: Run) -> Estimate:
-    return mean(pd.concat([switch_costs(run, condition) for condition in run.conditions]))
+    if not (conditions := [name for name in run.conditions if name in _SWITCH_COST]):
+        raise Missing("The run has none of the curricula that people took.")
+    return mean(pd.concat([switch_costs(run, condition) for condition in conditions]))
 
 
 def _lead(worse: str, claim: str, paper: float | None = None, note: str = "") -> Finding:
@@ -203,7 +205,8 @@ def _choices(runs: Mapping[str, Run]) -> matplotlib.figure.Figure:
             for left, matrix in zip((0, 1.05), by_condition.get(condition, ()), strict=False):
                 place = (left, left + 1, 0, 1)
                 image = axes.imshow(matrix, "RdBu", vmin=0, vmax=1, origin="lower", extent=place)
-            axes.set(xticks=[], yticks=[], xlim=(-0.1, 2.15), ylim=(0, 1), frame_on=False)
+            axes.set(xticks=[], yticks=[], xlim=(-0.1, 2.15), ylim=(0, 1), aspect=1)
+            axes.set_frame_on(False)
             axes.set_title(condition if row == 0 else "")
         axes = panels[row * len(conditions)]
         axes.set_ylabel(flesch_geometry.wrapped(label), rotation=0, ha="right", va="center")
@@ -248,7 +251,7 @@ STUDY = Study(
             published_error=0.0037,
             options=_HUMAN,
             figure="flesch-switching",
-            note="Over all curricula.",
+            note="Over the published curricula that the run has.",
         ),
         *flesch_geometry.FINDINGS,
     ],

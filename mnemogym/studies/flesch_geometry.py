@@ -84,7 +84,7 @@ def draw_rsa(runs: Mapping[str, Run]) -> matplotlib.figure.Figure:
             raise Missing("No run shows a hidden layer.")
         plot.bars(axes, _CONDITIONS, series)
         edges = np.arange(len(published))
-        axes.hlines(published, edges - 0.42, edges + 0.42, "black", "--", "the paper's model")
+        axes.hlines(published, edges - 0.42, edges + 0.42, "black", "--", label="the paper's model")
         axes.set_title(f"Task-{template} template")
     panels[0].set_ylabel("Correlation with the template")
     plot.legend(figure, 2)
