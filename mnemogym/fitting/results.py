@@ -181,7 +181,8 @@ class Fit:
             for part in self.parts(model, held_out=False)
             for score in part["scores"]
         }
-        return table.join(pd.DataFrame.from_dict(values, "index"), rsuffix="_setting")
+        settings = pd.DataFrame.from_dict(values, "index")
+        return table.join(settings.rename(columns={name: f"{name}_setting" for name in table}))
 
     def _read(self, file: Path) -> Any:
         if (result := read_result(file)) is None:

@@ -163,12 +163,16 @@ def _check_countable(schedule: Schedule, usual: pd.DataFrame, who: str) -> None:
     """Unless the questions are the test, it is found by counting, which needs a whole session."""
     if usual["asked"].equals(usual["phase"] == "test"):
         return
-    found, expected, unit = len(schedule["phase"]), len(usual), "rows"
-    if "story" in schedule:
-        found, expected, unit = len(set(schedule["story"])), usual["story"].nunique(), "stories"
+    unit = "stories" if "story" in schedule else "rows"
+    found, expected = _counts(pd.DataFrame(schedule)), _counts(usual)
     if found != expected:
         raise UsageError(
-            f"The table has {found:,} {unit} of {who}, and a session has {expected:,}, so the "
-            "test cannot be found by counting. Add a column phase, or describe your design with "
-            "--env-set."
+            f"By counting, {who} has {found[0]:,} {unit} with {found[1]:,} in the test, and a "
+            f"session has {expected[0]:,} with {expected[1]:,}. Add a column phase, or describe "
+            "your design with --env-set."
         )
+
+
+def _counts(session: pd.DataFrame) -> tuple[int, int]:
+    trials = session.drop_duplicates("story") if "story" in session else session
+    return len(trials), int((trials["phase"] == "test").sum())

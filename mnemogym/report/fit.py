@@ -121,10 +121,11 @@ def _parameters(fit: Fit) -> Table:
 
 def _recovery(fit: Fit, model: str, name: str) -> list[str]:
     _, r = fit.recovery(model, name)
-    if r is None:
+    if r is None or r.interval is None:
         return ["untested (--recovery 20)", "–"]
     word = "yes" if r.value >= _RECOVERED else "roughly" if r.value >= _ROUGHLY else "cannot be"
-    return [word, interval(r)]
+    too_few = r.interval[0] <= 0 and r.interval[1] >= _RECOVERED
+    return ["undecided" if too_few else word, interval(r)]
 
 
 def _confusion(fit: Fit) -> Table:

@@ -1,0 +1,104 @@
+import numpy as np
+import pytest
+
+from mnemogym.envs import PARADIGMS, make_paradigm
+from mnemogym.fitting.choice_rule import ChoiceRule
+from mnemogym.fitting.contender import Contender
+from mnemogym.fitting.likelihood import Likelihood, log_likelihood
+from mnemogym.fitting.recorded import read_sessions
+from mnemogym.fitting.replay import Replayer
+from mnemogym.runs.job import Job
+from mnemogym.runs.run import Run
+from mnemogym.runs.seeds import participant_stream
+from mnemogym.runs.train import train
+from mnemogym.runs.workers import Workers
+
+
+@pytest.mark.parametrize(
+    ("env", "agent"),
+    [*((env, "toys:Restless") for env in PARADIGMS.names()), ("EGO-Beukers-v0", "latent-cause")],
+)
+def test_a_participant_replayed_with_its_own_seed_gets_its_probabilities_back(env, agent):
+    options = dict(make_paradigm(env, {}).SHORT)
+    if env.startswith("WiNN"):
+        options |= {"observation": "factors", "context_tests": "none"}
+    paradigm = make_paradigm(env, options)
+    job = Job(env, agent, 2, seed=5, conditions=[paradigm.condition], options=options)
+    run = train(job, "run", Workers(1))
+    replayer = Replayer(Contender.named(agent, env, options))
+    rngs = [participant_stream(5, paradigm, participant, "agent") for participant in (0, 1)]
+    found = replayer.replay(read_sessions(run), [replayer.config({})] * 2, rngs)
+    chosen = run.table()["p_action_1"].to_numpy().reshape(2, -1)[:, : found.shape[1]]
+    assert np.ptp(chosen) > 0.1
+    np.testing.assert_array_equal(found, chosen)
+
+
+def test_chance_is_averaged_over_whole_sessions_and_a_miss_adds_nothing(answered):
+    table = log_likelihood(answered(a=[1, "", 1, 1]), "toys:Stubborn", draws=400)
+    assert table["trial"].tolist() == [0, 2, 3]
+    # By hand: the first n choices have probability (0.8^n + 0.2^n) / 2, which is 0.5, 0.34, 0.26.
+    assert np.exp(table["log_likelihood"].cumsum()).tolist() == pytest.approx(
+        [0.5, 0.34, 0.26], abs=0.03
+    )
+    # The s.d. of the likelihood over draws is 0.252, so that of its log mean is this:
+    assert table["session_error"][0] == pytest.approx(0.252 / 0.26 / 400**0.5, rel=0.15)
+
+
+def test_later_choices_are_scored_given_the_earlier_ones():
+    likelihood = Likelihood(np.log([[0.8, 0.8, 0.8], [0.2, 0.2, 0.2]]))
+    assert np.exp(likelihood.total(start=1)[0]) == pytest.approx(0.26 / 0.5)
+
+
+def test_a_lapse_mixes_in_guesses(answered):
+    table = log_likelihood(answered(a=[1, 0]), "toys:Flat", temperature=0, lapse=0.2)
+    assert np.exp(table["log_likelihood"]).tolist() == pytest.approx([0.9, 0.1])
+
+
+def test_every_candidate_meets_the_same_draws(answered):
+    sessions = read_sessions(Run(answered(a=[1, 1, 0], b=[0, 0, 1])))
+    replayer = Replayer(Contender.named("toys:Restless", "EGO-Flesch-v0", {}))
+    both, _ = replayer.predict(sessions, [replayer.config({})] * 2, 3)
+    (alone,) = replayer.predict(sessions[:1], [replayer.config({})], 2)
+    np.testing.assert_array_equal(both[0], both[1])
+    np.testing.assert_array_equal(both[0, :2], alone[0])
+    assert (both[0, 0] != both[0, 1]).all()
+
+
+def test_a_missed_card_is_not_turned_over(cli, folder):
+    lines = ["participant,condition,trial,scene,left,right,left_value,right_value,action"]
+    lines += [f"a,orthogonal,{t},{t},{t},{t + 9},1,0,{a}" for t, a in enumerate([1, "", 1])]
+    (folder / "t.csv").write_text("\n".join(lines))
+    cli("import", "t.csv", "--env", "EpisodicPolicy-DuncanShohamy-v0", "--out", "run")
+    found = np.exp(log_likelihood("run", "toys:Counting")["log_likelihood"])
+    assert found.tolist() == pytest.approx([0.1, 0.2])
+
+
+def test_a_rating_is_scored_as_a_share_of_each_action(cli):
+    env = "EGO-Momennejad-v0"
+    table = train(Job(env, "random", 1, conditions=["reward"]), "sim", Workers(1)).table()
+    table.drop(columns=["action", "correct"]).assign(p_action_1=0.75).to_csv("t.csv")
+    assert cli("import", "t.csv", "--env", env, "--out", "run")[0] == 0
+    found = log_likelihood("run", "toys:Flat", temperature=0.25)["log_likelihood"]
+    assert found.tolist() == pytest.approx([0.75 * np.log(0.8) + 0.25 * np.log(0.2)] * 2)
+
+
+@pytest.mark.parametrize("rated", [False, True])
+def test_the_choice_rule_finds_the_top_of_a_grid(rated):
+    rng = np.random.default_rng(0)
+    values = [rng.normal(0, 3, n) + rng.normal(0, 0.5, (3, n)) for n in (150, 250)]
+    truths = [0.1 + 0.8 / (1 + np.exp(-2 * each[0])) for each in values]
+    responses = truths if rated else [(rng.random(len(p)) < p) * 1.0 for p in truths]
+
+    def by_definition(temperature, lapse):
+        total = 0
+        for value, y in zip(values, responses, strict=True):
+            p = lapse / 2 + (1 - lapse) / (1 + np.exp(-value / temperature))
+            total += np.log((p**y * (1 - p) ** (1 - y)).prod(axis=1).mean())
+        return total
+
+    best, temperature, lapse = ChoiceRule(responses, (0.001, 100), (0.001, 1)).best(values)
+    assert best == pytest.approx(by_definition(temperature, lapse))
+    grid = [
+        by_definition(t, x) for t in np.geomspace(0.1, 3, 20) for x in np.linspace(0.01, 0.5, 20)
+    ]
+    assert best >= max(grid) - 1e-4

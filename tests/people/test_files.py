@@ -1,0 +1,113 @@
+"""A file as people save it gives the table of the clean one, or a message that names the cause."""
+
+import gzip
+import io
+import random
+import re
+import unicodedata
+
+import openpyxl
+import pandas as pd
+import pytest
+
+from mnemogym.people import sheet
+
+
+def shuffled(text):
+    header, *rows = text.splitlines()
+    random.Random(0).shuffle(rows)
+    return "\n".join([header, *rows])
+
+
+SAVED = {
+    "semicolons and decimal commas": lambda t: t.replace(",", ";").replace(".", ","),
+    "quoted decimal commas": lambda t: re.sub(r"(\d)\.(\d+)", r'"\1,\2"', t),
+    "tabs in UTF-16": lambda t: t.replace(",", "\t").encode("utf-16"),
+    "byte-order mark": lambda t: t.encode("utf-8-sig"),
+    "Windows": lambda t: t.replace("\n", "\r\n").encode("cp1252"),
+    "old Mac line ends": lambda t: t.replace("\n", "\r"),
+    "separate accents": lambda t: unicodedata.normalize("NFD", t),
+    "letter case": lambda t: t.upper().replace("ZOË", "Zoë"),
+    "headings as words": lambda t: t.replace("_", " "),
+    "blank rows": lambda t: t.replace("\n", "\n\n,,,\n"),
+    "title": lambda t: f"Trees; participant data, May\n\n{t}",
+    "shuffled": shuffled,
+    "spaces": lambda t: t.replace(",", " , "),
+    "typographic minus": lambda t: t.replace("-", "−"),
+    "whole numbers with a point": lambda t: t.replace(",50,", ",50.0,"),
+    "NA for a miss": lambda t: t.replace(",,", ",NA,NA"),
+    "joined files": lambda t: t.replace("007", t.splitlines()[0] + "\n007", 1),
+}
+
+
+@pytest.mark.parametrize("way", SAVED)
+def test_a_file_as_people_save_it_gives_the_clean_table(imported, trees, way):
+    pd.testing.assert_frame_equal(imported(SAVED[way](trees)), imported(trees))
+
+
+def test_other_formats_give_the_clean_table(imported, trees):
+    clean = imported(trees)
+    frame = pd.read_csv(io.StringIO(trees), dtype={"participant": str})
+    frame.to_parquet("t.parquet")
+    with pd.ExcelWriter("t.xlsx") as book:
+        pd.DataFrame({"Read me": ["notes"]}).to_excel(book, sheet_name="Notes")
+        frame.to_excel(book, sheet_name="Trials", index=False, startrow=2, startcol=1)
+    pd.testing.assert_frame_equal(imported(None, name="t.parquet"), clean)
+    pd.testing.assert_frame_equal(imported(None, name="t.xlsx"), clean)
+    pd.testing.assert_frame_equal(imported(gzip.compress(trees.encode()), name="t.csv.gz"), clean)
+
+    book = openpyxl.load_workbook("t.xlsx")
+    book.copy_worksheet(book["Trials"])
+    book.save("t.xlsx")
+    assert "--sheet" in imported(None, name="t.xlsx")
+    pd.testing.assert_frame_equal(imported(None, "--sheet", "Trials", name="t.xlsx"), clean)
+
+
+def test_another_encoding_can_be_named(imported, trees):
+    saved = trees.replace("Zoë", "Łucja").encode("cp1250")
+    assert "Łucja" in set(imported(saved, "--encoding", "cp1250")["participant"])
+    assert "--encoding" in imported(saved, "--encoding", "no-such-encoding")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("blocked,4,", "blocked,2,", ["Row 4", "duplicate of row 3"]),
+        ("007,interleaved,3", "007,mixed,3", ["Row 8", "'mixed'", "--condition"]),
+        ("train,2,1,2", "train,2,6,2", ["Row 3", "leafiness '6'", "1 to 5"]),
+        ("train,2,1,2", "train,2,1.5,2", ["Row 3", "whole"]),
+        ("train,2,1,2", "train,2,,2", ["Row 3", "needs a value"]),
+        ("2,-25,0,0.5", "2,-20,0,0.5", ["Row 3", "-20", "'Zoë'"]),
+        ("25,1,0.75", "25,left,0.75", ["Row 4", "--recode"]),
+        ("25,1,0.75", "25,1,0,75", ["Row 4", "more cells"]),
+        ("25,1,0.75", '25,1,"0.75', ["row 4", "quotes"]),
+        ("blocked,10,", 'blocked,"1,000",', ["Row 5", "thousands"]),
+        ("Zoë,blocked,10", "zoë,blocked,10", ["Row 5", "'zoë'", "'Zoë'"]),
+        ("Zoë,blocked,10", "Zo\x1b[0m,blocked,10", ["Row 5", "printable"]),
+        ("10,test", "10,", ["Row 5", "phase"]),
+        ("participant", "subject", ["participant", "subject", "--column"]),
+        ("response_time", "Trial", ["two columns for trial"]),
+        (",action", ",response", ["correct", "action", "--column"]),
+    ],
+)
+def test_a_refusal_names_the_row_and_the_reason(imported, trees, old, new, words):
+    message = imported(trees.replace(old, new))
+    assert [word for word in words if word not in message] == []
+
+
+def test_rows_are_numbered_as_a_spreadsheet_shows_them(imported, trees):
+    assert "Row 5 " in imported("A title\n\n" + trees.replace("train,2,1,2", "train,2,6,2"))
+
+
+@pytest.mark.parametrize("name", ["t.xlsx", "t.parquet", "t.csv.gz", "t.xls"])
+def test_a_file_that_is_not_what_its_name_says_is_refused(imported, trees, name):
+    assert re.search("Save (it|the table)", imported(trees, name=name))
+
+
+def test_empty_tables_and_those_past_the_limits_are_refused(imported, trees, monkeypatch):
+    assert "header" in imported("")
+    assert "no trials" in imported(trees.splitlines()[0])
+    monkeypatch.setattr(sheet, "MAX_ROWS", 5)
+    assert "over 5 rows" in imported(trees)
+    monkeypatch.setattr(sheet, "MAX_BYTES", 1000)
+    assert "MB" in imported(gzip.compress(b" " * 2000), name="t.csv.gz")
