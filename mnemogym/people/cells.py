@@ -32,11 +32,11 @@ def refuse(bad: pd.Series, problem: str) -> None:
 
 def convert(cells: pd.Series, read: Callable[[str], Any], recode: Mapping[str, str]) -> pd.Series:
     """Read each distinct cell of a column once, after replacing those that `recode` names."""
-    replacements = {_plain(old): new for old, new in recode.items()}
+    replacements = {plain(old): new for old, new in recode.items()}
     values = {}
     for cell in cells.unique():
         try:
-            values[cell] = read(replacements.get(_plain(cell), cell))
+            values[cell] = read(replacements.get(plain(cell), cell))
         except Unfit as fault:
             refuse(cells == cell, f"has {cells.name} {cell.strip()[:MAX_LABEL]!r}{fault}")
     return cells.map(values)
@@ -44,7 +44,7 @@ def convert(cells: pd.Series, read: Callable[[str], Any], recode: Mapping[str, s
 
 def number(cell: str, column: Column, blank: float | None) -> float:
     """Read a number with a decimal point or comma. An empty cell is `blank`, if that is allowed."""
-    text = _plain(cell)
+    text = plain(cell)
     span = f" from {column.low:g} to {column.high:g}" if np.isfinite(column.high) else ""
     wanted = f"Use a {'whole ' * column.whole}number{span or _floor(column)}"
     if text in _BLANK:
@@ -69,19 +69,19 @@ def choice(cell: str, choices: Sequence[str], fix: str = "--recode") -> str:
     matches = [name for name in choices if key(name) == key(cell)]
     if not matches:
         raise Unfit(f". Use one of {', '.join(choices)}, or translate it with {fix}.")
-    return _plain(cell) if _plain(cell) in matches else matches[0]
+    return plain(cell) if plain(cell) in matches else matches[0]
 
 
 def label(cell: str) -> str:
     """Return a participant's label as it was typed, so that 007 stays 007."""
     text = unicodedata.normalize("NFC", " ".join(cell.split()))
-    if not 0 < len(text) <= MAX_LABEL or not text.isprintable():
+    if not 0 < len(text) <= MAX_LABEL or any(unicodedata.category(c) in ("Cc", "Cs") for c in text):
         raise Unfit(f". Use a label of 1 to {MAX_LABEL} printable characters.")
     # An export guards what a spreadsheet would take for a formula with a quote.
     return text[1:] if re.match(r"'[=+@-]", text) else text
 
 
-def _plain(cell: str) -> str:
+def plain(cell: str) -> str:
     return unicodedata.normalize("NFKC", cell).strip().casefold().replace("−", "-")
 
 

@@ -43,7 +43,7 @@ def import_trials(
         raise UsageError("The condition is no option here. Give it as --condition.")
     paradigm = make_paradigm(env, options)
     check_free(folder, "run")
-    trials, unused = read_trials(Path(file), paradigm, layout or Layout())
+    trials, notes = read_trials(Path(file), paradigm, layout or Layout())
     rebuilt = rebuild(trials, paradigm)
     table = rebuilt.table
     hashes = pd.util.hash_pandas_object(table[sorted(table)], index=False).to_numpy()
@@ -53,7 +53,7 @@ def import_trials(
         "trials_hash": hashlib.sha256(hashes.tobytes()).hexdigest()[:16],
     }
     _store(folder, record, table)
-    return Imported(Run(folder), _notes(trials, table, paradigm, unused))
+    return Imported(Run(folder), notes + _notes(trials, table, paradigm))
 
 
 def people_record(env: str, paradigm: Paradigm, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -92,12 +92,8 @@ def _store(folder: Path, record: dict[str, Any], table: pd.DataFrame) -> None:
             target.rename(folder / "trials")
 
 
-def _notes(
-    trials: pd.DataFrame, table: pd.DataFrame, paradigm: Paradigm, unused: list[str]
-) -> list[str]:
+def _notes(trials: pd.DataFrame, table: pd.DataFrame, paradigm: Paradigm) -> list[str]:
     notes = []
-    if unused:
-        notes.append(f"Columns left out: {', '.join(map(repr, unused))}.")
     if own := sorted(set(trials.get("phase", ())) - set(paradigm.COLUMNS["phase"].choices)):
         notes.append(f"Phases counted as training: {', '.join(own[:10])}.")
     questions = table[table["asked"]]

@@ -49,7 +49,7 @@ class Layout:
 
 
 def read_trials(path: Path, paradigm: Paradigm, layout: Layout) -> tuple[pd.DataFrame, list[str]]:
-    """Return the trials in order, indexed by their rows in the file, and the unused headings."""
+    """Return the trials in order, indexed by their rows in the file, and notes on the file."""
     sheet = read_sheet(path, _headings(paradigm, layout), layout.encoding, layout.sheet)
     text = sheet.cells
     if layout.condition is not None:
@@ -59,15 +59,18 @@ def read_trials(path: Path, paradigm: Paradigm, layout: Layout) -> tuple[pd.Data
     named = [name for name, heading in layout.columns.items() if heading]
     for name in (*named, "participant", "condition", "trial", *layout.recode):
         if name not in text:
-            raise UsageError(
-                f"The table has no column {layout.columns.get(name) or name}. Its other columns "
-                f"are {sheet.unused}. Add it, or say which it is with --column {name}=HEADING."
+            missing = (
+                f"The table has no column {layout.columns.get(name) or name}. Add it, or say which "
+                f"it is with --column {name}=HEADING."
             )
-    trials = pd.DataFrame({name: _values(text[name], paradigm, layout) for name in sorted(text)})
+            raise UsageError(" ".join([missing, *sheet.notes]))
+    # A row that is no trial, such as one of totals, shows best in its condition.
+    names = dict.fromkeys([*SESSION, "trial", *sorted(text)])
+    trials = pd.DataFrame({name: _values(text[name], paradigm, layout) for name in names})
     _check_labels(trials["participant"])
     if layout.between:
         trials["participant"] = trials["condition"] + "/" + trials["participant"]
-    return _in_order(trials, paradigm), sheet.unused
+    return _in_order(trials, paradigm), sheet.notes
 
 
 def _headings(paradigm: Paradigm, layout: Layout) -> dict[str, str]:
@@ -132,7 +135,7 @@ def _rating(convert: partial[pd.Series], first: float, last: float) -> pd.Series
 def _check_labels(labels: pd.Series) -> None:
     spellings: dict[str, str] = {}
     for label in labels.unique():
-        if (other := spellings.setdefault(label.casefold(), label)) != label:
+        if (other := spellings.setdefault(cells.plain(label).rstrip("."), label)) != label:
             cells.refuse(
                 labels == label,
                 f"has participant {label!r}, and earlier rows have {other!r}. Spell them alike "

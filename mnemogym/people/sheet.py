@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+import math
 import re
 import unicodedata
 import zlib
@@ -12,12 +13,13 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
+from xml.etree.ElementTree import ParseError
 from zipfile import BadZipFile
 
-import charset_normalizer
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
+from charset_normalizer import CharsetMatch, from_bytes
 
 from mnemogym.errors import UsageError, unknown
 
@@ -26,6 +28,7 @@ MAX_ROWS = 2_000_000
 _HEADER_WITHIN = 100  # rows
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # what spreadsheets write
 _SEPARATORS = ",;\t|"
+_DAMAGE = (BadZipFile, EOFError, gzip.BadGzipFile, pa.ArrowException, ParseError, zlib.error)
 
 Rows = Callable[[], Iterator[Sequence[str]]]
 
@@ -35,11 +38,11 @@ class Sheet:
     """The cells of the wanted columns, indexed by the row numbers that a spreadsheet shows.
 
     Attributes:
-        unused: The headings of all other columns.
+        notes: What was assumed or left out.
     """
 
     cells: pd.DataFrame
-    unused: list[str]
+    notes: list[str]
 
 
 def key(text: str) -> str:
@@ -55,46 +58,56 @@ def read_sheet(
     The header is the row that has most of those headings, which also settles the separator of a
     text file and the sheet of a workbook.
     """
+    suffix, notes = path.suffix.lower(), []
+    if sheet is not None and suffix != ".xlsx":
+        raise UsageError(f"{path} is no .xlsx workbook. Leave out --sheet.")
     try:
-        readings = _readings(path, encoding)
-        if path.suffix.lower() == ".xlsx":
-            readings = _one_sheet(readings, wanted, sheet)
-        elif sheet is not None:
-            raise UsageError(f"{path} is no .xlsx workbook. Leave out --sheet.")
-        rows = max(readings.values(), key=lambda rows: _header(rows, wanted)[0])
-        return _collect(rows, wanted)
-    except (BadZipFile, EOFError, gzip.BadGzipFile, pa.ArrowException, zlib.error) as error:
+        data = _bytes(path)
+        readings: list[Rows]
+        if suffix == ".parquet":
+            readings = [partial(_parquet_rows, pq.ParquetFile(io.BytesIO(data)))]
+        elif suffix == ".xlsx":
+            readings = _sheets(data, wanted, sheet)
+        else:
+            text = _decoded(data, encoding, path)
+            readings = [partial(_text_rows, str(text), separator) for separator in _SEPARATORS]
+            if text.encoding == "cp1252" and not encoding:
+                notes.append(
+                    "The file is read as Windows-1252. If labels look wrong, give --encoding."
+                )
+        cells, unused = _collect(max(readings, key=lambda rows: _header(rows, wanted)[0]), wanted)
+    except _DAMAGE as error:
         raise UsageError(
-            f"{path} is damaged, or no {path.suffix} file ({error}). Save it again."
+            f"{path} is damaged, or no {suffix} file ({error}). Save it again."
         ) from error
+    if unused:
+        notes.append(f"Columns left out: {', '.join(map(repr, unused))}.")
+    return Sheet(cells, notes)
 
 
-def _readings(path: Path, encoding: str | None) -> dict[str, Rows]:
-    """Return the ways in which the file may hold a table: by sheet, or by separator."""
+def _bytes(path: Path) -> bytes:
     if not path.is_file():
         raise UsageError(f"There is no file {path}. Check the path.")
     suffix = path.suffix.lower()
     if suffix in (".xls", ".ods", ".mat", ".sav", ".zip", ".json"):
         raise UsageError(f"Cannot read {suffix} files. Save the table as CSV, xlsx or Parquet.")
-    with (gzip.open if suffix == ".gz" else open)(path, "rb") as file:
+    with gzip.open(path) if suffix == ".gz" else path.open("rb") as file:
         data = file.read(MAX_BYTES + 1)
     if len(data) > MAX_BYTES:
         raise UsageError(f"{path} holds over {MAX_BYTES // 10**6} MB. Leave out unused columns.")
-    if suffix == ".parquet":
-        return {"": partial(_parquet_rows, pq.ParquetFile(io.BytesIO(data)))}
-    if suffix == ".xlsx":
-        import openpyxl
+    return data
 
-        book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
-        return {page.title: partial(_workbook_rows, page) for page in book.worksheets}
+
+def _decoded(data: bytes, encoding: str | None, path: Path) -> CharsetMatch:
     encodings = [encoding] if encoding else _ENCODINGS
-    text = charset_normalizer.from_bytes(data, cp_isolation=encodings, threshold=1).best()
-    if text is None:
+    matches = from_bytes(data, cp_isolation=encodings, threshold=math.inf)
+    if not matches:
         raise UsageError(
             f"{path} is not text in {' or '.join(encodings)}. Save it as UTF-8, or name its "
             "--encoding."
         )
-    return {separator: partial(_text_rows, str(text), separator) for separator in _SEPARATORS}
+    # The library ranks by how much text looks like prose, which says nothing about a table.
+    return min(matches, key=lambda match: match.encoding == "cp1252")
 
 
 def _text_rows(text: str, separator: str) -> Iterator[Sequence[str]]:
@@ -122,20 +135,25 @@ def _as_text(values: Iterable[Any]) -> list[str]:
     ]
 
 
-def _one_sheet(
-    sheets: dict[str, Rows], wanted: Mapping[str, str], name: str | None
-) -> dict[str, Rows]:
+def _sheets(data: bytes, wanted: Mapping[str, str], name: str | None) -> list[Rows]:
+    import openpyxl
+
+    try:
+        book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
+    except KeyError as error:  # an archive of something else
+        raise BadZipFile(error) from error
+    sheets = {page.title: partial(_workbook_rows, page) for page in book.worksheets}
     if name is not None:
         if name not in sheets:
             raise unknown("sheet", name, sheets)
-        return {name: sheets[name]}
+        return [sheets[name]]
     tables = [title for title, rows in sheets.items() if _header(rows, wanted)[0] >= 3]
     if len(tables) > 1:
         raise UsageError(
             f"The sheets {', '.join(map(repr, tables))} all look like tables of trials. "
             "Name one with --sheet, or join them."
         )
-    return sheets
+    return list(sheets.values())
 
 
 def _header(rows: Rows, wanted: Mapping[str, str]) -> tuple[int, int]:
@@ -149,7 +167,8 @@ def _header(rows: Rows, wanted: Mapping[str, str]) -> tuple[int, int]:
     return max(counts), counts.index(max(counts))
 
 
-def _collect(rows: Rows, wanted: Mapping[str, str]) -> Sheet:
+def _collect(rows: Rows, wanted: Mapping[str, str]) -> tuple[pd.DataFrame, list[str]]:
+    """Return the wanted columns, and the headings of the others."""
     found, number = _header(rows, wanted)
     if not found:
         raise UsageError(
@@ -180,7 +199,7 @@ def _collect(rows: Rows, wanted: Mapping[str, str]) -> Sheet:
     if not kept:
         raise UsageError("The table has a header and no trials. Check the file.")
     unused = [cell.strip() for i, cell in enumerate(header) if i not in names and cell.strip()]
-    return Sheet(pd.DataFrame(kept, numbers, list(names.values()), dtype=object), unused)
+    return pd.DataFrame(kept, numbers, list(names.values()), dtype=object), unused
 
 
 def _check_rows(count: int) -> None:

@@ -45,6 +45,11 @@ def test_a_file_as_people_save_it_gives_the_clean_table(imported, trees, way):
     pd.testing.assert_frame_equal(imported(SAVED[way](trees)), imported(trees))
 
 
+def test_utf_8_is_never_taken_for_another_encoding(imported, trees):
+    table = imported(trees.replace("Zoë", "Ann").replace("-", "−"))
+    assert table["reward_if_accepted"].min() == -50
+
+
 def test_other_formats_give_the_clean_table(imported, trees):
     clean = imported(trees)
     frame = pd.read_csv(io.StringIO(trees), dtype={"participant": str})
@@ -66,6 +71,8 @@ def test_other_formats_give_the_clean_table(imported, trees):
 def test_another_encoding_can_be_named(imported, trees):
     saved = trees.replace("Zoë", "Łucja").encode("cp1250")
     assert "Łucja" in set(imported(saved, "--encoding", "cp1250")["participant"])
+    imported(saved)
+    assert "read as Windows-1252" in imported.printed
     assert "--encoding" in imported(saved, "--encoding", "no-such-encoding")
 
 
