@@ -16,8 +16,6 @@ from mnemogym.runs.playthrough import Playthrough, failure, forced
 from mnemogym.runs.seeds import derived_seed, participant_stream
 from mnemogym.settings import Settings
 
-_CHUNKS_A_COHORT = 2  # wider cohorts fall out of the cache, and get slower
-
 
 class Replayer:
     """One model, ready for any settings and sessions.
@@ -51,7 +49,8 @@ class Replayer:
         seeds = [derived_seed(self.seed, f"draw-{draw}") for draw in range(draws)]
         for (condition, _, model), members in alike.items():
             paradigm = self.plan.paradigm(condition)
-            cohorts = ceil(len(members) / (_CHUNKS_A_COHORT * self.plan.model.chunk))
+            # A cohort wider than the model's chunk falls out of the cache, and gets slower.
+            cohorts = ceil(len(members) / self.plan.model.chunk)
             for cohort in np.array_split(members, cohorts):
                 who = [sessions[i] for i in cohort[:, 0]]
                 rngs = [
