@@ -72,7 +72,8 @@ def main(
     bounds = for_each(named, dict(map(_bounds, free)))
     contenders = map(Contender.freeing, named, bounds, for_each(named, pairs(set)))
 
-    flags = {"agent": agent, "free": free, "set": set, "by": by, "folds": folds, "draws": draws}
+    flags: dict[str, object] = {"agent": agent, "free": free, "set": set, "by": by}
+    flags |= {"folds": folds, "draws": draws}
     flags |= vars(design.effort) | {"recovery": recovery, "recovery_size": recovery_size}
     flags |= {"participants": participants, "seed": seed, "out": out}
     result = fit(

@@ -51,13 +51,14 @@ def main(
         participants: In each condition of the pool that gives a model's effect.
         seed: Of the pools and the experiments.
     """
-    flags = {"env": env, "agent": agent, "fit": fit, "people": people, "finding": finding}
-    flags |= {"sizes": sizes, "set": set, "env_set": env_set, "experiments": experiments}
-    flags |= {"participants": participants, "seed": seed, "out": out}
+    flags: dict[str, object] = {"env": env, "agent": agent, "fit": fit, "people": people}
+    flags |= {"finding": finding, "sizes": sizes, "set": set, "env_set": env_set}
+    flags |= {"experiments": experiments, "participants": participants, "seed": seed, "out": out}
     words = [*(["--contrast", *contrast] if contrast else []), *["--within"] * within]
     question = Question(finding, contrast, within, experiments, participants, seed)
     fitted, spread = Fit(fit) if fit else None, Run(people) if people else None
-    env = env or (fitted.record["env"] if fitted else spread and spread.record["env"])
+    if not env and (source := fitted or spread):
+        env = source.record["env"]
     if not env:
         raise UsageError("Name the experiment with --env, or give --fit or --people.")
     models = [Contender.named(name, env, pairs(env_set)) for name in names(agent)]

@@ -95,9 +95,8 @@ class Contender:
             raise UsageError(f"{min(both)} of {self.name} is both free and set. Choose one.")
         contender = self.fixing(fixed)
         plan = Plan(contender.job)
-        # A model without settings has nothing to lapse from.
         usual = [name for name in USUAL_BOUNDS if name in self.settings() and name not in fixed]
-        names = dict.fromkeys([*free, *(usual if fields(plan.config) else [])])
+        names = dict.fromkeys([*free, *usual])
         return replace(contender, free={n: _bounds(plan, n, free.get(n)) for n in names})
 
     def load_weights(self) -> list[Tensors]:

@@ -55,7 +55,8 @@ def fit(
     if participants is not None:
         check_whole("participants", participants, 1, MAX_PARTICIPANTS)
     workers.check()
-    rivals = [(each, examine(Replayer(each), sessions[0])) for each in contenders]
+    longest = max(sessions, key=lambda session: session.answered.size)
+    rivals = [(each, examine(Replayer(each), longest)) for each in contenders]
     models = {each.name: each.record() | asdict(nature) for each, nature in rivals}
     fixed = {"env": run.record["env"], "trials": fingerprint(sessions), "design": asdict(design)}
     about = {"run": str(run.folder.resolve()), "people": run.people, "command": command}

@@ -29,6 +29,7 @@ from mnemogym.studies.finding import Finding, above
 
 MAX_SIZE = 2_000
 MAX_SIZES = 20
+MAX_STEPS = 20_000_000  # in memory at once
 MAX_EXPERIMENTS = 10_000
 
 
@@ -118,7 +119,7 @@ def power(
     env = contenders[0].job.env
     finding, changes = question.as_finding(env), _pool(question)
     for contender in contenders:
-        _check(Plan(replace(contender.job, **changes)), finding)
+        _check(Plan(replace(contender.job, **changes)), finding, max(sizes))
     spread = people and _spread(people, env, question, finding)
     workers.check()
     models = {contender.name: contender.record() for contender in contenders}
@@ -131,7 +132,7 @@ def power(
     if workers.shard is not None:
         return None
     tasks = [
-        partial(_simulate, result, model, size, people and people.folder)
+        partial(_simulate, result, model, size, people.folder if people else None)
         for size in reversed(result.sizes)
         for model in models
         if result.result(model, size) is None
@@ -148,8 +149,14 @@ def _pool(question: Question) -> dict[str, Any]:
     }
 
 
-def _check(plan: Plan, finding: Finding) -> None:
-    plan.check_size()
+def _check(plan: Plan, finding: Finding, size: int) -> None:
+    rng = np.random.default_rng(0)
+    steps = sum(len(plan.paradigm(name).draw(rng)["phase"]) for name in plan.conditions)
+    if (total := steps * max(plan.participants, size)) > MAX_STEPS:
+        raise UsageError(
+            f"The pool or an experiment would have {total:,} steps, and the limit is "
+            f"{MAX_STEPS:,}. Lower --participants and --sizes, or shorten the sessions."
+        )
     for name, value in finding.options.items():
         if getattr(plan.paradigm(plan.conditions[0]), name) != value:
             raise UsageError(f"{finding.id} needs an option. Add --env-set {name}={value}.")

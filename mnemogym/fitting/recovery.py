@@ -59,7 +59,7 @@ def cases(
     rng = np.random.default_rng(derived_seed(seed, f"recovery of {source.name}"))
     people, found = by_person(sessions), []
     for shifts in qmc.LatinHypercube(len(source.free), rng=rng).random(count):
-        centre, values = fitted[rng.integers(len(fitted))], {}
+        centre, values = fitted[int(rng.integers(len(fitted)))], {}
         for (name, bounds), shift in zip(source.free.items(), shifts, strict=True):
             middle = np.clip(to_unit(bounds, centre[name]), SPREAD, 1 - SPREAD)
             values[name] = from_unit(bounds, middle + SPREAD * (2 * shift - 1))

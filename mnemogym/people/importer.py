@@ -100,9 +100,10 @@ def _notes(trials: pd.DataFrame, table: pd.DataFrame, paradigm: Paradigm) -> lis
     if not (questions["phase"] == "test").any():
         notes.append("No question has the phase test, so there is no test accuracy.")
     if "action" in table and (missed := questions["action"].isna().sum()):
-        notes.append(f"Missed responses, which count as errors: {missed:,}.")
+        fate = "are left out" if "rating" in trials else "count as errors"
+        notes.append(f"Missed responses, which {fate}: {missed:,}.")
     if unscored := questions["correct"].isna().sum():
-        notes.append(f"Trials with no right answer, which accuracy leaves out: {unscored:,}.")
+        notes.append(f"Questions without a score, which accuracy leaves out: {unscored:,}.")
     lengths = table.groupby(SESSION).size()
     if (lengths.groupby(level="condition").nunique() > 1).any():
         notes.append(f"Sessions differ in length: {lengths.min():,} to {lengths.max():,} rows.")

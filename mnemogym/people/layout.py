@@ -82,9 +82,9 @@ def _headings(paradigm: Paradigm, layout: Layout) -> dict[str, str]:
     for name in (*layout.columns, *layout.recode):
         if name not in names:
             raise unknown("column", name, names)
-    for name in (*layout.conditions.values(), layout.condition):
-        if name is not None and name not in paradigm.conditions():
-            raise unknown("condition", name, paradigm.conditions())
+    for condition in (*layout.conditions.values(), layout.condition):
+        if condition is not None and condition not in paradigm.conditions():
+            raise unknown("condition", condition, paradigm.conditions())
     usual = {name: name for name in names} | aliases
     headings = {key(old): name for old, name in usual.items() if name not in layout.columns}
     return headings | {key(old): name for name, old in layout.columns.items() if old}
@@ -123,9 +123,11 @@ def _rating(convert: partial[pd.Series], first: float, last: float) -> pd.Series
     if first == last or not np.isfinite(last - first):
         raise UsageError("--rating-scale needs two different numbers, as in --rating-scale 0:100.")
 
+    scale = Column("", min(first, last), max(first, last), whole=False)
+
     def read(cell: str) -> float:
         try:
-            return cells.number(cell, Column("", *sorted((first, last)), whole=False), np.nan)
+            return cells.number(cell, scale, np.nan)
         except cells.Unfit as fault:
             raise cells.Unfit(f"{fault} For another scale, give --rating-scale.") from None
 

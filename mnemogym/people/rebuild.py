@@ -103,10 +103,13 @@ def _better_start(probes: pd.DataFrame, paradigm: Paradigm) -> pd.Series:
 
 
 def _rated(table: pd.DataFrame) -> pd.DataFrame:
-    """A rating is the probability given to action 1. One in the very middle is half right."""
+    """A rating is the probability given to action 1. One in the very middle is half right.
+
+    A missed one is left out, because as an error it would count as a sure preference.
+    """
     rating, best = table["rating"].where(table["asked"]), table["correct_action"]
     p_correct = rating.where(best == 1, 1 - rating).where(best >= 0)
-    correct = table["correct"].mask(p_correct == 0.5, 0.5)
+    correct = table["correct"].mask(p_correct == 0.5, 0.5).where(table["action"].notna())
     return table.drop(columns="rating").assign(
         p_action_1=rating, p_correct=p_correct, correct=correct
     )

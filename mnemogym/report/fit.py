@@ -71,7 +71,7 @@ def _notes(fit: Fit) -> list[str]:
 
 
 def _comparison(fit: Fit) -> Table:
-    rows = []
+    rows: list[list[str]] = []
     for model, standing in fit.standings().items():
         rows.append(
             [
@@ -100,7 +100,7 @@ def _parameters(fit: Fit) -> Table:
             stuck = int((np.minimum(places, 1 - places) < _AT_BOUND).sum())
             if fit.by_group:
                 folds = [part["values"][name] for part in fit.parts(model, held_out=True)]
-                ends, at_bound = (min(folds), max(folds)), "yes" if stuck else "no"
+                ends, at_bound = np.quantile(folds, (0, 1)), "yes" if stuck else "no"
             else:
                 ends, at_bound = np.quantile(values, (0.25, 0.75)), f"{stuck} of {len(values)}"
             rows.append(

@@ -16,7 +16,7 @@ def _held_out(fit: Fit) -> matplotlib.figure.Figure:
     jitter = np.random.default_rng(0).uniform(-0.25, 0.25, len(scores))
     for row, (model, standing) in enumerate(standings.items()):
         gains, middle = scores[model] - scores[CHANCE], standing.above_chance
-        axes.scatter(gains, row + jitter, 10, _colour(fit, model), alpha=0.55, linewidths=0)
+        axes.scatter(gains, row + jitter, s=10, c=_colour(fit, model), alpha=0.55, linewidths=0)
         axes.plot(middle.interval or [], [row, row] if middle.interval else [], color="black")
         axes.plot(middle.value, row, "|", color="black", markersize=16, markeredgewidth=2)
     axes.axvline(0, color="#888888", linewidth=0.8, linestyle=":")
@@ -35,7 +35,7 @@ def _recovery(fit: Fit) -> matplotlib.figure.Figure:
         own, free = panels[row * columns : (row + 1) * columns], fit.bounds(model)
         for axes, (name, bounds) in zip(own, free.items(), strict=False):
             pairs, _ = fit.recovery(model, name)
-            axes.scatter(*pairs.T, 14, _colour(fit, model))
+            axes.scatter(pairs[:, 0], pairs[:, 1], s=14, c=_colour(fit, model))
             ends = [pairs.min(initial=bounds.high), pairs.max(initial=bounds.low)]
             axes.plot(ends, ends, color="#888888", linewidth=0.8, linestyle=":")
             scale = "log" if bounds.log else "linear"

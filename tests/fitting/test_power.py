@@ -98,6 +98,7 @@ def test_a_fit_by_participant_gives_models_that_differ_as_the_people_do(cli, ans
         ("--agent random --contrast a c", "Unknown condition"),
         ("--agent random --finding flesch-blocked", "Did you mean"),
         ("--agent random --contrast a b --sizes 1", "from 2"),
+        ("--agent random --contrast blocked a --participants 99999", "20,000,000"),
         ("--agent random --contrast a b --sizes 1e9", "whole numbers"),
         ("--agent random --finding flesch-switch-cost --env-set protocol=sim", "protocol=human"),
     ],

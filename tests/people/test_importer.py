@@ -121,6 +121,7 @@ def test_ratings_of_several_conditions_a_person_give_revaluation_scores(imported
         for condition, fall in (("reward", 60), ("transition", 40 + person), ("control", 0)):
             lines += [f"p{person};{condition};1;before;{before}"]
             lines += [f"p{person};{condition};2;test;{before - fall}"]
+    lines += ["p3;reward;1;before;90", "p3;reward;2;test;"]  # a miss, which must not count
     assert "--rating-scale" in imported("\n".join(lines), env=REVALUATION)
     imported("\n".join(lines), "--rating-scale", "0:100", env=REVALUATION)
     found = {name: result.estimate for name, result in results("run-0").items()}
