@@ -98,10 +98,10 @@ class CardSorting(Paradigm):
     rules_per_factor: int = setting(3, "Seen rules for each of four factors.", low=1, high=3)
     block_trials: int = setting(800, "Trials under one rule; even.", low=2, high=2000)
     validation_trials: int = setting(100, "Scenes that score a probe; even.", low=2, high=500)
-    context_tests: Literal["sequence", "block", "last", "none"] = setting(
+    context_tests: Literal["sequence", "block", "ends", "last", "none"] = setting(
         "sequence",
-        "When context-only tests are probed: after each sequence, each block, the last block of "
-        "training, or never.",
+        "When context-only tests are probed: after each sequence, each block, the first and the "
+        "last sequence, the last alone, or never.",
     )
     shapes_file: str | None = setting(None, "The path of `3dshapes.h5`, for the original images.")
     cache_dir: str | None = setting(
@@ -197,12 +197,11 @@ class CardSorting(Paradigm):
         probes = []
         for end, following, rule in zip(ends, [*ends[1:], None], rules, strict=False):
             sequence, block, kind = (schedule[k][end] for k in ("sequence", "block", "rule_kind"))
-            tests = final if following is None else usual
-            if following is not None and self.context_tests != "block":
-                due = (
-                    self.context_tests == "sequence" and schedule["sequence"][following] > sequence
-                )
-                tests = tests if due else []
+            tests = final
+            if following is not None:
+                closes = schedule["sequence"][following] > sequence
+                due = {"block": True, "sequence": closes, "ends": closes and sequence == 0}
+                tests = usual if due.get(self.context_tests) else []
             validation = _trials("validation", kind, rule, self.validation_trials, validating)
             for trials in (validation, *tests):
                 position = np.arange(len(trials["scene"]))

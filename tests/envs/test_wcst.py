@@ -84,17 +84,18 @@ def test_no_probe_scores_a_scene_that_any_session_learns_from():
     ("when", "tests"),
     [
         ("none", {}),
-        ("last", {240: 20}),
-        ("sequence", {120: 12, 240: 20}),
-        ("block", dict.fromkeys(range(10, 240, 10), 12) | {240: 20}),
+        ("last", {360: 20}),
+        ("ends", {120: 12, 360: 20}),
+        ("sequence", {120: 12, 240: 12, 360: 20}),
+        ("block", dict.fromkeys(range(10, 360, 10), 12) | {360: 20}),
     ],
 )
 def test_probes_come_when_asked_for(when, tests):
-    schedule, probes = draw(sequences=2, block_trials=10, context_tests=when)
+    schedule, probes = draw(sequences=3, block_trials=10, context_tests=when)
     assert pd.Series([p.after for p in probes if not p.frozen]).value_counts().to_dict() == tests
     validations = [probe for probe in probes if probe.frozen]
-    assert [probe.after for probe in validations] == list(range(10, 250, 10))
-    plain = draw(sequences=2, block_trials=10, context_tests="none")[1]
+    assert [probe.after for probe in validations] == list(range(10, 370, 10))
+    plain = draw(sequences=3, block_trials=10, context_tests="none")[1]
     for probe, twin in zip(validations, plain, strict=True):
         assert rules(table(probe.schedule)) == rules(table(schedule).iloc[[probe.after - 1]])
         assert np.array_equal(probe.schedule["scene"], twin.schedule["scene"])

@@ -41,9 +41,10 @@ _ARMS = {
     "fixed-both": ("winn", "fixed-both", "last", 5),
     "cnn-fh-101": ("cnn", "paper-fast-high", "none", 0),
     "cnn-fl-101": ("cnn", "paper-fast-low", "none", 0),
-    # The participants of `winn` again, with twelve times the tests.
+    # The participants of `winn` again, with tests after every block: six times the cost.
     "winn-by-block": ("winn", "reference", "block", 0),
 }
+_FULL_TESTS = {"sequence": "ends", "last": "block"}
 
 _FEWEST_TRIALS = 5  # half the criterion's streak
 _SAME_SPEED = 10  # trials
@@ -56,8 +57,8 @@ def _arms(full: bool) -> dict[str, Job]:
     for arm, (agent, preset, tests, quick) in _ARMS.items():
         if full or quick:
             options: dict[str, Any] = {} if full else dict(_QUICK)
-            if agent == "winn" and tests != "sequence":  # the others are the presets' own
-                options["context_tests"] = "block" if full and tests == "last" else tests
+            if agent == "winn" and (full or tests != "sequence"):  # else the preset's own
+                options["context_tests"] = _FULL_TESTS.get(tests, tests) if full else tests
             settings = _GENERIC if arm.startswith("generic-cnn") else {}
             size = _EXPERIMENTS if full else quick
             jobs[arm] = Job(
