@@ -168,14 +168,17 @@ LUCKY_COLOR = Study(
             above(0.03),
             figure="cards-colours",
             note=f"People relied more on the colours' averages there, and {MODEL_PAPER} measure "
-            "that by the speed of switching. We take trials 1 to 8 after a reversal.",
+            "that by the speed of switching. We take trials 1 to 8 after a reversal. episodic-a2c "
+            "shows it with mirrored colour averages (preset reference), which we added after the "
+            "fact, and not with independent ones (preset paper).",
         ),
     ],
     [
         Figure(
             "cards-colours",
             "Choice of the old card by its value, and of the lucky colour after it swaps "
-            f"({MODEL_PAPER}, Figure 1h and i). {INTERVALS}",
+            f"({MODEL_PAPER}, Figure 1h and i). The colour averages of episodic-a2c are mirrored "
+            f"in its preset reference, and independent in paper. {INTERVALS}",
             figures.draw_colours,
         )
     ],
