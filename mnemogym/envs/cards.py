@@ -200,7 +200,9 @@ class DuncanShohamy(Paradigm):
             column[:, side, later] = column[0].take(source, axis=1)
         cards = np.zeros((*objects.shape, CARD + 1), np.float32)
         expected, colour_columns = self._colour(schedule, (side, later, source), values, cards)
-        cards[..., :FEATURES] = stimuli.features(objects)
+        # A scene's id is complemented, so that no scene equals an object.
+        features = stimuli.features(np.concatenate([*objects, ~schedule["scene"][None]]))
+        cards[..., :FEATURES] = features[:-1].reshape(*objects.shape, FEATURES)
         cards[..., CARD] = values
         cards[:, :, ~asked] = 0
         expected[:, side, later] = values[:, side, later]
@@ -226,7 +228,7 @@ class DuncanShohamy(Paradigm):
             Fork(returns_at, {name: column[1] for name, column in forked.items()}),
         )
         seen = {name: column[0] for name, column in shown.items()} | {
-            "stimulus": stimuli.features(~schedule["scene"]),  # so no scene equals an object
+            "stimulus": features[-1],
             "asked": asked,
             "start": step == 0,
             "feedback_shown": asked,

@@ -1,6 +1,7 @@
 """Sessions played side by side: the core of the vector environment and of the runner."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from mnemogym.interface import Array, Observation, Script
 
 FLAGS = ("asked", "start", "feedback_shown")
 DELAYED = ("feedback", "feedback_shown")  # row t is seen with step t + 1
+_ABSENT = {"U": "", "b": False, "u": 0, "f": -1.0}
 
 
 def lay_out(scripts: Sequence[Script], pixels: bool) -> dict[str, Array]:
@@ -32,13 +34,14 @@ def lay_out(scripts: Sequence[Script], pixels: bool) -> dict[str, Array]:
         rows, spare = (slice(1, None), 0) if key in DELAYED else (slice(steps), steps)
         for index, part in enumerate(parts):
             column[index, rows] = part
-        column[:, spare] = _absent(dtype) if key in first.info else 0
+        column[:, spare] = absent(dtype) if key in first.info else 0
         columns[key] = column[..., None] if key in FLAGS else column
     return columns
 
 
-def _absent(dtype: np.dtype) -> str | int:
-    return {"U": "", "b": 0, "u": 0}.get(dtype.kind, -1)  # type: ignore[return-value]
+def absent(dtype: np.dtype) -> Any:
+    """Return what a column of `info` holds beside the terminal observation."""
+    return _ABSENT.get(dtype.kind, -1)
 
 
 class Sessions:

@@ -7,9 +7,9 @@ import gymnasium as gym
 import numpy as np
 
 from mnemogym.envs.paradigm import Paradigm, Schedule
-from mnemogym.envs.sessions import DELAYED, lay_out
+from mnemogym.envs.sessions import DELAYED, absent, lay_out
 from mnemogym.errors import UsageError, unknown
-from mnemogym.interface import Array, Observation
+from mnemogym.interface import Array, Observation, Script
 from mnemogym.registry import locate
 
 _IN_ORDER = itemgetter(
@@ -58,13 +58,14 @@ class SessionEnv(gym.Env[Observation, Any]):
         super().reset(seed=seed)
         self.schedule = next_schedule(self.paradigm, self.np_random, options)
         script = self.paradigm.script(self.schedule)
-        columns = {key: column[0] for key, column in lay_out([script], self._pixels).items()}
+        arrays = Script(script.seen, script.rewards, {}, spare=script.spare)
+        columns = {key: column[0] for key, column in lay_out([arrays], self._pixels).items()}
         # A row of these arrays is handed out once and never read again, so it needs no copy.
         self._seen = _IN_ORDER(columns)
         # Lists give plain Python values, and are faster to index.
-        self._info = {key: columns[key].tolist() for key in script.info}
+        self._info = {key: [*c.tolist(), absent(c.dtype)] for key, c in script.info.items()}
         self._blank_row = dict.fromkeys(self._info)
-        self._rewards = columns["rewards"].astype(float, copy=False).tolist()
+        self._rewards = columns["rewards"]
         self._forks = [
             (fork.target.tolist(), [self._move(columns, *item) for item in fork.values.items()])
             for fork in script.forks
@@ -82,7 +83,7 @@ class SessionEnv(gym.Env[Observation, Any]):
             choice = -1
         if choice not in (0, 1):
             raise UsageError(f"The action {action!r} is not valid. Use the integer 0 or 1.")
-        reward = self._rewards[t][choice]
+        reward = float(self._rewards.item(t, choice))
         if choice and self._forks:
             self._take_forks()
         self._t = t = t + 1
@@ -129,8 +130,8 @@ class SessionEnv(gym.Env[Observation, Any]):
     ) -> tuple[Any, int, Any]:
         """Return the column that a fork writes, its delay in rows, and the column that it reads."""
         source = columns[given] if isinstance(given, str) else given
-        if key in self._info or key == "rewards":
-            return self._info.get(key, self._rewards), 0, source.tolist()
+        if key in self._info:
+            return self._info[key], 0, source.tolist()
         return columns[key], int(key in DELAYED), source
 
     def _take_forks(self) -> None:

@@ -15,6 +15,14 @@ if TYPE_CHECKING:
 FEATURES = 64
 _SIDE = 320  # pixels
 _SIGNS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1).view(np.int8) * 2 - 1
+_ROUNDS = [  # as arrays, which NumPy need not convert on each use
+    (np.array(factor, np.uint64), np.array(shift, np.uint64))
+    for factor, shift in (
+        (0x9E3779B97F4A7C15, 30),
+        (0xBF58476D1CE4E5B9, 27),
+        (0x94D049BB133111EB, 31),
+    )
+]
 # Blue and orange stay apart for people with a colour deficiency.
 _COLOURS = {None: ("", (205, 207, 212)), 0: ("blue ", (0, 114, 178)), 1: ("orange ", (230, 159, 0))}
 _SYLLABLES = [first + second for first in "bdfgklmnprstvz" for second in "aeiou"]
@@ -23,12 +31,10 @@ _PLACES = ("Bay", "Hills", "Valley", "Ridge", "Plain", "Lake", "Pass", "Heath")
 
 def _scramble(ids: Array) -> Array:
     """SplitMix64's mixing function: 64 bits an id, and no two ids alike."""
-    bits = (ids.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
-    bits ^= bits >> np.uint64(30)
-    bits *= np.uint64(0xBF58476D1CE4E5B9)
-    bits ^= bits >> np.uint64(27)
-    bits *= np.uint64(0x94D049BB133111EB)
-    bits ^= bits >> np.uint64(31)
+    bits = (ids + 1).astype(np.uint64)
+    for factor, shift in _ROUNDS:
+        bits *= factor
+        bits ^= bits >> shift
     return bits.astype("<u8", copy=False)
 
 
