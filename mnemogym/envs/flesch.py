@@ -99,6 +99,7 @@ class Flesch(CurriculumParadigm):
         return tuple(name for name in self.conditions() if name not in unsimulated)
 
     def task(self) -> Task:
+        stimulus: spaces.Box
         if self.observation == "pixels":
             stimulus = spaces.Box(0, 255, (trees.SIZE, trees.SIZE, 3), np.uint8)
         else:

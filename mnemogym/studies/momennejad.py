@@ -84,9 +84,19 @@ def _rating(
     paper: float | None = None,
     note: str = "",
 ) -> Finding:
-    about = (f"momennejad-{name}", claim, "people", f"{CITATION}, Experiment 1", measure, rule)
-    options = {"experiment": 1}
-    return Finding(*about, *people, paper, options=options, figure="momennejad-scores", note=note)
+    return Finding(
+        f"momennejad-{name}",
+        claim,
+        "people",
+        f"{CITATION}, Experiment 1",
+        measure,
+        rule,
+        *people,
+        paper=paper,
+        options={"experiment": 1},
+        figure="momennejad-scores",
+        note=note,
+    )
 
 
 def _choice(condition: str) -> Finding:

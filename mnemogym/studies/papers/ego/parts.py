@@ -41,8 +41,8 @@ def claim(
     note: str = "",
 ) -> Finding:
     """Return a finding about the paper's model, for `on_runs` or `on_grids`."""
-    about = (id, text, "model", f"{EGO_CITATION}, {where}", measure, rule)
-    return Finding(*about, *published, pattern=False, figure=figure, note=note)
+    cited = f"{EGO_CITATION}, {where}"
+    return Finding(id, text, "model", cited, measure, rule, *published, figure=figure, note=note)
 
 
 def on_runs(arms: Iterable[str], *findings: Finding) -> list[Finding]:
@@ -102,5 +102,9 @@ def heat_map(
 
 
 def label_bars(axes: Axes) -> None:
+    """Write each bar's height at its foot, clear of its interval."""
+    foot = axes.get_xaxis_transform()
     for bars in axes.containers:
-        axes.bar_label(bars, fmt="%.3f", padding=7, fontsize=7)  # type: ignore[arg-type]
+        for bar in bars:
+            x, text = bar.get_center()[0], f"{bar.get_height():.3f}"
+            axes.text(x, 0.03, text, transform=foot, ha="center", size=7, color="white")

@@ -98,6 +98,10 @@ def separation(run: Run, condition: str) -> pd.Series:
     return pd.Series(((first - second) ** 2).sum(axis=1) / 2, units)  # contexts have length 1
 
 
+def _decoded(condition: str, run: Run) -> Estimate:
+    return mean(decoding(run, condition))
+
+
 def _new_block(run: Run) -> Estimate:
     rows = answers(run, condition="blocked", phase="train")
     return mean(rows["score"][(rows["story"] % _BLOCK == 0) & (rows["story"] > 0)])
@@ -204,7 +208,7 @@ FINDINGS = [
                 f"beukers-decoding-{condition}",
                 f"After {condition} training the graph is read from the context as in the paper.",
                 "Study 2",
-                lambda run, condition=condition: mean(decoding(run, condition)),  # type: ignore[misc]
+                partial(_decoded, condition),
                 within(_MARGIN, of=published[0]),
                 "ego-similarity",
                 published,

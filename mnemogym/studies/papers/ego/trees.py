@@ -226,7 +226,8 @@ FINDINGS = [
             lambda grid: weakest_lead(_in_proportion(grid), "train"),
             above(SMALLEST_TRAINING_LEAD),
             "ego-tree-rates",
-            note="The smallest lead among four rates.",
+            note="The smallest lead among four rates. One above 0 is in the paper's direction, "
+            "even where it is too small to count.",
         ),
         claim(
             "flesch-rate-widens-lead",
