@@ -5,7 +5,7 @@ import hashlib
 import re
 import sys
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from mnemogym.agents.model import Model
@@ -20,9 +20,10 @@ def source_hash(model: Model, config: Settings, paradigm: Paradigm) -> str:
     they import. Comments, docstrings and formatting do not count.
     """
     parts = [v for v in vars(config).values() if re.fullmatch(r"[\w.]+:\w+", str(v))]
-    starts = [model.build.__module__, type(paradigm).__module__]
+    callables = [model.build, type(paradigm)]
     if model.pretraining:
-        starts.append(model.pretraining.train.__module__)
+        callables.append(model.pretraining.train)
+    starts = [(each.func if isinstance(each, partial) else each).__module__ for each in callables]
     code: dict[str, str] = {}
     for module in starts + [part.partition(":")[0] for part in parts]:
         _gather(module, _root(module), code)

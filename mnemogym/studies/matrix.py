@@ -22,7 +22,8 @@ from mnemogym.studies.accuracy import by_condition
 CANDIDATES = 3  # that the search tries beside the defaults, whatever the model
 SEARCH_PARTICIPANTS = 4  # in each condition
 
-# Card sorting has its quick length for all, and its factors for those who are not at home there.
+# Card sorting has its quick protocol for all, and its factors for those who are not at home there.
+_MOST_PARTICIPANTS = {"WiNN-WCST-v0": 10}
 _OPTIONS = {"WiNN-WCST-v0": {"sequences": 3, "block_trials": 200, "context_tests": "none"}}
 _AWAY_OPTIONS = {"WiNN-WCST-v0": {"observation": "factors"}}
 # Further rows: an agent on a paradigm, under other options.
@@ -112,9 +113,8 @@ def _plan(agent: str, env: str, budget: Budget) -> list[tuple[Pair, Job | None]]
     model, name = find_model(agent), plain_id(env)
     home = name in model.presets and model.preset(name, None)[0] != "default"
     options = _OPTIONS.get(name, {}) | ({} if home else _AWAY_OPTIONS.get(name, {}))
-    job = Job(
-        env, agent, min(budget.participants, model.participants), budget.seed, options=options
-    )
+    most = _MOST_PARTICIPANTS.get(name, model.participants)
+    job = Job(env, agent, min(budget.participants, most), budget.seed, options=options)
     if model.pretraining:
         away = {"steps": budget.steps, "models": budget.models}
         job = replace(job, **{"participants": None} if home else away)  # type: ignore[arg-type]
