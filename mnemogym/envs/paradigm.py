@@ -179,7 +179,13 @@ def observation_space(
     """Return the seven keys that every paradigm has. Each Box must admit all zeros."""
     flags = {key: vector(1) for key in ("asked", "start", "feedback_shown")}
     return spaces.Dict(
-        {"stimulus": stimulus, "option_0": option, "option_1": option, "feedback": feedback} | flags
+        {
+            "stimulus": stimulus,
+            "option_0": option,
+            "option_1": option,
+            "feedback": feedback,
+            **flags,
+        }
     )
 
 

@@ -31,7 +31,7 @@ def next_schedule(
     return paradigm.checked(options["schedule"]) if options else paradigm.draw(rng)
 
 
-class SessionEnv(gym.Env[Observation, Any]):
+class SessionEnv(gym.Env[Any, Any]):
     """One episode is one participant's whole session.
 
     `reset(options={"schedule": table})` replays a recorded schedule, and `schedule` holds the

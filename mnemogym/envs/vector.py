@@ -44,7 +44,7 @@ class SessionVectorEnv(VectorEnv):
         if seed is not None and len(seed) != self.num_envs:
             raise UsageError(f"Got {len(seed)} seeds. Give one, or {self.num_envs}.")
         if seed is not None or not self._rngs:
-            self._rngs = [np_random(each)[0] for each in seed or [None] * self.num_envs]
+            self._rngs = [np_random(seed[i] if seed else None)[0] for i in range(self.num_envs)]
         schedules = [next_schedule(self.paradigm, rng, options) for rng in self._rngs]
         self._sessions = Sessions(self.paradigm, [self.paradigm.script(s) for s in schedules])
         return self._sessions.observe(), _with_masks(self._sessions)

@@ -1,6 +1,7 @@
 """A report's content, and its files."""
 
 import json
+import re
 from base64 import b64encode
 from collections import Counter
 from collections.abc import Sequence
@@ -11,6 +12,7 @@ from typing import Any
 
 import jinja2
 import matplotlib
+from markupsafe import Markup, escape
 
 from mnemogym import __version__
 from mnemogym.files import atomic, write_text
@@ -98,10 +100,22 @@ def draw(figure: Figure, data: Any) -> Picture | None:
     return Picture(figure.id, figure.caption, buffer.getvalue())
 
 
-def tally(results: Sequence[Result]) -> str:
-    """Count verdicts. Those that an agent was tuned on are no evidence, and are kept apart."""
-    counts = Counter("fitted" if result.fitted else result.verdict for result in results)
-    return ", ".join(f"{name}: {counts[name]}" for name in (*VERDICTS, "fitted") if counts[name])
+def tallies(results: Sequence[Result]) -> list[str]:
+    """Count each agent's verdicts. Those that it was tuned on are no evidence, and are set apart."""
+    counts: dict[str, Counter[str]] = {}
+    for result in results:
+        name = "fitted" if result.fitted else result.verdict
+        counts.setdefault(result.label, Counter())[name] += 1
+    return [
+        f"{label}: "
+        + ", ".join(f"{name} {own[name]}" for name in (*VERDICTS, "fitted") if own[name])
+        for label, own in counts.items()
+    ]
+
+
+def prose(text: str) -> str:
+    """Escape text for a page, and set what lies between backticks as code."""
+    return Markup(re.sub("`(.+?)`", r"<code>\1</code>", escape(text)))
 
 
 def number(value: float | None, error: float | None = None) -> str:
@@ -141,6 +155,6 @@ _TEMPLATES = jinja2.Environment(
 )
 _TEMPLATES.globals["version"] = __version__
 _TEMPLATES.filters |= {
-    each.__name__: each for each in (tally, number, interval, verdict, published)
+    each.__name__: each for each in (tallies, prose, number, interval, verdict, published)
 }
 _TEMPLATES.filters["base64"] = lambda data: b64encode(data).decode()

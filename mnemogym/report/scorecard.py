@@ -9,7 +9,7 @@ from rich.table import Column
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from mnemogym.report.report import Report, Table, interval, published, tally, verdict
+from mnemogym.report.report import Report, Table, interval, published, tallies, verdict
 
 _STYLES = {"holds": "green", "fails": "red", "undecided": "yellow", "not-applicable": "dim"}
 _PIPED_WIDTH = 170  # a log file has no width, and 80 columns would wrap every row
@@ -28,7 +28,7 @@ def show(report: Report, folder: Path) -> None:
     for env, findings in ({} if report.summary else report.sections()).items():
         results = [result for group in findings.values() for result in group]
         header = ("Finding", "Published", "Agent", "Measured [95%]", "Verdict")
-        table = _frame(env, header, tally(results))
+        table = _frame(env, header, "\n".join(tallies(results)))
         for first, *others in findings.values():
             for result in (first, *others):
                 about = [first.finding.id, f"{published(first)} ({first.finding.source})"]

@@ -26,7 +26,8 @@ _LEVELS = 12  # an axis with more distinct numbers is drawn to scale
 def sweep_report(folder: Path) -> Report:
     grid = Grid(folder)
     first = grid.first()
-    rows, records, accuracies = [], [], []
+    records: list[dict[str, Any]] = []
+    rows, accuracies = [], []
     for values, run in grid:
         scores = by_condition(run)
         accuracies.append(

@@ -48,7 +48,7 @@ def summarise(run: Run) -> None:
             named = {key: run.record[key] for key in ("env", "agent", "preset", "seed")}
             events.hparams(run.options | run.settings | named | {"condition": condition})
             for tag, (sums, counts) in totals.items():
-                for index in np.flatnonzero(counts):
+                for index in np.flatnonzero(counts).tolist():
                     step = steps if tag == "test_accuracy" else min((index + 1) * width, steps)
                     events.scalar(tag, sums[index] / counts[index], step)
 

@@ -89,7 +89,7 @@ class Playthrough:
         """Return the columns of the table of trials, each shaped (members, steps)."""
         history = self.sessions.history()
         best, p, action = history["correct_action"], self.p_action_1.T, self.action.T
-        columns = history | {
+        columns: dict[str, Array] = history | {
             "action": action,
             "p_action_1": p,
             "p_correct": np.where(best < 0, np.nan, np.where(best == 1, p, 1 - p)),
@@ -102,7 +102,7 @@ class Playthrough:
 
     def state(self) -> Tensors:
         """Return the record so far."""
-        record = {"p_action_1": self.p_action_1, "action": self.action}
+        record: Tensors = {"p_action_1": self.p_action_1, "action": self.action}
         record |= {f"reported.{name}": values for name, values in self.reported.items()}
         return {name: values[: self.sessions.t] for name, values in record.items()}
 

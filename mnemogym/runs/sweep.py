@@ -119,7 +119,7 @@ class Sweep:
                 {
                     name: axis.draw(rng, name in whole)
                     if isinstance(axis, Range)
-                    else axis[rng.integers(len(axis))]
+                    else axis[int(rng.integers(len(axis)))]
                     for name, axis in axes.items()
                 }
                 for _ in range(self.samples)

@@ -85,7 +85,8 @@ def compare(
         check_free(folder, "matrix")
     planned = [entry for agent in agents for env in envs for entry in _plan(agent, env, budget)]
 
-    work, searches = {}, []
+    work: dict[Path, Job] = {}
+    searches = []
     for pair, job in planned:
         tried = _search(job, budget) if job and not pair.home else []
         searches.append({pair.folder(folder, f"search-{i}"): each for i, each in enumerate(tried)})
@@ -115,9 +116,10 @@ def _plan(agent: str, env: str, budget: Budget) -> list[tuple[Pair, Job | None]]
     options = _OPTIONS.get(name, {}) | ({} if home else _AWAY_OPTIONS.get(name, {}))
     most = _MOST_PARTICIPANTS.get(name, model.participants)
     job = Job(env, agent, min(budget.participants, most), budget.seed, options=options)
-    if model.pretraining:
-        away = {"steps": budget.steps, "models": budget.models}
-        job = replace(job, **{"participants": None} if home else away)  # type: ignore[arg-type]
+    if model.pretraining and home:  # its participants are shared among its trained models
+        job = replace(job, participants=None)
+    elif model.pretraining:
+        job = replace(job, steps=budget.steps, models=budget.models)
     jobs = {agent: job}
     if also := _ALSO.get((agent, name)):
         jobs[f"{agent} on {' '.join(also.values())}"] = replace(job, options=options | also)

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib import cycler
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 
 from mnemogym.studies.estimate import Estimate
 
@@ -68,7 +68,7 @@ def chance_line(axes: Axes, level: float = 0.5) -> None:
 
 def legend(figure: Figure, columns: int = 3) -> None:
     """Put one legend under all panels, with each label once."""
-    entries = {}
+    entries: dict[str, Any] = {}
     for axes in figure.axes:
         handles, labels = axes.get_legend_handles_labels()
         entries |= dict(zip(labels, handles, strict=True))
