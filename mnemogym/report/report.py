@@ -101,7 +101,7 @@ def draw(figure: Figure, data: Any) -> Picture | None:
 
 
 def tallies(results: Sequence[Result]) -> list[str]:
-    """Count each agent's verdicts. Those that it was tuned on are no evidence, and are set apart."""
+    """Count each agent's verdicts. Those that it was tuned on are no evidence, and go apart."""
     counts: dict[str, Counter[str]] = {}
     for result in results:
         name = "fitted" if result.fitted else result.verdict

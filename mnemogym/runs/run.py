@@ -79,7 +79,10 @@ class Run:
         notes += [
             f"{k}={v}" for key in ("settings", "options") for k, v in job.get(key, {}).items()
         ]
-        notes += ["pretrained"] * self.pretrained + ["fitted"] * bool(job.get("individuals"))
+        if self.pretrained:
+            condition = job["train_condition"]
+            notes.append(f"pretrained on {condition}" if condition else "pretrained")
+        notes += ["fitted"] * bool(job.get("individuals"))
         text = ", ".join(note for note in notes if note != "default")
         return f"{self.agent} ({text})" if text else self.agent
 
