@@ -12,6 +12,7 @@ from mnemogym.agents.model import Model
 from mnemogym.envs.paradigm import Paradigm
 from mnemogym.settings import Settings
 
+_OWN_PARTS = ("mnemogym.agents.", "mnemogym.wrappers.")
 _SHARED = ("mnemogym.agents.model", "mnemogym.agents.lift")  # they hold no part of any model
 
 
@@ -40,7 +41,7 @@ def _root(module: str) -> Path:
 
 def _gather(module: str, root: Path, code: dict[str, str]) -> None:
     ours = module.partition(".")[0] == "mnemogym"
-    if module in code or module in _SHARED or (ours and not module.startswith("mnemogym.agents.")):
+    if module in code or module in _SHARED or (ours and not module.startswith(_OWN_PARTS)):
         return
     stem = root.joinpath(*module.split("."))
     for file in (stem / "__init__.py", stem.with_name(f"{stem.name}.py")):

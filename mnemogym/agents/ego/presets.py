@@ -59,6 +59,7 @@ PRESETS = {
             options={"cue_width": 2},
             tuned_on=(
                 "flesch-blocked-beats-interleaved",
+                "flesch-blocked-beats-blocked-2",
                 "flesch-blocked-accuracy",
                 "flesch-interleaved-accuracy",
                 "flesch-blocked-20-accuracy",
