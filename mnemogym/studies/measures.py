@@ -1,7 +1,7 @@
 """Rows and scores of a run, as measures need them. What is not there raises `Missing`."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -9,6 +9,9 @@ import pandas as pd
 from mnemogym.interface import Array
 from mnemogym.runs.run import Run
 from mnemogym.studies.estimate import Missing, by_unit, mean
+
+T = TypeVar("T")
+Runs = Mapping[str, Run]  # by label, as a figure takes them
 
 _CHANCE_CEILING = 0.55  # a mean below this ...
 _CHANCE_MARGIN = 0.52  # ... whose interval reaches down to this counts as chance
@@ -44,6 +47,34 @@ def represented(run: Run, condition: str, name: str) -> tuple[Array, pd.Index]:
         raise Missing(f"{run.agent} shows no representation named {name}.")
     who = pd.DataFrame({"condition": condition, "participant": np.arange(len(found[name]))})
     return found[name], pd.Index(run.units(who), name="unit")
+
+
+def available(measure: Callable[[Any], T], items: Iterable[Any]) -> dict[str, T]:
+    """Measure each item that has the data, and raise `Missing` if none has.
+
+    The items are names, or the values of a mapping, whose keys the result keeps.
+    """
+    named = items if isinstance(items, Mapping) else {name: name for name in items}
+    found, lack = {}, Missing("There is nothing to measure.")
+    for name, item in named.items():
+        try:
+            found[name] = measure(item)
+        except Missing as error:
+            lack = error
+    if not found:
+        raise lack
+    return found
+
+
+def tabulate(
+    measure: Callable[[Run, str], T], runs: Runs, groups: Iterable[str] = ()
+) -> dict[str, dict[str, T]]:
+    """Return what is available by run, then by condition or by the given groups."""
+
+    def by_group(run: Run) -> dict[str, T]:
+        return available(lambda group: measure(run, group), [*groups] or run.conditions)
+
+    return available(by_group, runs)
 
 
 def at_chance(run: Run) -> bool:

@@ -80,8 +80,9 @@ def _finding(
     rule: Rule,
     arm: str,
     figure: str,
+    rival: str | None = None,
 ) -> Finding:
-    note = _OUR_READING if _ARMS[arm][1].startswith("fast") else ""
+    note = _OUR_READING if _ARMS[rival or arm][1].startswith("fast") else ""
     return Finding(
         f"winn-{name}",
         claim,
@@ -104,8 +105,9 @@ def _beats(rival: str, name: str, panel: str = "2D", figure: str = "controls") -
             panel,
             partial(_gap, validation, winn, rival),
             above(SMALLEST_LEAD),
-            rival,
+            winn,
             figure,
+            rival,
         ),
         _finding(
             f"faster-than-{rival}",
@@ -113,8 +115,9 @@ def _beats(rival: str, name: str, panel: str = "2D", figure: str = "controls") -
             panel,
             partial(_gap, criterion, rival, winn),
             above(_FEWEST_TRIALS),
-            rival,
+            winn,
             figure,
+            rival,
         ),
     ]
 
@@ -127,8 +130,9 @@ def _loses(name: str, claim: str, kind: str, better: str, worse: str, rule: Rule
 
 
 def _played(arms: Arms, *names: str) -> dict[str, Run]:
-    if not any(name in arms for name in names):
-        raise Missing(f"None of the arms {', '.join(names)} was played.")
+    rivals = [name for name in names if name != "winn"]  # alone, it has its study's figures
+    if not any(name in arms for name in rivals):
+        raise Missing(f"None of the arms {', '.join(rivals)} was played.")
     return {name: arms.run(name) for name in names if name in arms}
 
 

@@ -46,15 +46,8 @@ _WINDOW = 50  # trials, of the authors' trailing mean
 _ON_HUMAN_PROTOCOL = {
     **{
         f"trees-{preset}": Job(_ENV, "ego", _PARTICIPANTS, preset=preset)
-        for preset in ("reference", "paper")
+        for preset in ("reference", "paper", "gated-replay")
     },
-    "trees-gated-replay": Job(
-        _ENV,
-        "ego",
-        _PARTICIPANTS,
-        preset="gated-replay",
-        tuned_on=["flesch-blocked-beats-blocked-2"],
-    ),
     **{
         f"trees-{name}": Job(_ENV, name, _PARTICIPANTS)
         for name in ("mlp", "hebbian-gating", "lstm")
