@@ -66,21 +66,28 @@ def paradigm(env_id):
 def _returns(env_id, condition):
     # Drawing pixels changes no return, and would take minutes.
     options = {"observation": "factors"} if make_paradigm(env_id, {}).task().pixels else {}
-    env, rng, means = gym.make(env_id, condition=condition, **options), np.random.default_rng(0), []
-    for oracle in (False, True):
-        totals, steps = [], 0
-        while steps < _STEPS_FOR_RETURNS:
-            (_, info), total, ended = env.reset(seed=len(totals)), 0.0, False
-            length = len(env.unwrapped.schedule["phase"])
-            guesses = iter(rng.integers(2, size=length).tolist())
-            while not ended:
-                best, guess = info["correct_action"], next(guesses)
-                _, reward, ended, _, info = env.step(best if oracle and best >= 0 else guess)
-                total += reward
-            totals.append(total)
-            steps += length
-        means.append(np.mean(totals))
-    return [f"`{condition}`", f"{length:,}", *(f"{m:z,.{int(abs(m) < 100)}f}" for m in means)]
+    env = gym.make(env_id, condition=condition, **options)
+    env.reset(seed=0)
+    length = len(env.unwrapped.schedule["phase"])
+    sessions = -(-_STEPS_FOR_RETURNS // length)
+    guesses = np.random.default_rng(0).integers(2, size=(sessions, length))
+    # Each guess is also played the other way, which cancels its luck.
+    totals = [
+        [_play(env, seed, row), _play(env, seed, 1 - row), _play(env, seed, row, oracle=True)]
+        for seed, row in enumerate(guesses)
+    ]
+    one_way, other_way, oracle = np.mean(totals, axis=0)
+    means = [f"{m:z,.{int(abs(m) < 100)}f}" for m in ((one_way + other_way) / 2, oracle)]
+    return [f"`{condition}`", f"{length:,}", *means]
+
+
+def _play(env, seed, guesses, oracle=False):
+    (_, info), total = env.reset(seed=seed), 0.0
+    for guess in guesses.tolist():
+        best = info["correct_action"]
+        _, reward, _, _, info = env.step(best if oracle and best >= 0 else guess)
+        total += reward
+    return total
 
 
 def settings(agent):

@@ -11,7 +11,7 @@ _FAST_MATH = {"reassoc", "contract", "arcp", "nsz", "afn"}
 
 
 def kernel(function: Callable[..., Any]) -> Any:
-    """Compile a function. Keep kernels that call each other in one file, or the cache goes stale."""
+    """Compile a function. Kernels that call each other share a file, or the cache goes stale."""
     options: dict[str, Any] = {"fastmath": _FAST_MATH, "error_model": "numpy", "nogil": True}
     try:
         return numba.njit(cache=True, **options)(function)

@@ -98,10 +98,10 @@ class Beukers(CurriculumParadigm):
         graph = np.concatenate([training, rng.integers(2, size=self.test_stories)])
         states = self._stories(graph, rng.integers(2, size=len(graph)))
         left, right = np.full((2, len(graph), STORY), -1)
-        for position in _ASKED_AT:
-            first = 2 * position + 1  # the siblings are 5 and 6, then 7 and 8
+        for place in _ASKED_AT:
+            first = 2 * place + 1  # the siblings are 5 and 6, then 7 and 8
             swap = rng.integers(2, size=len(graph)) if self.shuffle_roles else np.zeros_like(graph)
-            left[:, position], right[:, position] = first + swap, first + 1 - swap
+            left[:, place], right[:, place] = first + swap, first + 1 - swap
         roles = rng.permutation(self.n_states) if self.shuffle_roles else np.arange(self.n_states)
         shown = np.append(roles, -1)
         stream = shown[states.ravel()]

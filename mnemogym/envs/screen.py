@@ -33,7 +33,7 @@ def as_image(view: View, feedback: Tile | None) -> Array:
     for tile, x in zip(view.options or (), (200, 440), strict=False):
         _place(frame, tile, (x, 375), 168)
     if feedback:
-        _write(frame, "Before", (90, 88), 14, 20)
+        _write(frame, "Last feedback", (90, 88), 14, 20)
         _place(frame, feedback, (90, 165), 128)
     return np.array(frame)
 

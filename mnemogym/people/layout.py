@@ -15,6 +15,7 @@ from mnemogym.people.sheet import key, read_sheet
 
 SESSION = ["condition", "participant"]
 _TRIAL = Column("Any numbering that rises.")
+_BETTER_SIDE = Column("The end of the rating scale that is now better.", -1, 1)
 _OPTIONAL = {
     "action": Column("The response; empty if it was missed.", 0, 1),
     "correct": Column("Whether it was right; empty where no answer is better.", 0, 1),
@@ -77,7 +78,7 @@ def _headings(paradigm: Paradigm, layout: Layout) -> dict[str, str]:
     names = [*SESSION, "trial", *paradigm.COLUMNS, *_OPTIONAL]
     aliases = {}
     if paradigm.RATED:
-        names.append("rating")
+        names += ["rating", "correct_action"]
         aliases = {"p_action_1": "rating"}  # as an export calls it
     for name in (*layout.columns, *layout.recode):
         if name not in names:
@@ -102,6 +103,8 @@ def _values(text: pd.Series, paradigm: Paradigm, layout: Layout) -> pd.Series:
         return convert(partial(_phase, known=paradigm.COLUMNS["phase"].choices))
     if name == "rating":
         return _rating(convert, *layout.rating_scale)
+    if name == "correct_action":
+        return convert(partial(cells.number, column=_BETTER_SIDE, blank=-1)).astype(np.int64)
     if name in _OPTIONAL:
         blank = None if name == "asked" else np.nan
         return convert(partial(cells.number, column=_OPTIONAL[name], blank=blank)).astype(float)

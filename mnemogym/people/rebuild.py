@@ -81,6 +81,12 @@ def _as_recorded(trials: pd.DataFrame, paradigm: Paradigm) -> pd.DataFrame:
     if "rating" in table:
         best = _better_start(table, paradigm).where(asked, -1)
         right = (table["action"] == best).astype(float).where(best >= 0)
+        if "correct" in table:
+            refuse(
+                ((table["correct"] - right).abs() > 0) & ((table["rating"] - 0.5).abs() > 0),
+                "has a value of correct that its rating contradicts. Add a column correct_action "
+                "with the better end of the scale, or leave this one out with --column correct=",
+            )
         return table.assign(correct_action=best, correct=right)
     if "action" in table:
         missed = asked & table["action"].isna()
@@ -93,6 +99,8 @@ def _better_start(probes: pd.DataFrame, paradigm: Paradigm) -> pd.Series:
     """Return each probe's better side. Without sides, 1 is the start that was better at first."""
     if {"right", "better"} <= set(probes):
         return (probes["right"] == probes["better"]).astype(int).where(probes["better"] >= 0, -1)
+    if "correct_action" in probes:
+        return probes["correct_action"]
     if {"left", "right", "better"} & set(probes):
         raise UsageError("Ratings that name their sides need both right and better. Add them.")
     kept = {}

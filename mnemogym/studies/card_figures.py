@@ -13,6 +13,7 @@ from mnemogym.runs.run import Run
 from mnemogym.studies import card_measures as measures
 from mnemogym.studies import plot
 from mnemogym.studies.estimate import Missing
+from mnemogym.studies.measures import Runs, available
 
 _COLOURS = dict(
     zip(("familiar", "novel", "pro-episodic", "anti-episodic"), plot.COLOURS, strict=False)
@@ -21,7 +22,7 @@ _MOST_DOTS = 30  # beyond this, units hide each other
 _TRIALS_SHOWN = 16  # after a reversal; the shortest block
 
 
-def draw_policy(runs: Mapping[str, Run]) -> Figure:
+def draw_policy(runs: Runs) -> Figure:
     def gather(run: Run) -> tuple[pd.DataFrame, ...]:
         return (
             measures.retrieval_by_familiarity(run),
@@ -41,7 +42,7 @@ def draw_policy(runs: Mapping[str, Run]) -> Figure:
     return figure
 
 
-def draw_scenes(runs: Mapping[str, Run]) -> Figure:
+def draw_scenes(runs: Runs) -> Figure:
     def gather(run: Run) -> dict[str, dict[str, pd.DataFrame]]:
         found = {"f. Scene at choice": measures.by_scene(run, "choice")}
         with suppress(Missing):
@@ -57,7 +58,7 @@ def draw_scenes(runs: Mapping[str, Run]) -> Figure:
     return figure
 
 
-def draw_colours(runs: Mapping[str, Run]) -> Figure:
+def draw_colours(runs: Runs) -> Figure:
     def gather(run: Run) -> tuple[dict[str, pd.DataFrame], ...]:
         old, curves = {name: measures.old_card_trials(run, name) for name in run.conditions}, {}
         with suppress(Missing):
@@ -99,17 +100,10 @@ def _old_card_panel(axes: Axes, title: str, groups: Mapping[str, pd.DataFrame]) 
 
 
 def _rows(
-    runs: Mapping[str, Run], gather: Callable[[Run], Any], columns: int
+    runs: Runs, gather: Callable[[Run], Any], columns: int
 ) -> tuple[Figure, list[tuple[Any, Any]]]:
     """Return a figure, and the panels and the data of each run that has the data."""
-    found, lack = {}, Missing("There are no runs.")
-    for label, run in runs.items():
-        try:
-            found[label] = gather(run)
-        except Missing as error:
-            lack = error
-    if not found:
-        raise lack
+    found = available(gather, runs)
     figure = Figure((8.4, 3 * len(found)), layout="constrained")
     rows = []
     for row, label in zip(figure.subfigures(len(found), squeeze=False).flat, found, strict=True):

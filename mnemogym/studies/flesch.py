@@ -1,9 +1,7 @@
 """Does blocked training help people learn two rules for the same trees? (Flesch et al. 2018)"""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from functools import partial
-from math import hypot
 
 import matplotlib.figure
 import numpy as np
@@ -12,16 +10,16 @@ import pandas as pd
 from mnemogym.envs.flesch import LEVELS, MIDDLE, POINTS
 from mnemogym.runs.run import Run
 from mnemogym.studies import flesch_geometry, plot
-from mnemogym.studies.accuracy import FinalAccuracy, draw_accuracy
+from mnemogym.studies.accuracy import PublishedAccuracy, draw_accuracy
 from mnemogym.studies.estimate import Estimate, Missing, by_unit, difference, mean
 from mnemogym.studies.finding import Finding, above, within
-from mnemogym.studies.measures import answers
+from mnemogym.studies.measures import Runs, answers, tabulate
 from mnemogym.studies.study import Figure, Study
 
 CITATION = "Flesch et al. (2018), PNAS 115, E10313, Experiment 1a; means of their released data"
 
 # The mean, its standard error and the number of people.
-_ACCURACY = {
+_TEST_ACCURACY = {
     "blocked": (0.9178, 0.0120, 48),
     "blocked-20": (0.8867, 0.0172, 41),
     "blocked-2": (0.8333, 0.0195, 40),
@@ -45,6 +43,10 @@ _CURVES = {
 SMALLEST_TEST_LEAD, SMALLEST_TRAINING_LEAD = 0.01, 0.03
 _MARGIN = 0.04  # twice the largest standard error of people's means
 _HUMAN = {"protocol": "human"}
+
+
+def _estimates(rows: Mapping[str, tuple[float, float, int]]) -> dict[str, Estimate]:
+    return {condition: Estimate.from_error(*row) for condition, row in rows.items()}
 
 
 def _in_order(run: Run, condition: str, needs: list[str]) -> pd.DataFrame:
@@ -75,88 +77,19 @@ def _switch_cost(run: Run) -> Estimate:
     return mean(pd.concat([switch_costs(run, condition) for condition in conditions]))
 
 
-def _lead(worse: str, claim: str, paper: float | None = None, note: str = "") -> Finding:
-    (first, first_error, _), (second, second_error, _) = _ACCURACY["blocked"], _ACCURACY[worse]
-    return Finding(
-        f"flesch-blocked-beats-{worse}",
-        claim,
-        "people",
-        CITATION,
-        FinalAccuracy("blocked", minus=worse),
-        above(SMALLEST_TEST_LEAD),
-        published=round(first - second, 4),
-        published_error=round(hypot(first_error, second_error), 4),
-        paper=paper,
-        options=_HUMAN,
-        figure="flesch-accuracy",
-        note=note,
-    )
+def _learning(runs: Runs) -> matplotlib.figure.Figure:
+    people = {
+        condition: pd.Series(curve, BIN * (np.arange(len(curve)) + 0.5)) / 1000
+        for condition, curve in _CURVES.items()
+    }
+    series = tabulate(partial(_in_order, needs=[]), runs)
+    return plot.curve_chart(series, "step", "Trial", people=people, bin_width=BIN)
 
 
-def _level(condition: str) -> Finding:
-    value, error, _ = _ACCURACY[condition]
-    return Finding(
-        f"flesch-{condition}-accuracy",
-        f"Test accuracy after the {condition} curriculum is near people's.",
-        "people",
-        CITATION,
-        FinalAccuracy(condition),
-        within(_MARGIN, of=value),
-        published=value,
-        published_error=error,
-        paper={"blocked": 0.822, "interleaved": 0.793}.get(condition),
-        options=_HUMAN,
-        figure="flesch-accuracy",
-    )
-
-
-def _conditions(runs: Mapping[str, Run]) -> list[str]:
-    return list(dict.fromkeys(name for run in runs.values() for name in run.conditions))
-
-
-def _estimates(rows: Mapping[str, tuple[float, float, int]]) -> dict[str, Estimate]:
-    return {condition: Estimate.from_error(*row) for condition, row in rows.items()}
-
-
-def _learning(runs: Mapping[str, Run]) -> matplotlib.figure.Figure:
-    conditions = _conditions(runs)
-    columns = min(len(conditions), 2)
-    figure, panels = plot.panels(columns, -(-len(conditions) // columns), (4.2, 2.7), sharey=True)
-    for axes, condition in zip(panels, conditions, strict=False):
-        if condition in _CURVES:
-            people = np.array(_CURVES[condition]) / 1000
-            middles = BIN * (np.arange(len(people)) + 0.5)
-            axes.plot(middles, people, "o-", color=plot.PEOPLE, ms=3, label="people (published)")
-        for colour, (label, run) in zip(plot.COLOURS * len(runs), runs.items(), strict=False):
-            if condition in run.conditions:
-                rows = _in_order(run, condition, [])
-                rows["step"] = BIN * (rows["step"] // BIN + 0.5)
-                plot.curve(axes, rows, "step", label=label, color=colour)
-        axes.set(title=condition, xlabel="Trial")
-        plot.chance_line(axes)
-    for axes in panels[::columns]:
-        axes.set_ylabel("Accuracy")
-    for axes in panels[len(conditions) :]:
-        axes.remove()
-    plot.legend(figure, 1 + columns)
-    return figure
-
-
-def _switching(runs: Mapping[str, Run]) -> matplotlib.figure.Figure:
-    series: dict[str, dict[str, Estimate]] = {}
-    for label, run in runs.items():
-        for condition in run.conditions:
-            with suppress(Missing):
-                cost = mean(switch_costs(run, condition))
-                series.setdefault(label, {})[condition] = cost
-    if not series:
-        raise Missing("No run has test trials with their gardens.")
-    figure, (axes,) = plot.panels(size=(7.2, 3.3 + 0.08 * len(series)))
-    plot.bars(axes, _conditions(runs), {"people (published)": _estimates(_SWITCH_COST), **series})
-    axes.set_ylabel("Accuracy, same garden minus new garden")
-    axes.axhline(0, color="black", linewidth=0.8)
-    plot.legend(figure, 3 if max(map(len, series)) < 30 else 2)
-    return figure
+def _switching(runs: Runs) -> matplotlib.figure.Figure:
+    series = tabulate(lambda run, condition: mean(switch_costs(run, condition)), runs)
+    ylabel = "Accuracy, same garden minus new garden"
+    return plot.bar_chart(series, ylabel, _estimates(_SWITCH_COST), chance=0)
 
 
 def choice_matrices(run: Run, condition: str) -> np.ndarray:
@@ -186,16 +119,9 @@ def choice_matrices(run: Run, condition: str) -> np.ndarray:
     return totals / np.where(counts, counts, np.nan)
 
 
-def _choices(runs: Mapping[str, Run]) -> matplotlib.figure.Figure:
-    matrices: dict[str, dict[str, np.ndarray]] = {}
-    for label, run in runs.items():
-        for condition in run.conditions:
-            with suppress(Missing):
-                found = choice_matrices(run, condition)
-                matrices.setdefault(label, {})[condition] = found
-    if not matrices:
-        raise Missing("No run has test choices with their trees.")
-    conditions = _conditions(runs)
+def _choices(runs: Runs) -> matplotlib.figure.Figure:
+    matrices = tabulate(choice_matrices, runs)
+    conditions = plot.groups_of(matrices)
     figure, panels = plot.panels(len(conditions), len(matrices), (2.0, 0.95))
     width, height = figure.get_size_inches()
     figure.set_size_inches(width + 1.6, height + 0.8)
@@ -209,13 +135,16 @@ def _choices(runs: Mapping[str, Run]) -> matplotlib.figure.Figure:
             axes.set_frame_on(False)
             axes.set_title(condition if row == 0 else "")
         axes = panels[row * len(conditions)]
-        axes.set_ylabel(flesch_geometry.wrapped(label), rotation=0, ha="right", va="center")
+        axes.set_ylabel(plot.wrapped(label), rotation=0, ha="right", va="center")
     figure.supxlabel(
         "Payoff, rising to the right, in the garden met first and in the other", size=9
     )
     figure.colorbar(image, ax=panels, label="P(accept)", shrink=0.8, aspect=8 * len(matrices))
     return figure
 
+
+_ACCURACY = PublishedAccuracy("flesch", CITATION, _estimates(_TEST_ACCURACY), _HUMAN)
+_EGO_ACCURACY = {"blocked": 0.822, "interleaved": 0.793}  # of the EGO paper's model
 
 STUDY = Study(
     "EGO-Flesch-v0",
@@ -232,14 +161,21 @@ STUDY = Study(
             options=_HUMAN,
             figure="flesch-learning",
         ),
-        _lead(
+        _ACCURACY.lead(
+            "blocked",
             "interleaved",
             "Blocked training beats interleaved training at test.",
+            above(SMALLEST_TEST_LEAD),
             paper=0.029,
             note="The paper's model had feedback at test, which people did not.",
         ),
-        _lead("blocked-2", "Blocks of 200 trials beat blocks of 2 at test."),
-        *map(_level, _ACCURACY),
+        _ACCURACY.lead(
+            "blocked",
+            "blocked-2",
+            "Blocks of 200 trials beat blocks of 2 at test.",
+            above(SMALLEST_TEST_LEAD),
+        ),
+        *(_ACCURACY.level(name, _MARGIN, paper=_EGO_ACCURACY.get(name)) for name in _TEST_ACCURACY),
         Finding(
             "flesch-switch-cost",
             "At test, a change of garden costs as little accuracy as it costs people.",
@@ -259,7 +195,7 @@ STUDY = Study(
         Figure(
             "flesch-accuracy",
             "Test accuracy by curriculum, with 95% intervals. People: Flesch et al. (2018).",
-            partial(draw_accuracy, people=_estimates(_ACCURACY)),
+            partial(draw_accuracy, people=_ACCURACY.people),
         ),
         Figure(
             "flesch-learning",

@@ -1,8 +1,5 @@
 """How a hidden layer lays out the 50 trees-in-gardens: RSA and MDS (the EGO paper's Study 3)."""
 
-import textwrap
-from collections.abc import Mapping
-from contextlib import suppress
 from functools import partial
 
 import matplotlib.figure
@@ -17,7 +14,7 @@ from mnemogym.runs.run import Run
 from mnemogym.studies import plot
 from mnemogym.studies.estimate import Estimate, Missing, difference, mean
 from mnemogym.studies.finding import Finding, above
-from mnemogym.studies.measures import represented
+from mnemogym.studies.measures import Runs, available, represented, tabulate
 from mnemogym.studies.study import Figure
 
 EGO_CITATION = "Giallanza, Campbell & Cohen (2024)"
@@ -63,45 +60,33 @@ def layout(hidden: Array) -> Array:
     return points @ orthogonal_procrustes(points, centring @ _DESIGN)[0]
 
 
-def wrapped(label: str) -> str:
-    return textwrap.fill(label, 22)
-
-
 def _lead(template: str, more: str, less: str, run: Run) -> Estimate:
     return difference(rsa(run, more, template), rsa(run, less, template))
 
 
-def draw_rsa(runs: Mapping[str, Run]) -> matplotlib.figure.Figure:
+def _mean_rsa(template: str, run: Run, condition: str) -> Estimate:
+    return mean(rsa(run, condition, template))
+
+
+def draw_rsa(runs: Runs) -> matplotlib.figure.Figure:
     figure, panels = plot.panels(2, size=(3.8, 3.3 + 0.08 * len(runs)), sharey=True)
     for axes, (template, published) in zip(panels, _PAPER.items(), strict=True):
-        series: dict[str, dict[str, Estimate]] = {}
-        for label, run in runs.items():
-            for condition in _CONDITIONS:
-                with suppress(Missing):
-                    estimate = mean(rsa(run, condition, template))
-                    series.setdefault(label, {})[condition] = estimate
-        if not series:
-            raise Missing("No run shows a hidden layer.")
+        series = tabulate(partial(_mean_rsa, template), runs, _CONDITIONS)
         plot.bars(axes, _CONDITIONS, series)
         edges = np.arange(len(published))
         axes.hlines(published, edges - 0.42, edges + 0.42, "black", "--", label="the paper's model")
         axes.set_title(f"Task-{template} template")
     panels[0].set_ylabel("Correlation with the template")
-    plot.legend(figure, 2)
+    plot.legend(figure)
     return figure
 
 
-def draw_mds(runs: Mapping[str, Run]) -> matplotlib.figure.Figure:
-    layouts = {}
-    for label, run in runs.items():
-        with suppress(Missing):
-            layouts[label] = [layout(_hidden(run, condition)[0]) for condition in _CONDITIONS]
-    if not layouts:
-        raise Missing("No run shows a hidden layer after blocked and interleaved training.")
+def draw_mds(runs: Runs) -> matplotlib.figure.Figure:
+    layouts = available(lambda run: [layout(_hidden(run, c)[0]) for c in _CONDITIONS], runs)
     width = max(5 / len(layouts), 2.0)
     figure, panels = plot.panels(len(layouts), 2, (width, 2.3))
     for column, (label, by_condition) in enumerate(layouts.items()):
-        panels[column].set_title(wrapped(label), size=9)
+        panels[column].set_title(plot.wrapped(label), size=9)
         for axes, points in zip(panels[column :: len(layouts)], by_condition, strict=True):
             gardens = points.reshape(2, LEVELS, LEVELS, 3)
             features = ("leafiness", "branchiness")
@@ -114,7 +99,7 @@ def draw_mds(runs: Mapping[str, Run]) -> matplotlib.figure.Figure:
         axes.set_ylabel(f"{condition}\nbranchiness →")
     for axes in panels[len(layouts) :]:
         axes.set_xlabel("leafiness →")
-    plot.legend(figure, 2)
+    plot.legend(figure)
     return figure
 
 

@@ -1,16 +1,11 @@
 """Can distances be judged in a graph that was seen one edge at a time? (Rmus et al. 2022)"""
 
-from collections.abc import Mapping
-from contextlib import suppress
-
 import matplotlib.figure
 
-from mnemogym.runs.run import Run
 from mnemogym.studies import plot
 from mnemogym.studies.accuracy import FinalAccuracy, draw_accuracy
-from mnemogym.studies.estimate import Missing
 from mnemogym.studies.finding import Finding, above
-from mnemogym.studies.measures import answers
+from mnemogym.studies.measures import Runs, answers, tabulate
 from mnemogym.studies.study import Figure, Study
 
 _CITATIONS = {
@@ -33,21 +28,11 @@ def _judges(condition: str) -> Finding:
     )
 
 
-def _difficulty(runs: Mapping[str, Run]) -> matplotlib.figure.Figure:
-    figure, panels = plot.panels(len(_CITATIONS), sharey=True)
-    for axes, condition in zip(panels, _CITATIONS, strict=True):
-        for colour, (label, run) in zip(plot.COLOURS * len(runs), runs.items(), strict=False):
-            with suppress(Missing):
-                rows = answers(run, ["difference"], condition=condition)
-                plot.curve(axes, rows, "difference", label=label, color=colour, marker="o")
-        axes.set(title=condition, xlabel="Difference in distance (edges)")
+def _difficulty(runs: Runs) -> matplotlib.figure.Figure:
+    series = tabulate(lambda run, name: answers(run, ["difference"], condition=name), runs)
+    figure = plot.curve_chart(series, "difference", "Difference in distance (edges)", marker="o")
+    for axes in figure.axes:
         axes.locator_params("x", integer=True)
-    if not any(axes.lines for axes in panels):
-        raise Missing("No run has judgments with a known difference in distance.")
-    for axes in panels:
-        plot.chance_line(axes)
-    panels[0].set_ylabel("Accuracy")
-    plot.legend(figure, 2)
     return figure
 
 

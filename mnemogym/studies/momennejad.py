@@ -1,7 +1,6 @@
 """Do preferences follow a change of rewards, and one of transitions? (Momennejad et al. 2017)"""
 
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from functools import partial
 
 import matplotlib.figure
@@ -11,7 +10,7 @@ from mnemogym.runs.run import Run
 from mnemogym.studies import plot
 from mnemogym.studies.estimate import Estimate, Missing, bootstrap, by_unit, difference, mean
 from mnemogym.studies.finding import Finding, Rule, above, within
-from mnemogym.studies.measures import answers
+from mnemogym.studies.measures import Runs, answers, tabulate
 from mnemogym.studies.study import Figure, Study
 
 CITATION = "Momennejad et al. (2017), Nature Human Behaviour 1, 680-692"
@@ -25,9 +24,8 @@ PEOPLE = {
 # Experiment 2: the share of 88 people who switched. All four are second-hand.
 _SWITCHED = {"reward": 0.66, "transition": 0.47, "policy": 0.50, "control": 0.08}
 
-FULL_REVERSAL = (
-    1.8  # of `preference`: the starts differ by 9 points of 10, first one way, then back
-)
+# Of `preference`: the starts differ by 9 points of 10, first one way, then back.
+FULL_REVERSAL = 1.8
 SMALLEST_SCORE = 0.1  # a fifth of people's
 _SMALLEST_LEAD = 0.015  # a fifth of people's
 _CHOICE_MARGIN = 0.11  # twice the standard error of a share of one half among 88 people
@@ -116,26 +114,15 @@ def _choice(condition: str) -> Finding:
 
 
 def _bars(
-    runs: Mapping[str, Run],
+    runs: Runs,
     experiment: int,
     measure: Callable[[str, Run], Estimate],
     people: Mapping[str, Estimate],
     ylabel: str,
 ) -> matplotlib.figure.Figure:
-    series: dict[str, dict[str, Estimate]] = {}
-    for label, run in runs.items():
-        for condition in run.conditions if run.options["experiment"] == experiment else ():
-            with suppress(Missing):
-                estimate = measure(condition, run)
-                series.setdefault(label, {})[condition] = estimate
-    if not series:
-        raise Missing(f"No run has the probes of Experiment {experiment}.")
-    figure, (axes,) = plot.panels(size=(7.2, 3.3 + 0.08 * len(series)))
-    plot.bars(axes, list(people), {"people (published)": people, **series})
-    axes.set_ylabel(ylabel)
-    axes.axhline(0, color="black", linewidth=0.8)
-    plot.legend(figure, 3 if max(map(len, series)) < 30 else 2)
-    return figure
+    taken = {label: run for label, run in runs.items() if run.options["experiment"] == experiment}
+    series = tabulate(lambda run, condition: measure(condition, run), taken)
+    return plot.bar_chart(series, ylabel, people, chance=0)
 
 
 STUDY = Study(

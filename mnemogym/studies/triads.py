@@ -1,19 +1,16 @@
 """Do people link A with C after studying AB and BC, and does the schedule matter?"""
 
-from collections.abc import Mapping
-from contextlib import suppress
 from functools import partial
 
 import matplotlib.figure
-import numpy as np
 import pandas as pd
 
 from mnemogym.agents.sparsity.cohort import cosines
 from mnemogym.runs.run import Run
 from mnemogym.studies import plot
-from mnemogym.studies.estimate import Estimate, Missing, by_unit, difference, mean
+from mnemogym.studies.estimate import Estimate, by_unit, difference, mean
 from mnemogym.studies.finding import Finding, above, within
-from mnemogym.studies.measures import answers, represented
+from mnemogym.studies.measures import Runs, answers, represented, tabulate
 from mnemogym.studies.study import Figure, Study
 
 ZHOU = (
@@ -84,39 +81,17 @@ def _level(stream: str) -> Finding:
     )
 
 
-def _draw_accuracy(runs: Mapping[str, Run]) -> matplotlib.figure.Figure:
-    series: dict[str, dict[str, Estimate]] = {}
-    for label, run in runs.items():
-        for group in PEOPLE:
-            pair, stream = group.split()
-            with suppress(Missing):
-                estimate = _accuracy(run, (pair,), stream=stream)
-                series.setdefault(label, {})[group] = estimate
-    if not series:
-        raise Missing("No run has questions of the hybrid condition.")
-    figure, (axes,) = plot.panels(size=(7.2, 3.3 + 0.12 * len(series)))
-    plot.bars(axes, list(PEOPLE), {"people (published)": PEOPLE, **series})
-    axes.set(ylabel="Test accuracy", ylim=(0, 1.02))
-    plot.chance_line(axes)
-    plot.legend(figure, 2)
-    return figure
+def _draw_accuracy(runs: Runs) -> matplotlib.figure.Figure:
+    def accuracy(run: Run, group: str) -> Estimate:
+        pair, stream = group.split()
+        return _accuracy(run, (pair,), stream=stream)
+
+    return plot.bar_chart(tabulate(accuracy, runs, PEOPLE), "Test accuracy", PEOPLE, ylim=(0, 1.02))
 
 
-def _draw_integration(runs: Mapping[str, Run]) -> matplotlib.figure.Figure:
-    series: dict[str, dict[str, Estimate]] = {}
-    for label, run in runs.items():
-        for condition in run.conditions:
-            with suppress(Missing):
-                lead = _integration_lead(run, "interleaved", (condition,))
-                series.setdefault(label, {})[condition] = lead
-    if not series:
-        raise Missing("No agent shows its representations.")
-    figure, (axes,) = plot.panels(size=(7.2, 3.0 + 0.12 * len(series)))
-    plot.bars(axes, np.unique([name for row in series.values() for name in row]).tolist(), series)
-    axes.set(ylabel="Cosine of A with C:\ninterleaved minus blocked")
-    plot.chance_line(axes, 0)
-    plot.legend(figure, 2)
-    return figure
+def _draw_integration(runs: Runs) -> matplotlib.figure.Figure:
+    series = tabulate(lambda run, name: _integration_lead(run, "interleaved", (name,)), runs)
+    return plot.bar_chart(series, "Cosine of A with C:\ninterleaved minus blocked", chance=0)
 
 
 STUDY = Study(

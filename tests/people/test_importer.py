@@ -132,6 +132,18 @@ def test_ratings_of_several_conditions_a_person_give_revaluation_scores(imported
     assert lead.error == pytest.approx(0.01 / 3**0.5)  # paired
 
 
+def test_counterbalanced_ratings_are_read_by_their_better_side(imported):
+    # Both fall by 0.6 from the start that was better: p0 had it at the top, and p1 at the bottom.
+    rows = ["p0,reward,1,before,0.9,1", "p0,reward,2,test,0.3,0"]
+    rows += ["p1,reward,1,before,0.1,0", "p1,reward,2,test,0.7,1"]
+    header = "participant,condition,trial,phase,rating"
+    imported("\n".join([f"{header},correct_action", *rows]), env=REVALUATION)
+    assert results("run-0")["momennejad-reward-revalues"].estimate.value == pytest.approx(0.6)
+    all_right = [f"{row[:-1]}1" for row in rows]
+    refusal = imported("\n".join([f"{header},correct", *all_right]), env=REVALUATION)
+    assert "Row 4" in refusal and "correct_action" in refusal
+
+
 def test_one_label_in_two_conditions_is_one_person_unless_told(imported, trees):
     assert imported(trees.replace("007", "Zoë"))["participant"].nunique() == 1
     assert "--between" in imported.printed

@@ -1,8 +1,7 @@
 """The figures of card sorting. Each takes runs by label, and leaves out those without the data."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
-from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -13,10 +12,8 @@ from mnemogym.envs.wcst import KINDS, RULED
 from mnemogym.runs.run import Run
 from mnemogym.studies import plot
 from mnemogym.studies.estimate import Estimate, Missing, mean
+from mnemogym.studies.measures import Runs, available
 from mnemogym.studies.wcst.measures import blocks, context_similarity, followed, last, read
-
-T = TypeVar("T")
-Runs = Mapping[str, Run]
 
 _BEFORE, _AFTER = 15, 40  # trials shown around a change of rule
 
@@ -24,9 +21,9 @@ _BEFORE, _AFTER = 15, 40  # trials shown around a change of rule
 def learning(runs: Runs) -> Figure:
     figure, panels = plot.panels(2, size=(3.8, 3.3))
     for axes, phase, y in zip(panels, ("validation", "train"), ("score", "criterion"), strict=True):
-        for colour, (label, run) in zip(plot.COLOURS * len(runs), runs.items(), strict=False):
+        for label, colour in plot.colours(runs).items():
             with suppress(Missing):
-                rows = blocks(run, phase)
+                rows = blocks(runs[label], phase)
                 rows = rows.assign(x=rows["sequence"] + 1)
                 plot.curve(axes, rows, "x", y, label=label, color=colour, marker=".")
         axes.set_xlabel("Sequence")
@@ -36,7 +33,7 @@ def learning(runs: Runs) -> Figure:
     panels[0].set(ylabel="Validation accuracy", ylim=(0.45, 1.02))
     panels[1].set(ylabel="Trials to criterion", ylim=(0, None))
     plot.chance_line(panels[0])
-    plot.legend(figure, _columns(runs))
+    plot.legend(figure)
     return figure
 
 
@@ -46,15 +43,15 @@ def factors(runs: Runs) -> Figure:
         return _means({f: rows["score"][rows[f"rule_{f}"] >= 0] for f in RULED})
 
     figure, (axes,) = plot.panels(size=(6.4, 3.3))
-    plot.bars(axes, RULED, _each(runs, by_factor))
+    plot.bars(axes, RULED, available(by_factor, runs))
     axes.set(ylabel="Validation accuracy", ylim=(0, 1.05))
     plot.chance_line(axes)
-    plot.legend(figure, _columns(runs))
+    plot.legend(figure)
     return figure
 
 
 def inner_loop(runs: Runs) -> Figure:
-    traces = _each(runs, _around_last_change)
+    traces = available(_around_last_change, runs)
     figure, panels = plot.panels(1, len(traces), (7.2, 2.3))
     for axes, (label, trials) in zip(panels, traces.items(), strict=True):
         steps = trials["inner_steps"].to_numpy()
@@ -76,10 +73,10 @@ def inner_loop(runs: Runs) -> Figure:
 
 
 def context_only(runs: Runs) -> Figure:
-    tests = _each(runs, lambda run: [followed(run, kind) for kind in KINDS])
+    tests = available(lambda run: [followed(run, kind) for kind in KINDS], runs)
     figure, panels = plot.panels(3, size=(2.7, 3.1), sharey=True)
-    for colour, (label, kinds) in zip(plot.COLOURS * len(tests), tests.items(), strict=False):
-        for axes, rows in zip(panels, kinds, strict=True):
+    for label, colour in plot.colours(tests).items():
+        for axes, rows in zip(panels, tests[label], strict=True):
             plot.curve(
                 axes, rows.assign(x=rows["block"] + 1), "x", label=label, color=colour, marker="."
             )
@@ -87,18 +84,18 @@ def context_only(runs: Runs) -> Figure:
         axes.set(title=kind, xlabel="Blocks of training", ylim=(0.45, 1.02))
         plot.chance_line(axes)
     panels[0].set_ylabel("Context-only accuracy")
-    plot.legend(figure, _columns(tests))
+    plot.legend(figure)
     return figure
 
 
 def contexts(runs: Runs) -> Figure:
-    similarity = _each(runs, lambda run: _means(dict(context_similarity(run).items())))
+    similarity = available(lambda run: _means(dict(context_similarity(run).items())), runs)
     figure, (simple, compound) = plot.panels(2, sharey=True)
     plot.bars(simple, ("same factor", "same hue", "neither"), similarity)
     plot.bars(compound, ("its parts", "other rules"), similarity)
     simple.set(title="Unseen against seen hue rules", ylabel="Correlation of contexts")
     compound.set(title="Conjunctions against seen rules")
-    plot.legend(figure, _columns(similarity))
+    plot.legend(figure)
     return figure
 
 
@@ -112,23 +109,5 @@ def _around_last_change(run: Run) -> pd.DataFrame:
     return trials.iloc[max(change - _BEFORE, 0) : change + _AFTER]
 
 
-def _each(runs: Runs, measure: Callable[[Run], T]) -> dict[str, T]:
-    """Measure the runs that have the data, and raise `Missing` if none has."""
-    found, lack = {}, Missing("There are no runs.")
-    for label, run in runs.items():
-        try:
-            found[label] = measure(run)
-        except Missing as error:
-            lack = error
-    if not found:
-        raise lack
-    return found
-
-
 def _means(samples: Mapping[str, pd.Series]) -> dict[str, Estimate]:
     return {name: mean(sample) for name, sample in samples.items() if sample.notna().any()}
-
-
-def _columns(labelled: Mapping[str, object]) -> int:
-    """Return how many labels fit side by side in a legend."""
-    return max(1, min(4, 90 // (max(map(len, labelled)) + 6)))

@@ -1,8 +1,6 @@
 """What the three studies of the paper share."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,20 +12,14 @@ from mnemogym.runs.sweep import Sweep
 from mnemogym.studies.estimate import Estimate, Missing, difference
 from mnemogym.studies.finding import Finding, Rule
 from mnemogym.studies.flesch_geometry import EGO_CITATION
+from mnemogym.studies.papers.parts import read_sweep
 from mnemogym.studies.reproduce import Arms
 
 
 def sweeps(names: Iterable[str], full: bool) -> dict[str, Sweep]:
     """Read sweep files from this folder. The default run has a fifth of their participants."""
-    found = {name: Sweep.read(Path(__file__).with_name(f"{name}.toml")) for name in names}
-    if full:
-        return found
-    return {
-        name: replace(
-            sweep, job=replace(sweep.job, participants=(sweep.job.participants or 0) // 5)
-        )
-        for name, sweep in found.items()
-    }
+    folder = Path(__file__).parent
+    return {name: read_sweep(folder / f"{name}.toml", 1 if full else 5) for name in names}
 
 
 def claim(
@@ -43,23 +35,6 @@ def claim(
     """Return a finding about the paper's model, for `on_runs` or `on_grids`."""
     cited = f"{EGO_CITATION}, {where}"
     return Finding(id, text, "model", cited, measure, rule, *published, figure=figure, note=note)
-
-
-def on_runs(arms: Iterable[str], *findings: Finding) -> list[Finding]:
-    """Apply findings whose measures take a run to each of some arms."""
-    return _on(Arms.run, arms, findings)
-
-
-def on_grids(arms: Iterable[str], *findings: Finding) -> list[Finding]:
-    """Apply findings whose measures take a grid to each of some arms."""
-    return _on(Arms.grid, arms, findings)
-
-
-def _on(read: Callable, arms: Iterable[str], findings: Iterable[Finding]) -> list[Finding]:
-    def measure(finding: Finding, arm: str, played: Arms) -> Estimate:
-        return finding.measure(read(played, arm))
-
-    return [replace(f, measure=partial(measure, f, a), arm=a) for a in arms for f in findings]
 
 
 def labelled(played: Arms, labels: Mapping[str, str]) -> dict[str, Run]:

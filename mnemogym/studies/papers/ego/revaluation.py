@@ -21,11 +21,10 @@ from mnemogym.studies.papers.ego.parts import (
     claim,
     heat_map,
     labelled,
-    on_grids,
-    on_runs,
     select,
     sweeps,
 )
+from mnemogym.studies.papers.parts import on_grids, on_runs
 from mnemogym.studies.reproduce import Arms
 from mnemogym.studies.study import Figure
 

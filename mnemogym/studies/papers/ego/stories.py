@@ -14,6 +14,7 @@ from mnemogym.runs.run import Run
 from mnemogym.runs.sweep import Sweep
 from mnemogym.studies import plot
 from mnemogym.studies.accuracy import FinalAccuracy
+from mnemogym.studies.beukers import MARGIN, SMALLEST_LEAD
 from mnemogym.studies.estimate import Estimate, Missing, by_unit, difference, mean
 from mnemogym.studies.finding import above, below, within
 from mnemogym.studies.measures import answers, represented
@@ -21,12 +22,11 @@ from mnemogym.studies.papers.ego.parts import (
     claim,
     label_bars,
     labelled,
-    on_grids,
-    on_runs,
     select,
     sweeps,
     weakest_lead,
 )
+from mnemogym.studies.papers.parts import on_grids, on_runs
 from mnemogym.studies.reproduce import Arms
 from mnemogym.studies.study import Figure
 
@@ -36,7 +36,6 @@ _SIMULATED = ("blocked", "interleaved")
 _OWN_LAYOUT = {f"stories-{preset}-layout": preset for preset in ("reference", "paper")}
 _RNN = "stories-rnn"
 _SWEEPS = {f"stories-{preset}-rates": preset for preset in ("reference", "paper")}
-_SMALLEST_LEAD, _MARGIN = 0.05, 0.07  # as for the findings about people
 _BLOCK = 40  # stories
 
 _ON_HUMAN_LAYOUT = {
@@ -183,7 +182,7 @@ FINDINGS = [
             "On its own layout and score, the model does better after blocked training.",
             "Figure 8",
             lambda run: difference(*(raw(run, name) for name in _SIMULATED)),
-            above(_SMALLEST_LEAD),
+            above(SMALLEST_LEAD),
             "ego-reads",
             note=_RAW,
         ),
@@ -209,7 +208,7 @@ FINDINGS = [
                 f"After {condition} training the graph is read from the context as in the paper.",
                 "Study 2",
                 partial(_decoded, condition),
-                within(_MARGIN, of=published[0]),
+                within(MARGIN, of=published[0]),
                 "ego-similarity",
                 published,
             )
@@ -233,7 +232,7 @@ FINDINGS = [
             "After blocked training a simple RNN does worse than the gated layer.",
             "Figure S3",
             _gate_lead,
-            above(_SMALLEST_LEAD),
+            above(SMALLEST_LEAD),
             "ego-reads",
             note="Gated minus simple. The simple RNN's weights are our choice.",
         ),
@@ -246,7 +245,7 @@ FINDINGS = [
             "An LSTM does better after interleaved training, unlike people.",
             "Figure 8",
             FinalAccuracy("interleaved", minus="blocked"),
-            above(_SMALLEST_LEAD),
+            above(SMALLEST_LEAD),
             "beukers-accuracy",
             note=_LSTM,
         ),
@@ -268,7 +267,7 @@ FINDINGS = [
             "Blocking helps at every learning rate.",
             "the sensitivity analysis of Study 2",
             lambda grid: weakest_lead(grid.collect(_cell_scores)),
-            above(_SMALLEST_LEAD),
+            above(SMALLEST_LEAD),
             "ego-story-rates",
             note="The smallest lead among five rates.",
         ),
@@ -278,7 +277,7 @@ FINDINGS = [
                 f"A higher learning rate helps after {condition} training.",
                 "the sensitivity analysis of Study 2",
                 partial(_rate_gain, condition),
-                above(_SMALLEST_LEAD),
+                above(SMALLEST_LEAD),
                 "ego-story-rates",
                 note="Four times the preset's rate against a quarter of it.",
             )

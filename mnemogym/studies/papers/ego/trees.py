@@ -21,12 +21,11 @@ from mnemogym.studies.papers.ego.parts import (
     heat_map,
     label_bars,
     labelled,
-    on_grids,
-    on_runs,
     select,
     sweeps,
     weakest_lead,
 )
+from mnemogym.studies.papers.parts import on_grids, on_runs
 from mnemogym.studies.reproduce import Arms
 from mnemogym.studies.study import Figure
 

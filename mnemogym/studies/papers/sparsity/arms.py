@@ -1,26 +1,23 @@
 """The paper's sweeps, which are the TOML files beside this one, and our controls."""
 
 from dataclasses import replace
-from math import ceil
 from pathlib import Path
 from typing import Any
 
 from mnemogym.runs.job import Job
 from mnemogym.runs.sweep import Sweep
+from mnemogym.studies.papers.parts import read_sweep
 
 TRIADS, GRAPH = "Sparsity-Triads-v0", "Sparsity-GraphDistance-v0"
 AUTHORS = ("triads-hybrid", "triads-pure")
 FRESH = ("triads-fresh-hybrid", "triads-fresh-pure")
 WIDE = ("triads-wide",)
-_DEFAULT_SHARE = 1 / 6  # of the full run's networks
 
 
 def arms(full: bool) -> dict[str, Job | Sweep]:
     def sweep(file: str, **changes: Any) -> Sweep:
-        read = Sweep.read(Path(__file__).with_name(f"{file}.toml"))
-        job = replace(read.job, **changes)
-        size = ceil((job.participants or 0) * (1 if full else _DEFAULT_SHARE))
-        return replace(read, job=replace(job, participants=size))
+        path = Path(__file__).with_name(f"{file}.toml")
+        return read_sweep(path, 1 if full else 6, **changes)
 
     fresh = {"directions": ["per-trial", "per-pair"]}
     like_people = {"directions": "per-trial"}

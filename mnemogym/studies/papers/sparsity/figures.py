@@ -1,6 +1,6 @@
 """The paper's Figures 2 to 6 and Supplementary Figures 1 to 5, and three of our own."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -212,13 +212,14 @@ def _directions(arms: Arms) -> Drawing:
 def _collapse(arms: Arms) -> Drawing:
     figure, (left, right) = plot.panels(2, sharey=True)
     for preset, colour in zip(("reference", "script", "paper"), plot.COLOURS[2:], strict=False):
-        style, fitted = {"label": preset, "color": colour, "marker": "."}, preset == "reference"
+        curve = partial(plot.curve, label=preset, color=colour, marker=".")
+        fitted = preset == "reference"
         with suppress(Missing):
             rows = gather(arms, AUTHORS if fitted else (f"triads-{preset}",), readouts.triads)
-            plot.curve(left, rows, "alpha", "collapsed", **style)
+            curve(left, rows, "alpha", "collapsed")
         with suppress(Missing):
             rows = gather(arms, ("graph" if fitted else f"graph-{preset}",), readouts.judgments)
-            plot.curve(right, rows.query("difference == 0"), "alpha", "tied", **style)
+            curve(right, rows.query("difference == 0"), "alpha", "tied")
     if not (left.lines or right.lines):
         raise Missing("No sweep was played.")
     left.set(title="Triads: collapsed networks", xlabel="α", ylabel="Share")
@@ -248,7 +249,7 @@ def _regressions(arms: Arms) -> Drawing:
 
 
 _BAND, _BAR = "Bands are one standard error.", "Bars have 95% intervals."
-_FIGURES = {
+_FIGURES: dict[str, tuple[Callable[[Arms], Drawing], str]] = {
     "regressions": (_regressions, "The paper's coefficients beside ours, with 95% intervals."),
     "figure-2": (_figure_2, f"Figure 2: integration of A and C in training, and after it. {_BAND}"),
     "directions": (_directions, f"Integration by which item of a pair comes first. {_BAND}"),

@@ -88,7 +88,7 @@ def changes(run: Run) -> pd.DataFrame:
         template=(first == second) * (1 - 2 * _INTERLEAVED[first]),
         similarity=after[:, A[first], C[second]],
         change=(after - before)[:, A[first], C[second]],
-        solved=passed[:, first] & passed[:, second],
+        solved=np.take(passed, first, axis=1) & np.take(passed, second, axis=1),
     )
 
 
