@@ -3,6 +3,7 @@ site_description: Human memory and control experiments as Gymnasium environments
 use_directory_urls: false
 exclude_docs: "*.py"
 hooks: [docs/mathml.py]
+extra_css: [tables.css]
 validation: {anchors: warn, unrecognized_links: warn, omitted_files: warn}
 
 theme:
