@@ -71,8 +71,9 @@ def curve_chart(
         for label, colour in colours(series).items():
             if group in series[label]:
                 curve(axes, series[label][group], x, label=label, color=colour, **options)
-        axes.set(title=group, xlabel=xlabel, ylim=ylim)
+        axes.set(title=group, xlabel=xlabel)
         chance_line(axes)
+    grid[0].set_ylim(ylim)  # last, because even None stops the shared axis from growing
     for axes in grid[::columns]:
         axes.set_ylabel(ylabel)
     for axes in grid[len(groups) :]:

@@ -91,3 +91,10 @@ def test_an_exported_schedule_is_the_one_that_the_participant_met(cli):
     assert schedule.to_numpy().tolist() == met[schedule.columns].to_numpy().tolist()
     status, printed = cli("schedule", "EGO-Beukers-v0", "--out", "s.csv")
     assert status == 2 and "exists" in printed
+
+
+def test_a_scorecard_can_be_piped_on_windows(cli, monkeypatch):
+    cli("train", "--env=EGO-Momennejad-v0", "--agent=successor", "--jobs=1", "--out=run")
+    monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
+    printed = subprocess.check_output([sys.executable, "-m", "mnemogym", "evaluate", "run"])
+    assert "\N{MINUS SIGN}" in printed.decode()
