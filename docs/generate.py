@@ -18,7 +18,7 @@ from PIL import Image
 
 from mnemogym.envs import PARADIGMS, make_paradigm
 from mnemogym.report import reference
-from mnemogym.report.report import Table, number
+from mnemogym.report.report import Table, bracketed, number
 
 DOCS = Path(__file__).parent
 _PART = re.compile(r"(<!-- (\w+): (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
@@ -121,7 +121,7 @@ def findings(folder):
             about = _about(record) if record["id"] != last else ["", "", ""]
             ours, last = number(record["measured"]), record["id"]
             if record["interval"]:
-                ours += " [{}, {}]".format(*map(number, record["interval"]))
+                ours = bracketed(record["measured"], *record["interval"])
             marks = [mark for mark in ("fitted", "provisional") if record[mark]]
             marks += [record["reason"]] if record["reason"] else []
             verdict = record["verdict"] + (f" ({', '.join(marks)})" if marks else "")

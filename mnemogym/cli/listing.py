@@ -19,14 +19,13 @@ def main(name: str | None = None, /) -> None:
     elif name in PARADIGMS.names():
         print(inspect.getdoc(make_paradigm(name, {})), end="\n\n")
         tables = reference.paradigm_tables(name)
+    elif name in AGENTS.names() or ":" in name:
+        print(find_model(name).summary, end="\n\n")
+        tables = reference.agent_tables(name)
+        tables += reference.paper_tables(name) if name in PAPERS.names() else []
+    elif name in PAPERS.names():
+        tables = reference.paper_tables(name)
     else:
-        tables = reference.paper_tables(name) if name in PAPERS.names() else []
-        if name in AGENTS.names() or ":" in name:
-            print(find_model(name).summary, end="\n\n")
-            tables = reference.agent_tables(name) + tables
-        if not tables:
-            raise unknown(
-                "name", name, sorted({*PARADIGMS.names(), *AGENTS.names(), *PAPERS.names()})
-            )
+        raise unknown("name", name, sorted({*PARADIGMS.names(), *AGENTS.names(), *PAPERS.names()}))
     for table in tables:
         show_table(table)

@@ -121,16 +121,23 @@ def prose(text: str) -> str:
 def number(value: float | None, error: float | None = None) -> str:
     if value is None:
         return "–"
-    digits = 3 if abs(value) < 1.5 else 2 if abs(value) < 20 else 1
-    text = f"{value:z.{digits}f}".replace("-", "−")
-    return text if error is None else f"{text} ± {error:.{digits}f}"
+    text = _rounded(value, like=value)
+    return text if error is None else f"{text} ± {_rounded(error, like=value)}"
 
 
 def interval(estimate: Estimate | None) -> str:
     if estimate is None or estimate.interval is None:
         return number(estimate.value if estimate else None)
-    low, high = estimate.interval
-    return f"{number(estimate.value)} [{number(low)}, {number(high)}]"
+    return bracketed(estimate.value, *estimate.interval)
+
+
+def bracketed(value: float, low: float, high: float) -> str:
+    return f"{number(value)} [{_rounded(low, like=value)}, {_rounded(high, like=value)}]"
+
+
+def _rounded(value: float, like: float) -> str:
+    digits = 3 if abs(like) < 1.5 else 2 if abs(like) < 20 else 1
+    return f"{value:z.{digits}f}".replace("-", "−")
 
 
 def verdict(result: Result) -> str:

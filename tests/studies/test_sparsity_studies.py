@@ -147,3 +147,8 @@ def test_a_small_reproduction_measures_every_finding_and_draws_every_figure(cli,
     drawn = {file.stem for file in Path("paper/figures").iterdir()}
     assert {figure.id for figure in sparsity.PAPER.figures} <= drawn
     assert {entry["figure"] for entry in found.values()} <= drawn
+
+
+def test_trimming_drops_extremes_even_where_they_tie():
+    cells = pd.DataFrame({"similarity": [0, 0, 0.3, 0.6, 1, 1]})
+    assert regressions.without_extremes(cells)["similarity"].tolist() == [0.3, 0.6]

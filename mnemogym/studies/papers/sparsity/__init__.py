@@ -19,6 +19,16 @@ PAPER = Paper(
     ),
     figures=FIGURES,
     minutes=(5, 26),
-    notes=(),
+    notes=[
+        "The paper prints no scale for its penalty. Read literally (`paper`), it collapses nearly "
+        "every network. `reference` has a scale that we fitted to the activations and ties in the "
+        "authors' archived results, and to no finding.",
+        "The authors gave all networks one list of pair directions, in which blocked and "
+        "interleaved triads differ. The paper's triad findings use that list, with the trials "
+        "reshuffled and the items redrawn. F3 is repeated with fresh directions, drawn once a pair "
+        "or on every trial.",
+        "Graph integration over right answers is positive by selection, so it is also given over "
+        "all judgments. Intervals are over networks, not over rows.",
+    ],
     provisional="The default run trains a sixth of the paper's networks. Add --full for all.",
 )

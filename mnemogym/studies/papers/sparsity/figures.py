@@ -256,7 +256,7 @@ _FIGURES: dict[str, tuple[Callable[[Arms], Drawing], str]] = {
     "figure-3": (
         _figure_3,
         "Figure 3: similarity of each pair, its change on solved triads, and the fit of that "
-        f"change to the two templates. {_BAND} {_BAR}",
+        f"change to the two templates. A triad that no network solved is blank. {_BAND} {_BAR}",
     ),
     "figure-4": (_figure_4, f"Figure 4: the codes, and the fit on solved triads. {_BAND} {_BAR}"),
     "figure-5": (
@@ -275,7 +275,8 @@ _FIGURES: dict[str, tuple[Callable[[Arms], Drawing], str]] = {
     ),
     "supplement-3": (
         _supplement_3,
-        f"Supplementary Figure 3: without the top and bottom 5% of A-C similarities. {_BAR}",
+        f"Supplementary Figure 3: without the top and bottom 5% of A-C similarities, and those "
+        f"that tie with them. {_BAR}",
     ),
     "supplement-4": (_supplement_4, f"Supplementary Figure 4: accuracy in wide networks. {_BAND}"),
     "supplement-5": (

@@ -88,9 +88,14 @@ def after_training(arms: Arms, names: Sequence[str] = AUTHORS, directions: str =
 
 def template_fits(arms: Arms, solved: bool = True, trimmed: bool = False) -> pd.DataFrame:
     cells = gather(arms, AUTHORS, readouts.changes)
-    if trimmed:
-        cells = cells[cells["similarity"].between(*cells["similarity"].quantile([0.05, 0.95]))]
+    cells = without_extremes(cells) if trimmed else cells
     return readouts.template_fit(cells[cells["solved"]] if solved else cells)
+
+
+def without_extremes(cells: pd.DataFrame) -> pd.DataFrame:
+    """Drop the top and bottom 5% of similarities, with their ties: more than 5% are 0, and 1."""
+    low, high = cells["similarity"].quantile([0.05, 0.95])
+    return cells[cells["similarity"].between(low, high, inclusive="neither")]
 
 
 def both_templates(fits: pd.DataFrame) -> pd.DataFrame:
