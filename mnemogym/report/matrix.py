@@ -68,11 +68,14 @@ def matrix_report(folder: Path) -> Report:
         if pair.tuned:
             runs[f"{pair.row}, tuned"] = Run(pair.folder(folder, "tuned"))
         for row, run in runs.items():
-            cell = cells.setdefault(row, {})[pair.env] = _cell(pair, row, run, columns[pair.env])
-            report.results += cell.results.values()
+            cells.setdefault(row, {})[pair.env] = _cell(pair, row, run, columns[pair.env])
         _illustrate(report, pair, runs, columns[pair.env])
         told = runs[pair.row].error() or runs[pair.row].record["knows"]
         details.append([pair.row, pair.env, _tuning(pair), told])
+    _drop_unmeasured(columns, cells)
+    report.results += [
+        r for row in cells.values() for c in row.values() for r in c.results.values()
+    ]
     report.appendix.append(Table("The pairs", ["Agent", "Paradigm", "Settings", "Notes"], details))
     report.summary = Table(
         "Human findings reproduced: holds / fails / undecided, without fitted ones",
@@ -97,6 +100,17 @@ def _columns(env: str) -> list[Finding]:
         f for f in find_study(plain_id(env)).findings if f.options.items() <= options.items()
     ]
     return [finding for finding in findings if finding.source == "people"] or findings
+
+
+def _drop_unmeasured(columns: Columns, cells: Cells) -> None:
+    """A finding about a paper's model may need probes that the comparison leaves out."""
+    for env, findings in columns.items():
+        played = [row[env].results for row in cells.values() if env in row and row[env].results]
+        for finding in [finding for finding in findings if finding.source != "people"]:
+            if not any(results[finding.id].estimate for results in played):
+                findings.remove(finding)
+                for results in played:
+                    del results[finding.id]
 
 
 def _cell(pair: Pair, row: str, run: Run, findings: Sequence[Finding]) -> Cell:

@@ -80,6 +80,7 @@ class Predicting:
         )
         self.network = network(configs, setup, self.memory)
         self.step = -1
+        self._first_shown = 0  # a probe shows its own steps, not the whole session again
         names = ["preference", "loss"]
         if not self.earns and self.config.semantic_units:
             names += ["episodic_sum", "semantic_sum"]
@@ -129,7 +130,7 @@ class Predicting:
         return self._columns
 
     def representations(self, catalogue: Array | None) -> Tensors:
-        found = {"context": self.memory.by_step("context", self.step + 1)}
+        found = {"context": self.memory.by_step("context", self.step + 1)[:, self._first_shown :]}
         if catalogue is not None and not self.earns:
             stimuli = map(_rows, catalogue.swapaxes(0, 1))
             hidden = [self.network.respond(x, self._state(x), SETTLING) for x in stimuli]
@@ -138,6 +139,7 @@ class Predicting:
 
     def freeze(self) -> None:
         self.network.freeze()
+        self._first_shown = self.step + 1
 
     def _state(self, stimulus: Array) -> Array:
         """Return the stimulus without the cue that only the context layer may see."""

@@ -66,6 +66,7 @@ def test_a_frozen_copy_stores_episodes_and_keeps_its_weights(play, backend):
             copy.freeze()
         Playthrough(copy, run.paradigm, run.schedules, ["a copy"], np.zeros((1, 35))).run()
         assert copy.memory.filled.tolist() == [60]
+        assert copy.representations(None)["context"].shape[1] == (35 if frozen else 70)
         outputs.append(copy.representations(catalogue)["hidden"])
     np.testing.assert_allclose(outputs[0], run.numbers["hidden"], atol=1e-6)
     assert np.abs(outputs[1] - run.numbers["hidden"]).max() > 0.01
