@@ -112,7 +112,8 @@ def findings(folder):
     """Return a paper's findings by paradigm: people, the paper, our measurement, the verdict."""
     tables, last = {}, None
     for record in json.loads((folder / "findings.json").read_text("utf-8")):
-        tables.setdefault(record["env"], {}).setdefault(record["id"], []).append(record)
+        if not record["reason"].endswith("was not played."):
+            tables.setdefault(record["env"], {}).setdefault(record["id"], []).append(record)
     header = ["Finding and rule", "People", "The paper", "Agent", "Ours [95%]", "Verdict"]
     parts = []
     for env, named in tables.items():
