@@ -224,7 +224,7 @@ PAPER = Paper(
             ),
         ),
     ],
-    minutes=(9, 20),
+    minutes=(5, 10),
     notes=(
         "The paper gives no hyperparameters and we found no code, so every verdict is on our "
         "reconstruction. We have only the directions of its effects and of people's. Most "

@@ -49,7 +49,10 @@ _FULL_TESTS = {"sequence": "ends", "last": "block"}
 _FEWEST_TRIALS = 5  # half the criterion's streak
 _SAME_SPEED = 10  # trials
 _ABLATION = 0.05  # the loss of accuracy that parts "impaired" from "not impaired"
-_OUR_READING = "This control stops its inner loop once the answer is right, which is our reading."
+_OUR_READING = (
+    "This control stops its inner loop once the answer is right, which is our reading. Over long "
+    "sessions it can lose its active units and fall to chance, as the paper's CNN-f does not."
+)
 
 
 def _arms(full: bool) -> dict[str, Job]:
@@ -283,7 +286,7 @@ PAPER = Paper(
             *_ABLATED,
         ),
     ],
-    minutes=(28, 2400),
+    minutes=(20, 2400),
     notes=[
         "A participant here is one of the paper's experiments: a new network with its own rules. "
         "The paper's text gives no accuracies, layer sizes or formula for the gains, so the "
