@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -73,7 +74,9 @@ class Workers:
 
     def _locally(self, calls: Sequence[Callable[[], None]]) -> Iterator[None]:
         jobs = min(self.jobs or joblib.cpu_count(), len(calls))
-        with joblib.parallel_config("loky", inner_max_num_threads=1):
+        # Ctrl-C stops this process, which ends the workers. They would print tracebacks.
+        deaf = {"initializer": signal.signal, "initargs": (signal.SIGINT, signal.SIG_IGN)}
+        with joblib.parallel_config("loky", inner_max_num_threads=1, **deaf):
             pool = joblib.Parallel(jobs, return_as="generator_unordered", batch_size=1)
             yield from pool(joblib.delayed(call)() for call in calls)
 

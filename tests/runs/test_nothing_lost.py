@@ -75,9 +75,9 @@ def started(*words, **options):
                 os.killpg(process.pid, signal.SIGKILL)
 
 
-def wait_for(pattern):
+def wait_for(pattern, count=1):
     deadline = time.monotonic() + 90
-    while not (found := list(Path().glob(pattern))):
+    while len(found := list(Path().glob(pattern))) < count:
         assert time.monotonic() < deadline, f"{pattern} never appeared"
         time.sleep(0.002)
     return found[0]
@@ -89,7 +89,7 @@ def test_ctrl_c(finishes_unbroken):
     heed = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
     words = ("mnemogym", *TRAIN, "--out", "run", "--jobs", 2)
     with started(*words, stderr=subprocess.PIPE, **heed) as process:
-        wait_for("held-*")
+        wait_for("held-*", count=2)
         os.killpg(process.pid, signal.SIGINT)
         printed = process.communicate()[1]
     assert process.returncode == 130 and "Stopped" in printed and "Traceback" not in printed
