@@ -13,8 +13,8 @@ from mnemogym.studies.estimate import Missing, by_unit, mean
 T = TypeVar("T")
 Runs = Mapping[str, Run]  # by label, as a figure takes them
 
-_CHANCE_CEILING = 0.55  # a mean below this ...
-_CHANCE_MARGIN = 0.52  # ... whose interval reaches down to this counts as chance
+_CHANCE_CEILING = 0.55  # of the mean over all phases and conditions
+_CHANCE_MARGIN = 0.52  # which the interval of each must reach down to
 
 
 def answers(run: Run, needs: Sequence[str] = (), **equal: Any) -> pd.DataFrame:
@@ -82,7 +82,7 @@ def at_chance(run: Run) -> bool:
     scores = run.answers.groupby(["condition", "phase", "unit"])["score"].mean().dropna()
     for _, group in scores.groupby(level=["condition", "phase"]):
         estimate = mean(group.droplevel(["condition", "phase"]))
-        lowest = estimate.interval[0] if estimate.interval else 0
-        if estimate.value >= _CHANCE_CEILING or lowest > _CHANCE_MARGIN:
+        if estimate.interval and estimate.interval[0] > _CHANCE_MARGIN:
             return False
-    return not scores.empty
+    # One noisy phase of a small run passes the ceiling by luck, so it is held to their mean.
+    return bool(scores.mean() < _CHANCE_CEILING)
