@@ -1,4 +1,4 @@
-"""The card tasks against CartPole, and training on whole sessions against step by step."""
+"""Training on whole sessions against training step by step."""
 
 from functools import partial
 

@@ -38,7 +38,7 @@ def measure() -> list[Ratio]:
         cpu_seconds(partial(step, name, STEPS)) / STEPS for name in (ENV, "CartPole-v1")
     )
     detail = f"{ours * 1e6:.0f} µs against {theirs * 1e6:.0f} µs"
-    ratios = [Ratio(f"{ENV} pixel steps", "CartPole-v1", theirs / ours, 0.15, detail)]
+    ratios = [Ratio(f"{ENV} pixels, a whole session", "CartPole-v1", theirs / ours, 0.15, detail)]
     for agent, name, target in (("winn", "WiNN", 5), ("cnn", "CNN-s", None)):
         times = []
         for backend in ("auto", "torch"):
