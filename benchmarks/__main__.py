@@ -4,7 +4,8 @@ import os
 import sys
 from importlib import import_module
 
-NAMES = ("environments", "startup", "ego", "episodic_policy", "sparsity", "winn", "workers")
+# `workers` is first, because the peak memory of a child process starts at its parent's.
+NAMES = ("workers", "environments", "startup", "ego", "episodic_policy", "sparsity", "winn")
 
 for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
     os.environ[variable] = "1"
