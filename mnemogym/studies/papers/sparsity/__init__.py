@@ -18,7 +18,7 @@ PAPER = Paper(
         key=lambda finding: int(re.findall(r"\d+", finding.id)[0]),
     ),
     figures=FIGURES,
-    minutes=(4, 21),
+    minutes=(5, 21),
     notes=[
         "The paper prints no scale for its penalty. Read literally (`paper`), it collapses nearly "
         "every network. `reference` has a scale that we fitted to the activations and ties in the "
