@@ -58,20 +58,16 @@ def measure() -> list[Ratio]:
         if not pixels:
             players.append(partial(_vector, gym.make_vec(env_id, MEMBERS, **options)))
         base, one, *many = _rates(*players)
-        long = len(env.unwrapped.schedule["phase"]) >= 999
-        floor = 0.15 if pixels else 1.5 if long else 1
+        length = len(env.unwrapped.schedule["phase"])
+        floor = 0.15 if pixels else 1.5 if length >= 999 else 1
         singles.append(Ratio(name, "CartPole-v1", one / base, floor, _k(one, base)))
         for rate in many:
-            detail = f"{_k(rate, one)}; {rate / _sync_rate(env_id, options):.0f}× SyncVectorEnv"
+            # Gymnasium's own loop over single environments is too slow to repeat.
+            looped = partial(_vector, gym.make_vec(env_id, MEMBERS, "sync", **options))
+            sync = MEMBERS * length / cpu_seconds(looped)
+            detail = f"{_k(rate, one)}; {rate / sync:.0f}× SyncVectorEnv"
             vectors.append(Ratio(f"{name}, {MEMBERS} members", "one", rate / one, 10, detail))
     return singles + vectors
-
-
-def _sync_rate(env_id: str, options: dict[str, object]) -> float:
-    """Gymnasium's own loop over single environments, which is too slow to repeat."""
-    envs, steps = gym.make_vec(env_id, MEMBERS, "sync", **options), []
-    seconds = cpu_seconds(lambda: steps.append(_vector(envs)))
-    return steps[0] / seconds
 
 
 def _k(ours: float, theirs: float) -> str:

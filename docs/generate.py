@@ -18,7 +18,8 @@ from PIL import Image
 
 from mnemogym.envs import PARADIGMS, make_paradigm
 from mnemogym.report import reference
-from mnemogym.report.report import Table, bracketed, number
+from mnemogym.report.report import Table, interval, number
+from mnemogym.studies.estimate import Estimate
 
 DOCS = Path(__file__).parent
 _PART = re.compile(r"(<!-- (\w+): (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
@@ -120,9 +121,8 @@ def findings(folder):
         rows = []
         for record in (record for records in named.values() for record in records):
             about = _about(record) if record["id"] != last else ["", "", ""]
-            ours, last = number(record["measured"]), record["id"]
-            if record["interval"]:
-                ours = bracketed(record["measured"], *record["interval"])
+            estimate = Estimate(*(record[key] for key in ("measured", "error", "interval", "n")))
+            ours, last = interval(estimate), record["id"]
             marks = [mark for mark in ("fitted", "provisional") if record[mark]]
             marks += [record["reason"]] if record["reason"] else []
             verdict = record["verdict"] + (f" ({', '.join(marks)})" if marks else "")

@@ -72,10 +72,11 @@ def matrix_report(folder: Path) -> Report:
         _illustrate(report, pair, runs, columns[pair.env])
         told = runs[pair.row].error() or runs[pair.row].record["knows"]
         details.append([pair.row, pair.env, _tuning(pair), told])
-    _drop_unmeasured(columns, cells)
-    report.results += [
-        r for row in cells.values() for c in row.values() for r in c.results.values()
-    ]
+    columns = {env: _measured(env, findings, cells) for env, findings in columns.items()}
+    for named in cells.values():
+        for env, cell in named.items():
+            cell.results = {f.id: cell.results[f.id] for f in columns[env] if not cell.excuse}
+            report.results += cell.results.values()
     report.appendix.append(Table("The pairs", ["Agent", "Paradigm", "Settings", "Notes"], details))
     report.summary = Table(
         "Human findings reproduced: holds / fails / undecided, without fitted ones",
@@ -102,15 +103,11 @@ def _columns(env: str) -> list[Finding]:
     return [finding for finding in findings if finding.source == "people"] or findings
 
 
-def _drop_unmeasured(columns: Columns, cells: Cells) -> None:
+def _measured(env: str, findings: Sequence[Finding], cells: Cells) -> list[Finding]:
     """A finding about a paper's model may need probes that the comparison leaves out."""
-    for env, findings in columns.items():
-        played = [row[env].results for row in cells.values() if env in row and row[env].results]
-        for finding in [finding for finding in findings if finding.source != "people"]:
-            if not any(results[finding.id].estimate for results in played):
-                findings.remove(finding)
-                for results in played:
-                    del results[finding.id]
+    results = [r for row in cells.values() if env in row for r in row[env].results.values()]
+    measured = {result.finding.id for result in results if result.estimate}
+    return [f for f in findings if f.source == "people" or f.id in measured]
 
 
 def _cell(pair: Pair, row: str, run: Run, findings: Sequence[Finding]) -> Cell:

@@ -128,11 +128,8 @@ def number(value: float | None, error: float | None = None) -> str:
 def interval(estimate: Estimate | None) -> str:
     if estimate is None or estimate.interval is None:
         return number(estimate.value if estimate else None)
-    return bracketed(estimate.value, *estimate.interval)
-
-
-def bracketed(value: float, low: float, high: float) -> str:
-    return f"{number(value)} [{_rounded(low, like=value)}, {_rounded(high, like=value)}]"
+    low, high = (_rounded(end, like=estimate.value) for end in estimate.interval)
+    return f"{number(estimate.value)} [{low}, {high}]"
 
 
 def _rounded(value: float, like: float) -> str:

@@ -51,7 +51,6 @@ def curve_chart(
     series: Mapping[str, Mapping[str, pd.DataFrame]],
     x: str,
     xlabel: str,
-    ylabel: str = "Accuracy",
     people: Mapping[str, pd.Series] | None = None,
     ylim: tuple[float, float] | None = None,
     **options: Any,
@@ -75,7 +74,7 @@ def curve_chart(
         chance_line(axes)
     grid[0].set_ylim(ylim)  # last, because even None stops the shared axis from growing
     for axes in grid[::columns]:
-        axes.set_ylabel(ylabel)
+        axes.set_ylabel("Accuracy")
     for axes in grid[len(groups) :]:
         axes.remove()
     legend(figure)

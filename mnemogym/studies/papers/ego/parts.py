@@ -9,9 +9,10 @@ from matplotlib.axes import Axes
 
 from mnemogym.runs.run import Run
 from mnemogym.runs.sweep import Sweep
-from mnemogym.studies.estimate import Estimate, Missing, difference
+from mnemogym.studies.estimate import Estimate, difference
 from mnemogym.studies.finding import Finding, Rule
 from mnemogym.studies.flesch_geometry import EGO_CITATION
+from mnemogym.studies.measures import available
 from mnemogym.studies.papers.parts import read_sweep
 from mnemogym.studies.reproduce import Arms
 
@@ -39,9 +40,7 @@ def claim(
 
 def labelled(played: Arms, labels: Mapping[str, str]) -> dict[str, Run]:
     """Return those of some arms that were played, by their label in a figure."""
-    if runs := {label: played.run(arm) for arm, label in labels.items() if arm in played}:
-        return runs
-    raise Missing("None of its arms was played.")
+    return available(played.run, {label: arm for arm, label in labels.items()})
 
 
 def select(table: pd.DataFrame, column: str = "score", **equal: object) -> pd.Series:
