@@ -1,0 +1,52 @@
+"""An ID's sessions never change. A change to what a seed draws needs a new version of the ID.
+
+`pinned_sessions.json` was written by release 0.1.0. A new ID adds its entries; none is rewritten.
+"""
+
+import hashlib
+import json
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+from mnemogym.envs import PARADIGMS, make_paradigm
+
+PINNED = json.loads(Path(__file__).with_name("pinned_sessions.json").read_text())
+STEPS = 1500
+
+
+def digest(values):
+    values = np.asarray(values)
+    if values.dtype.kind != "U":  # rounded, as the last digit may differ between processors
+        values = np.round(values.astype(float), 3) + 0.0
+    return hashlib.sha256(repr(values.tolist()).encode()).hexdigest()[:8]
+
+
+def session(env_id, condition):
+    """Return a digest of each column that seed 0 draws, and of what fixed actions then meet."""
+    options = {"observation": "factors"} if "WCST" in env_id else {}
+    env = gym.make(env_id, condition=condition, **options)
+    seen, rewards = [env.reset(seed=0)[0]], []
+    for action in np.random.default_rng(1).integers(2, size=STEPS):
+        observation, reward, terminated, *_ = env.step(action)
+        seen.append(observation)
+        rewards.append(reward)
+        if terminated:
+            break
+    columns = {f"schedule {name}": values for name, values in env.unwrapped.schedule.items()}
+    columns |= {key: [each[key] for each in seen] for key in seen[0]} | {"reward": rewards}
+    return {name: digest(values) for name, values in columns.items()}
+
+
+@pytest.mark.parametrize("name", PINNED)
+def test_a_seed_draws_what_it_drew_at_release(name):
+    now = session(*name.split())
+    assert {key: now.get(key) for key in PINNED[name]} == PINNED[name]
+
+
+def test_every_condition_is_pinned():
+    ours = [name for name, path in PARADIGMS.paths.items() if path.startswith("mnemogym.")]
+    names = {f"{env} {each}" for env in ours for each in make_paradigm(env, {}).conditions()}
+    assert names == set(PINNED)
