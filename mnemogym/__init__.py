@@ -5,6 +5,7 @@ Importing the package registers the environments. It loads neither torch nor pan
 
 from __future__ import annotations
 
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,8 +19,31 @@ if TYPE_CHECKING:
 
     from mnemogym.interface import Agent
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
+
+# The module of each function, which is imported when the function is first asked for.
+_MODULES = {
+    "check": "envs.contract",
+    "compare": "api.compare",
+    "dataset": "api.people",
+    "design": "api.design",
+    "evaluate": "api.evaluate",
+    "fit": "api.fit",
+    "import_trials": "api.people",
+    "normalized_return": "envs.returns",
+    "power": "api.power",
+    "register_study": "studies",
+    "reproduce": "api.reproduce",
+    "sweep": "api.sweep",
+    "train": "api.train",
+}
 __all__ = ["load", "make_agent", "register"]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'mnemogym' has no attribute {name!r}")
+    return getattr(import_module(f"mnemogym.{_MODULES[name]}"), name)
 
 
 def load(folder: str | PathLike[str]) -> pd.DataFrame:

@@ -5,7 +5,10 @@ from difflib import get_close_matches
 
 
 class UsageError(ValueError):
-    """Bad input. The message names the cause and the fix."""
+    """Bad input. The message names the cause and the fix.
+
+    It writes an argument as `out=`, between backticks, which the command line spells as --out.
+    """
 
 
 class AgentError(RuntimeError):

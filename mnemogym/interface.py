@@ -137,6 +137,24 @@ class Setup:
 
 
 @dataclass(frozen=True)
+class Tile:
+    """One thing on the screen: a few words, and an RGB image where there is one."""
+
+    text: str
+    image: Array | None = None
+
+
+@dataclass(frozen=True)
+class View:
+    """One step as a person sees it. `feedback` is what follows the step."""
+
+    prompt: str
+    stimulus: Tile | None = None
+    options: tuple[Tile, Tile] | None = None
+    feedback: Tile | None = None
+
+
+@dataclass(frozen=True)
 class Fork:
     """How choices change a script, which is written as if every action were 0.
 

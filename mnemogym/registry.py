@@ -9,6 +9,8 @@ from typing import Any
 
 from mnemogym.errors import UsageError, unknown
 
+_OBJECTS: dict[str, Any] = {}  # by path, what no import finds, such as a function's local class
+
 
 def import_nearby(module: str) -> ModuleType:
     """Import a module, looking in the working folder too."""
@@ -26,6 +28,8 @@ def import_nearby(module: str) -> ModuleType:
 
 def locate(path: str) -> Any:
     """Import `package.module:name`."""
+    if path in _OBJECTS:
+        return _OBJECTS[path]
     module_name, _, name = path.partition(":")
     if not name.isidentifier():
         raise UsageError(f"{path!r} is not of the form package.module:Name.")
@@ -34,6 +38,18 @@ def locate(path: str) -> Any:
         classes = [key for key, value in vars(module).items() if isinstance(value, type)]
         raise unknown(f"name in {module_name}:", name, classes)
     return getattr(module, name)
+
+
+def path_of(found: Any) -> str:
+    """Return a `module:name` under which `locate` finds a class or another object."""
+    for module in (found.__module__, "__main__"):
+        for name, value in list(getattr(sys.modules.get(module), "__dict__", {}).items()):
+            if value is found and name == getattr(found, "__name__", name.lstrip("_")):
+                _OBJECTS.pop(f"{module}:{name}", None)
+                return f"{module}:{name}"
+    path = f"{found.__module__}:{getattr(found, '__name__', 'model')}"
+    _OBJECTS[path] = found
+    return path
 
 
 @cache

@@ -2,7 +2,7 @@
 
 from mnemogym.agents.lift import user_model
 from mnemogym.agents.model import Model
-from mnemogym.registry import Registry, locate
+from mnemogym.registry import Registry, locate, path_of
 
 AGENTS = Registry(
     "agent",
@@ -27,6 +27,18 @@ AGENTS = Registry(
         "sb3-recurrent-ppo": "mnemogym.agents.sb3:RECURRENT_PPO_MODEL",
     },
 )
+
+
+AgentLike = str | type | Model
+
+
+def agent_name(agent: AgentLike) -> str:
+    """Return the name under which `find_model` finds an agent, in this process and in workers."""
+    if isinstance(agent, str):
+        return agent
+    if not isinstance(agent, Model):
+        user_model(agent)  # refuses what is no agent's class
+    return path_of(agent)
 
 
 def find_model(name: str) -> Model:

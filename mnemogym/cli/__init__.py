@@ -1,6 +1,7 @@
 """The command line. Each command is a function named `main` in the module of its name."""
 
 import io
+import re
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -13,16 +14,23 @@ COMMANDS = {
     "train": ("train", "Play an agent through an experiment, into a run folder."),
     "evaluate": ("evaluate", "Hold runs to the published findings, and write a report."),
     "reproduce": ("reproduce", "Run a paper from end to end."),
-    "compare": ("compare", "Put agents on every paradigm, and draw the grid of verdicts."),
+    "compare": ("compare", "Rank agents by skill, likeness to people and prediction."),
     "sweep": ("sweep", "Search a grid of settings and options, or draw them at random."),
     "list": ("listing", "Show the environments, agents and papers, or one in detail."),
-    "schedule": ("schedule", "Write one session's schedule as CSV."),
+    "schedule": ("schedule", "Write participants' schedules as CSV."),
+    "dataset": ("dataset", "Turn a public dataset of people into a run."),
     "import": ("importing", "Turn a table of people's trials into a run."),
-    "export": ("export", "Write a run's trials as CSV."),
+    "export": ("export", "Write a run's trials as CSV, or its transcripts as JSON Lines."),
     "fit": ("fit", "Fit models to people's choices, and compare them."),
     "power": ("power", "Estimate how many participants an experiment needs."),
+    "design": ("design", "Search for the curriculum that tells two models apart."),
+    "serve": ("serve", "Run an experiment in participants' browsers."),
     "play": ("play", "Take an experiment yourself."),
     "distill": ("distill", "Make a backbone for WiNN."),
+}
+# The arguments whose flag has another name.
+_FLAGS = {"settings": "set", "options": "env_set", "option_grid": "env_grid"} | {
+    f"{name}s": name for name in ("agent", "env", "condition", "column", "arm", "label")
 }
 
 
@@ -53,6 +61,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return 0
 
 
+def as_flags(message: str) -> str:
+    """Spell each argument that a message names, such as `out=`, as its flag."""
+    return re.sub(r"`(\w+)=`", lambda m: f"--{_FLAGS.get(m[1], m[1]).replace('_', '-')}", message)
+
+
 def _call(name: str, arguments: list[str]) -> None:
     import tyro
 
@@ -62,5 +75,5 @@ def _call(name: str, arguments: list[str]) -> None:
 
 
 def _stop(message: str, status: int) -> int:
-    print(message, file=sys.stderr)
+    print(as_flags(message), file=sys.stderr)
     return status

@@ -3,10 +3,10 @@ from pathlib import Path
 from mnemogym.agents import AGENTS
 from mnemogym.cli.flags import LOCAL, names
 from mnemogym.envs import PARADIGMS
+from mnemogym.leaderboard.matrix import Budget, compare
 from mnemogym.report.evaluate import evaluate
 from mnemogym.report.scorecard import show
 from mnemogym.runs.workers import Workers
-from mnemogym.studies.matrix import Budget, compare
 
 _BUDGET = Budget()
 

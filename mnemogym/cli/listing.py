@@ -3,9 +3,9 @@ import inspect
 from mnemogym.agents import AGENTS, find_model
 from mnemogym.envs import PARADIGMS, make_paradigm
 from mnemogym.errors import unknown
+from mnemogym.papers import PAPERS
 from mnemogym.report import reference
 from mnemogym.report.scorecard import show_table
-from mnemogym.studies import PAPERS
 
 
 def main(name: str | None = None, /) -> None:

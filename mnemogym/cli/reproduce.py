@@ -3,12 +3,12 @@ from pathlib import Path
 
 from mnemogym.cli.flags import LOCAL, UNFINISHED, names
 from mnemogym.errors import UsageError
+from mnemogym.papers import PAPERS
+from mnemogym.papers.reproduce import reproduce
 from mnemogym.report.evaluate import evaluate
 from mnemogym.report.scorecard import show
 from mnemogym.runs.job import check_whole
 from mnemogym.runs.workers import Workers
-from mnemogym.studies import PAPERS
-from mnemogym.studies.reproduce import reproduce
 
 
 def main(

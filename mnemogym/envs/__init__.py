@@ -34,6 +34,17 @@ def make_paradigm(env_id: str, options: Mapping[str, Any]) -> Paradigm:
     return PARADIGMS.load(plain_id(env_id)).of(options, "option")
 
 
+def lineage(env_id: str) -> list[str]:
+    """Return an id, then those of the paradigms that its class derives from, the nearest first.
+
+    A variant inherits presets and findings along this list.
+    """
+    own = plain_id(env_id)
+    ids = {PARADIGMS.path(name): name for name in reversed(PARADIGMS.names())}
+    paths = [f"{cls.__module__}:{cls.__name__}" for cls in type(make_paradigm(env_id, {})).__mro__]
+    return list(dict.fromkeys([own, *(ids[path] for path in paths if path in ids)]))
+
+
 def plain_id(env_id: str) -> str:
     return env_id.rpartition(":")[2]
 

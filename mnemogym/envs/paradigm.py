@@ -10,6 +10,8 @@ from gymnasium import spaces
 
 from mnemogym.errors import UsageError, unknown
 from mnemogym.interface import Array, Script, Task
+from mnemogym.interface import Tile as Tile  # a paradigm imports all that it needs from here
+from mnemogym.interface import View as View
 from mnemogym.settings import Settings, setting
 
 MAX_STEPS = 1_000_000  # a session; the longest published one has 96,000
@@ -37,24 +39,6 @@ class Column:
     choices: tuple[str, ...] = ()
     derived: bool = False
     whole: bool = True
-
-
-@dataclass(frozen=True)
-class Tile:
-    """One thing on the screen: a few words, and an RGB image where there is one."""
-
-    text: str
-    image: Array | None = None
-
-
-@dataclass(frozen=True)
-class View:
-    """One step as a person sees it. `feedback` is what follows the step."""
-
-    prompt: str
-    stimulus: Tile | None = None
-    options: tuple[Tile, Tile] | None = None
-    feedback: Tile | None = None
 
 
 @dataclass(frozen=True)

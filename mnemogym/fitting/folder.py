@@ -6,13 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from mnemogym.errors import UsageError
-from mnemogym.files import check_free, read_record, write_record
-from mnemogym.runs.store import lock, versions
+from mnemogym.records import check_same, lock, read_record, versions, write_record
 
 
 def claim(folder: Path, kind: str, fixed: Mapping[str, Any], others: Mapping[str, Any]) -> None:
     """Write the record. A folder in use must agree on all that is `fixed`, but may gain models."""
-    check_free(folder, kind)
+    check_same(folder, kind, {})
     fixed = json.loads(json.dumps(fixed))
     with lock(folder, kind):
         if (folder / f"{kind}.json").is_file():

@@ -17,9 +17,9 @@ from mnemogym.fitting.likelihood import MAX_DRAWS, likelihoods
 from mnemogym.fitting.recorded import Recorded
 from mnemogym.fitting.replay import Replayer
 from mnemogym.fitting.search import Effort, Nature, Search
+from mnemogym.records import lock
 from mnemogym.runs.job import check_whole
 from mnemogym.runs.seeds import derived_seed
-from mnemogym.runs.store import lock
 
 LATER = 1 / 3  # of a session's responses are held out from one person's fit
 

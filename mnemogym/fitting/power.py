@@ -13,11 +13,12 @@ import pandas as pd
 
 from mnemogym.envs import plain_id
 from mnemogym.errors import UsageError, unknown
-from mnemogym.files import read_record, write_text
+from mnemogym.files import write_text
 from mnemogym.fitting.contender import Contender
 from mnemogym.fitting.experiments import Sample, contrast_power, deviations, finding_power
 from mnemogym.fitting.fit import MAX_MODELS
 from mnemogym.fitting.folder import claim, read_result
+from mnemogym.records import read_record
 from mnemogym.runs.job import MAX_PARTICIPANTS, Plan, check_whole
 from mnemogym.runs.run import Run
 from mnemogym.runs.seeds import derived_seed

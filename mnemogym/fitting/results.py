@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 
 from mnemogym.errors import UsageError
-from mnemogym.files import read_record
 from mnemogym.fitting.contender import Contender, to_unit
 from mnemogym.fitting.folder import read_result
+from mnemogym.records import read_record
 from mnemogym.runs.run import Run
 from mnemogym.runs.sweep import Range
 from mnemogym.studies.estimate import Estimate, mean

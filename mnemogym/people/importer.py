@@ -14,12 +14,12 @@ import pandas as pd
 from mnemogym.envs import make_paradigm
 from mnemogym.envs.paradigm import Paradigm
 from mnemogym.errors import UsageError
-from mnemogym.files import check_free, read_record, write_record
 from mnemogym.people.layout import SESSION, Layout, read_trials
 from mnemogym.people.rebuild import rebuild
 from mnemogym.people.session import as_stored
+from mnemogym.records import check_same, lock, read_record, versions, write_record
 from mnemogym.runs.run import PEOPLE, Run
-from mnemogym.runs.store import lock, versions, write_trials
+from mnemogym.runs.store import write_trials
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ def import_trials(
     if "condition" in options:
         raise UsageError("The condition is no option here. Give it as --condition.")
     paradigm = make_paradigm(env, options)
-    check_free(folder, "run")
+    check_same(folder, "run", {})
     trials, notes = read_trials(Path(file), paradigm, layout or Layout())
     rebuilt = rebuild(trials, paradigm)
     table = rebuilt.table

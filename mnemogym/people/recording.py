@@ -16,13 +16,14 @@ from mnemogym.envs import make_paradigm
 from mnemogym.envs.paradigm import View
 from mnemogym.envs.sessions import Sessions
 from mnemogym.errors import UsageError
-from mnemogym.files import check_free, folder_name, read_record, write_record
+from mnemogym.files import folder_name
 from mnemogym.people.cells import Unfit, label
 from mnemogym.people.importer import people_record
 from mnemogym.people.session import as_stored, scored
+from mnemogym.records import check_same, lock, read_record, versions, write_record
 from mnemogym.runs.job import check_whole
 from mnemogym.runs.seeds import participant_stream
-from mnemogym.runs.store import lock, versions, write_trials
+from mnemogym.runs.store import write_trials
 
 
 class Quit(Exception):
@@ -129,7 +130,7 @@ class Recording:
 
     def _held_conditions(self) -> list[str]:
         """Return the conditions that the folder has, if it is this experiment's."""
-        check_free(self.folder, "run")
+        check_same(self.folder, "run", {})
         if not (self.folder / "run.json").is_file():
             return []
         held = read_record(self.folder, "run")

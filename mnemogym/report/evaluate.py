@@ -6,6 +6,7 @@ from pathlib import Path
 
 from mnemogym.errors import UsageError
 from mnemogym.fitting.results import Fit
+from mnemogym.papers.reproduce import Arms
 from mnemogym.report.commands import command, rerun
 from mnemogym.report.fit import with_fit
 from mnemogym.report.matrix import matrix_report
@@ -14,7 +15,6 @@ from mnemogym.report.sweep import sweep_report
 from mnemogym.runs.run import Run
 from mnemogym.studies import find_study
 from mnemogym.studies.accuracy import by_condition, draw_accuracy
-from mnemogym.studies.reproduce import Arms
 from mnemogym.studies.result import judge
 from mnemogym.studies.study import Figure
 

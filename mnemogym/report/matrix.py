@@ -10,14 +10,15 @@ import numpy as np
 
 from mnemogym.agents import AGENTS
 from mnemogym.envs import PARADIGMS, make_paradigm, plain_id
-from mnemogym.files import folder_name, read_record
+from mnemogym.files import folder_name
+from mnemogym.leaderboard.matrix import CANDIDATES, SEARCH_PARTICIPANTS, Pair, stored_pairs
+from mnemogym.records import read_record
 from mnemogym.report.commands import command
 from mnemogym.report.report import MARKS, Report, Table, draw, number
 from mnemogym.runs.run import Run
 from mnemogym.studies import find_study, plot
 from mnemogym.studies.accuracy import by_condition
 from mnemogym.studies.finding import Finding
-from mnemogym.studies.matrix import CANDIDATES, SEARCH_PARTICIPANTS, Pair, stored_pairs
 from mnemogym.studies.result import Result, judge
 from mnemogym.studies.study import Figure
 

@@ -8,10 +8,11 @@ from typing import Any, Literal, get_args, get_origin, get_type_hints
 from mnemogym.agents import AGENTS, find_model
 from mnemogym.agents.model import ELSEWHERE
 from mnemogym.envs import PARADIGMS, make_paradigm
+from mnemogym.papers import PAPERS
 from mnemogym.report.report import Table, number
 from mnemogym.runs.sweep import Sweep
 from mnemogym.settings import Settings
-from mnemogym.studies import PAPERS, find_study
+from mnemogym.studies import find_study
 
 
 def overview() -> list[Table]:

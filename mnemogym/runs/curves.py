@@ -5,10 +5,10 @@ from collections import defaultdict
 import numpy as np
 import pyarrow.parquet as pq
 
+from mnemogym.records import lock
 from mnemogym.runs.events import Events
 from mnemogym.runs.playthrough import Playthrough
 from mnemogym.runs.run import Run
-from mnemogym.runs.store import lock
 
 _CURVES = {"accuracy": "p_correct", "reward": "reward", "loss": "loss"}  # tag: column
 

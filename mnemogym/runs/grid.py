@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mnemogym.errors import UsageError
-from mnemogym.files import check_free, read_record, write_record
+from mnemogym.records import check_same, read_record, write_record
 from mnemogym.runs.job import Job
 from mnemogym.runs.run import Run
 from mnemogym.runs.sweep import Sweep
@@ -63,7 +63,7 @@ def play(
             continue
         cells = item.cells()
         if not (folder / "sweep.json").is_file():
-            check_free(folder, "sweep")
+            check_same(folder, "sweep", {})
         elif dropped := Grid(folder).cells.keys() - cells:
             raise UsageError(
                 f"{folder} holds a different sweep, with the cell {min(dropped)}. "

@@ -7,12 +7,13 @@ from mnemogym.agents.model import Training
 from mnemogym.envs.single import SessionEnv
 from mnemogym.errors import AgentError, UsageError
 from mnemogym.interface import Script, Tensors
+from mnemogym.records import lock
 from mnemogym.runs.events import Events
 from mnemogym.runs.job import Job, Plan
 from mnemogym.runs.playthrough import failure
 from mnemogym.runs.run import Run
 from mnemogym.runs.seeds import derived_seed
-from mnemogym.runs.store import check_held, lock
+from mnemogym.runs.store import check_held
 from mnemogym.runs.tensors import is_whole, load_tensors, save_tensors
 
 _EVENTS = "mnemogym.events"  # in a checkpoint: the size of the TensorBoard file at that moment

@@ -18,8 +18,8 @@ import pyarrow.parquet as pq
 from mnemogym.envs import make_paradigm, plain_id
 from mnemogym.envs.paradigm import Paradigm
 from mnemogym.errors import UsageError
-from mnemogym.files import read_record
 from mnemogym.interface import Tensors
+from mnemogym.records import read_record
 from mnemogym.runs.tensors import is_whole, load_tensors
 
 if TYPE_CHECKING:

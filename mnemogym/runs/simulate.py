@@ -9,6 +9,7 @@ import numpy as np
 from mnemogym.envs.paradigm import Schedule
 from mnemogym.errors import UsageError
 from mnemogym.interface import Array, Cohort, Freezes, Represents, Resumes, Setup, Tensors
+from mnemogym.records import lock
 from mnemogym.runs.curves import log_bin
 from mnemogym.runs.events import Events
 from mnemogym.runs.job import Job, Plan
@@ -16,7 +17,7 @@ from mnemogym.runs.playthrough import Playthrough, failure
 from mnemogym.runs.pretrain import load_weights
 from mnemogym.runs.run import Chunk, Run
 from mnemogym.runs.seeds import Stream, participant_stream
-from mnemogym.runs.store import lock, store_chunk
+from mnemogym.runs.store import store_chunk
 from mnemogym.runs.tensors import is_whole, load_tensors, nest, save_tensors, unnest
 
 CHECKPOINT_SECONDS = 60.0

@@ -1,24 +1,21 @@
 """A run folder, for writing: claiming it, and adding whole files to it."""
 
 import json
-import platform
 from collections.abc import Mapping
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from filelock import FileLock
 
 from mnemogym.errors import UsageError
-from mnemogym.files import atomic, check_free, read_record, write_record
+from mnemogym.files import atomic
 from mnemogym.interface import Array, Tensors
+from mnemogym.records import check_same, lock, read_record, versions, write_record
 from mnemogym.runs.run import Chunk, Run
 from mnemogym.runs.tensors import save_tensors
 
-_PACKAGES = ("mnemogym", "gymnasium", "numpy", "numba", "torch", "stable-baselines3")
 # Two records that agree on these give the same participants the same trials.
 _IDENTITY = (
     *("env", "agent", "preset", "seed", "settings", "options", "individuals", "pretraining"),
@@ -26,15 +23,10 @@ _IDENTITY = (
 )
 
 
-def lock(folder: Path, name: str) -> FileLock:
-    """Return a lock that the system frees when its process dies."""
-    return FileLock(folder / ".locks" / f"{name}.lock")
-
-
 def check_claim(run: Run) -> None:
     """Refuse a folder that holds anything but this run, or a smaller version of it."""
     if not (run.folder / "run.json").is_file():
-        check_free(run.folder, "run")
+        check_same(run.folder, "run", {})
         return
     held = Run(run.folder)
     differences = _differences(held.record, run.record)
@@ -99,10 +91,6 @@ def check_held(run: Run) -> None:
 def write_trials(path: Path, table: pa.Table) -> None:
     with atomic(path) as scratch:
         pq.write_table(table, scratch, compression="zstd", write_page_checksum=True)
-
-
-def versions() -> dict[str, str]:
-    return {"python": platform.python_version()} | {p: metadata.version(p) for p in _PACKAGES}
 
 
 def _column(values: Array) -> pa.Array:

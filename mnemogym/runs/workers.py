@@ -33,11 +33,13 @@ class Workers:
         jobs: Local processes; one for each core if left out.
         scheduler: The address of a Dask scheduler, whose workers see the same files.
         shard: i/n, to do only the i-th of n parts of the work, counted from 0.
+        progress: Show how far the work is.
     """
 
     jobs: int | None = None
     scheduler: str | None = None
     shard: str | None = None
+    progress: bool = True
 
     def share(self, parts: Sequence[T]) -> Sequence[T]:
         """Return this shard's parts."""
@@ -67,7 +69,9 @@ class Workers:
             return
         calls = [partial(_call, task, Path.cwd(), dict(PARADIGMS.paths)) for task in tasks]
         columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-        with Progress(*columns, console=Console(stderr=True)) as progress:
+        with Progress(
+            *columns, console=Console(stderr=True), disable=not self.progress
+        ) as progress:
             finished = self._on_cluster(calls) if self.scheduler else self._locally(calls)
             for _ in progress.track(finished, len(calls), description=description):
                 pass

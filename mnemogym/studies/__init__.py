@@ -1,6 +1,6 @@
-"""Findings and figures, computed from the table of trials; and the papers that gather them."""
+"""Findings and figures, computed from the table of trials."""
 
-from mnemogym.registry import Registry, locate, plugins
+from mnemogym.registry import locate, plugins
 from mnemogym.studies.study import Study
 
 STUDIES = {
@@ -13,17 +13,6 @@ STUDIES = {
     "Sparsity-GraphDistance-v0": "mnemogym.studies.graph_distance:STUDY",
     "WiNN-WCST-v0": "mnemogym.studies.wcst:STUDY",
 }
-
-PAPERS = Registry(
-    "paper",
-    "papers",
-    {
-        "ego": "mnemogym.studies.papers.ego:PAPER",
-        "episodic-policy": "mnemogym.studies.papers.episodic_policy:PAPER",
-        "sparsity": "mnemogym.studies.papers.sparsity:PAPER",
-        "winn": "mnemogym.studies.papers.winn:PAPER",
-    },
-)
 
 
 def find_study(env: str) -> Study:

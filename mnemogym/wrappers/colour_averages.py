@@ -5,9 +5,8 @@ from typing import Any
 import gymnasium as gym
 from gymnasium import spaces
 
-from mnemogym.agents.episodic_a2c.colours import Averages, check_colours
-from mnemogym.agents.episodic_a2c.config import ColourConfig
 from mnemogym.interface import Observation
+from mnemogym.memory.colours import Averages, ColourConfig, check_colours
 from mnemogym.wrappers.cards import card_spaces
 
 

@@ -7,9 +7,9 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from mnemogym.agents.episodic_a2c.store import Store, nothing_recalled
 from mnemogym.errors import UsageError
 from mnemogym.interface import Array
+from mnemogym.memory.store import Store, nothing_recalled
 from mnemogym.wrappers.cards import card_spaces
 
 ENCODE, RETRIEVE = 0, 1

@@ -6,10 +6,9 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from mnemogym.agents.episodic_a2c.colours import check_colours
-from mnemogym.agents.episodic_a2c.config import ColourConfig, FamiliarityConfig
-from mnemogym.agents.episodic_a2c.familiarity import Recognition, burn_in
 from mnemogym.interface import Observation
+from mnemogym.memory.colours import ColourConfig, check_colours
+from mnemogym.memory.familiarity import FamiliarityConfig, Recognition, burn_in
 from mnemogym.wrappers.cards import card_spaces
 
 LIMIT = 10.0  # standard deviations; an error of zero is about 7 below a novel stimulus's

@@ -9,7 +9,7 @@ import mnemogym
 from mnemogym.agents import AGENTS
 from mnemogym.cli import COMMANDS
 from mnemogym.envs import PARADIGMS
-from mnemogym.studies import PAPERS
+from mnemogym.papers import PAPERS
 
 ROOT = Path(__file__).parents[2]
 GOOD = {"--env": "EGO-Beukers-v0", "--agent": "latent-cause", "--out": "run"}

@@ -5,6 +5,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from mnemogym.papers import episodic_policy
+from mnemogym.papers.reproduce import Arms, reproduce
 from mnemogym.runs.job import Job
 from mnemogym.runs.run import Run
 from mnemogym.runs.train import train
@@ -12,8 +14,6 @@ from mnemogym.runs.workers import Workers
 from mnemogym.studies import card_measures as measures
 from mnemogym.studies import find_study
 from mnemogym.studies.estimate import Missing
-from mnemogym.studies.papers import episodic_policy
-from mnemogym.studies.reproduce import Arms, reproduce
 from mnemogym.studies.result import judge
 
 DS, LUCKY = "EpisodicPolicy-DuncanShohamy-v0", "EpisodicPolicy-LuckyColor-v0"

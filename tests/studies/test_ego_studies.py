@@ -6,6 +6,9 @@ import pandas as pd
 import pytest
 from scipy.spatial.distance import pdist
 
+from mnemogym.papers import ego
+from mnemogym.papers.ego import revaluation, stories, trees
+from mnemogym.papers.reproduce import Arms, reproduce
 from mnemogym.runs.job import Job
 from mnemogym.runs.run import Run
 from mnemogym.runs.sweep import Sweep
@@ -13,9 +16,6 @@ from mnemogym.runs.train import train
 from mnemogym.runs.workers import Workers
 from mnemogym.studies import find_study, flesch, flesch_geometry
 from mnemogym.studies.estimate import Missing
-from mnemogym.studies.papers import ego
-from mnemogym.studies.papers.ego import revaluation, stories, trees
-from mnemogym.studies.reproduce import Arms, reproduce
 from mnemogym.studies.result import judge
 
 REVALUATION, TREES = "EGO-Momennejad-v0", "EGO-Flesch-v0"

@@ -2,8 +2,8 @@ import json
 import re
 from pathlib import Path
 
+from mnemogym.leaderboard.matrix import stored_pairs
 from mnemogym.runs.run import Run
-from mnemogym.studies.matrix import stored_pairs
 
 # It looks up what followed a state, unless `blind`; and it cannot cope with payoffs.
 AGENT = """

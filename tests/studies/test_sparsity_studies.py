@@ -7,15 +7,15 @@ import pandas as pd
 import pytest
 from scipy.stats import pearsonr, spearmanr
 
+from mnemogym.papers import sparsity
+from mnemogym.papers.sparsity import readouts, regressions
+from mnemogym.papers.sparsity.arms import GRAPH, TRIADS, arms
 from mnemogym.report.evaluate import evaluate
 from mnemogym.runs.job import Job
 from mnemogym.runs.sweep import Sweep
 from mnemogym.runs.train import train
 from mnemogym.runs.workers import Workers
 from mnemogym.studies.estimate import Missing
-from mnemogym.studies.papers import sparsity
-from mnemogym.studies.papers.sparsity import readouts, regressions
-from mnemogym.studies.papers.sparsity.arms import GRAPH, TRIADS, arms
 from mnemogym.studies.result import judge
 
 # It always answers left. In blocked triads C has A's code; all other codes are orthogonal.

@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from mnemogym.papers.winn import PAPER
 from mnemogym.runs import simulate
 from mnemogym.runs.job import Job, Plan
 from mnemogym.runs.train import train
 from mnemogym.runs.workers import Workers
 from mnemogym.studies.estimate import Missing
-from mnemogym.studies.papers.winn import PAPER
 from mnemogym.studies.result import judge
 from mnemogym.studies.wcst import STUDY, measures
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from mnemogym.agents.episodic_a2c.cohort import EpisodicCohort
-from mnemogym.agents.episodic_a2c.colours import check_colours
 from mnemogym.agents.episodic_a2c.config import EpisodicConfig
 from mnemogym.agents.model import ELSEWHERE, Model, Preset, Pretraining, Training
 from mnemogym.errors import UsageError
 from mnemogym.interface import Task, Tensors
+from mnemogym.memory.colours import check_colours
 
 
 def _train(config: EpisodicConfig, training: Training) -> Iterator[tuple[int, Tensors]]:

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mnemogym.agents.choice import choose
-from mnemogym.agents.episodic_a2c.colours import Averages
 from mnemogym.agents.episodic_a2c.config import EpisodicConfig
-from mnemogym.agents.episodic_a2c.familiarity import Recognition
-from mnemogym.agents.episodic_a2c.store import Store, nothing_recalled
 from mnemogym.interface import Array, Observation, Setup, Tensors
+from mnemogym.memory.colours import Averages
+from mnemogym.memory.familiarity import Recognition
+from mnemogym.memory.store import Store, nothing_recalled
 from mnemogym.settings import each
 
 

@@ -3,22 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from mnemogym.settings import Settings, setting
-
-
-@dataclass(frozen=True)
-class FamiliarityConfig(Settings):
-    autoencoder_units: int = setting(32, "Hidden units of the autoencoder.", low=1, high=1024)
-    autoencoder_rate: float = setting(0.5, "Of its one gradient step a stimulus.", low=0, high=2)
-
-
-@dataclass(frozen=True)
-class ColourConfig(Settings):
-    colours: int = setting(2, "Entries at the end of an option that give its colour.", low=0)
-    colour_rate: float = setting(0.3, "alpha, the weight of the latest payoff.", low=0, high=1)
-    colour_rule: Literal["independent", "mirrored"] = setting(
-        "independent", "`mirrored` also sets the other colour's average to 1 minus the new one."
-    )
+from mnemogym.memory.colours import ColourConfig
+from mnemogym.memory.familiarity import FamiliarityConfig
+from mnemogym.settings import setting
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,9 @@ import numpy as np
 from mnemogym.agents.episodic_a2c import kernels
 from mnemogym.agents.episodic_a2c.cohort import Deliberation, EpisodicCohort
 from mnemogym.agents.episodic_a2c.config import EpisodicConfig
-from mnemogym.agents.episodic_a2c.store import nothing_recalled
 from mnemogym.agents.model import Training
 from mnemogym.interface import Array, Observation, Script, Setup, Tensors
+from mnemogym.memory.store import nothing_recalled
 
 
 class Rollout(NamedTuple):

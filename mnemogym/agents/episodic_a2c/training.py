@@ -9,12 +9,12 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits as surprise
 
 from mnemogym.agents.episodic_a2c.config import EpisodicConfig
-from mnemogym.agents.episodic_a2c.familiarity import burn_in
 from mnemogym.agents.episodic_a2c.networks import Networks
 from mnemogym.agents.episodic_a2c.rollout import Rollout, roll_out_by_step, roll_out_whole
 from mnemogym.agents.model import Training
 from mnemogym.errors import AgentError
 from mnemogym.interface import Array, Tensors
+from mnemogym.memory.familiarity import burn_in
 
 BASELINE = 0.5  # the mean payoff; subtracting it leaves the critics less to learn
 MAX_GRADIENT_NORM = 1.0

@@ -1,13 +1,23 @@
 """The incremental learner: an exponentially weighted average of each colour's payoffs."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
-from mnemogym.agents.episodic_a2c.config import ColourConfig
 from mnemogym.errors import UsageError
 from mnemogym.interface import Array, Observation
-from mnemogym.settings import each
+from mnemogym.settings import Settings, each, setting
+
+
+@dataclass(frozen=True)
+class ColourConfig(Settings):
+    colours: int = setting(2, "Entries at the end of an option that give its colour.", low=0)
+    colour_rate: float = setting(0.3, "alpha, the weight of the latest payoff.", low=0, high=1)
+    colour_rule: Literal["independent", "mirrored"] = setting(
+        "independent", "`mirrored` also sets the other colour's average to 1 minus the new one."
+    )
 
 
 class Averages:

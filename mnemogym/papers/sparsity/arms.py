@@ -4,9 +4,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from mnemogym.papers.parts import read_sweep
 from mnemogym.runs.job import Job
 from mnemogym.runs.sweep import Sweep
-from mnemogym.studies.papers.parts import read_sweep
 
 TRIADS, GRAPH = "Sparsity-Triads-v0", "Sparsity-GraphDistance-v0"
 AUTHORS = ("triads-hybrid", "triads-pure")

@@ -8,6 +8,7 @@ import matplotlib.figure
 import numpy as np
 import pandas as pd
 
+from mnemogym.papers.reproduce import Arms
 from mnemogym.runs.job import Job
 from mnemogym.runs.run import Run
 from mnemogym.studies import card_measures as measures
@@ -15,7 +16,6 @@ from mnemogym.studies import plot
 from mnemogym.studies.cards import INTERVALS, MODEL_PAPER, pro_minus_anti_slope
 from mnemogym.studies.estimate import Estimate, Missing, bootstrap
 from mnemogym.studies.finding import Finding, Rule, above, below, within
-from mnemogym.studies.reproduce import Arms
 from mnemogym.studies.study import Figure, Paper
 
 _LONG_DISCOUNT = 0.9

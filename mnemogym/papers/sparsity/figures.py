@@ -10,15 +10,15 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from mnemogym.papers.reproduce import Arms
+from mnemogym.papers.sparsity import readouts, regressions
+from mnemogym.papers.sparsity.arms import AUTHORS, FRESH, WIDE
+from mnemogym.papers.sparsity.graph_findings import F8, F9, F10
+from mnemogym.papers.sparsity.readouts import gather
+from mnemogym.papers.sparsity.regressions import active, alpha_group, template_fits
+from mnemogym.papers.sparsity.triad_findings import F2, F3, F5, F7
 from mnemogym.studies import plot
 from mnemogym.studies.estimate import Estimate, Missing, mean
-from mnemogym.studies.papers.sparsity import readouts, regressions
-from mnemogym.studies.papers.sparsity.arms import AUTHORS, FRESH, WIDE
-from mnemogym.studies.papers.sparsity.graph_findings import F8, F9, F10
-from mnemogym.studies.papers.sparsity.readouts import gather
-from mnemogym.studies.papers.sparsity.regressions import active, alpha_group, template_fits
-from mnemogym.studies.papers.sparsity.triad_findings import F2, F3, F5, F7
-from mnemogym.studies.reproduce import Arms
 from mnemogym.studies.study import Figure
 
 Drawing = matplotlib.figure.Figure

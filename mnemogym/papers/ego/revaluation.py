@@ -8,6 +8,15 @@ import pandas as pd
 from matplotlib.patches import Rectangle
 
 from mnemogym.interface import Array
+from mnemogym.papers.ego.parts import (
+    claim,
+    heat_map,
+    labelled,
+    select,
+    sweeps,
+)
+from mnemogym.papers.parts import on_grids, on_runs
+from mnemogym.papers.reproduce import Arms
 from mnemogym.runs.grid import Grid
 from mnemogym.runs.job import Job
 from mnemogym.runs.run import Run
@@ -17,15 +26,6 @@ from mnemogym.studies.estimate import Estimate, Missing, bootstrap, mean
 from mnemogym.studies.finding import above, below, within
 from mnemogym.studies.measures import represented
 from mnemogym.studies.momennejad import PEOPLE, SMALLEST_SCORE, ratio, scores
-from mnemogym.studies.papers.ego.parts import (
-    claim,
-    heat_map,
-    labelled,
-    select,
-    sweeps,
-)
-from mnemogym.studies.papers.parts import on_grids, on_runs
-from mnemogym.studies.reproduce import Arms
 from mnemogym.studies.study import Figure
 
 _ENV = "EGO-Momennejad-v0"

@@ -4,10 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from mnemogym.papers.reproduce import Arms
+from mnemogym.papers.sparsity.regressions import Fit
 from mnemogym.studies.estimate import Estimate
 from mnemogym.studies.finding import Finding, Rule, above, below
-from mnemogym.studies.papers.sparsity.regressions import Fit
-from mnemogym.studies.reproduce import Arms
 
 CITATION = "Noh, Zhou et al. (2026), Neuropsychologia, doi 10.1016/j.neuropsychologia.2026.109396"
 LEAST_LEAD = 0.01  # in cosine, probability or accuracy

@@ -6,13 +6,13 @@ from os import PathLike
 from pathlib import Path
 
 from mnemogym.errors import UsageError, unknown
-from mnemogym.files import check_free, read_record, write_record
+from mnemogym.papers import PAPERS
+from mnemogym.records import check_same, read_record, write_record
 from mnemogym.runs.grid import Grid, play
 from mnemogym.runs.job import Job
 from mnemogym.runs.run import Run
 from mnemogym.runs.sweep import Sweep
 from mnemogym.runs.workers import Workers
-from mnemogym.studies import PAPERS
 from mnemogym.studies.estimate import Missing
 from mnemogym.studies.result import Result, judge, judge_one
 from mnemogym.studies.study import Paper
@@ -102,7 +102,7 @@ def reproduce(
             )
         played += held["arms"]
     else:
-        check_free(folder, "paper")
+        check_same(folder, "paper", {})
 
     def begin() -> None:
         announce()

@@ -1,8 +1,8 @@
 """Giallanza, Campbell & Cohen (2024): one framework on revaluation, stories and trees."""
 
+from mnemogym.papers.ego import revaluation, stories, trees
 from mnemogym.runs.job import Job
 from mnemogym.runs.sweep import Sweep
-from mnemogym.studies.papers.ego import revaluation, stories, trees
 from mnemogym.studies.study import Paper
 
 

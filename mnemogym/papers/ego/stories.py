@@ -8,6 +8,16 @@ import numpy as np
 import pandas as pd
 
 from mnemogym.interface import Array
+from mnemogym.papers.ego.parts import (
+    claim,
+    label_bars,
+    labelled,
+    select,
+    sweeps,
+    weakest_lead,
+)
+from mnemogym.papers.parts import on_grids, on_runs
+from mnemogym.papers.reproduce import Arms
 from mnemogym.runs.grid import Grid
 from mnemogym.runs.job import Job
 from mnemogym.runs.run import Run
@@ -18,16 +28,6 @@ from mnemogym.studies.beukers import MARGIN, SMALLEST_LEAD
 from mnemogym.studies.estimate import Estimate, Missing, by_unit, difference, mean
 from mnemogym.studies.finding import above, below, within
 from mnemogym.studies.measures import answers, represented
-from mnemogym.studies.papers.ego.parts import (
-    claim,
-    label_bars,
-    labelled,
-    select,
-    sweeps,
-    weakest_lead,
-)
-from mnemogym.studies.papers.parts import on_grids, on_runs
-from mnemogym.studies.reproduce import Arms
 from mnemogym.studies.study import Figure
 
 _ENV = "EGO-Beukers-v0"

@@ -11,11 +11,11 @@ from functools import lru_cache
 import numpy as np
 import pandas as pd
 
+from mnemogym.papers.reproduce import Arms
+from mnemogym.papers.sparsity import readouts
+from mnemogym.papers.sparsity.arms import AUTHORS
+from mnemogym.papers.sparsity.readouts import gather
 from mnemogym.studies.estimate import Estimate, Missing
-from mnemogym.studies.papers.sparsity import readouts
-from mnemogym.studies.papers.sparsity.arms import AUTHORS
-from mnemogym.studies.papers.sparsity.readouts import gather
-from mnemogym.studies.reproduce import Arms
 
 _LINEAR, _QUADRATIC = np.array([-1, 0, 1]) / np.sqrt(2), np.array([1, -2, 1]) / np.sqrt(6)
 _BY_CAPACITY = "interleaved * (linear + quadratic)"

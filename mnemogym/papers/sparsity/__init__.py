@@ -2,10 +2,10 @@
 
 import re
 
-from mnemogym.studies.papers.sparsity import graph_findings, triad_findings
-from mnemogym.studies.papers.sparsity.arms import arms
-from mnemogym.studies.papers.sparsity.claims import CITATION
-from mnemogym.studies.papers.sparsity.figures import FIGURES
+from mnemogym.papers.sparsity import graph_findings, triad_findings
+from mnemogym.papers.sparsity.arms import arms
+from mnemogym.papers.sparsity.claims import CITATION
+from mnemogym.papers.sparsity.figures import FIGURES
 from mnemogym.studies.study import Paper
 
 PAPER = Paper(

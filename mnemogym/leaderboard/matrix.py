@@ -11,7 +11,8 @@ import numpy as np
 from mnemogym.agents import find_model
 from mnemogym.envs import make_paradigm, plain_id
 from mnemogym.errors import UsageError
-from mnemogym.files import check_free, folder_name, read_record, write_record
+from mnemogym.files import folder_name
+from mnemogym.records import check_same, read_record, write_record
 from mnemogym.runs.job import MAX_PARTICIPANTS, Job, Plan, check_whole
 from mnemogym.runs.run import Run
 from mnemogym.runs.seeds import derived_seed
@@ -82,7 +83,7 @@ def compare(
         if (held := read_record(folder, "matrix")["budget"]) != asdict(budget):
             raise UsageError(f"{folder} holds a comparison with {held}. Give another --out.")
     else:
-        check_free(folder, "matrix")
+        check_same(folder, "matrix", {})
     planned = [entry for agent in agents for env in envs for entry in _plan(agent, env, budget)]
 
     work: dict[Path, Job] = {}

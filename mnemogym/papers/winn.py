@@ -8,12 +8,12 @@ import matplotlib.figure
 import pandas as pd
 
 from mnemogym.envs.wcst import KINDS
+from mnemogym.papers.reproduce import Arms
 from mnemogym.runs.job import Job
 from mnemogym.runs.run import Run
 from mnemogym.studies import plot
 from mnemogym.studies.estimate import Estimate, Missing, mean
 from mnemogym.studies.finding import Finding, Rule, above, below, within
-from mnemogym.studies.reproduce import Arms
 from mnemogym.studies.study import Figure, Paper
 from mnemogym.studies.wcst import PAPER as CITATION
 from mnemogym.studies.wcst import SMALLEST_LEAD, figures

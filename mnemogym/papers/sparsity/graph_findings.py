@@ -4,17 +4,17 @@ from functools import partial
 
 import pandas as pd
 
-from mnemogym.studies.estimate import Estimate, difference, mean
-from mnemogym.studies.finding import above, within
-from mnemogym.studies.papers.sparsity import readouts, regressions
-from mnemogym.studies.papers.sparsity.claims import (
+from mnemogym.papers.reproduce import Arms
+from mnemogym.papers.sparsity import readouts, regressions
+from mnemogym.papers.sparsity.claims import (
     LEAST_COEFFICIENT,
     LEAST_LEAD,
     Regression,
     Term,
     claim,
 )
-from mnemogym.studies.reproduce import Arms
+from mnemogym.studies.estimate import Estimate, difference, mean
+from mnemogym.studies.finding import above, within
 
 _UNSIGNED = "The paper prints this without a sign, and describes a decrease."
 

@@ -1,18 +1,24 @@
 """Familiarity: how well an autoencoder that learns from every stimulus reconstructs this one."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from mnemogym.agents.episodic_a2c.config import FamiliarityConfig
 from mnemogym.errors import UsageError
 from mnemogym.interface import Array, Observation, Tensors
-from mnemogym.settings import each
+from mnemogym.settings import Settings, each, setting
 
 _ALWAYS_SHOWN = np.array([True, False, False])  # of the scene and the two cards
 _BURN_IN = 4000  # random stimuli; the second half gives the errors of novel ones
 _DIVERGED, _NO_SPREAD = 10, 1e-6  # of errors; answering all zeros gives 1
+
+
+@dataclass(frozen=True)
+class FamiliarityConfig(Settings):
+    autoencoder_units: int = setting(32, "Hidden units of the autoencoder.", low=1, high=1024)
+    autoencoder_rate: float = setting(0.5, "Of its one gradient step a stimulus.", low=0, high=2)
 
 
 class Recognition:

@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from mnemogym.papers.parts import read_sweep
+from mnemogym.papers.reproduce import Arms
 from mnemogym.runs.run import Run
 from mnemogym.runs.sweep import Sweep
 from mnemogym.studies.estimate import Estimate, difference
 from mnemogym.studies.finding import Finding, Rule
 from mnemogym.studies.flesch_geometry import EGO_CITATION
 from mnemogym.studies.measures import available
-from mnemogym.studies.papers.parts import read_sweep
-from mnemogym.studies.reproduce import Arms
 
 
 def sweeps(names: Iterable[str], full: bool) -> dict[str, Sweep]:

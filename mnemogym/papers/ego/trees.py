@@ -7,6 +7,17 @@ from functools import partial
 import matplotlib.figure
 import pandas as pd
 
+from mnemogym.papers.ego.parts import (
+    claim,
+    heat_map,
+    label_bars,
+    labelled,
+    select,
+    sweeps,
+    weakest_lead,
+)
+from mnemogym.papers.parts import on_grids, on_runs
+from mnemogym.papers.reproduce import Arms
 from mnemogym.runs.grid import Grid
 from mnemogym.runs.job import Job
 from mnemogym.runs.run import Run
@@ -16,17 +27,6 @@ from mnemogym.studies.estimate import Estimate, bootstrap, by_unit, difference, 
 from mnemogym.studies.finding import above, within
 from mnemogym.studies.flesch import BIN, SMALLEST_TEST_LEAD, SMALLEST_TRAINING_LEAD
 from mnemogym.studies.measures import answers
-from mnemogym.studies.papers.ego.parts import (
-    claim,
-    heat_map,
-    label_bars,
-    labelled,
-    select,
-    sweeps,
-    weakest_lead,
-)
-from mnemogym.studies.papers.parts import on_grids, on_runs
-from mnemogym.studies.reproduce import Arms
 from mnemogym.studies.study import Figure
 
 _ENV = "EGO-Flesch-v0"

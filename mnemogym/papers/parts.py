@@ -7,10 +7,10 @@ from math import ceil
 from pathlib import Path
 from typing import Any
 
+from mnemogym.papers.reproduce import Arms
 from mnemogym.runs.sweep import Sweep
 from mnemogym.studies.estimate import Estimate
 from mnemogym.studies.finding import Finding
-from mnemogym.studies.reproduce import Arms
 
 
 def read_sweep(file: Path, divisor: int, **changes: Any) -> Sweep:

@@ -5,11 +5,10 @@ from functools import partial
 
 import pandas as pd
 
-from mnemogym.studies.estimate import Estimate, difference, mean
-from mnemogym.studies.finding import Finding, above, below, within
-from mnemogym.studies.papers.sparsity import readouts, regressions
-from mnemogym.studies.papers.sparsity.arms import AUTHORS, FRESH, WIDE
-from mnemogym.studies.papers.sparsity.claims import (
+from mnemogym.papers.reproduce import Arms
+from mnemogym.papers.sparsity import readouts, regressions
+from mnemogym.papers.sparsity.arms import AUTHORS, FRESH, WIDE
+from mnemogym.papers.sparsity.claims import (
     LEAST_COEFFICIENT,
     LEAST_LEAD,
     Regression,
@@ -17,8 +16,9 @@ from mnemogym.studies.papers.sparsity.claims import (
     claim,
     same_sign,
 )
-from mnemogym.studies.papers.sparsity.regressions import active, after_training, correlation
-from mnemogym.studies.reproduce import Arms
+from mnemogym.papers.sparsity.regressions import active, after_training, correlation
+from mnemogym.studies.estimate import Estimate, difference, mean
+from mnemogym.studies.finding import Finding, above, below, within
 
 _LEAST_RHO = 0.02
 _CROSSOVER = "interleaved:linear"

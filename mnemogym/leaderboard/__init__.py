@@ -1,0 +1,1 @@
+"""Every agent on every paradigm."""

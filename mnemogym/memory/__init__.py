@@ -1,0 +1,1 @@
+"""The episodic store, familiarity and colour averages that agents and wrappers share."""
