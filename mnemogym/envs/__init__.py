@@ -39,10 +39,14 @@ def lineage(env_id: str) -> list[str]:
 
     A variant inherits presets and findings along this list.
     """
-    own = plain_id(env_id)
     ids = {PARADIGMS.path(name): name for name in reversed(PARADIGMS.names())}
-    paths = [f"{cls.__module__}:{cls.__name__}" for cls in type(make_paradigm(env_id, {})).__mro__]
-    return list(dict.fromkeys([own, *(ids[path] for path in paths if path in ids)]))
+    found = [plain_id(env_id)]
+    for cls in type(make_paradigm(env_id, {})).__mro__:
+        if name := ids.get(f"{cls.__module__}:{cls.__name__}"):
+            found.append(name)
+            if cls.__module__.startswith(f"{__name__}."):
+                break  # each of our eight is an experiment of its own
+    return list(dict.fromkeys(found))
 
 
 def plain_id(env_id: str) -> str:
