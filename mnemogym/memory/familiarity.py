@@ -1,8 +1,8 @@
 """Familiarity: how well an autoencoder that learns from every stimulus reconstructs this one."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -17,8 +17,29 @@ _DIVERGED, _NO_SPREAD = 10, 1e-6  # of errors; answering all zeros gives 1
 
 @dataclass(frozen=True)
 class FamiliarityConfig(Settings):
-    autoencoder_units: int = setting(32, "Hidden units of the autoencoder.", low=1, high=1024)
-    autoencoder_rate: float = setting(0.5, "Of its one gradient step a stimulus.", low=0, high=2)
+    autoencoder_units: int = setting(
+        32, "The number of hidden units in the autoencoder.", low=1, high=1024
+    )
+    autoencoder_rate: float = setting(
+        0.5, "The autoencoder's learning rate. It takes one step on each stimulus.", low=0, high=2
+    )
+
+
+class Autoencoders(Protocol):
+    """One autoencoder a participant. Both matrices have shape (participants, units, features)."""
+
+    encoder: Any
+    decoder: Any
+
+    def read(self, stimuli: Array, shown: Array) -> Array:
+        """Learn each participant's stimuli in turn, and return the error on each beforehand.
+
+        `stimuli` is (participants, turns, features). Those not `shown` are skipped, with error 0.
+        """
+
+
+AutoencoderKind = Callable[[Array, Array, Array], Autoencoders]
+"""Takes the encoders, the decoders and the learning rates."""
 
 
 class Recognition:
@@ -29,9 +50,9 @@ class Recognition:
         configs: Sequence[FamiliarityConfig],
         weights: Tensors,
         colours: int,
-        torch_device: str | None = None,
+        kind: AutoencoderKind | None = None,
     ):
-        self.autoencoders = _autoencoders(configs, weights, torch_device)
+        self.autoencoders = _autoencoders(configs, weights, kind)
         self.features = weights["autoencoder.encoder"].shape[1]
         self.mean, self.sd = weights["autoencoder.novel_error"]
         self.colours = colours
@@ -56,7 +77,7 @@ def burn_in(
     config: FamiliarityConfig,
     features: int,
     rng: np.random.Generator,
-    torch_device: str | None = None,
+    kind: AutoencoderKind | None = None,
 ) -> Tensors:
     """Return an autoencoder that has settled on random stimuli, and its error on novel ones."""
     units = config.autoencoder_units
@@ -64,7 +85,7 @@ def burn_in(
         "autoencoder.encoder": rng.uniform(-1, 1, (units, features)) / np.sqrt(features),
         "autoencoder.decoder": rng.uniform(-1, 1, (units, features)) / np.sqrt(units),
     }
-    autoencoder = _autoencoders([config], weights, torch_device)
+    autoencoder = _autoencoders([config], weights, kind)
     stimuli = rng.choice(np.array([-1, 1], np.float32), (1, _BURN_IN, features))
     errors = autoencoder.read(stimuli, np.ones((1, _BURN_IN), bool))[0, _BURN_IN // 2 :]
     if not (errors < _DIVERGED).all() or errors.std() < _NO_SPREAD:
@@ -81,17 +102,13 @@ def burn_in(
 
 
 def _autoencoders(
-    configs: Sequence[FamiliarityConfig], weights: Tensors, torch_device: str | None
-) -> Any:
+    configs: Sequence[FamiliarityConfig], weights: Tensors, kind: AutoencoderKind | None
+) -> Autoencoders:
     encoder, decoder = (
         np.tile(weights[f"autoencoder.{name}"].astype(np.float32), (len(configs), 1, 1))
         for name in ("encoder", "decoder")
     )
     rate = each(configs, "autoencoder_rate").astype(np.float32)
-    if torch_device:
-        from mnemogym.agents.episodic_a2c.networks import Autoencoders
+    from mnemogym.memory.autoencoder import CompiledAutoencoders  # Numba loads only when needed
 
-        return Autoencoders(encoder, decoder, rate, torch_device)
-    from mnemogym.agents.episodic_a2c.kernels import CompiledAutoencoders
-
-    return CompiledAutoencoders(encoder, decoder, rate)
+    return (kind or CompiledAutoencoders)(encoder, decoder, rate)

@@ -1,6 +1,7 @@
 """The trained model as participants: frozen networks, and memories that start empty."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from mnemogym.agents.choice import choose
 from mnemogym.agents.episodic_a2c.config import EpisodicConfig
 from mnemogym.interface import Array, Observation, Setup, Tensors
 from mnemogym.memory.colours import Averages
-from mnemogym.memory.familiarity import Recognition
+from mnemogym.memory.familiarity import AutoencoderKind, Recognition
 from mnemogym.memory.store import Store, nothing_recalled
 from mnemogym.settings import each
 
@@ -33,7 +34,9 @@ class EpisodicCohort:
     def __init__(self, configs: Sequence[EpisodicConfig], setup: Setup):
         config = configs[0]
         torch_device = config.torch_device(setup.device)
-        self.recognition = Recognition(configs, setup.weights, config.colours, torch_device)
+        self.recognition = Recognition(
+            configs, setup.weights, config.colours, autoencoders(torch_device)
+        )
         self.networks = _networks(config, setup.weights, torch_device)
         self.stores = [Store() for _ in configs]
         self.averages = Averages(configs)
@@ -88,3 +91,11 @@ def _networks(config: EpisodicConfig, weights: Tensors, torch_device: str | None
     from mnemogym.agents.episodic_a2c.kernels import CompiledNetworks
 
     return CompiledNetworks(weights)
+
+
+def autoencoders(torch_device: str | None) -> AutoencoderKind | None:
+    if not torch_device:
+        return None
+    from mnemogym.agents.episodic_a2c.networks import Autoencoders
+
+    return partial(Autoencoders, device=torch_device)

@@ -5,22 +5,12 @@ from typing import Any
 import numpy as np
 
 from mnemogym.interface import Array, Tensors
-from mnemogym.jit import kernel
+from mnemogym.jit import kernel, tanh32
+from mnemogym.memory.autoencoder import read
 
 PLAYED = ("stimulus", "option_0", "option_1", "feedback", "asked", "feedback_shown")
 _STIMULUS, _LEFT, _RIGHT, _FEEDBACK, _ASKED, _SHOWN = range(len(PLAYED))
-# Plain literals would make the sums float64. From `_FLAT` on, tanh is 1 in float32.
-_ZERO, _HALF, _ONE, _TWO, _FLAT = np.array([0, 0.5, 1, 2, 9], np.float32)
-
-
-class CompiledAutoencoders:
-    """The equal of `networks.Autoencoders`."""
-
-    def __init__(self, encoder: Array, decoder: Array, rate: Array):
-        self.encoder, self.decoder, self.rate = encoder, decoder, rate
-
-    def read(self, stimuli: Array, shown: Array) -> Array:
-        return _read_each(self.encoder, self.decoder, self.rate, stimuli, shown)
+_HALF = np.float32(0.5)  # a plain literal would make the sums float64
 
 
 class CompiledNetworks:
@@ -42,16 +32,6 @@ class CompiledNetworks:
 
 
 @kernel
-def _read_each(encoder: Array, decoder: Array, rate: Array, stimuli: Array, shown: Array) -> Array:
-    errors = np.zeros(shown.shape, np.float32)
-    for i in range(len(shown)):
-        for turn in range(shown.shape[1]):
-            if shown[i, turn]:
-                errors[i, turn] = _read(encoder[i], decoder[i], rate[i], stimuli[i, turn])
-    return errors
-
-
-@kernel
 def _policy_each(gru: Any, state: Array, familiarity: Array) -> Array:
     return np.array([_policy(gru, state[i], familiarity[i]) for i in range(len(state))])
 
@@ -59,39 +39,6 @@ def _policy_each(gru: Any, state: Array, familiarity: Array) -> Array:
 @kernel
 def _decision_each(mlp: Any, evidence: Array) -> Array:
     return np.array([_decision(mlp, evidence[i]) for i in range(len(evidence))])
-
-
-@kernel
-def _read(encoder: Array, decoder: Array, rate: float, x: Array) -> float:
-    """Return the error on `x` and take a step on it. Entries that `x` lacks count as 0."""
-    units, features = encoder.shape
-    hidden, miss = np.empty(units, np.float32), np.zeros(features, np.float32)
-    for h in range(units):
-        total = _ZERO
-        for f in range(len(x)):
-            total += encoder[h, f] * x[f]
-        hidden[h] = total
-    for h in range(units):
-        hidden[h] = _tanh(hidden[h])
-    for h in range(units):
-        activity = hidden[h]
-        for f in range(features):
-            miss[f] += decoder[h, f] * activity
-    for f in range(len(x)):
-        miss[f] -= x[f]
-    step = np.float32(2 * rate / features)
-    for h in range(units):
-        back, change = _ZERO, step * hidden[h]
-        for f in range(features):
-            back += decoder[h, f] * miss[f]
-            decoder[h, f] -= change * miss[f]
-        change = step * back * (_ONE - hidden[h] * hidden[h])
-        for f in range(len(x)):
-            encoder[h, f] -= change * x[f]
-    error = _ZERO
-    for f in range(features):
-        error += miss[f] * miss[f]
-    return error / np.float32(features)
 
 
 @kernel
@@ -106,23 +53,8 @@ def _linear(layer: Any, x: Array) -> Array:
 
 
 @kernel
-def _tanh(x: float) -> float:
-    """Within 3e-7 of the library's, which cannot be vectorised.
-
-    It is Lambert's continued fraction for tanh(x / 4), with the angle then doubled twice.
-    """
-    y = (_FLAT if x > _FLAT else -_FLAT if x < -_FLAT else x) * _HALF * _HALF
-    z = y * y
-    above = ((z + np.float32(378)) * z + np.float32(17325)) * z + np.float32(135135)
-    below = ((np.float32(28) * z + np.float32(3150)) * z + np.float32(62370)) * z
-    t = y * above / (below + np.float32(135135))
-    t = _TWO * t / (_ONE + t * t)
-    return _TWO * t / (_ONE + t * t)
-
-
-@kernel
 def _sigmoid(x: float) -> float:
-    return _HALF + _HALF * _tanh(_HALF * x)
+    return _HALF + _HALF * tanh32(_HALF * x)
 
 
 @kernel
@@ -135,7 +67,7 @@ def _policy(gru: Any, state: Array, familiarity: Array) -> float:
         for j in range(2 * units):  # the reset gates, then the update gates
             given[j] = _sigmoid(given[j] + kept[j])
         for j in range(units):
-            new = _tanh(given[2 * units + j] + given[j] * kept[2 * units + j])
+            new = tanh32(given[2 * units + j] + given[j] * kept[2 * units + j])
             state[j] = new + given[units + j] * (state[j] - new)
     return _linear(gru[2], state)[0]
 
@@ -144,7 +76,7 @@ def _policy(gru: Any, state: Array, familiarity: Array) -> float:
 def _decision(mlp: Any, evidence: Array) -> float:
     hidden = _linear(mlp[0], evidence)
     for j in range(len(hidden)):
-        hidden[j] = _tanh(hidden[j])
+        hidden[j] = tanh32(hidden[j])
     return _linear(mlp[1], hidden)[0]
 
 
@@ -187,11 +119,11 @@ def play(layout: Any, chance: Array, autoencoder: Any, networks: Any, rule: Any,
         asked[t] = table[_ASKED, t, 0] > 0
         for j in range(len(state)):
             states[t, j] = state[j]
-        error = _read(encoder, decoder, rate, table[_STIMULUS, t, :scene_size])
+        error = read(encoder, decoder, rate, table[_STIMULUS, t, :scene_size])
         familiarity[t, 0] = (mean - error) / sd
         if asked[t]:
-            error = _read(encoder, decoder, rate, table[_LEFT, t, :object_size])
-            error = min(error, _read(encoder, decoder, rate, table[_RIGHT, t, :object_size]))
+            error = read(encoder, decoder, rate, table[_LEFT, t, :object_size])
+            error = min(error, read(encoder, decoder, rate, table[_RIGHT, t, :object_size]))
             familiarity[t, 1] = (mean - error) / sd
             retrieved[t] = chance[t, 0] < _sigmoid(_policy(gru, state, familiarity[t]))
             for side in range(2):

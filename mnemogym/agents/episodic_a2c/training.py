@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits as surprise
 
+from mnemogym.agents.episodic_a2c.cohort import autoencoders
 from mnemogym.agents.episodic_a2c.config import EpisodicConfig
 from mnemogym.agents.episodic_a2c.networks import Networks
 from mnemogym.agents.episodic_a2c.rollout import Rollout, roll_out_by_step, roll_out_whole
@@ -85,7 +86,7 @@ def train(config: EpisodicConfig, training: Training) -> Iterator[tuple[int, Ten
     roll_out = roll_out_by_step if torch_device else roll_out_whole
     rng = np.random.default_rng([training.seed, 0])
     features = max(training.task.size("stimulus"), training.task.size("option_0") - config.colours)
-    autoencoder = burn_in(config, features, rng, torch_device)
+    autoencoder = burn_in(config, features, rng, autoencoders(torch_device))
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(int(rng.integers(2**63)))
         networks = Networks(config).to(training.device)

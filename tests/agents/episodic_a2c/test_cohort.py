@@ -5,13 +5,14 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
-from mnemogym.agents.episodic_a2c import MODEL, kernels
+from mnemogym.agents.episodic_a2c import MODEL
 from mnemogym.agents.episodic_a2c.config import EpisodicConfig
 from mnemogym.envs import make_paradigm
 from mnemogym.envs.cards import LuckyColor
 from mnemogym.envs.sessions import Sessions
 from mnemogym.errors import UsageError
 from mnemogym.interface import Setup
+from mnemogym.jit import tanh32
 
 
 def play(weights, configs, seeds):
@@ -61,7 +62,7 @@ def test_a_broken_memory_policy_gives_no_answer(weights):
 
 def test_the_compiled_tanh_is_the_library_s():
     xs = np.float32([*np.linspace(-12, 12, 2001), 1e-20, np.inf, -np.inf, np.nan])
-    np.testing.assert_allclose([kernels._tanh(x) for x in xs], np.tanh(xs), atol=3e-7, rtol=0)
+    np.testing.assert_allclose([tanh32(x) for x in xs], np.tanh(xs), atol=3e-7, rtol=0)
 
 
 def test_playing_saved_weights_needs_no_torch(weights, tmp_path):
