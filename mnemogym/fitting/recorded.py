@@ -1,6 +1,7 @@
 """A run's sessions, as a model needs them to walk in a participant's steps."""
 
 import hashlib
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -26,6 +27,7 @@ class Recorded:
         trials: The numbers that the run gives the steps.
         actions: What the participant did; NaN where they did nothing.
         responses: What a model must predict: the action, or a rating of action 1 from 0 to 1.
+        correct: The right action, or -1 where there is none.
     """
 
     participant: str
@@ -34,11 +36,17 @@ class Recorded:
     trials: Array
     actions: Array
     responses: Array
+    correct: Array
 
     @cached_property
     def answered(self) -> Array:
         """The steps that have a response."""
         return np.flatnonzero(~np.isnan(self.responses))
+
+    @cached_property
+    def choices(self) -> Array:
+        """The responses on those steps."""
+        return self.responses[self.answered]
 
     def first(self, choices: int) -> Self:
         """Return the session as far as this many responses."""
@@ -49,6 +57,7 @@ class Recorded:
             trials=self.trials[:end],
             actions=self.actions[:end],
             responses=self.responses[:end],
+            correct=self.correct[:end],
         )
 
 
@@ -76,6 +85,7 @@ def read_sessions(run: Run) -> list[Recorded]:
             rows["trial"].to_numpy(),
             actions,
             np.where(np.isnan(ratings), actions, ratings),
+            rows["correct_action"].to_numpy(),
         )
         if session.answered.size:
             sessions.append(session)
@@ -88,6 +98,18 @@ def given_options(run: Run) -> dict[str, Any]:
     """Return the options that describe the design. The others are for a model's preset to set."""
     options = run.record["given_options"] if run.people else run.record["job"]["options"]
     return {name: value for name, value in options.items() if name != "condition"}
+
+
+def odd_numbered(sessions: Sequence[Recorded]) -> Array:
+    """Return whether each session's participant is odd-numbered.
+
+    The number ends their label. Where a label ends otherwise, all are counted in order, from 0.
+    """
+    labels = list(dict.fromkeys(session.participant for session in sessions))
+    ends = [re.search(r"\d$", label) for label in labels]
+    numbers = [int(end[0]) for end in ends if end] if all(ends) else range(len(labels))
+    odd = {label: number % 2 == 1 for label, number in zip(labels, numbers, strict=True)}
+    return np.array([odd[session.participant] for session in sessions])
 
 
 def fingerprint(sessions: Sequence[Recorded]) -> str:
