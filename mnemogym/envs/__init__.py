@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 
-from mnemogym.registry import Registry, import_nearby
+from mnemogym.errors import UsageError
+from mnemogym.registry import Registry, import_nearby, path_of
 
 if TYPE_CHECKING:
     from collections.abc import Mapping
@@ -16,8 +17,21 @@ if TYPE_CHECKING:
 PARADIGMS = Registry("environment", "paradigms", {})
 
 
-def register(env_id: str, paradigm: str) -> None:
-    """Make a `Paradigm`, named as `package.module:Class`, a Gymnasium environment."""
+def register(env_id: str, paradigm: str | type[Paradigm]) -> None:
+    """Make a `Paradigm` a Gymnasium environment, and give it to every command and function.
+
+    Args:
+        env_id: Such as `MyTask-v0`.
+        paradigm: The class, also one from a notebook, or its name as `package.module:Class`.
+    """
+    if not isinstance(paradigm, str):
+        from mnemogym.envs.paradigm import Paradigm
+
+        if not (isinstance(paradigm, type) and issubclass(paradigm, Paradigm)):
+            raise UsageError(f"Cannot register {paradigm!r}. Pass a subclass of Paradigm itself.")
+        paradigm = path_of(paradigm)
+    if env_id in PARADIGMS.paths:  # a notebook's cell may run again
+        gym.registry.pop(env_id, None)
     PARADIGMS.paths[env_id] = paradigm
     gym.register(
         env_id,
@@ -31,7 +45,7 @@ def make_paradigm(env_id: str, options: Mapping[str, Any]) -> Paradigm:
     """Return a paradigm by its id. As in `gym.make`, `module:ID` imports the module first."""
     if module := env_id.rpartition(":")[0]:
         import_nearby(module)
-    return PARADIGMS.load(plain_id(env_id)).of(options, "option")
+    return PARADIGMS.load(plain_id(env_id)).of(options)
 
 
 def lineage(env_id: str) -> list[str]:

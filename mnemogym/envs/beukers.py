@@ -12,6 +12,7 @@ from mnemogym.envs.paradigm import (
     Schedule,
     Tile,
     View,
+    name_of,
     observation_space,
     one_hot,
     one_if_right,
@@ -65,7 +66,9 @@ class Beukers(CurriculumParadigm):
     COLUMNS: ClassVar[Mapping[str, Column]] = {
         "phase": Column("`test` for the last stories.", choices=("train", "test"), derived=True),
         "story": Column("The story's number, from 0.", low=0),
-        "position": Column("The state's place in its story.", 0, STORY - 1, derived=True),
+        "position": Column(
+            "The state's place in its story.", 0, STORY - 1, derived=True, counted=True
+        ),
         "graph": Column("The story's hidden graph; -1 if unknown.", -1, 1, derived=True),
         "state": Column("The state shown.", 0, 10),
         "next_state": Column("The state that followed.", 0, 10),
@@ -76,6 +79,8 @@ class Beukers(CurriculumParadigm):
         "You will read many short stories of five events each. Now and then you are asked which "
         "of two events comes next. At first you can only guess, but the stories follow rules."
     )
+    TRIAL_COLUMN = "story"
+    LENGTH_OPTIONS = ("curriculum", "test_stories")
     SHORT: ClassVar[Mapping[str, Any]] = {"curriculum": "short=(A5 B5)x2", "test_stories": 6}
 
     layout: Literal["human", "paper", "reference"] = setting(
@@ -88,6 +93,9 @@ class Beukers(CurriculumParadigm):
     @property
     def n_states(self) -> int:
         return 11 if self.layout == "reference" else 9
+
+    def n_steps(self) -> int:
+        return STORY * (self.n_training + self.test_stories) - 1
 
     def task(self) -> Task:
         state = vector(self.n_states)
@@ -155,8 +163,10 @@ class Beukers(CurriculumParadigm):
         return Script(seen, one_if_right(correct), schedule | {"correct_action": correct})
 
     def view(self, info: Mapping[str, Any]) -> View:
-        state = Tile(_EVENTS[info["state"]])
+        state, following, left, right = (
+            Tile(name_of(info[key], _EVENTS, info))
+            for key in ("state", "next_state", "left", "right")
+        )
         if info["left"] < 0:
             return View("A new story begins." if info["position"] == 0 else "And then...", state)
-        options = Tile(_EVENTS[info["left"]]), Tile(_EVENTS[info["right"]])
-        return View("What happens next?", state, options, Tile(_EVENTS[info["next_state"]]))
+        return View("What happens next?", state, (left, right), following)

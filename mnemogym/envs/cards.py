@@ -2,15 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 
 from mnemogym.envs.paradigm import (
     Column,
+    LazyTile,
     Paradigm,
     Schedule,
-    Tile,
     View,
     observation_space,
     one_hot,
@@ -70,6 +71,7 @@ class DuncanShohamy(Paradigm):
         "You will see a picture and two cards. Pick a card to turn it over and win its value, "
         "from $0 to $1. Some cards come back later, and each keeps its value. Win all you can."
     )
+    LENGTH_OPTIONS = ("trials", "lead_in")
     SHORT: ClassVar[Mapping[str, Any]] = {"trials": 40}
 
     correlation: float | None = setting(
@@ -91,6 +93,9 @@ class DuncanShohamy(Paradigm):
 
     def conditions(self) -> tuple[str, ...]:
         return self.CONDITIONS if self.correlation is None else ("custom", *self.CONDITIONS)
+
+    def n_steps(self) -> int:
+        return self.lead_in + self.trials
 
     def task(self) -> Task:
         scene, card, outcome = (vector(size, -1, 1) for size in (FEATURES, CARD, CARD + 1))
@@ -244,15 +249,22 @@ class DuncanShohamy(Paradigm):
         return np.full(values.shape, 0.5), {}
 
     def view(self, info: Mapping[str, Any]) -> View:
-        scene = Tile(stimuli.scene_name(info["scene"]), stimuli.draw_scene(info["scene"]))
+        names = info.get("names", 0)
+        scene = LazyTile(
+            stimuli.scene_name(info["scene"], names), partial(stimuli.draw_scene, info["scene"])
+        )
         if info["left"] < 0:
             return View("Look at this place.", scene)
         colour = info.get("left_colour")
         cards = (info["left"], colour), (info["right"], None if colour is None else 1 - colour)
-        left, right = (Tile(stimuli.card_name(*card), stimuli.draw_card(*card)) for card in cards)
-        turned, value = cards[info["turned"]], info[("left_value", "right_value")[info["turned"]]]
-        outcome = f"{stimuli.card_name(*turned)} pays ${value:.2f}"
-        feedback = Tile(outcome, stimuli.draw_card(*turned, value))
+        left, right = (
+            LazyTile(stimuli.card_name(*card, names), partial(stimuli.draw_card, *card))
+            for card in cards
+        )
+        side = info["turned"]
+        value = info[("left_value", "right_value")[side]]
+        outcome = f"{(left, right)[side].text} pays ${value:.2f}"
+        feedback = LazyTile(outcome, partial(stimuli.draw_card, *cards[side], value))
         return View("Which card do you turn over?", scene, (left, right), feedback)
 
 

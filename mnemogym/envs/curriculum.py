@@ -35,11 +35,18 @@ class CurriculumParadigm(Paradigm):
             raise UsageError(f"The curriculum name {taken[0]!r} is built in. Choose another.")
         return (*own, *self.CONDITIONS)
 
+    def blocks(self) -> list[tuple[str, int]]:
+        """Return the condition's blocks, each as its letter and its number of trials."""
+        return _blocks({**self.CURRICULA, **_named(self.curriculum)}[self.condition])
+
+    @property
+    def n_training(self) -> int:
+        return sum(count for _, count in self.blocks())
+
     def draw_contexts(self, rng: np.random.Generator) -> Array:
         """Return the context, 0 or 1, of each training trial."""
-        text = {**self.CURRICULA, **_named(self.curriculum)}[self.condition]
         parts = []
-        for kind, count in _blocks(text):
+        for kind, count in self.blocks():
             part = np.full(count, int(kind == "B")) if kind in "AB" else np.arange(count) % 2
             parts.append(rng.permutation(part) if kind == "R" else part)
         return np.concatenate(parts)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -11,9 +11,11 @@ from gymnasium import spaces
 from mnemogym.envs.curriculum import CurriculumParadigm
 from mnemogym.envs.paradigm import (
     Column,
+    LazyTile,
     Schedule,
     Tile,
     View,
+    name_of,
     observation_space,
     one_if_right,
     vector,
@@ -28,9 +30,15 @@ TREES = LEVELS**2
 POINTS = 25  # between neighbouring levels
 MIDDLE = 3  # the level that pays nothing
 _THERMOMETER = np.tri(LEVELS + 1, LEVELS, -1, np.float32)  # row v starts with v ones
+_LEAVES, _BRANCHES = np.indices((LEVELS, LEVELS)).reshape(2, TREES) + 1
+_LEVELS = {  # of the payoff, by context and tree, before the context's sign
+    "cardinal": np.array([_LEAVES, _BRANCHES]),
+    "diagonal": np.clip([_LEAVES + _BRANCHES - MIDDLE, _LEAVES - _BRANCHES + MIDDLE], 1, LEVELS),
+}
 _PHASES = np.array(["train", "test"])
 _STRIDE = 100_003  # a prime, so that stepping by it visits every exemplar before any comes again
 _SCREEN = 192  # pixels a side, for people
+_FEATURES = ("dax", "wug", "fep", "zib", "tov", "kiv", "mib", "lorp", "snod", "glim", "yem", "plon")
 
 
 @dataclass(frozen=True)
@@ -38,8 +46,9 @@ class Flesch(CurriculumParadigm):
     """Accept or reject trees: leafiness decides the payoff in one garden, branchiness in the other.
 
     Source study: Flesch, Balaguer, Dekker, Nili & Summerfield (2018), PNAS 115, E10313-E10322,
-        Experiment 1a. The first garden, the feature that matters in it and the sign of each
-        feature are counterbalanced. `protocol="sim"` is the EGO paper's simulation: roles are
+        Experiment 1a, or with `rules="diagonal"` Experiment 1b. The first garden, the rule that
+        holds in it and the sign of each rule are counterbalanced.
+        `protocol="sim"` is the EGO paper's simulation: roles are
         fixed, trees and interleaved gardens are drawn with replacement, the middle level counts
         as one to accept, and feedback goes on in a test of 201 trials.
     Trial: One step. 400 training trials follow the curriculum, with each of 25 trees 8 times in
@@ -51,7 +60,7 @@ class Flesch(CurriculumParadigm):
         code, a bad and a good level, with the boundary halfway between them.
     Action: 0 rejects the tree, 1 accepts it.
     Reward: Accepting pays -50, -25, 0, 25 or 50 points and rejecting pays 0. The test hides its
-        payoffs, so it pays 0. Under `sim`, 1 for a right answer.
+        payoffs, so it pays 0 unless `reward_test` is set. Under `sim`, 1 for a right answer.
     """
 
     CURRICULA: ClassVar[Mapping[str, str]] = {
@@ -63,7 +72,12 @@ class Flesch(CurriculumParadigm):
     CONDITIONS = tuple(CURRICULA)
     COLUMNS: ClassVar[Mapping[str, Column]] = {
         "phase": Column("`test` for the last trials.", choices=("train", "test"), derived=True),
-        "context": Column("1 where leafiness matters, 2 where branchiness does.", 1, 2),
+        "context": Column(
+            "1 where leafiness matters, 2 where branchiness does. With diagonal rules, 1 for their "
+            "sum and 2 for their difference.",
+            1,
+            2,
+        ),
         "leafiness": Column("The tree's level of leafiness.", 1, LEVELS),
         "branchiness": Column("The tree's level of branchiness.", 1, LEVELS),
         "reward_if_accepted": Column("The payoff, in steps of 25 points.", -50, 50),
@@ -75,6 +89,7 @@ class Flesch(CurriculumParadigm):
         "tree to plant it: you gain points if it thrives and lose points if it withers. Rejecting "
         "pays nothing. In the last part you are no longer told how the trees do."
     )
+    LENGTH_OPTIONS = ("curriculum", "test_trials")
     SHORT: ClassVar[Mapping[str, Any]] = {"curriculum": "short=A25 B25", "test_trials": 20}
 
     protocol: Literal["human", "sim"] = setting(
@@ -89,6 +104,16 @@ class Flesch(CurriculumParadigm):
     test_trials: int | None = setting(
         None, "Trials in the test; 200 if left out, or 201 under `sim`.", low=1, high=100_000
     )
+    rules: Literal["cardinal", "diagonal"] = setting(
+        "cardinal",
+        "The boundary between good and bad trees: along one feature in each garden (Experiment "
+        "1a), or along the two diagonals of the grid, so that both features matter (1b).",
+    )
+    reward_test: bool = setting(
+        False,
+        "Whether the test pays its rewards, so that a policy can learn to act there. The "
+        "observations stay the same, without feedback.",
+    )
 
     @property
     def n_test(self) -> int:
@@ -97,6 +122,9 @@ class Flesch(CurriculumParadigm):
     def studied_conditions(self) -> tuple[str, ...]:
         unsimulated = ("blocked-20", "blocked-2") if self.protocol == "sim" else ()
         return tuple(name for name in self.conditions() if name not in unsimulated)
+
+    def n_steps(self) -> int:
+        return self.n_training + self.n_test
 
     def task(self) -> Task:
         stimulus: spaces.Box
@@ -114,7 +142,7 @@ class Flesch(CurriculumParadigm):
         first, north, *flipped = rng.integers(2, size=4) if counterbalanced else np.zeros(4, int)
         context = block ^ first
         leafiness, branchiness = tree // LEVELS + 1, tree % LEVELS + 1
-        level = np.where(context, branchiness, leafiness)
+        level = _LEVELS[self.rules][context, tree]
         sign = (1 - 2 * np.array(flipped))[context]
         return {
             "phase": _PHASES.repeat([len(training), self.n_test]),
@@ -157,6 +185,19 @@ class Flesch(CurriculumParadigm):
         }
         return derived | schedule
 
+    def evident_options(self, recorded: Mapping[str, Array]) -> dict[str, Any]:
+        """The sizes of the payoffs tell the rules. Either rule may hold in either context."""
+        if any(name not in recorded for name in ("leafiness", "branchiness", "reward_if_accepted")):
+            return {}
+        tree = (recorded["leafiness"] - 1) * LEVELS + recorded["branchiness"] - 1
+        size = np.abs(recorded["reward_if_accepted"])
+        fitting = [
+            rules
+            for rules, levels in _LEVELS.items()
+            if (POINTS * np.abs(levels[:, tree] - MIDDLE) == size).any(axis=0).all()
+        ]
+        return {"rules": fitting[0]} if len(fitting) == 1 else {}
+
     def script(self, schedule: Schedule) -> Script:
         payoff = schedule["reward_if_accepted"]
         asked = np.ones(len(payoff), bool)
@@ -167,7 +208,7 @@ class Flesch(CurriculumParadigm):
             shown, labels = schedule["phase"] == "train", (1, 5)
             correct = np.where(payoff == 0, -1, payoff > 0)
             rewards = np.zeros((len(payoff), 2))
-            rewards[:, 1] = payoff * shown
+            rewards[:, 1] = payoff * (shown | self.reward_test)
         reject, accept = _THERMOMETER[labels, None].repeat(len(payoff), axis=1)
         seen = {
             "stimulus": self._stimuli(*(schedule[key] for key in _CODE)),
@@ -200,9 +241,11 @@ class Flesch(CurriculumParadigm):
 
     def view(self, info: Mapping[str, Any]) -> View:
         garden, leaves, branches, exemplar = (int(info[key]) for key in _CODE)
-        tree = Tile(
-            f"leafiness {leaves}, branchiness {branches}",
-            trees.draw(garden, leaves, branches, exemplar, _SCREEN),
+        # People had to find out what varies, so the two features get made-up names.
+        features = [f"{name_of(i, _FEATURES, info)} {x}" for i, x in enumerate((leaves, branches))]
+        tree = LazyTile(
+            f"a tree with {' and '.join(sorted(features))}",
+            partial(trees.draw, garden, leaves, branches, exemplar, _SCREEN),
         )
         hidden = self.protocol == "human" and info["phase"] == "test"
         outcome = None if hidden else Tile(f"Planting pays {int(info['reward_if_accepted']):+d}")

@@ -53,6 +53,7 @@ class GraphDistance(PairParadigm):
         "You will see objects in pairs. Each pair is a link in a hidden network. Afterwards you "
         "are asked which of two objects is fewer links away from a third."
     )
+    LENGTH_OPTIONS = ("repetitions", "judgments")
     SHORT: ClassVar[Mapping[str, Any]] = {"repetitions": 4, "judgments": 2}
     PAIRED = True
 
@@ -79,8 +80,7 @@ class GraphDistance(PairParadigm):
         super().__post_init__()
         if self.graph is not None:
             object.__setattr__(self, "graph", graphs.read_edges(self.graph))
-        sources = len(_questions(self.edges)[0])
-        steps = len(self.edges) * self.repetitions + sources * self.judgments
+        steps = self.n_steps()
         if steps > MAX_STEPS:
             raise UsageError(
                 f"A session would have {steps:,} steps, and the limit is {MAX_STEPS:,}. "
@@ -95,6 +95,9 @@ class GraphDistance(PairParadigm):
     @property
     def n_items(self) -> int:
         return _size(self.edges)
+
+    def n_steps(self) -> int:
+        return len(self.edges) * self.repetitions + len(_questions(self.edges)[0]) * self.judgments
 
     def draw(self, rng: np.random.Generator) -> Schedule:
         # Both conditions make the same draws, so that they differ in the order of study alone.

@@ -13,6 +13,7 @@ from mnemogym.envs.paradigm import (
     Schedule,
     Tile,
     View,
+    name_of,
     observation_space,
     one_hot,
     one_if_right,
@@ -196,6 +197,17 @@ class Momennejad(Paradigm):
             )
         return {"role": np.full(len(schedule["state"]), -1)} | schedule
 
+    def infer(self, recorded: Mapping[str, Array]) -> dict[str, Array]:
+        """Where ratings name no sides, action 1 is the start that was better at first."""
+        if "right" in recorded and "better" in recorded:
+            better = recorded["better"]
+            correct = np.where(better >= 0, recorded["right"] == better, -1)
+        elif any(name in recorded for name in ("left", "right", "better")):
+            raise UsageError("Ratings that name their sides need both right and better. Add them.")
+        else:
+            correct = ((recorded["phase"] != "test") | (self.condition == "control")).astype(int)
+        return super().infer(recorded) | {"correct_action": correct}
+
     def script(self, schedule: Schedule) -> Script:
         watched, better = schedule["state"] >= 0, schedule["better"]
         asked = schedule["left"] >= 0
@@ -216,11 +228,12 @@ class Momennejad(Paradigm):
         return Script(seen, one_if_right(correct), schedule | {"correct_action": correct})
 
     def view(self, info: Mapping[str, Any]) -> View:
+        place, left, right = (
+            Tile(name_of(info[key], _PLACES, info)) for key in ("state", "left", "right")
+        )
         if info["left"] >= 0:
-            options = Tile(_PLACES[info["left"]]), Tile(_PLACES[info["right"]])
             doors = ", if you could pick the doors" if self.experiment == 2 else ""
-            return View(f"Where would you rather start{doors}?", options=options)
-        place = Tile(_PLACES[info["state"]])
+            return View(f"Where would you rather start{doors}?", options=(left, right))
         if info["next_state"] >= 0 and not info["payoff"]:
             return View("The journey passes through...", place)
         points = f"{info['payoff']:g} point{'' if info['payoff'] == 1 else 's'}"

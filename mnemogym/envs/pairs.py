@@ -13,6 +13,7 @@ from mnemogym.envs.paradigm import (
     Schedule,
     Tile,
     View,
+    name_of,
     observation_space,
     one_hot,
     one_if_right,
@@ -126,12 +127,7 @@ class PairParadigm(Paradigm):
         return one_hot(items, self.n_items)
 
     def screen(self, info: Mapping[str, Any], question: str) -> View:
-        item, partner, left, right = (_tile(info[key]) for key in _SHOWN)
+        item, partner, left, right = (Tile(name_of(info[key], _OBJECTS, info)) for key in _SHOWN)
         if info["left"] < 0:
             return View("Remember what this goes with.", item, feedback=partner)
         return View(question, item, (left, right))
-
-
-def _tile(item: int) -> Tile:
-    lap, place = divmod(item, len(_OBJECTS))
-    return Tile(f"{_OBJECTS[place]} {lap + 1}" if lap > 0 else _OBJECTS[place])

@@ -1,9 +1,10 @@
 """What a paradigm must say about itself. The environments in this folder play any of them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property, lru_cache
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from gymnasium import spaces
@@ -15,9 +16,32 @@ from mnemogym.interface import View as View
 from mnemogym.settings import Settings, setting
 
 MAX_STEPS = 1_000_000  # a session; the longest published one has 96,000
+MAX_BYTES = 250_000_000  # to play one session; that longest one takes a third of it
+KEYS = ("stimulus", "option_0", "option_1", "asked", "start", "feedback", "feedback_shown")
+TWO_OPTIONS = (
+    "Every question has exactly two options, and the action is 0 or 1. Ask a choice among more as "
+    "several questions of two, such as the right answer beside one foil."
+)
 
 Schedule = dict[str, Array]
 """One session's design as a table: columns of equal length, one row a step."""
+
+
+class UnknownOptionError(UsageError, TypeError):
+    """Worded as Python's own error, by which libraries such as TorchRL probe for keywords."""
+
+
+class LazyTile(Tile):
+    """A `Tile` whose image is drawn when it is first looked at, so that text costs no drawing."""
+
+    _draw: Callable[[], Array]
+
+    def __init__(self, text: str, draw: Callable[[], Array]):
+        vars(self).update(text=text, _draw=draw)
+
+    @cached_property
+    def image(self) -> Array:  # type: ignore[override]
+        return self._draw()
 
 
 @dataclass(frozen=True)
@@ -31,6 +55,7 @@ class Column:
         choices: The valid labels, for a column of text.
         derived: Whether `Paradigm.complete` can work it out from the others.
         whole: Whether its numbers are whole.
+        counted: Whether it is derived by counting rows, which a table of questions alone forbids.
     """
 
     doc: str
@@ -39,6 +64,7 @@ class Column:
     choices: tuple[str, ...] = ()
     derived: bool = False
     whole: bool = True
+    counted: bool = False
 
 
 @dataclass(frozen=True)
@@ -62,6 +88,8 @@ class Paradigm(Settings, ABC):
     COLUMNS: ClassVar[Mapping[str, Column]]  # of a schedule, `phase` included
     INSTRUCTIONS: ClassVar[str]  # for a person who takes the experiment
     SHORT: ClassVar[Mapping[str, Any]]  # options for a session of a few minutes
+    LENGTH_OPTIONS: ClassVar[tuple[str, ...]] = ()  # those that make a session longer
+    TRIAL_COLUMN: ClassVar[str | None] = None  # numbers the trials, if one takes several steps
     TRAIN_CONDITION: ClassVar[str | None] = None  # for pretraining, if not the default
     PAIRED: ClassVar[bool] = False  # whether participant i has the same seeds in all conditions
     RATED: ClassVar[bool] = False  # whether people gave a graded preference, not a choice
@@ -77,6 +105,21 @@ class Paradigm(Settings, ABC):
         if self.condition not in self.conditions():
             raise unknown("condition", self.condition, self.conditions())
 
+    @classmethod
+    def of(cls, values: Mapping[str, Any], kind: str = "option") -> Self:
+        """Build from a user's options, refusing a misspelt name and a task outside the frame."""
+        names = [spec.name for spec in fields(cls)]
+        for name in values:
+            if name not in names:
+                raise UnknownOptionError(
+                    f"{unknown(kind, name, names)} "
+                    f"({cls.__name__}() got an unexpected keyword argument {name!r}.)"
+                )
+        paradigm = cls(**values)
+        if not cls.task.__module__.startswith(f"{__package__}."):  # ours may need a file
+            check_task(paradigm.task())
+        return paradigm
+
     def conditions(self) -> tuple[str, ...]:
         """Return the conditions that exist under these options."""
         return self.CONDITIONS
@@ -84,6 +127,17 @@ class Paradigm(Settings, ABC):
     def studied_conditions(self) -> tuple[str, ...]:
         """Return the conditions that a run plays unless it names its own."""
         return self.conditions()
+
+    def mixture(self, conditions: str | Sequence[str] | None) -> list[Self]:
+        """Return the paradigm in each of `conditions`: a list, `"a,b"`, `"all"` or None."""
+        if conditions is None:
+            return [self]
+        if conditions == "all" and "all" not in self.conditions():
+            conditions = self.conditions()
+        names = conditions.split(",") if isinstance(conditions, str) else list(conditions)
+        if not names or not all(names):
+            raise UsageError(f"Name the conditions to mix, from: {', '.join(self.conditions())}.")
+        return [replace(self, condition=str(name).strip()) for name in names]
 
     @abstractmethod
     def task(self) -> Task:
@@ -99,11 +153,49 @@ class Paradigm(Settings, ABC):
 
     @abstractmethod
     def view(self, info: Mapping[str, Any]) -> View:
-        """Return the screen for one row of `Script.info`."""
+        """Return the screen for one row of `Script.info`.
+
+        Where a session is told in words, `info["names"]` is the seed of its names: see `name_of`.
+        """
+
+    def n_steps(self) -> int:
+        """Return the length of a session. Override it to spare a draw."""
+        return len(self.draw(np.random.default_rng(0))["phase"])
+
+    def session_bytes(self) -> int:
+        """Estimate the memory that one session takes while it is played, without the agent."""
+        task = self.task()
+        seen = sum(task.size(key) for key in KEYS if key != "stimulus" or not task.pixels)
+        # A script, and the copy of it that choices change.
+        return 2 * self.n_steps() * (4 * seen + 16 * len(self.COLUMNS))
+
+    def check_playable(self) -> None:
+        """Refuse a task that is outside the frame, or a session that is too long for memory."""
+        check_task(self.task())
+        steps, size = self.n_steps(), self.session_bytes()
+        if steps > MAX_STEPS or size > MAX_BYTES:
+            most = min(MAX_STEPS, steps * MAX_BYTES // size)
+            raise UsageError(
+                f"A session of {self.condition!r} would have {steps:,} steps and take about "
+                f"{size / 1e6:,.0f} MB for each participant. The limits are {MAX_STEPS:,} steps "
+                f"and {MAX_BYTES / 1e6:,.0f} MB. Shorten it to {most:,} steps or fewer, with "
+                f"{' or '.join(self.LENGTH_OPTIONS) or 'its options'}."
+            )
 
     def complete(self, schedule: Schedule) -> Schedule:
         """Add the derived columns that a recorded schedule lacks."""
         return schedule
+
+    def infer(self, recorded: Mapping[str, Array]) -> dict[str, Array]:
+        """Return `asked` and `correct_action`, as far as some of a schedule's columns tell them.
+
+        The rows may be of many people, all in this condition, and always have `phase`.
+        """
+        return {"asked": recorded["left"] >= 0} if "left" in recorded else {}
+
+    def evident_options(self, recorded: Mapping[str, Array]) -> dict[str, Any]:
+        """Return the options that recorded rows show to have been in force."""
+        return {}
 
     def picture(self, code: Array) -> Array:
         """Draw a new image for one row of a script's stimulus, where the task has pixels."""
@@ -149,12 +241,57 @@ def _checked_column(name: str, recorded: Any, column: Column) -> Array:
         if values.dtype.kind not in "biuf":
             raise UsageError(f"The schedule's column {name} must hold numbers.")
         bad = ~((values >= column.low) & (values <= column.high))
-        bad |= column.whole & (values != np.floor(values, dtype=float))
-        allowed = f"a {'whole ' * column.whole}number from {column.low:g} to {column.high:g}"
+        if column.whole:
+            bad |= values != np.floor(values, dtype=float)
+        kind = "a whole number" if column.whole else "a number"
+        allowed = f"{kind} from {column.low:g} to {column.high:g}"
     if bad.any():
         step = int(bad.argmax())
         raise UsageError(f"The schedule has {name}={values[step]} on step {step}. Use {allowed}.")
     return values.astype(np.int64) if column.whole and values.dtype.kind == "f" else values
+
+
+def check_task(task: Task) -> None:
+    _check_keys("observation space", task.observation_space.spaces)
+
+
+def check_script(script: Script) -> None:
+    """Refuse a script that would be scored wrongly."""
+    _check_keys("script", script.seen)
+    if np.shape(script.rewards)[1:] != (2,):
+        shape = np.shape(script.rewards)
+        raise UsageError(f"The script's rewards have shape {shape}, not (steps, 2). {TWO_OPTIONS}")
+    best = script.info.get("correct_action")
+    if best is not None and not -1 <= np.min(best) <= np.max(best) <= 1:
+        raise UsageError(f"The script's correct_action must be 0, 1 or -1 for none. {TWO_OPTIONS}")
+
+
+def _check_keys(what: str, keys: Mapping[str, Any]) -> None:
+    if extra := sorted(key for key in keys if key not in KEYS):
+        fix = TWO_OPTIONS if any("option" in key for key in extra) else "Put it in `stimulus`."
+        raise UsageError(
+            f"The paradigm's {what} has the key {extra[0]!r}, which no agent reads. {fix}"
+        )
+    if missing := [key for key in KEYS if key not in keys]:
+        raise UsageError(
+            f"The paradigm's {what} lacks {', '.join(missing)}. Add it, as zeros if need be."
+        )
+
+
+def name_of(item: int, names: Sequence[str], info: Mapping[str, Any]) -> str:
+    """Return an item's name, for `view`. In a session told in words the names are dealt anew.
+
+    Past the end of `names` they come again, with a number.
+    """
+    lap, place = divmod(item, len(names))
+    if "names" in info:
+        place = _dealt(len(names), info["names"])[place]
+    return f"{names[place]} {lap + 1}" if lap > 0 else names[place]
+
+
+@lru_cache(4096)
+def _dealt(count: int, seed: int) -> list[int]:
+    return np.random.default_rng([count, seed]).permutation(count).tolist()
 
 
 def observation_space(

@@ -1,4 +1,4 @@
-"""Turns a step's `View` into a frame or a line of text."""
+"""Turns a step's `View` into a frame."""
 
 import textwrap
 
@@ -8,20 +8,8 @@ from PIL import Image, ImageDraw, ImageFont
 from mnemogym.envs.paradigm import Tile, View
 from mnemogym.interface import Array
 
-END = View("The session is over.")
 WIDTH, HEIGHT = 640, 480
 _PAPER, _INK, _EDGE = (250, 249, 246), (30, 34, 40), (190, 192, 196)
-
-
-def as_text(view: View, feedback: Tile | None) -> str:
-    """Describe a step, after the feedback on the step before it."""
-    lines = [f"Feedback: {feedback.text}"] if feedback else []
-    if view.stimulus:
-        lines.append(f"Stimulus: {view.stimulus.text}")
-    lines.append(view.prompt)
-    if view.options:
-        lines.append(f"[0] {view.options[0].text}    [1] {view.options[1].text}")
-    return "\n".join(lines) + "\n"
 
 
 def as_image(view: View, feedback: Tile | None) -> Array:

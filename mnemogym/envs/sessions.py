@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mnemogym.envs.paradigm import Paradigm
+from mnemogym.envs.paradigm import Paradigm, check_script
 from mnemogym.errors import UsageError
 from mnemogym.interface import Array, Observation, Script
 
@@ -22,6 +22,8 @@ def lay_out(scripts: Sequence[Script], pixels: bool) -> dict[str, Array]:
     first, steps = scripts[0], len(scripts[0])
     if any(len(script) != steps for script in scripts):
         raise UsageError("Sessions that are played side by side must be equally long.")
+    for script in scripts:
+        check_script(script)
     sources = [script.columns() for script in scripts]
     columns = {}
     for key, sample in sources[0].items():
@@ -57,7 +59,7 @@ class Sessions:
         self._seen = {key: self._columns[key] for key in scripts[0].seen}
         self._info = {key: self._columns[key] for key in scripts[0].info}
         self._members = np.arange(len(scripts))
-        self._forks = [
+        self.forks = [
             (
                 np.stack([fork.target for fork in forks]),
                 {
@@ -86,17 +88,27 @@ class Sessions:
     def info(self) -> dict[str, Array]:
         return {key: column[:, self.t].copy() for key, column in self._info.items()}
 
+    def row(self, member: int, t: int) -> dict[str, Any]:
+        """Return one session's `info` on one step, in plain values, as `Paradigm.view` takes it."""
+        return {key: column[member, t].item() for key, column in self._info.items()}
+
+    def rows(self, member: int) -> tuple[dict[str, Any] | None, dict[str, Any] | None]:
+        """Return one session's present `row` and the one before, for a `Narrator`."""
+        t = self.t
+        now = self.row(member, t) if t < self.steps else None
+        return now, self.row(member, t - 1) if t else None
+
     def asked(self) -> Array:
         return self._seen["asked"][:, self.t, 0] > 0
 
     def column(self, key: str) -> Array:
         """Return one entry of `info` for every step, as choices have left it so far."""
-        return self._info[key][:, : self.steps]
+        return self._columns[key][:, : self.steps]
 
     def advance(self, actions: Array) -> Array:
         """Take each session's action, and return the rewards."""
         rewards = self._columns["rewards"][self._members, self.t, actions]
-        for targets, values in self._forks:
+        for targets, values in self.forks:
             members = np.flatnonzero((actions == 1) & (targets[:, self.t] >= 0))
             rows = targets[members, self.t]
             for key, replacement in values.items():

@@ -6,7 +6,8 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from mnemogym.envs.paradigm import Paradigm, Schedule
+from mnemogym.envs import text
+from mnemogym.envs.paradigm import Paradigm, Schedule, check_script
 from mnemogym.envs.sessions import DELAYED, absent, lay_out
 from mnemogym.errors import UsageError, unknown
 from mnemogym.interface import Array, Observation, Script
@@ -18,7 +19,9 @@ _IN_ORDER = itemgetter(
 
 
 def open_paradigm(paradigm: str | Paradigm, options: dict[str, Any]) -> Paradigm:
-    return locate(paradigm).of(options, "option") if isinstance(paradigm, str) else paradigm
+    opened = locate(paradigm).of(options) if isinstance(paradigm, str) else paradigm
+    opened.check_playable()
+    return opened
 
 
 def next_schedule(
@@ -58,6 +61,7 @@ class SessionEnv(gym.Env[Any, Any]):
         super().reset(seed=seed)
         self.schedule = next_schedule(self.paradigm, self.np_random, options)
         script = self.paradigm.script(self.schedule)
+        check_script(script)
         arrays = Script(script.seen, script.rewards, {}, spare=script.spare)
         columns = {key: column[0] for key, column in lay_out([arrays], self._pixels).items()}
         # A row of these arrays is handed out once and never read again, so it needs no copy.
@@ -90,13 +94,14 @@ class SessionEnv(gym.Env[Any, Any]):
         return self._observe(), reward, t == self._steps, False, self._row(t)
 
     def render(self) -> Any:
-        from mnemogym.envs import screen
-
         if self.render_mode is None:
             return None
-        now = self.paradigm.view(self._row(self._t)) if self._t < self._steps else screen.END
-        before = self.paradigm.view(self._row(self._t - 1)).feedback if self._t else None
-        return (screen.as_text if self.render_mode == "ansi" else screen.as_image)(now, before)
+        return text.render(self.paradigm, *self.rows(), self.render_mode)
+
+    def rows(self) -> tuple[text.Row | None, text.Row | None]:
+        """Return the present step's `info` and that of the step before, for a `Narrator`."""
+        t = self._t
+        return self._row(t) if t < self._steps else None, self._row(t - 1) if t else None
 
     def _observe(self) -> Observation:
         t = self._t

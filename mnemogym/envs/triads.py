@@ -63,6 +63,7 @@ class Triads(PairParadigm):
         "You will see objects in pairs. Remember which go together. Afterwards you are asked which "
         "of two objects goes with a third, either directly or through a partner that they share."
     )
+    LENGTH_OPTIONS = ("repetitions",)
     SHORT: ClassVar[Mapping[str, Any]] = {"repetitions": 4}
 
     directions: Literal["per-trial", "per-pair", "authors"] = setting(
@@ -75,6 +76,9 @@ class Triads(PairParadigm):
     @property
     def n_items(self) -> int:
         return ITEMS
+
+    def n_steps(self) -> int:
+        return len(_PAIRS) * self.repetitions + TRIADS**2
 
     def draw(self, rng: np.random.Generator) -> Schedule:
         items = rng.permutation(ITEMS)[: 3 * TRIADS] if self.shuffle_roles else _AUTHORS_ITEMS

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -10,6 +10,7 @@ from gymnasium import spaces
 
 from mnemogym.envs.paradigm import (
     Column,
+    LazyTile,
     Paradigm,
     Probe,
     Schedule,
@@ -86,6 +87,7 @@ class CardSorting(Paradigm):
         "wall or the object, or a shape. Say whether each room obeys it; you are told the right "
         "answer. From time to time the rule changes without warning."
     )
+    LENGTH_OPTIONS = ("sequences", "block_trials")
     SHORT: ClassVar[Mapping[str, Any]] = {
         "sequences": 1,
         "rules_per_factor": 1,
@@ -117,6 +119,9 @@ class CardSorting(Paradigm):
     def studied_conditions(self) -> tuple[str, ...]:
         """Training is the same in all conditions, and the probes cover all kinds of rule."""
         return self.CONDITIONS[:1]
+
+    def n_steps(self) -> int:
+        return len(RULED) * (self.sequences * self.rules_per_factor + 1) * self.block_trials
 
     def task(self) -> Task:
         if self.observation == "factors":
@@ -234,14 +239,17 @@ class CardSorting(Paradigm):
         return self.block_trials
 
     def view(self, info: Mapping[str, Any]) -> View:
-        floor, wall, hue, _, shape, _ = scenes.levels(np.array(info["scene"]))
+        floor, wall, hue, scale, shape, orientation = scenes.levels(np.array(info["scene"]))
         hues = scenes.HUES
-        text = f"{hues[hue]} {scenes.SHAPES[shape]}, {hues[floor]} floor, {hues[wall]} wall"
+        text = (
+            f"{hues[hue]} {scenes.SHAPES[shape]} of size {scale + 1}, {hues[floor]} floor, "
+            f"{hues[wall]} wall, seen from angle {orientation + 1}"
+        )
         answers = Tile("No"), Tile("Yes")
         feedback = Tile(f"The answer was {answers[info['correct_action']].text.lower()}")
         return View(
             "Does this room obey the rule?",
-            Tile(text, self.picture(info["scene"])),
+            LazyTile(text, partial(self.picture, info["scene"])),
             answers,
             feedback if info["phase"] in _WITH_FEEDBACK else None,
         )

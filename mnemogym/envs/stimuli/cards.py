@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from colorsys import hsv_to_rgb
+from hashlib import blake2s
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -26,7 +27,6 @@ _ROUNDS = [  # as arrays, which NumPy need not convert on each use
 # Blue and orange stay apart for people with a colour deficiency.
 _COLOURS = {None: ("", (205, 207, 212)), 0: ("blue ", (0, 114, 178)), 1: ("orange ", (230, 159, 0))}
 _SYLLABLES = [first + second for first in "bdfgklmnprstvz" for second in "aeiou"]
-_PLACES = ("Bay", "Hills", "Valley", "Ridge", "Plain", "Lake", "Pass", "Heath")
 
 
 def _scramble(ids: Array) -> Array:
@@ -43,13 +43,18 @@ def features(ids: Array) -> Array:
     return _SIGNS.take(_scramble(ids).view(np.uint8), axis=0).reshape(*ids.shape, FEATURES)
 
 
-def scene_name(scene: int) -> str:
-    rng = np.random.default_rng([0, scene])
-    return f"{_word(rng).title()} {rng.choice(_PLACES)}"
+def scene_name(scene: int, names: int) -> str:
+    return f"{word(scene, ~names).title()} Valley"
 
 
-def card_name(item: int, colour: int | None) -> str:
-    return _COLOURS[colour][0] + _word(np.random.default_rng([1, item]))
+def card_name(item: int, colour: int | None, names: int) -> str:
+    return _COLOURS[colour][0] + word(item, names)
+
+
+def word(item: int, names: int) -> str:
+    """Return a made-up word of four syllables, which tells nothing of the order of ids."""
+    digest = blake2s(f"{item} {names}".encode(), digest_size=4).digest()
+    return "".join(_SYLLABLES[byte % len(_SYLLABLES)] for byte in digest)
 
 
 def draw_scene(scene: int) -> Array:
@@ -106,7 +111,3 @@ def _draw_object(pen: ImageDraw, centre: tuple[float, float], rng: np.random.Gen
 
 def _tint(hue: float, saturation: float, brightness: float) -> tuple[int, ...]:
     return tuple(round(255 * part) for part in hsv_to_rgb(hue % 1, saturation, brightness))
-
-
-def _word(rng: np.random.Generator) -> str:
-    return "".join(rng.choice(_SYLLABLES, 3))

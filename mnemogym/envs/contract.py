@@ -1,0 +1,185 @@
+"""What every paradigm promises to agents, to the runner and to the analyses."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from mnemogym.envs import make_paradigm
+from mnemogym.envs.paradigm import KEYS, Paradigm, Schedule, View, check_script
+from mnemogym.envs.sessions import FLAGS, Sessions
+from mnemogym.errors import UsageError
+from mnemogym.interface import Array, Script
+
+_SEEDS = 3
+_STEPS = 1_000  # that are played of each session
+_TAKEN = {
+    *("condition", "participant", "trial", "model", "probe", "after_trial", "names"),
+    *("action", "p_action_1", "p_correct", "correct", "reward", "rewards", "response_time"),
+    *("episode", "is_success", "terminal_observation", "final_obs", "final_info"),  # by libraries
+    *KEYS,
+}
+
+
+def check(env: str, **options: Any) -> None:
+    """Check that a paradigm keeps its contract, on a few sessions of every condition.
+
+    Args:
+        env: Its ID, or `module:ID` to import the module that registers it.
+        **options: The paradigm's options, as for `gym.make`.
+
+    Raises:
+        UsageError: The first fault, with its cause and the fix. It is a `ValueError`.
+    """
+    paradigm = make_paradigm(env, options)
+    for name in ("COLUMNS", "INSTRUCTIONS", "SHORT"):
+        _require(hasattr(paradigm, name), f"{env} lacks the class attribute {name}. Add it.")
+    own = set(vars(type(paradigm)).get("__annotations__", ()))
+    for name in own:
+        _require(
+            not hasattr(getattr(paradigm, name, None), "default_factory"),
+            f"{name} of {env} is no option yet. Put @dataclass(frozen=True) above the class.",
+        )
+    _check_task(paradigm)
+    for condition in paradigm.conditions():
+        try:
+            _check_condition(replace(paradigm, condition=condition), paradigm)
+        except UsageError as error:
+            raise UsageError(f"{env}, condition {condition!r}: {error}") from error
+    try:
+        make_paradigm(env, paradigm.SHORT)
+    except UsageError as error:
+        raise UsageError(f"SHORT of {env} must hold valid options. {error}") from error
+
+
+def _require(kept: Any, fault: str) -> None:
+    if not kept:
+        raise UsageError(fault)
+
+
+def _check_task(paradigm: Paradigm) -> None:
+    task = paradigm.task()
+    _require(task.goal in ("match", "earn"), f"The goal is {task.goal!r}. Use 'match' or 'earn'.")
+    for key, box in task.observation_space.items():
+        _require(
+            isinstance(box, spaces.Box) and box.is_bounded() and np.zeros_like(box.low) in box,
+            f"The space of {key} must be a bounded Box that admits all zeros. Use `vector`.",
+        )
+    size = task.size("option_0")
+    _require(task.shape("option_0") == task.shape("option_1"), "Give both options one shape.")
+    wanted = size if task.goal == "match" else size + 1
+    _require(
+        task.size("feedback") == wanted,
+        f"Feedback has {task.size('feedback')} entries, and the goal {task.goal!r} needs {wanted}: "
+        "those of an option, and under 'earn' one more for the payoff.",
+    )
+
+
+def _check_condition(paradigm: Paradigm, default: Paradigm) -> None:
+    paradigm.check_playable()
+    _require(paradigm.task() == default.task(), "`task` must be the same in every condition.")
+    schedules = [paradigm.draw(np.random.default_rng(seed)) for seed in range(_SEEDS)]
+    _require(
+        _same(schedules[0], paradigm.draw(np.random.default_rng(0))),
+        "One seed drew two different schedules. Take all chance in `draw` from its `rng`.",
+    )
+    scripts = [_checked_script(paradigm, schedule) for schedule in schedules]
+    lengths = sorted({len(script) for script in scripts})
+    _require(
+        len(lengths) == 1,
+        f"Sessions have {lengths} steps. Make those of one condition equally long.",
+    )
+    _play(paradigm, scripts)
+
+
+def _checked_script(paradigm: Paradigm, schedule: Schedule) -> Script:
+    odd = sorted(set(schedule) ^ set(paradigm.COLUMNS))
+    _require(not odd, f"`draw` and COLUMNS differ in {', '.join(odd)}. Give both the same columns.")
+    _require("phase" in schedule, "The schedule lacks the column phase. Add it.")
+    _require("test" in schedule["phase"], "No step has the phase 'test'. Name the last phase so.")
+    before = {name: np.array(column) for name, column in schedule.items()}
+    replayed, script = paradigm.script(paradigm.checked(before)), paradigm.script(schedule)
+    check_script(script)
+    _require(_same(before, schedule), "`script` changed its schedule. Copy a column to change it.")
+    _require(
+        _same(script.columns(), replayed.columns()),
+        "One schedule gave two different scripts. Move all chance from `script` into `draw`.",
+    )
+    steps = len(schedule["phase"])
+    for name, column in script.columns().items():
+        _require(len(column) == steps, f"{name} has {len(column)} rows, not one a step: {steps}.")
+    missing = [name for name in (*schedule, "correct_action") if name not in script.info]
+    _require(not missing, f"The script's info lacks {', '.join(missing)}. Add it.")
+    for name, column in script.info.items():
+        _require(
+            name not in _TAKEN and not name.startswith("_"),
+            f"The name of the column {name!r} is taken. Rename it.",
+        )
+        _require(
+            column.ndim == 1 and column.dtype.kind in "biufU",
+            f"The column {name} must hold one number or one word a step.",
+        )
+    for name in FLAGS:
+        flag = script.seen[name]
+        _require(
+            flag.ndim == 1 and np.isin(flag, (0, 1)).all(), f"{name} must be 0 or 1, one a step."
+        )
+    _require(np.isfinite(script.rewards).all(), "Every reward must be a finite number.")
+    _check_forks(script)
+    return script
+
+
+def _check_forks(script: Script) -> None:
+    columns, step = script.columns(), np.arange(len(script))
+    for fork in script.forks:
+        target = fork.target
+        _require(
+            target.shape == step.shape
+            and ((target == -1) | (target >= step) & (target < len(step))).all(),
+            "A Fork needs a target for every step: -1, that step or a later one.",
+        )
+        for name, values in fork.values.items():
+            _require(name in columns, f"A Fork changes {name!r}, which is no column of the script.")
+            given = script.spare.get(values) if isinstance(values, str) else values
+            _require(
+                np.shape(given) == columns[name].shape,  # type: ignore[arg-type]
+                f"A Fork's values for {name} must have that column's shape, {columns[name].shape}.",
+            )
+
+
+def _play(paradigm: Paradigm, scripts: list[Script]) -> None:
+    sessions, rng = Sessions(paradigm, scripts), np.random.default_rng(0)
+    space = paradigm.task().observation_space
+    for t in range(min(sessions.steps, _STEPS)):
+        observation, asked = sessions.observe(), sessions.asked()
+        for key, values in observation.items():
+            box: Any = space[key]
+            _require(
+                values.shape[1:] == box.shape
+                and ((box.low <= values) & (values <= box.high)).all(),
+                f"On step {t}, {key} is outside its space, {box}. Change the script or `task`.",
+            )
+        _require(
+            not observation["feedback"][observation["feedback_shown"][:, 0] == 0].any(),
+            f"Step {t - 1} has feedback, and feedback_shown is 0. Make hidden feedback zeros.",
+        )
+        view = paradigm.view(sessions.row(0, t))
+        _require(
+            isinstance(view, View) and len(view.options or ()) == (2 if asked[0] else 0),
+            f"On step {t}, `view` must return a View: with two options if the step asks, and "
+            "otherwise with none.",
+        )
+        best: Array = sessions.info()["correct_action"]
+        rewards = sessions.advance(rng.integers(2, size=len(asked)) * asked)
+        _require(
+            not (rewards[~asked].any() or (best[~asked] >= 0).any()),
+            f"Step {t} asks nothing, so it must pay 0 and have correct_action -1.",
+        )
+
+
+def _same(first: Mapping[str, Array], second: Mapping[str, Array]) -> bool:
+    return first.keys() == second.keys() and all(
+        np.array_equal(first[name], second[name]) for name in first
+    )

@@ -1,0 +1,84 @@
+"""One score for every environment: a return on the scale from chance to the oracle."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mnemogym.envs import make_paradigm
+from mnemogym.envs.paradigm import Paradigm
+from mnemogym.envs.sessions import Sessions
+from mnemogym.errors import UsageError
+from mnemogym.interface import Array
+
+_PRECISION = 0.02  # the standard error at which sampling stops, as a share of the scale
+_BATCH_STEPS, _MOST_STEPS = 50_000, 2_000_000
+_OF_THE_ENVIRONMENT = ("render_mode", "numeric_info", "draw")  # no return depends on these
+
+
+class Levels(NamedTuple):
+    """Mean returns a session: of a fair coin, and of an oracle that plays `correct_action`."""
+
+    chance: float
+    oracle: float
+
+
+def normalized_return(env: str, returns: ArrayLike, **options: Any) -> Any:
+    """Return a session's return on the scale on which chance is 0 and the oracle is 1.
+
+    Args:
+        env: The environment's ID.
+        returns: One return, or an array of them.
+        **options: As they were given to `gym.make`, `condition` and `conditions` included.
+    """
+    for name in _OF_THE_ENVIRONMENT:
+        options.pop(name, None)
+    conditions = options.pop("conditions", None)
+    chance, oracle = reference_returns(make_paradigm(env, options), conditions)
+    if oracle <= chance:
+        raise UsageError(
+            f"With these options the oracle earns no more than chance in {env}, so there is no "
+            "scale. Use options under which some answer pays more than the other."
+        )
+    scaled = (np.asarray(returns, float) - chance) / (oracle - chance)
+    return scaled if scaled.ndim else float(scaled)
+
+
+def reference_returns(paradigm: Paradigm, conditions: str | Sequence[str] | None = None) -> Levels:
+    """Return both levels, for the paradigm's condition or for an even mixture of `conditions`.
+
+    They are means over seeded sessions, and exact where all sessions pay alike.
+    """
+    levels = [_levels(each) for each in paradigm.mixture(conditions)]
+    return Levels(*np.mean(levels, axis=0).tolist())
+
+
+@lru_cache(256)
+def _levels(paradigm: Paradigm) -> Levels:
+    paradigm.check_playable()
+    rng, steps = np.random.default_rng(0), paradigm.n_steps()
+    size = max(_BATCH_STEPS // steps, 2)
+    chance, oracle = np.empty((2, 0))
+    while len(chance) * steps < _MOST_STEPS:
+        scripts = [paradigm.script(paradigm.draw(rng)) for _ in range(size)]
+        chance = np.append(chance, _expected(Sessions(paradigm, scripts), False, rng))
+        oracle = np.append(oracle, _expected(Sessions(paradigm, scripts), True, rng))
+        error = max(chance.std(), oracle.std()) / np.sqrt(len(chance))
+        if error <= _PRECISION * (oracle.mean() - chance.mean()):
+            break
+    return Levels(chance.mean(), oracle.mean())
+
+
+def _expected(sessions: Sessions, oracle: bool, rng: np.random.Generator) -> Array:
+    """Return each session's return. A guess counts as the mean of both rewards, not as its luck."""
+    while sessions.forks and sessions.t < sessions.steps:  # choices shape the later steps
+        guess = rng.integers(2, size=len(sessions)) * sessions.asked()
+        best = sessions.info()["correct_action"]
+        sessions.advance(np.where(best >= 0, best, guess) if oracle else guess)
+    rewards, best = sessions.column("rewards").astype(float), sessions.column("correct_action")
+    earned = rewards.mean(axis=2)
+    if oracle:
+        earned = np.select([best == 0, best == 1], [rewards[..., 0], rewards[..., 1]], earned)
+    return earned.sum(axis=1)

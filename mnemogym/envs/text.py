@@ -1,0 +1,85 @@
+"""A session in words: what a participant saw on each step, and no more."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from mnemogym.envs.paradigm import Paradigm, Tile, View
+
+Row = Mapping[str, Any]
+"""One step's `info`, as a single environment or `Sessions.row` gives it."""
+
+END = View("The session is over.")
+_KEYS = "BCDFGHJKLMNPQRSTVWXZ"  # no letter that is a word, nor Y beside N
+
+
+class Narrator:
+    """Tells one session, with names and answer keys of its own.
+
+    Args:
+        paradigm: The experiment.
+        rng: Draws the names and the keys. It is not the generator of the schedule.
+
+    Attributes:
+        keys: The letters that stand for actions 0 and 1.
+        instructions: What a participant reads before the first step.
+    """
+
+    def __init__(self, paradigm: Paradigm, rng: np.random.Generator):
+        self.paradigm = paradigm
+        first, second = rng.choice(len(_KEYS), 2, replace=False)
+        self.keys = _KEYS[first], _KEYS[second]
+        self.instructions = (
+            f"{paradigm.INSTRUCTIONS} Answer each question by pressing {self.keys[0]} for the "
+            f"first option or {self.keys[1]} for the second.\n"
+        )
+        self._names = {"names": int(rng.integers(2**32))}
+
+    def view(self, row: Row | None, before: Row | None) -> View:
+        """Return what is on the screen before the answer to a step. No image is drawn.
+
+        As in an observation, its `feedback` is what followed the step before.
+
+        Args:
+            row: The step; None after the last.
+            before: The step before, read after its action was taken; None on the first.
+        """
+        return on_screen(self.paradigm, row, before, self._names)
+
+    def text(self, row: Row | None, before: Row | None) -> str:
+        """Return the same `view` as lines of text."""
+        return as_text(self.view(row, before), self.keys)
+
+
+def on_screen(paradigm: Paradigm, row: Row | None, before: Row | None, names: Row) -> View:
+    """Return a step's view, with the feedback on the step before it in place of its own."""
+    view = END if row is None else paradigm.view({**row, **names})
+    feedback: Tile | None = None if before is None else paradigm.view({**before, **names}).feedback
+    return replace(view, feedback=feedback)
+
+
+def render(paradigm: Paradigm, row: Row | None, before: Row | None, mode: str) -> Any:
+    """Return a step as Gymnasium's `render` does."""
+    view = on_screen(paradigm, row, before, {})
+    if mode == "ansi":
+        return as_text(view)
+    from mnemogym.envs import screen  # Pillow is slow to import
+
+    return screen.as_image(view, view.feedback)
+
+
+def as_text(view: View, keys: tuple[str, str] = ("0", "1")) -> str:
+    """Describe a step, after the feedback on the step before it."""
+    lines = [f"Feedback: {view.feedback.text}"] if view.feedback else []
+    if view.stimulus is None:
+        lines.append(view.prompt)
+    elif view.options:
+        lines += [f"You see: {view.stimulus.text}", view.prompt]
+    else:
+        lines.append(f"{view.prompt} {view.stimulus.text}")
+    if view.options:
+        left, right = view.options
+        lines.append(f"[{keys[0]}] {left.text}    [{keys[1]}] {right.text}")
+    return "\n".join(lines) + "\n"
