@@ -107,6 +107,14 @@ class Freezes(Protocol):
 
 
 @runtime_checkable
+class Misses(Protocol):
+    """A cohort that wants to know when the person whom it follows gave no response."""
+
+    def miss(self, missed: Array) -> None:
+        """Take note of who was asked and did not answer. `learn` follows, with action 0."""
+
+
+@runtime_checkable
 class Resumes(Protocol):
     """A cohort whose long sessions can go on from a checkpoint."""
 

@@ -51,6 +51,11 @@ class Lifted:
         for agent in self._able("freeze"):
             agent.freeze()
 
+    def miss(self, missed: Array) -> None:
+        for agent, lacks in zip(self._able("miss"), missed, strict=False):
+            if lacks:
+                agent.miss()
+
     def _able(self, method: str) -> Sequence[Any]:
         return self.agents if callable(getattr(self.agents[0], method, None)) else ()
 
@@ -111,7 +116,8 @@ def user_model(cls: Any) -> Model:
 
     build.__module__ = cls.__module__  # a run records a hash of this module's source
     summary = (cls.__doc__ or name).strip().splitlines()[0]
-    return Model(summary, config, build, chunk=10, search=getattr(cls, "SEARCH", {}))
+    declared = {key: getattr(cls, key.upper(), {}) for key in ("search", "graded")}
+    return Model(summary, config, build, chunk=10, **declared)
 
 
 def _kind(parameter: inspect.Parameter) -> Any:

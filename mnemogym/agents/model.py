@@ -24,6 +24,8 @@ class Preset:
         options: Environment options that belong with them. A user's own take precedence.
         tuned_on: The ids of the findings that the values were tuned on.
         knows: Any knowledge of the task that is built in, or the adaptation made, in a sentence.
+        train_options: Options of pretraining alone, such as shorter sessions. They take precedence
+            over all others, and may not change the observations.
     """
 
     origin: Literal["printed", "authors' code", "our reconstruction", "our fit"]
@@ -31,6 +33,7 @@ class Preset:
     options: Mapping[str, Any] = field(default_factory=dict)
     tuned_on: tuple[str, ...] = ()
     knows: str = ""
+    train_options: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -79,6 +82,14 @@ def _accept(config: Any, task: Task) -> None:
     """Any task will do."""
 
 
+def _python(config: Any, task: Task, device: str) -> str:
+    return "python"
+
+
+def _little(config: Any, task: Task, steps: int) -> float:
+    return 0
+
+
 @dataclass(frozen=True)
 class Model:
     """An entry of the agent registry.
@@ -94,6 +105,11 @@ class Model:
         participants: The default number in each condition.
         pretraining: For a model that trains before the experiment.
         search: A few values for each setting that is worth tuning on a new paradigm.
+        graded: The columns that findings may read as graded values, by role, as in
+            `{"preference": "lead"}`. A column that is not declared here enters no finding.
+        backend: Takes (settings, task, device) and names what will compute, for the run's record.
+        memory: Takes (settings, task, steps) and returns the bytes that one participant needs,
+            where that grows with the session. The runner sizes its chunks by it.
     """
 
     summary: str
@@ -105,15 +121,21 @@ class Model:
     participants: int = 100
     pretraining: Pretraining | None = None
     search: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    graded: Mapping[str, str] = field(default_factory=dict)
+    backend: Callable[[Any, Task, str], str] = _python
+    memory: Callable[[Any, Task, int], float] = _little
 
-    def preset(self, env_id: str, name: str | None) -> tuple[str, Preset]:
-        """Return the named preset for a paradigm, or its default, with the name."""
-        presets = (
-            self.presets.get(env_id)
-            or self.presets.get(ELSEWHERE)
-            or {"default": Preset("our reconstruction")}
+    def preset(self, env_ids: str | Sequence[str], name: str | None) -> tuple[str, Preset]:
+        """Return the named preset for a paradigm, or its default, with the name.
+
+        Given a variant's lineage, the presets are those of the first id that has any.
+        """
+        ids = [env_ids] if isinstance(env_ids, str) else env_ids
+        presets = next(
+            (self.presets[key] for key in (*ids, ELSEWHERE) if self.presets.get(key)),
+            {"default": Preset("our reconstruction")},
         )
         name = name or next(iter(presets))
         if name not in presets:
-            raise unknown(f"preset on {env_id}:", name, presets)
+            raise unknown(f"preset on {ids[0]}:", name, presets)
         return name, presets[name]

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from mnemogym.agents import find_model
-from mnemogym.envs import make_paradigm, plain_id
+from mnemogym.envs import lineage, make_paradigm
 from mnemogym.envs.paradigm import Paradigm
 from mnemogym.errors import UsageError, unknown
 from mnemogym.runs.source import source_hash
@@ -72,7 +72,7 @@ class Plan:
         self.job = job
         make_paradigm(job.env, {})  # name a misspelt environment before its presets are missed
         self.model = find_model(job.agent)
-        self.preset_name, self.preset = self.model.preset(plain_id(job.env), job.preset)
+        self.preset_name, self.preset = self.model.preset(lineage(job.env), job.preset)
         self.config = self.model.config.of({**self.preset.settings, **job.settings})
         self._paradigm = make_paradigm(job.env, {**self.preset.options, **job.options})
         self.conditions = self._conditions()
@@ -91,8 +91,8 @@ class Plan:
 
     def training_paradigm(self) -> Paradigm:
         job = self.job
-        options = {**self.preset.options, **_default(job.train_options, job.options)}
-        paradigm = make_paradigm(job.env, options)
+        options = _default(job.train_options, {**job.options, **self.preset.train_options})
+        paradigm = make_paradigm(job.env, {**self.preset.options, **options})
         condition = job.train_condition or paradigm.TRAIN_CONDITION or paradigm.conditions()[0]
         return replace(paradigm, condition=condition)
 
@@ -136,7 +136,8 @@ class Plan:
             "individuals": job.individuals,
             "pretraining": self.training,
             "device": job.device,
-            "backend": "torch" if job.device != "cpu" else settings.get("backend", "auto"),
+            "backend": self.model.backend(self.config, self._paradigm.task(), job.device),
+            "graded": self.model.graded,
             "chunk": self.model.chunk,
             "paired": self._paradigm.PAIRED,
             "source_hash": source_hash(self.model, self.config, self._paradigm),

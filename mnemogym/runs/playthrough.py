@@ -2,6 +2,7 @@
 
 import traceback
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from mnemogym.agents.lift import MemberError
 from mnemogym.envs.paradigm import Paradigm, Schedule
 from mnemogym.envs.sessions import Sessions
 from mnemogym.errors import AgentError
-from mnemogym.interface import Array, Cohort, Reports, Tensors
+from mnemogym.interface import Array, Cohort, Misses, Reports, Tensors
 
 _TOLERANCE = 1e-4  # on the sum of two probabilities; float32 softmax stays well inside it
 
@@ -27,6 +28,7 @@ class Playthrough:
         lapse: Each member's share of guesses.
         learning: Whether `learn` is called.
         first_trial: The number of the first step, in errors.
+        missed: Where a recorded person was asked and did not answer, shaped as `draws`.
 
     Attributes:
         p_action_1: What the cohort answered, shaped (steps, members) like `action` and `reward`.
@@ -43,6 +45,7 @@ class Playthrough:
         lapse: Array | None = None,
         learning: bool = True,
         first_trial: int = 0,
+        missed: Array | None = None,
     ):
         self.cohort = cohort
         self.sessions = Sessions(paradigm, [paradigm.script(schedule) for schedule in schedules])
@@ -51,6 +54,7 @@ class Playthrough:
         self.first_trial = first_trial
         self._draws = np.ascontiguousarray(draws.T)
         self._lapse = lapse if lapse is not None and lapse.any() else None
+        self._missed = missed.T if missed is not None and isinstance(cohort, Misses) else None
         shape = (self.sessions.steps, len(schedules))
         self.p_action_1 = np.zeros(shape)
         self.action = np.zeros(shape, np.int8)
@@ -73,6 +77,8 @@ class Playthrough:
                 action = (drawn & asked).astype(np.int64)
                 self.reward[t] = sessions.advance(action)
                 after = sessions.observe()
+                if self._missed is not None and (missed := self._missed[t] & asked).any():
+                    cast(Misses, cohort).miss(missed)
                 if self.learning:
                     cohort.learn(observation, action, after)
                 for name, values in report().items():

@@ -72,6 +72,14 @@ class Run:
         return bool(self.record.get("pretraining"))
 
     @property
+    def graded(self) -> dict[str, str]:
+        """The columns that the agent declares as graded values, by role."""
+        # Release 0.1.0 stored no declaration. Only the built-in agents, whose names have no
+        # module, are known to have meant the column in that way.
+        undeclared = {} if self.people or ":" in self.agent else {"preference": "preference"}
+        return self.record.get("graded", undeclared)
+
+    @property
     def label(self) -> str:
         """The agent, with its preset and whatever else sets it apart."""
         job = self.record.get("job", {})

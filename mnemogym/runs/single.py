@@ -8,6 +8,7 @@ import gymnasium as gym
 
 from mnemogym.agents import find_model
 from mnemogym.agents.lift import Single
+from mnemogym.envs import lineage
 from mnemogym.envs.single import SessionEnv
 from mnemogym.errors import UsageError
 from mnemogym.interface import Agent, Setup
@@ -28,7 +29,7 @@ def make_agent(
     if not isinstance(session, SessionEnv):
         raise UsageError("make_agent needs a mnemogym environment, as gym.make returns it.")
     model = find_model(name)
-    chosen = model.preset(session.spec.id if session.spec else "", preset)[1]
+    chosen = model.preset(lineage(session.spec.id) if session.spec else "", preset)[1]
     for option, value in chosen.options.items() if preset else ():
         if getattr(session.paradigm, option) != value:
             raise UsageError(
