@@ -1,118 +1,92 @@
-"""From folders to reports: of runs, a sweep, a paper or a comparison."""
+"""From folders to their report: of runs, a sweep, a fit, a paper or a comparison."""
 
-from collections.abc import Mapping, Sequence
+from __future__ import annotations
+
+import errno
+from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from mnemogym.errors import UsageError
-from mnemogym.fitting.results import Fit
-from mnemogym.papers.reproduce import Arms
-from mnemogym.report.commands import command, rerun
-from mnemogym.report.fit import with_fit
-from mnemogym.report.matrix import matrix_report
-from mnemogym.report.report import Report, Table, draw, interval
-from mnemogym.report.sweep import sweep_report
-from mnemogym.runs.run import Run
-from mnemogym.studies import find_study
-from mnemogym.studies.accuracy import by_condition, draw_accuracy
-from mnemogym.studies.result import judge
-from mnemogym.studies.study import Figure
+from mnemogym.records import read_record
+from mnemogym.registry import locate
+from mnemogym.report.folder import check_folder
+
+if TYPE_CHECKING:
+    from mnemogym.report.report import Report
+
+# By the record in a folder, the function that takes the folder and returns its report.
+_REPORTS = {
+    "sweep": "mnemogym.report.sweep:sweep_report",
+    "paper": "mnemogym.report.runs:paper_report",
+    "matrix": "mnemogym.report.matrix:matrix_report",
+    "fit": "mnemogym.report.evaluate:fit_report",
+}
+_READ_ONLY = (errno.EACCES, errno.EPERM, errno.EROFS)
 
 
-def evaluate(*folders: str | PathLike[str]) -> Report:
-    """Judge runs, or one sweep, paper or comparison, and write the report into the first folder."""
-    paths = list({Path(folder).resolve(): Path(folder) for folder in folders}.values())
+def evaluate(
+    *folders: str | PathLike[str],
+    labels: Sequence[str] = (),
+    out: str | PathLike[str] | None = None,
+) -> Report:
+    """Judge runs, or one sweep, fit, paper or comparison, and write the report.
+
+    Args:
+        folders: The first gets the report. If it is read-only, the report is only returned.
+        labels: A name for each run.
+        out: Another folder for the report.
+    """
+    paths = [Path(folder).expanduser() for folder in folders]
+    out = None if out is None else Path(out).expanduser()
+    report = _report(paths, labels, out)
+    if out is not None:
+        report.write(out, own=out.resolve() in [path.resolve() for path in paths])
+        return report
+    try:
+        report.write(paths[0])
+    except OSError as error:
+        if error.errno not in _READ_ONLY:
+            raise
+        report.unwritten = str(error.strerror)
+    return report
+
+
+def _report(paths: list[Path], labels: Sequence[str], out: Path | None) -> Report:
     if not paths:
         raise UsageError("Name the folder of at least one run.")
-    kinds = [kind for path in paths for kind in _REPORTS if (path / f"{kind}.json").is_file()]
-    if kinds and len(paths) > 1:
-        raise UsageError(f"A {kinds[0]} is evaluated alone. Name only its folder.")
-    report = _REPORTS[kinds[0]](paths[0]) if kinds else runs_report([Run(path) for path in paths])
-    report.write(paths[0])
-    return report
+    if labels and len(labels) != len(paths):
+        raise UsageError(
+            f"There are {len(labels)} labels for {len(paths)} folders. Give one in `labels=` for "
+            "each, in the same order."
+        )
+    if not all(isinstance(label, str) and label.strip() for label in labels):
+        raise UsageError(f"A label must be text that is not empty, and these are {list(labels)}.")
+    if out is not None:
+        check_folder(out)
+    if not labels:
+        paths = list({path.resolve(): path for path in paths}.values())
+    for path in paths:
+        kind = next((kind for kind in _REPORTS if (path / f"{kind}.json").is_file()), None)
+        if kind is None:
+            read_record(path, "run")  # refuses a wrong path before the slow imports
+        elif len(paths) > 1:
+            raise UsageError(f"A {kind} is evaluated alone. Name only {path}.")
+        elif labels and kind != "sweep":
+            raise UsageError(f"{path} names its own agents. Leave out `labels=`.")
+        else:
+            return locate(_REPORTS[kind])(path, *labels)
+    from mnemogym.report.runs import runs_report
+    from mnemogym.runs.run import Run
 
-
-def runs_report(runs: Sequence[Run]) -> Report:
-    for run in runs:
-        run.trial_files()  # refuses an unfinished run before any work
-    groups = _by_env(runs)
-    report = Report(", ".join(groups))
-    for group in groups.values():
-        report.results += [result for label, run in group.items() for result in judge(run, label)]
-    _describe(report, groups)
-    report.commands = [line for run in runs if (line := rerun(run))]
-    report.commands.append(command("evaluate", *(run.folder for run in runs)))
-    return report
+    return runs_report([Run(path) for path in paths], labels, out)
 
 
 def fit_report(folder: Path) -> Report:
+    from mnemogym.fitting.results import Fit
+    from mnemogym.report.fit import with_fit
+    from mnemogym.report.runs import runs_report
+
     fit = Fit(folder)
     return with_fit(runs_report(fit.runs()), fit)
-
-
-def paper_report(folder: Path) -> Report:
-    arms = Arms(folder)
-    paper = arms.paper
-    report = Report(paper.title, [paper.citation, *paper.notes], arms.results())
-    if paper.provisional and not arms.full:
-        report.notes.insert(1, f"These verdicts are provisional. {paper.provisional}")
-    _describe(report, _by_env([arms.run(name) for name in paper.judged if name in arms]))
-    report.pictures += [picture for figure in paper.figures if (picture := draw(figure, arms))]
-    played, seed = arms.record["arms"], arms.record["seed"]
-    words = [arms.record["paper"], *["--full"] * arms.full, *(["--seed", seed] if seed else [])]
-    if len(played) < len(paper.arms(arms.full)):
-        words += [word for arm in played for word in ("--arm", arm)]
-    report.commands = [command("reproduce", *words, "--out", arms.folder)]
-    return report
-
-
-def _by_env(runs: Sequence[Run]) -> dict[str, dict[str, Run]]:
-    """Group runs by paradigm and label. A label that recurs gets the run's folder."""
-    names = [(run.env, run.label) for run in runs]
-    groups: dict[str, dict[str, Run]] = {}
-    for run, name in zip(runs, names, strict=True):
-        label = run.label if names.count(name) == 1 else f"{run.label} in {run.folder}"
-        groups.setdefault(run.env, {})[label] = run
-    return groups
-
-
-def _describe(report: Report, groups: Mapping[str, Mapping[str, Run]]) -> None:
-    """Add each paradigm's accuracies and figures, and what each preset rests on."""
-    presets = []
-    for env, runs in groups.items():
-        scores = {label: by_condition(run) for label, run in runs.items()}
-        conditions = list(dict.fromkeys(name for run in runs.values() for name in run.conditions))
-        rows = [
-            [label, *(interval(row.get(c)) for c in conditions)] for label, row in scores.items()
-        ]
-        report.tables.append(Table(f"Test accuracy on {env}", ["Agent", *conditions], rows))
-        plain = Figure(f"{env}-accuracy", "Test accuracy, with 95% intervals.", draw_accuracy)
-        # Matplotlib reads text between dollar signs as mathematics.
-        labelled = {label.replace("$", r"\$"): run for label, run in runs.items()}
-        for figure in find_study(env).figures or [plain]:
-            if picture := draw(figure, labelled):
-                report.pictures.append(picture)
-        presets += [
-            [env, label, _size(run), run.record["origin"], run.record["knows"]]
-            for label, run in runs.items()
-            if not run.people
-        ]
-    if presets:
-        header = ["Paradigm", "Agent", "Size", "Settings from", "What it is told"]
-        report.appendix.append(Table("The agents", header, presets))
-
-
-def _size(run: Run) -> str:
-    text = f"{run.record['participants']:,} participants a condition"
-    if trained := run.record["pretraining"]:
-        steps = trained["checkpoint"] or trained["steps"]
-        text += f"; {trained['models']} models, {steps:,} steps each on {trained['condition']}"
-    return text
-
-
-_REPORTS = {
-    "sweep": sweep_report,
-    "paper": paper_report,
-    "matrix": matrix_report,
-    "fit": fit_report,
-}

@@ -9,7 +9,7 @@ from mnemogym.agents import AGENTS, find_model
 from mnemogym.agents.model import ELSEWHERE
 from mnemogym.envs import PARADIGMS, make_paradigm
 from mnemogym.papers import PAPERS
-from mnemogym.report.report import Table, number
+from mnemogym.report.table import Table, number
 from mnemogym.runs.sweep import Sweep
 from mnemogym.settings import Settings
 from mnemogym.studies import find_study

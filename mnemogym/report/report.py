@@ -1,27 +1,40 @@
-"""A report's content, and its files."""
+"""A report: what it holds, how it shows itself, and the files that it becomes."""
 
 import json
 import re
 from base64 import b64encode
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from io import BytesIO
+from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import jinja2
-import matplotlib
+import matplotlib.figure
+import pandas as pd
 from markupsafe import Markup, escape
 
 from mnemogym import __version__
-from mnemogym.files import atomic, write_text
-from mnemogym.studies.estimate import Estimate, Missing
+from mnemogym.errors import unknown
+from mnemogym.report.figure_data import figure_data
+from mnemogym.report.folder import Format, check_folder, put, written
+from mnemogym.report.table import Table, interval, number
+from mnemogym.report.verdicts import (
+    grouped,
+    published,
+    source,
+    tally_table,
+    verdict,
+    verdict_table,
+)
+from mnemogym.runs.spreadsheet import as_csv
+from mnemogym.studies.estimate import Missing
 from mnemogym.studies.plot import STYLE
 from mnemogym.studies.result import Result
 from mnemogym.studies.study import Figure
 
-VERDICTS = ("holds", "fails", "undecided", "not-applicable")
 # In figures: a shape as well as a colour, so that they read in grey.
 MARKS = {
     "holds": ("o", "#009E73"),
@@ -29,32 +42,48 @@ MARKS = {
     "undecided": ("s", "#E8C547"),
     "not-applicable": (".", "#AAAAAA"),
 }
+# Text stays text that an editor can change, and the same figure gives the same bytes.
+_EXPORT: Any = {"pdf.fonttype": 42, "svg.fonttype": "none", "svg.hashsalt": "mnemogym"}
+_UNDATED: dict[str, Any] = {"pdf": {"CreationDate": None}, "svg": {"Date": None}, "png": {}}
+_PRINT_DPI = 300
 
 
 @dataclass(frozen=True)
 class Picture:
+    """A figure that has been drawn."""
+
     id: str
     caption: str
-    png: bytes
+    figure: matplotlib.figure.Figure
+
+    @property
+    def name(self) -> str:
+        """The stem of its files."""
+        return re.sub(r"[^\w=,.-]", "_", self.id)
 
 
-@dataclass(frozen=True)
-class Table:
-    title: str
-    header: Sequence[str]
-    rows: Sequence[Sequence[str]]
-
-
-@dataclass
+@dataclass(repr=False)
 class Report:
-    """Verdicts first, then tables and figures, then how to run it again.
+    """What `evaluate`, `sweep`, `fit` and the other functions return. A notebook shows it.
+
+    The page has the headline, the warnings, the key tables, the first picture and the verdicts;
+    then the other tables and pictures, the notes, the commands and the appendix.
 
     Attributes:
-        results: What the page lists, finding by finding.
+        title: The heading.
+        notes: Paragraphs on the method.
+        results: A `Result` for each finding and run.
+        commands: The lines that make the report again.
         records: What `findings.json` holds, if not `results`.
         files: Further text files for the folder, by name.
         summary: What the terminal shows in place of the results, where they are too many.
         context: Further variables of the template.
+        headline: A sentence or two on the result.
+        warnings: What should make a reader doubt the figures.
+        key_tables: Those that come before any figure.
+        frame: What `table` is, if not the records.
+        folder: The folder of `report.html`.
+        unwritten: Why that folder could not be written to, if so.
     """
 
     title: str
@@ -69,48 +98,141 @@ class Report:
     summary: Table | None = None
     template: str = "report.html"
     context: dict[str, Any] = field(default_factory=dict)
+    headline: str = ""
+    warnings: list[str] = field(default_factory=list)
+    key_tables: list[Table] = field(default_factory=list)
+    frame: pd.DataFrame | None = None
+    folder: Path = field(default_factory=Path)
+    unwritten: str = ""
 
-    def sections(self) -> dict[str, dict[str, list[Result]]]:
-        """Return the results by paradigm, then by finding."""
-        sections: dict[str, dict[str, list[Result]]] = {}
-        for result in self.results:
-            sections.setdefault(result.env, {}).setdefault(result.finding.id, []).append(result)
-        return sections
+    @property
+    def table(self) -> pd.DataFrame:
+        """A row for each finding and run, with the keys of `findings.json` as columns."""
+        return pd.DataFrame(self._records()) if self.frame is None else self.frame
 
-    def write(self, folder: Path) -> None:
-        """Write `findings.json`, the figures, and a `report.html` that needs no other file."""
+    @property
+    def figures(self) -> dict[str, matplotlib.figure.Figure]:
+        """The Matplotlib figures by name. `save` writes them with any change that you make."""
+        return {picture.id: picture.figure for picture in self.pictures}
+
+    def save(self, folder: str | PathLike[str], format: Format = "pdf") -> Path:
+        """Write the report for a paper, and return the folder.
+
+        `figures/` gets each figure, and its data as CSV. `tables/` gets each table as CSV and
+        LaTeX. No file of your own is replaced, and another report's figures stay.
+
+        Args:
+            folder: Any folder; it is made if need be.
+            format: `pdf` or `svg`, whose text stays text, or `png` at 300 dots an inch.
+        """
+        if format not in get_args(Format):
+            raise unknown("format", format, get_args(Format))
+        folder = check_folder(Path(folder).expanduser())
+        earlier = [name for name, title in written(folder).items() if title == self.title]
+        files = self._page_files() | self._exports({format, *_formats(earlier)})
+        own = folder.resolve() == self.folder.resolve()
+        put(folder, self.title, files, earlier, self._reserved() if own else ())
+        return folder
+
+    def write(self, folder: Path, own: bool = True) -> None:
+        """Write `report.html`, `findings.json` and the figures, in place of an earlier report.
+
+        Args:
+            folder: What was saved there for a paper is brought up to date too.
+            own: Whether it is the folder of the work itself, where those names are ours alone.
+        """
+        self.folder, earlier = folder, written(folder)
+        files = self._page_files() | self._exports(_formats(earlier))
+        put(folder, self.title, files, earlier, self._reserved() if own else ())
+
+    def __repr__(self) -> str:
+        lines = [self.title, self.headline, *self.warnings, self.whereabouts()]
+        return "\n".join(filter(None, lines))
+
+    def _repr_html_(self) -> str:
+        images = {picture.id: render(picture.figure) for picture in self.pictures[:1]}
+        return self._html(images, notebook=True)
+
+    def whereabouts(self, saving: str = "call its `save(folder)`") -> str:
+        """Say where the page is; or why there is none, and the way of `saving` one."""
+        if self.unwritten:
+            return (
+                f"No report was written, as {self.folder} cannot be written to ({self.unwritten}). "
+                f"To put it in another folder, {saving}."
+            )
+        return f"Report: {self.folder / 'report.html'}"
+
+    def _records(self) -> list[dict[str, Any]]:
+        return [r.record() for r in self.results] if self.records is None else self.records
+
+    def _html(self, images: Mapping[str, bytes], notebook: bool = False) -> str:
+        return _TEMPLATES.get_template(self.template).render(
+            report=self, images=images, notebook=notebook, **self.context
+        )
+
+    def _reserved(self) -> list[str]:
+        figures = [f"figures/{picture.name}.png" for picture in self.pictures]
+        return [*figures, *self.files, "findings.json", "report.html"]
+
+    def _page_files(self) -> dict[str, bytes]:
+        images = {picture.id: render(picture.figure) for picture in self.pictures}
+        findings = json.dumps(self._records(), indent=2, allow_nan=False) + "\n"
+        texts = self.files | {"findings.json": findings, "report.html": self._html(images)}
+        files = {f"figures/{picture.name}.png": images[picture.id] for picture in self.pictures}
+        return files | {name: text.encode() for name, text in texts.items()}
+
+    def _exports(self, formats: Collection[str]) -> dict[str, bytes]:
+        if not formats:
+            return {}
+        files, texts = {}, {}
         for picture in self.pictures:
-            with atomic(folder / "figures" / f"{picture.id}.png") as scratch:
-                scratch.write_bytes(picture.png)
-        records = [r.record() for r in self.results] if self.records is None else self.records
-        page = _TEMPLATES.get_template(self.template).render(report=self, **self.context)
-        findings = json.dumps(records, indent=2, allow_nan=False) + "\n"
-        for name, text in (self.files | {"findings.json": findings, "report.html": page}).items():
-            write_text(folder / name, text)
+            texts[f"figures/{picture.name}.csv"] = as_csv(figure_data(picture.figure))
+            for format in formats:
+                image = render(picture.figure, format, dpi=_PRINT_DPI)
+                files[f"figures/{picture.name}.{format}"] = image
+        for name, table in self._named_tables():
+            texts[f"tables/{name}.csv"] = as_csv(table.frame())
+            texts[f"tables/{name}.tex"] = table.latex()
+        if len(whole := self.table):
+            texts["tables/all.csv"] = as_csv(_split_intervals(whole))
+        return files | {name: text.encode() for name, text in texts.items()}
+
+    def _named_tables(self) -> Iterator[tuple[str, Table]]:
+        judged = [tally_table(self.results), verdict_table(self.results)]
+        tables = [self.summary, *self.key_tables, *judged, *self.tables, *self.appendix]
+        names = ["all"]
+        for table in {id(table): table for table in tables if table and table.rows}.values():
+            names.append(table.name)
+            repeat = names.count(table.name)
+            yield table.name if repeat == 1 else f"{table.name}-{repeat}", table
 
 
 def draw(figure: Figure, data: Any) -> Picture | None:
-    """Return a figure as an image, or None where the data do not allow it."""
-    buffer = BytesIO()
+    """Draw a figure in our style, or return None where the data do not allow it."""
     with matplotlib.rc_context(STYLE):
         try:
-            figure.draw(data).savefig(buffer, format="png")
+            drawn = figure.draw(data)
         except Missing:
             return None
-    return Picture(figure.id, figure.caption, buffer.getvalue())
+    # A notebook shows a figure that pyplot did not make only if it has this method.
+    vars(drawn)["_repr_png_"] = partial(render, drawn)
+    return Picture(figure.id, figure.caption, drawn)
 
 
-def tallies(results: Sequence[Result]) -> list[str]:
-    """Count each agent's verdicts. Those that it was tuned on are no evidence, and go apart."""
-    counts: dict[str, Counter[str]] = {}
-    for result in results:
-        name = "fitted" if result.fitted else result.verdict
-        counts.setdefault(result.label, Counter())[name] += 1
-    return [
-        f"{label}: "
-        + ", ".join(f"{name} {own[name]}" for name in (*VERDICTS, "fitted") if own[name])
-        for label, own in counts.items()
-    ]
+def render(figure: matplotlib.figure.Figure, format: str = "png", **options: Any) -> bytes:
+    buffer = BytesIO()
+    with matplotlib.rc_context(STYLE | _EXPORT):
+        figure.savefig(buffer, format=format, metadata=_UNDATED[format], **options)
+    return buffer.getvalue()
+
+
+def literal(label: str) -> str:
+    """Return a user's text so that Matplotlib shows it as it is.
+
+    It would read text between dollar signs as mathematics, and drop a legend's entry that begins
+    with an underscore.
+    """
+    return re.sub("^_", " _", label.replace("$", r"\$"))
 
 
 def prose(text: str) -> str:
@@ -118,36 +240,20 @@ def prose(text: str) -> str:
     return Markup(re.sub("`(.+?)`", r"<code>\1</code>", escape(text)))
 
 
-def number(value: float | None, error: float | None = None) -> str:
-    if value is None:
-        return "–"
-    text = _rounded(value, like=value)
-    return text if error is None else f"{text} ± {_rounded(error, like=value)}"
+def _formats(names: Collection[str]) -> set[str]:
+    """Return the formats in which these files show that a report was saved for a paper."""
+    endings = {Path(name).suffix[1:] for name in names if name.startswith(("figures/", "tables/"))}
+    return (endings & {"pdf", "svg"} or {"png"}) if "csv" in endings else set()
 
 
-def interval(estimate: Estimate | None) -> str:
-    if estimate is None or estimate.interval is None:
-        return number(estimate.value if estimate else None)
-    low, high = (_rounded(end, like=estimate.value) for end in estimate.interval)
-    return f"{number(estimate.value)} [{low}, {high}]"
-
-
-def _rounded(value: float, like: float) -> str:
-    digits = 3 if abs(like) < 1.5 else 2 if abs(like) < 20 else 1
-    return f"{value:z.{digits}f}".replace("-", "−")
-
-
-def verdict(result: Result) -> str:
-    provisional = result.provisional and result.verdict != "not-applicable"
-    marks = ["fitted"] * result.fitted + ["provisional"] * provisional
-    return f"{result.verdict} ({', '.join(marks)})" if marks else result.verdict
-
-
-def published(result: Result) -> str:
-    finding = result.finding
-    if finding.published is None:
-        return "direction only"
-    return number(finding.published, finding.published_error)
+def _split_intervals(table: pd.DataFrame) -> pd.DataFrame:
+    if "interval" not in table:
+        return table
+    table, place = table.copy(), list(table).index("interval")
+    ends = [each if isinstance(each, tuple | list) else (None, None) for each in table["interval"]]
+    for side in (1, 0):
+        table.insert(place + 1, f"interval:{('low', 'high')[side]}", [each[side] for each in ends])
+    return table.drop(columns="interval")
 
 
 _TEMPLATES = jinja2.Environment(
@@ -159,6 +265,7 @@ _TEMPLATES = jinja2.Environment(
 )
 _TEMPLATES.globals["version"] = __version__
 _TEMPLATES.filters |= {
-    each.__name__: each for each in (tallies, prose, number, interval, verdict, published)
+    each.__name__: each
+    for each in (prose, number, interval, verdict, published, source, grouped, tally_table)
 }
 _TEMPLATES.filters["base64"] = lambda data: b64encode(data).decode()

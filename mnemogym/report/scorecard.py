@@ -1,7 +1,10 @@
 """A report's verdicts in the terminal."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from rich import box
 from rich.console import Console
@@ -9,7 +12,12 @@ from rich.table import Column
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from mnemogym.report.report import Report, Table, interval, published, tallies, verdict
+from mnemogym.report.table import Table, interval
+from mnemogym.report.verdicts import grouped, listed, plural, published, tally_table, verdict
+
+if TYPE_CHECKING:
+    from mnemogym.report.report import Report
+    from mnemogym.studies.result import Result
 
 _STYLES = {"holds": "green", "fails": "red", "undecided": "yellow", "not-applicable": "dim"}
 _PIPED_WIDTH = 170  # a log file has no width, and 80 columns would wrap every row
@@ -23,24 +31,29 @@ def terminal() -> Console:
     return console
 
 
-def show(report: Report, folder: Path) -> None:
+def show(report: Report, folder: Path | None = None) -> None:
+    """Print a report's verdicts and tables, then its headline and where its page is.
+
+    Args:
+        report: What `evaluate` returned.
+        folder: Where the page is, if it is not in the report's own `folder`.
+    """
     console = terminal()
-    for env, findings in ({} if report.summary else report.sections()).items():
-        results = [result for group in findings.values() for result in group]
-        header = ("Finding", "Published", "Agent", "Measured [95%]", "Verdict")
-        table = _frame(env, header, "\n".join(tallies(results)))
-        for first, *others in findings.values():
-            for result in (first, *others):
-                about = [first.finding.id, f"{published(first)} ({first.finding.source})"]
-                outcome = Text(verdict(result), _STYLES[result.verdict])
-                measured = interval(result.estimate) if result.estimate else result.reason
-                table.add_row(
-                    *(about if result is first else ["", ""]), result.label, measured, outcome
-                )
-        console.print(table)
-    for each in filter(None, (report.summary, *report.tables)):
-        show_table(each)
-    console.print(f"Report: {folder / 'report.html'}", soft_wrap=True)
+    if report.summary:
+        show_table(report.summary)
+    else:
+        _show_results(report.results)
+    for table in (*report.key_tables, *report.tables):
+        if table is not report.summary:
+            show_table(table)
+    # Last, as the end is what stays on the screen.
+    if report.headline:
+        console.print(report.headline, soft_wrap=not console.is_terminal)
+    for warning in report.warnings:
+        console.print(f"Warning: {warning}", style="yellow", soft_wrap=not console.is_terminal)
+    where = report.whereabouts("give --save FOLDER to `mnemogym evaluate`")
+    page = f"Report: {Path(folder, 'report.html')}" if folder and not report.unwritten else where
+    console.print(page, soft_wrap=True)
 
 
 def show_table(table: Table) -> None:
@@ -50,14 +63,39 @@ def show_table(table: Table) -> None:
     terminal().print(frame)
 
 
-def _frame(title: str, header: Sequence[str], caption: str | None = None) -> RichTable:
+def _show_results(results: Sequence[Result]) -> None:
+    for env, findings in grouped(result for result in results if result.estimate).items():
+        table = _frame(env, ("Finding", "Published", "Agent", "Measured [95%]", "Verdict"))
+        for first, *others in findings.values():
+            about = [first.finding.id, f"{published(first)} ({first.finding.source})"]
+            for result in (first, *others):
+                outcome = Text(verdict(result), _STYLES[result.verdict])
+                table.add_row(*about, result.label, interval(result.estimate), outcome)
+                about = ["", ""]
+        terminal().print(table)
+    reasons: dict[str, list[Result]] = {}
+    for result in results:
+        if result.reason:
+            reasons.setdefault(result.reason, []).append(result)
+    everyone = {result.label for result in results}
+    for reason, alike in reasons.items():
+        labels = dict.fromkeys(result.label for result in alike)
+        count = plural(len({result.finding.id for result in alike}), "finding")
+        whose = "" if labels.keys() == everyone else f" for {listed(labels)}"
+        terminal().print(f"  {count}{whose}: {reason}", style="dim", soft_wrap=True)
+    if reasons:
+        terminal().print()
+    if len((tally := tally_table(results)).rows) > 2:
+        show_table(tally)
+
+
+def _frame(title: str, header: Sequence[str]) -> RichTable:
     return RichTable(
         Column(header[0], overflow="fold", no_wrap=terminal().width >= _PIPED_WIDTH),
         *(Column(name, overflow="fold") for name in header[1:]),
         title=title,
         title_style="bold",
         title_justify="left",
-        caption=caption,
-        caption_justify="left",
         box=box.SIMPLE_HEAD,
+        min_width=min(len(title), terminal().width),
     )

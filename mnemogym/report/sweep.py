@@ -1,106 +1,295 @@
-"""A sweep's report: one table, and a map of where each finding holds."""
+"""A sweep's report: each measure against what was varied, and a map of where findings hold."""
 
 import shlex
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import matplotlib.figure
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
 from mnemogym.report.commands import command
-from mnemogym.report.report import MARKS, VERDICTS, Report, Table, draw, interval
+from mnemogym.report.report import MARKS, Report, draw, literal
+from mnemogym.report.runs import cautions, short_name
+from mnemogym.report.table import Table, interval
+from mnemogym.report.verdicts import counts, listed, plural, published, tally
 from mnemogym.runs.grid import Grid
 from mnemogym.runs.spreadsheet import as_csv
 from mnemogym.studies import plot
 from mnemogym.studies.accuracy import by_condition
-from mnemogym.studies.result import judge
+from mnemogym.studies.estimate import Estimate
+from mnemogym.studies.finding import Finding
+from mnemogym.studies.result import Result, judge
 from mnemogym.studies.study import Figure
 
 _LISTED_CELLS = 40
 _LEVELS = 12  # an axis with more distinct numbers is drawn to scale
+_LINES = 6  # with more combinations of the other axes, each axis gets a figure of points
+_KINDS = ("holds", "fails", "undecided", "not counted")
 
 
-def sweep_report(folder: Path) -> Report:
+def sweep_report(folder: Path, label: str | None = None) -> Report:
     grid = Grid(folder)
     first = grid.first()
-    records: list[dict[str, Any]] = []
-    rows, accuracies = [], []
-    for values, run in grid:
-        scores = by_condition(run)
-        accuracies.append(
-            [*map(str, values.values()), *map(interval, map(scores.get, run.conditions))]
-        )
-        row = values | {f"accuracy:{name}": estimate.value for name, estimate in scores.items()}
-        for result in judge(run):
-            record = result.record()
-            records.append(record | {"cell": values})
-            low, high = record["interval"] or (None, None)
-            entries = {
-                "": record["measured"],
-                ":low": low,
-                ":high": high,
-                ":verdict": result.verdict,
-            }
-            row |= {record["id"] + suffix: entry for suffix, entry in entries.items()}
-        rows.append(row | {"folder": run.folder.name})
-    table = pd.DataFrame(rows)
-    claims = {r["id"]: r["claim"] for r in records if r["measured"] is not None}
+    label = label or short_name(first)
+    report = Report(f"A sweep of {label} on {first.env}")
+    scores, results = [], []  # by cell
+    for _, run in grid:
+        scores.append(by_condition(run))
+        results.append({result.finding.id: result for result in judge(run, label)})
+        report.warnings += [line for line in cautions(run, label) if line not in report.warnings]
+    _tabulate(report, grid, scores, results)
 
-    report = Report(f"A sweep of {first.agent} on {first.env}", records=records)
-    report.files["sweep.csv"] = as_csv(table)
+    measured = {name: r for cell in results for name, r in cell.items() if r.estimate}
+    findings = {name: [cell.get(name) for cell in results] for name in measured}
+    counted = {name: tally(filter(None, cells)) for name, cells in findings.items()}
+    report.headline = _headline(grid, results, findings)
+    if findings:
+        rows = [[name, *(str(found[kind]) for kind in _KINDS)] for name, found in counted.items()]
+        note = (
+            "A cell is not counted where it has no verdict, or its preset was tuned on the finding."
+        )
+        header = ["Finding", *map(str.capitalize, _KINDS)]
+        report.tables.append(Table("Cells by verdict", header, rows, note))
+        rows = [
+            [n, r.finding.claim, published(r), r.finding.rule.text] for n, r in measured.items()
+        ]
+        report.appendix.append(
+            Table("The findings", ["Finding", "Claim", "Published", "Rule"], rows)
+        )
+    conditions = list(dict.fromkeys(name for cell in scores for name in cell))
+    if conditions and len(scores) <= _LISTED_CELLS:
+        rows = [
+            [*map(str, values.values()), *(interval(cell.get(name)) for name in conditions)]
+            for values, cell in zip(grid.cells.values(), scores, strict=True)
+        ]
+        report.tables.append(Table("Test accuracy", [*grid.axes, *conditions], rows))
+    accuracies = {name: [cell.get(name) for cell in scores] for name in conditions}
+    varied = pd.DataFrame(list(grid.cells.values()))
+    drawn = [draw(figure, varied) for figure in _figures(varied, findings, accuracies)]
+    report.pictures = [picture for picture in drawn if picture]
     report.notes.append(
-        f"{len(table):,} cells over {', '.join(grid.axes)}, with {first.record['participants']:,} "
-        "participants a condition in each. sweep.csv has a row for each cell. A cell that is "
-        "picked for its verdicts is a fit: test it on another seed."
+        f"Each cell has {first.record['participants']:,} participants a condition, and a row in "
+        "sweep.csv. A cell that is picked for its verdicts is a fit: test it on another seed."
     )
-    counts = [
-        [name, *(str((table[f"{name}:verdict"] == v).sum()) for v in VERDICTS)] for name in claims
-    ]
-    if counts:
-        report.tables.append(Table("Cells by verdict", ["Finding", *VERDICTS], counts))
-        caption = "Where each finding holds. Cells that share a place are set side by side."
-        if picture := draw(Figure("sweep-map", caption, partial(_map, grid.axes, claims)), table):
-            report.pictures.append(picture)
-        report.appendix.append(Table("The findings", ["Finding", "Claim"], list(claims.items())))
-    if len(table) <= _LISTED_CELLS:
-        report.tables.append(Table("Test accuracy", [*grid.axes, *first.conditions], accuracies))
     tensorboard = shlex.join(["tensorboard", "--logdir", str(grid.folder)])
     report.commands = [command("evaluate", grid.folder), tensorboard]
     return report
 
 
-def _map(
-    axes_names: Sequence[str], findings: Collection[str], table: pd.DataFrame
+def _tabulate(
+    report: Report,
+    grid: Grid,
+    scores: Sequence[Mapping[str, Estimate]],
+    results: Sequence[Mapping[str, Result]],
+) -> None:
+    """Give the report a row for each cell in `sweep.csv`, and for each finding too in `table`."""
+    records, wide, long = [], [], []
+    for index, (folder, values) in enumerate(grid.cells.items()):
+        accuracy = {f"accuracy:{name}": score.value for name, score in scores[index].items()}
+        row: dict[str, Any] = dict(accuracy)
+        own = [result.record() for result in results[index].values()]
+        for record in own:
+            name, (low, high) = record["id"], record["interval"] or (None, None)
+            row |= {name: record["measured"], f"{name}:low": low, f"{name}:high": high}
+            row |= {f"{name}:verdict": record["verdict"]}
+        wide.append(row | {"folder": folder})
+        records += [record | {"cell": values} for record in own]
+        long += [{"cell": index, **record, **accuracy} for record in own or [{}]]
+    cells, rows = pd.DataFrame(wide), pd.DataFrame(long)
+    varied = pd.DataFrame(list(grid.cells.values()))
+    varied = varied.rename(columns=_free_names(grid.axes, {*cells, *rows}))
+    report.records = records
+    report.files["sweep.csv"] = as_csv(varied.join(cells))
+    report.frame = varied.iloc[rows["cell"]].reset_index(drop=True).join(rows)
+
+
+def _free_names(names: Sequence[str], taken: Collection[str]) -> dict[str, str]:
+    return {name: f"varied:{name}" for name in names if name in taken}
+
+
+def _headline(
+    grid: Grid,
+    results: Sequence[Mapping[str, Result]],
+    findings: Mapping[str, Sequence[Result | None]],
+) -> str:
+    text = f"The sweep has {plural(len(results), 'cell')} over {listed(grid.axes)}."
+    if not findings:
+        return f"{text} No published finding applies."
+    cells = [result for result in next(iter(findings.values())) if result and result.estimate]
+    ordered = sorted((r.estimate for r in cells if r.estimate), key=lambda e: e.value)
+    holding = sum(result.verdict == "holds" for result in cells)
+    text += f" “{cells[0].finding.claim.removesuffix('.')}” measures from {ordered[0].value:z.3g} "
+    text += f"to {ordered[-1].value:z.3g}, and holds in {holding:,} of the cells"
+    if any(result.fitted for result in cells):
+        text += " (the preset was tuned on it)"
+    held = [sum(counts(r) and r.verdict == "holds" for r in cell.values()) for cell in results]
+    if max(held) == 0:
+        return f"{text}."
+    best = list(grid.cells.values())[int(np.argmax(held))]
+    where = ", ".join(f"{name}={value}" for name, value in best.items())
+    others = held.count(max(held)) - 1
+    where += f" and in {plural(others, 'other cell')}" if others else ""
+    return f"{text}. The most findings, {max(held)}, hold at {where}."
+
+
+def _figures(
+    varied: pd.DataFrame,
+    findings: Mapping[str, Sequence[Result | None]],
+    accuracies: Mapping[str, Sequence[Estimate | None]],
+) -> list[Figure]:
+    first, *others = varied
+    crossed = len(varied[others].map(str).drop_duplicates()) <= _LINES if others else True
+    figures = []
+    for axis in [first] if crossed else list(varied)[:4]:
+        lines = others if crossed else None
+        suffix = "" if axis == first else f"-by-{axis}"
+        if findings:
+            caption = (
+                f"Each finding's measure against {axis}, with 95% intervals. A finding holds where "
+                "the whole interval lies in the green band."
+            )
+            chart = partial(_measures, findings, axis, lines)
+            figures.append(Figure(f"sweep-measures{suffix}", caption, chart))
+        if accuracies:
+            caption = f"Test accuracy against {axis} in each condition, with 95% intervals."
+            chart = partial(_accuracies, accuracies, axis, lines)
+            figures.append(Figure(f"sweep-accuracy{suffix}", caption, chart))
+    if findings and others:
+        caption = "Where each finding holds. Cells that share a place are set side by side."
+        figures.insert(1, Figure("sweep-map", caption, partial(_map, findings)))
+    return figures
+
+
+def _measures(
+    findings: Mapping[str, Sequence[Result | None]],
+    axis: str,
+    lines: Sequence[str] | None,
+    varied: pd.DataFrame,
 ) -> matplotlib.figure.Figure:
-    """One axis shows the measure itself; two or more show the verdicts over the first two."""
-    columns = min(len(findings), 3)
-    figure, panels = plot.panels(columns, -(-len(findings) // columns), (3.3, 2.6))
-    for axes, name in zip(panels, findings, strict=False):
-        x = _places(axes, "x", table[axes_names[0]])
-        if len(axes_names) == 1:
-            y = table[name].astype(float)
-            ends = table[[f"{name}:low", f"{name}:high"]].astype(float).to_numpy().T
-            axes.vlines(x, *ends, color="#888888", linewidth=1)
-            axes.set_ylabel("Measured")
-        else:
-            y = _places(axes, "y", table[axes_names[1]])
-            shared = pd.DataFrame({"x": x, "y": y}).groupby(["x", "y"])["x"]
-            size = shared.transform("size")
-            x = x + 0.7 * (shared.cumcount() - (size - 1) / 2) / size
-        for verdict, (marker, colour) in MARKS.items():
-            if (chosen := table[f"{name}:verdict"] == verdict).any():
-                axes.scatter(
-                    x[chosen], y[chosen], 45, colour, marker=marker, label=verdict, zorder=3
-                )
-        axes.set_title(name, fontsize=9)
-        axes.margins(0.12)
-    for axes in panels[len(findings) :]:
-        axes.remove()
-    plot.legend(figure, 4)
+    figure, panels = _panels(findings)
+    for axes, cells in zip(panels, findings.values(), strict=True):
+        estimates = [result.estimate if result else None for result in cells]
+        x, y = _trace(axes, varied, axis, lines, estimates)
+        _mark(axes, x, y, cells)
+        _rule(axes, next(result.finding for result in cells if result))
+        axes.set_ylabel("Measured")
+    plot.legend(figure)
     return figure
+
+
+def _accuracies(
+    accuracies: Mapping[str, Sequence[Estimate | None]],
+    axis: str,
+    lines: Sequence[str] | None,
+    varied: pd.DataFrame,
+) -> matplotlib.figure.Figure:
+    figure, panels = _panels(accuracies, sharey=True)
+    for axes, estimates in zip(panels, accuracies.values(), strict=True):
+        _trace(axes, varied, axis, lines, estimates, marker="o", markersize=4)
+        plot.chance_line(axes)
+    for axes in panels[::3]:
+        axes.set_ylabel("Test accuracy")
+    if lines:
+        plot.legend(figure)
+    return figure
+
+
+def _map(
+    findings: Mapping[str, Sequence[Result | None]], varied: pd.DataFrame
+) -> matplotlib.figure.Figure:
+    figure, panels = _panels(findings)
+    for axes, cells in zip(panels, findings.values(), strict=True):
+        x, y = _places(axes, "x", varied.iloc[:, 0]), _places(axes, "y", varied.iloc[:, 1])
+        shared = pd.DataFrame({"x": x, "y": y}).groupby(["x", "y"])["x"]
+        size = shared.transform("size")
+        _mark(axes, x + 0.7 * (shared.cumcount() - (size - 1) / 2) / size, y, cells)
+        axes.margins(0.12)
+    plot.legend(figure)
+    return figure
+
+
+def _panels(titles: Collection[str], **options: Any) -> tuple[matplotlib.figure.Figure, list[Axes]]:
+    columns = min(len(titles), 3)
+    size = (3.1, 2.4) if columns == 3 else (7 / columns, 3.2)
+    figure, panels = plot.panels(columns, -(-len(titles) // columns), size, **options)
+    for axes, title in zip(panels, titles, strict=False):
+        axes.set_title(literal(title), fontsize=9)
+    for axes in panels[len(titles) :]:
+        axes.remove()
+    return figure, panels[: len(titles)]
+
+
+def _trace(
+    axes: Axes,
+    varied: pd.DataFrame,
+    axis: str,
+    lines: Sequence[str] | None,
+    estimates: Sequence[Estimate | None],
+    **style: Any,
+) -> tuple[pd.Series, pd.Series]:
+    """Draw intervals against an axis, joined where the axes in `lines` agree. Return the places."""
+    x = _places(axes, "x", varied[axis]).astype(float)
+    y = pd.Series([estimate.value if estimate else np.nan for estimate in estimates])
+    ends = np.array([(e and e.interval) or (np.nan, np.nan) for e in estimates])
+    rows = varied[list(lines or [])].to_dict("index").values()
+    names = pd.Series([", ".join(f"{k}={v}" for k, v in row.items()) for row in rows])
+    numeric = pd.api.types.is_numeric_dtype(varied[axis])
+    for index, name in enumerate(names.unique()):
+        own = x[names == name].sort_values().index
+        if varied[axis].map(str).nunique() <= _LEVELS:  # keeps the intervals apart
+            x[own] += 0.3 * (index - (names.nunique() - 1) / 2) / names.nunique()
+        colour = plot.COLOURS[index] if lines else "#777777"
+        joined = "-" if lines is not None and numeric else ""
+        axes.plot(
+            x[own],
+            y[own],
+            linestyle=joined,
+            linewidth=1,
+            color=colour,
+            label=literal(name),
+            **style,
+        )
+        axes.vlines(x[own], *ends[own].T, color=colour, linewidth=1)
+    axes.margins(x=0.08, y=0.12)
+    return x, y
+
+
+def _mark(axes: Axes, x: pd.Series, y: pd.Series, cells: Sequence[Result | None]) -> None:
+    """Mark each cell's verdict; hollow where it is on a finding that the preset was tuned on."""
+    verdicts = np.array([result.verdict if result else "not-applicable" for result in cells])
+    fitted = np.array([bool(result and result.fitted) for result in cells])
+    size = 40 if len(cells) <= _LISTED_CELLS else 14
+    for verdict, (marker, colour) in MARKS.items():
+        for tuned, face, label in (
+            (False, colour, verdict),
+            (True, "white", f"{verdict} (fitted)"),
+        ):
+            if (chosen := (verdicts == verdict) & (fitted == tuned) & y.notna()).any():
+                style: Any = {"marker": marker, "facecolors": face, "edgecolors": colour}
+                axes.scatter(x[chosen], y[chosen], size, label=label, zorder=3, **style)
+
+
+def _rule(axes: Axes, finding: Finding) -> None:
+    """Draw the published value, and shade the region in which the finding holds."""
+    rule = finding.rule
+    if finding.published is not None:
+        axes.axhline(
+            finding.published, color=plot.PEOPLE, linestyle="--", linewidth=1, label="published"
+        )
+    shown = [
+        end
+        for end in (rule.low, rule.high, finding.published)
+        if end is not None and np.isfinite(end)
+    ]
+    low, high = min(axes.get_ylim()[0], *shown), max(axes.get_ylim()[1], *shown)
+    low, high = low - 0.06 * (high - low), high + 0.06 * (high - low)
+    band = max(rule.low, low), min(rule.high, high)
+    axes.axhspan(*band, color=MARKS["holds"][1], alpha=0.12, linewidth=0, label="the rule's band")
+    axes.set_ylim(low, high)
 
 
 def _places(axes: Axes, which: str, values: pd.Series) -> pd.Series:
@@ -112,7 +301,7 @@ def _places(axes: Axes, which: str, values: pd.Series) -> pd.Series:
         scale["scale"], places = "log" if wide else "linear", values
     else:
         codes, levels = (values if numeric else values.map(str)).factorize(sort=numeric)
-        labels = [f"{v:.3g}" if numeric else v[:16].replace("$", r"\$") for v in levels]
+        labels = [f"{v:.3g}" if numeric else literal(v[:16]) for v in levels]
         scale |= {"ticks": range(len(levels)), "ticklabels": labels}
         places = pd.Series(codes, values.index)
     axes.set(**{which + key: value for key, value in scale.items()})

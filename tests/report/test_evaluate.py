@@ -36,7 +36,7 @@ def test_findings_are_measured_on_the_table_beside_people(cli):
     unplayed = found["latent-cause", "beukers-early-accuracy"]
     assert (unplayed["verdict"], unplayed["measured"]) == ("not-applicable", None)
     page = Path("latent-cause/report.html").read_text()
-    assert page.index("Verdicts") < page.index("data:image/png") < page.index("Run it again")
+    assert page.index("data:image/png") < page.index("Verdicts") < page.index("Run it again")
     assert all(
         link.startswith(("#", "data:")) for link in re.findall(r'(?:src|href)="(.*?)"', page)
     )
