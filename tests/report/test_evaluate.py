@@ -60,7 +60,7 @@ def test_users_text_stays_text_and_the_printed_command_repeats_the_run(cli, modu
     )
     text = "<script>x</script> [/b] $\\bad$ `touch x`"
     cli(*TRAIN, *TWO, "--agent", "mine:Named", "--set", f"name={text}", "--out", "my run")
-    status, printed = cli("evaluate", "my run")
+    status, printed = cli("evaluate", "my run", "--label", text)
     page = Path("my run/report.html").read_text()
     assert status == 0 and "[/b]" in printed and "<script>" not in page
 
