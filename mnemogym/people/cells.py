@@ -1,9 +1,12 @@
-"""From cells of text to checked values. Every refusal names its row."""
+"""From a column's cells, of any type, to checked values. Every refusal names its row.
+
+A table is indexed by (file, row), with an empty file where there is only one.
+"""
 
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,12 +14,11 @@ import pandas as pd
 
 from mnemogym.envs.paradigm import Column
 from mnemogym.errors import UsageError
-from mnemogym.people.sheet import key
 
 MAX_LABEL = 200  # characters
-_BLANK = ("", "na", "n/a", "#n/a", "nan", "null", "none", ".")
+_BLANK = ("", "na", "n/a", "#n/a", "nan", "null", "none", "undefined", ".")
 _TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
-_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.ASCII)
+_NUMBER = re.compile(r"[-+]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:e[-+]?[0-9]+)?")
 _GROUPED = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -24,47 +26,122 @@ class Unfit(ValueError):
     """A cell's fault, as the end of a sentence that names the cell."""
 
 
+def key(name: object) -> str:
+    """Return what is left of a name without its case, spaces and punctuation."""
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", str(name)).casefold())
+
+
+def plain(cell: str) -> str:
+    return unicodedata.normalize("NFKC", cell).strip().casefold().replace("−", "-")
+
+
+def as_text(value: Any) -> str:
+    """Return a value as a spreadsheet shows it."""
+    if value is None or value is pd.NA or value != value:
+        return ""
+    whole = isinstance(value, float | np.floating) and value.is_integer()
+    return str(int(value) if whole else value)
+
+
+def listing(names: Iterable[object], most: int = 20) -> str:
+    words = [repr(str(name)[:MAX_LABEL]) for name in names]
+    more = f" and {len(words) - most:,} more" if len(words) > most else ""
+    return ", ".join(words[:most]) + more
+
+
+def place(where: tuple[str, int]) -> str:
+    """Return what follows the word "row" in a message."""
+    file, row = where
+    return f"{row} of {file}" if file else str(row)
+
+
 def refuse(bad: pd.Series, problem: str) -> None:
-    """Stop at the first row, in the file's order, that has a problem."""
+    """Stop at the first row that has a problem."""
     if bad.any():
-        raise UsageError(f"Row {bad.index[bad].min()} {problem}")
+        raise UsageError(f"Row {place(bad.idxmax())} {problem}")
 
 
-def convert(cells: pd.Series, read: Callable[[str], Any], recode: Mapping[str, str]) -> pd.Series:
-    """Read each distinct cell of a column once, after replacing those that `recode` names."""
-    replacements = {plain(old): new for old, new in recode.items()}
-    values = {}
-    for cell in cells.unique():
+def convert(cells: pd.Series, read: Callable[[str], Any]) -> pd.Series:
+    """Read each distinct cell of a column once."""
+    codes, distinct = cells.factorize(use_na_sentinel=False)
+    values = []
+    for code, cell in enumerate(map(as_text, distinct)):
         try:
-            values[cell] = read(replacements.get(plain(cell), cell))
+            values.append(read(cell))
         except Unfit as fault:
-            refuse(cells == cell, f"has {cells.name} {cell.strip()[:MAX_LABEL]!r}{fault}")
-    return cells.map(values)
+            refuse(
+                pd.Series(codes == code, cells.index),
+                f"has {cells.name} {cell.strip()[:MAX_LABEL]!r}{fault}",
+            )
+    return pd.Series(pd.Index(values).take(codes), cells.index, name=cells.name)
+
+
+def replaced(
+    cells: pd.Series, replacements: Mapping[Any, Any], labels: bool = False
+) -> tuple[pd.Series, list[Any]]:
+    """Return the cells with some values replaced, and those of the values that no cell has.
+
+    A number matches however it is written, as 0 does 0.0, except among labels: 7 is not 007.
+    """
+
+    def meaning(cell: str) -> str | float:
+        text = plain(cell)
+        return text if labels or not _NUMBER.fullmatch(text) else float(text.replace(",", "."))
+
+    new = {meaning(as_text(old)): as_text(value) for old, value in replacements.items()}
+    met = set()
+
+    def read(cell: str) -> str:
+        met.add(meaning(cell))
+        return new.get(meaning(cell), cell)
+
+    changed = convert(cells, read)
+    return changed, [old for old in replacements if meaning(as_text(old)) not in met]
 
 
 def number(cell: str, column: Column, blank: float | None) -> float:
     """Read a number with a decimal point or comma. An empty cell is `blank`, if that is allowed."""
     text = plain(cell)
-    span = f" from {column.low:g} to {column.high:g}" if np.isfinite(column.high) else ""
-    wanted = f"Use a {'whole ' * column.whole}number{span or _floor(column)}"
     if text in _BLANK:
         if blank is None:
-            raise Unfit(f", and needs a value. {wanted}.")
+            raise Unfit(f", and needs a value. {_wanted(column)}.")
         return blank
     if text in _TRUTH and (column.low, column.high) == (0, 1):
         return _TRUTH[text]
     if not _NUMBER.fullmatch(text):
-        raise Unfit(f". {wanted}, or translate it with --recode.")
+        raise Unfit(f". {_wanted(column)}, or translate it with `recode=`.")
     if column.whole and _GROUPED.fullmatch(text) and column.high >= 1000:
         raise Unfit(", which may be thousands or a fraction. Write it with digits alone.")
     value = float(text.replace(",", "."))
     inside = column.low <= value <= column.high and abs(value) < 2**53
     if not inside or (column.whole and value != math.floor(value)):
-        raise Unfit(f". {wanted}.")
+        raise Unfit(f". {_wanted(column)}.")
     return value
 
 
-def choice(cell: str, choices: Sequence[str], fix: str = "--recode") -> str:
+def measurements(cells: pd.Series) -> tuple[pd.Series, pd.Series]:
+    """Read a column in which most cells differ. Return its numbers, and where it has other text."""
+    if pd.api.types.is_numeric_dtype(cells):
+        return cells.astype(float), pd.Series(False, cells.index)
+    text = cells.astype("string[pyarrow]").fillna("").str.strip().str.lower()
+    text = text.str.replace("−", "-").str.replace(",", ".")
+    numeric = text.str.fullmatch(_NUMBER.pattern).astype(bool)
+    values = text.where(numeric).astype("float64[pyarrow]").to_numpy(float, na_value=np.nan)
+    return pd.Series(values, cells.index), ~numeric & ~text.isin(_BLANK)
+
+
+def covariate(cells: pd.Series) -> pd.Series:
+    """Return a lab's own column as numbers if it holds nothing else, and otherwise as text."""
+    if pd.api.types.is_numeric_dtype(cells):
+        return cells
+    text = convert(cells, str.strip)
+    values, other = measurements(text)
+    if other.any() or text.str.match(r"0\d").any():
+        return text.where(text != "")
+    return values
+
+
+def choice(cell: str, choices: Sequence[str], fix: str = "`recode=`") -> str:
     """Return the choice that a cell spells, in any case and with any punctuation."""
     matches = [name for name in choices if key(name) == key(cell)]
     if not matches:
@@ -81,9 +158,7 @@ def label(cell: str) -> str:
     return text[1:] if re.match(r"'[=+@-]", text) else text
 
 
-def plain(cell: str) -> str:
-    return unicodedata.normalize("NFKC", cell).strip().casefold().replace("−", "-")
-
-
-def _floor(column: Column) -> str:
-    return f" from {column.low:g}" if column.low > -(2**31) else ""
+def _wanted(column: Column) -> str:
+    low = f" from {column.low:g}" if column.low > -(2**31) else ""
+    high = f" to {column.high:g}" if np.isfinite(column.high) else ""
+    return f"Use a {'whole ' if column.whole else ''}number{low}{high}"

@@ -2,58 +2,87 @@
 
 import hashlib
 import json
-import shutil
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
-from os import PathLike
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 
-from mnemogym.envs import make_paradigm
+from mnemogym.envs import lineage, make_paradigm
 from mnemogym.envs.paradigm import Paradigm
 from mnemogym.errors import UsageError
+from mnemogym.people.cells import key, listing
 from mnemogym.people.layout import SESSION, Layout, read_trials
-from mnemogym.people.rebuild import rebuild
-from mnemogym.people.session import as_stored
-from mnemogym.records import check_same, lock, read_record, versions, write_record
+from mnemogym.people.rebuild import rebuild, usual_counts, usual_session
+from mnemogym.people.session import RESPONSES, as_stored
+from mnemogym.people.sources import Source, read_source
+from mnemogym.records import check_same, claim
 from mnemogym.runs.run import PEOPLE, Run
 from mnemogym.runs.store import write_trials
 
-
-@dataclass(frozen=True)
-class Imported:
-    """The new run, and what was assumed on the way to it."""
-
-    run: Run
-    notes: list[str]
+# Besides a paradigm's own: what runs, sweeps and measures call their columns.
+_RESERVED = (
+    *(*SESSION, "trial", *RESPONSES, "rating", "response_time"),
+    *("probe", "score", "unit", "cell", "preference"),
+)
 
 
-def import_trials(
-    file: str | PathLike[str],
+def import_table(
+    source: Source,
     env: str,
-    folder: str | PathLike[str],
-    layout: Layout | None = None,
-    options: Mapping[str, Any] | None = None,
-) -> Imported:
-    """Store a table as a run. `options` are those of the paradigm, as people took it."""
-    folder, options = Path(folder), dict(options or {})
+    folder: Path,
+    layout: Layout,
+    options: Mapping[str, Any],
+    published: Mapping[str, Any] | None = None,
+) -> Run:
+    """Store trials as a run, whose record has `notes` on what was assumed or left out.
+
+    Args:
+        options: Those of the paradigm, as people took it.
+        published: A public dataset's entries for the record, in place of the notes.
+    """
     if "condition" in options:
-        raise UsageError("The condition is no option here. Give it as --condition.")
+        raise UsageError("The condition is no option here. Give it with `conditions=`.")
     paradigm = make_paradigm(env, options)
     check_same(folder, "run", {})
-    trials, notes = read_trials(Path(file), paradigm, layout or Layout())
-    rebuilt = rebuild(trials, paradigm)
-    table = rebuilt.table
+    sheet = read_source(source, layout.wanted(paradigm), layout)
+    left_out = [f"Columns left out: {listing(sheet.unused, 40)}."] if sheet.unused else []
+    notes = [*sheet.notes, *left_out]
+    try:
+        trials, covariates = read_trials(sheet.cells, paradigm, layout, notes)
+        options = _with_evident(options, trials, paradigm, notes)
+        paradigm = make_paradigm(env, options)
+        trials = _who_answered(trials, notes)
+        if layout.exclude_dropouts and "phase" not in trials:
+            trials = _countable(trials, paradigm, notes)
+        rebuilt = rebuild(trials, paradigm, notes)
+    except UsageError as error:
+        if left_out and "has no column" in str(error):  # it may be among those
+            raise UsageError(f"{error} {left_out[0]}") from None
+        raise
+    table = _with_covariates(rebuilt.table, covariates, paradigm, notes)
+    if published is None:
+        table = _name_dropouts(table, layout.exclude_dropouts, notes)
     hashes = pd.util.hash_pandas_object(table[sorted(table)], index=False).to_numpy()
-    record = people_record(env, paradigm, options) | {
-        "conditions": [name for name in paradigm.conditions() if name in set(table["condition"])],
+    identity = people_record(env, paradigm, options)
+    identity["trials_hash"] = hashlib.sha256(hashes.tobytes()).hexdigest()[:16]
+    rows, stored = table["condition"].value_counts(), as_stored(table)
+    conditions = [name for name in paradigm.conditions() if name in rows]
+    others = {
+        "conditions": conditions,
+        "files": {f"{name}.people.parquet": int(rows[name]) for name in conditions},
         "unfit": rebuilt.unfit,
-        "trials_hash": hashlib.sha256(hashes.tobytes()).hexdigest()[:16],
+        **(published or {"notes": notes + _on_responses(table)}),
     }
-    _store(folder, record, table)
-    return Imported(Run(folder), notes + _notes(trials, table, paradigm))
+    # The record lists the files, so a stopped import is never read as a smaller one.
+    claim(folder, "run", identity, others, people_record(env, make_paradigm(env, {}), {}))
+    for name in conditions:
+        part = stored.filter(pc.equal(stored["condition"], name))
+        write_trials(folder / "trials" / f"{name}.people.parquet", part)
+    return Run(folder)
 
 
 def people_record(env: str, paradigm: Paradigm, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -65,51 +94,127 @@ def people_record(env: str, paradigm: Paradigm, given: Mapping[str, Any]) -> dic
     del plain["condition"]
     return {
         "env": env.removeprefix("mnemogym:"),
+        "lineage": lineage(env),
         "agent": PEOPLE,
         "options": plain,
         "given_options": {name: plain[name] for name in given},
     }
 
 
-def _store(folder: Path, record: dict[str, Any], table: pd.DataFrame) -> None:
-    with lock(folder, "run"):
-        if (folder / "run.json").is_file():
-            held = read_record(folder, "run")
-            if any(held.get(name) != value for name, value in record.items()):
-                raise UsageError(
-                    f"{folder} holds a different run. Give another --out, or delete that folder."
-                )
-        else:
-            write_record(folder, "run", record | {"versions": versions()})
-        # All conditions appear at once, so that a stopped import is never read as a smaller one.
-        whole = (folder / "trials").exists()
-        target = folder / ("trials" if whole else ".trials.part")
-        if not whole:
-            shutil.rmtree(target, ignore_errors=True)
-        for condition, rows in table.groupby("condition"):
-            write_trials(target / f"{condition}.people.parquet", as_stored(rows))
-        if not whole:
-            target.rename(folder / "trials")
+def _with_evident(
+    options: Mapping[str, Any], trials: pd.DataFrame, paradigm: Paradigm, notes: list[str]
+) -> dict[str, Any]:
+    """Add the options in which the trials show that they are not of the design that was named."""
+    given = trials.filter(list(paradigm.COLUMNS))
+    evident = paradigm.evident_options({name: given[name].to_numpy() for name in given})
+    other = {name: value for name, value in evident.items() if getattr(paradigm, name) != value}
+    for name, value in other.items():
+        if name in options:
+            raise UsageError(
+                f"The trials are those of {name}={value}, and `options=` says {options[name]}. "
+                "Leave that option out, or check the columns."
+            )
+        notes.append(
+            f"The trials are those of {name}={value}, not {getattr(paradigm, name)}, and the run "
+            "has that option."
+        )
+    return {**options, **other}
 
 
-def _notes(trials: pd.DataFrame, table: pd.DataFrame, paradigm: Paradigm) -> list[str]:
-    notes = []
-    if own := sorted(set(trials.get("phase", ())) - set(paradigm.COLUMNS["phase"].choices)):
-        notes.append(f"Phases counted as training: {', '.join(own[:10])}.")
-    questions = table[table["asked"]]
-    if not (questions["phase"] == "test").any():
+def _names(rows: pd.DataFrame) -> str:
+    pairs = rows[SESSION].drop_duplicates().to_numpy()
+    return ", ".join(f"{participant!r} in {condition}" for condition, participant in pairs)
+
+
+def _by_session(values: pd.Series, table: pd.DataFrame, how: str) -> pd.Series:
+    return values.groupby([table[name] for name in SESSION], sort=False).transform(how)
+
+
+def _who_answered(trials: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
+    """Leave out the sessions that have no response, which would score 0 in their group."""
+    responses = trials.filter(["action", "rating", "correct"])
+    if responses.columns.empty:
+        return trials
+    if responses.isna().all(axis=None):
+        raise UsageError("No row has a response. Give the responses' heading with `columns=`.")
+    # An export has all three columns, whichever of them it knows.
+    trials = trials.drop(columns=responses.columns[responses.isna().all()])
+    chosen = trials.filter(["action", "rating"])
+    given = (trials[["correct"]] if chosen.columns.empty else chosen).notna().any(axis=1)
+    answered = _by_session(given, trials, "any")
+    if answered.all():
+        return trials
+    notes.append(f"Left out, for giving no response: {_names(trials[~answered])}.")
+    return trials[answered]
+
+
+def _countable(trials: pd.DataFrame, paradigm: Paradigm, notes: list[str]) -> pd.DataFrame:
+    """Leave out the sessions that are too short for their test to be found by counting."""
+    numbers = trials.get(paradigm.TRIAL_COLUMN, trials["trial"])
+    needed = {
+        name: (usual_counts(replace(paradigm, condition=name)) or (0, 0))[0]
+        for name in trials["condition"].unique()
+    }
+    short = _by_session(numbers, trials, "nunique") < trials["condition"].map(needed)
+    if short.all() or not short.any():
+        return trials
+    notes.append(f"Dropouts, who are left out: {_names(trials[short])}.")
+    return trials[~short]
+
+
+def _name_dropouts(table: pd.DataFrame, exclude: bool, notes: list[str]) -> pd.DataFrame:
+    """Name those who answered nothing in the test, or got less far in it than is usual."""
+    tested = table["asked"] & (table["phase"] == "test")
+    if not tested.any():
         notes.append("No question has the phase test, so there is no test accuracy.")
-    if "action" in table and (missed := questions["action"].isna().sum()):
-        fate = "are left out" if "rating" in trials else "count as errors"
+        tested = table["asked"]
+    answered = tested & table["action" if "action" in table else "correct"].notna()
+    counts = table[SESSION].assign(asked=tested, answered=answered).groupby(SESSION, sort=False)
+    asked, answers = (counts[name].sum() for name in ("asked", "answered"))
+    usual = asked.groupby(level="condition").transform("quantile", 0.5, interpolation="higher")
+    # Where the number of questions is itself drawn, only a clear shortfall counts.
+    fixed = (asked == usual).groupby(level="condition").transform("mean") >= 0.5
+    dropped = (answers == 0) | (asked < usual.where(fixed, 0.75 * usual))
+    if not dropped.any():
+        return table
+    rows = dropped.to_numpy()[counts.ngroup()]
+    if exclude and not dropped.all():
+        notes.append(f"Dropouts, who are left out: {_names(table[rows])}.")
+        return table[~rows]
+    notes.append(
+        f"Dropouts, with no test or part of one, who still count: {_names(table[rows])}. "
+        "Leave them out with `exclude_dropouts=`."
+    )
+    return table
+
+
+def _with_covariates(
+    table: pd.DataFrame, covariates: pd.DataFrame, paradigm: Paradigm, notes: list[str]
+) -> pd.DataFrame:
+    """Add a lab's own columns, under names that no measure reads."""
+    if covariates.columns.empty:
+        return table
+    ours = {key(name) for name in (*_RESERVED, *paradigm.COLUMNS, *usual_session(paradigm))}
+    names = {name: f"own_{name}" for name in covariates if key(name) in ours}
+    notes += [f"The name {old} is ours, so yours is kept as {new}." for old, new in names.items()]
+    if len(covariates) > len(table):
+        covariates = covariates[covariates.index.isin(table.index)]
+    return pd.concat([table, covariates.rename(columns=names).set_axis(table.index)], axis=1)
+
+
+def _on_responses(table: pd.DataFrame) -> list[str]:
+    notes, asked = [], table["asked"]
+    if "action" in table and (missed := (asked & table["action"].isna()).sum()):
+        fate = "are left out" if "p_action_1" in table else "count as errors"
         notes.append(f"Missed responses, which {fate}: {missed:,}.")
-    if unscored := questions["correct"].isna().sum():
+    if unscored := (asked & table["correct"].isna()).sum():
         notes.append(f"Questions without a score, which accuracy leaves out: {unscored:,}.")
     lengths = table.groupby(SESSION).size()
     if (lengths.groupby(level="condition").nunique() > 1).any():
         notes.append(f"Sessions differ in length: {lengths.min():,} to {lengths.max():,} rows.")
-    if shared := (lengths.groupby(level="participant").size() > 1).sum():
+    if shared := np.sum(lengths.groupby(level="participant").size() > 1):
         notes.append(
             f"Labels in several conditions, each taken as one person: {shared:,}. "
-            "If they are different people, import with --between."
+            "If they are different people, import with `between=`."
         )
     return notes

@@ -1,9 +1,10 @@
 """What a lab's table calls things, and the checked, sorted trials that follow from it."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,108 +12,183 @@ import pandas as pd
 from mnemogym.envs.paradigm import Column, Paradigm
 from mnemogym.errors import UsageError, unknown
 from mnemogym.people import cells
-from mnemogym.people.sheet import key, read_sheet
+from mnemogym.people.cells import key, listing
 
 SESSION = ["condition", "participant"]
 _TRIAL = Column("Any numbering that rises.")
 _BETTER_SIDE = Column("The end of the rating scale that is now better.", -1, 1)
-_OPTIONAL = {
-    "action": Column("The response; empty if it was missed.", 0, 1),
-    "correct": Column("Whether it was right; empty where no answer is better.", 0, 1),
-    "asked": Column("0 on a row without a question.", 0, 1),
-    "response_time": Column("In any unit.", whole=False),
-}
+_FLAG = Column("0 or 1.", 0, 1)
+_OPTIONAL = ("action", "correct", "asked", "response_time")
 
 
 @dataclass(frozen=True)
 class Layout:
-    """How a table differs from our names and values.
-
-    Attributes:
-        columns: The table's heading for each of our columns. An empty one leaves the column out.
-        conditions: Our condition for each of the table's labels.
-        condition: The condition of every row, for a table without that column.
-        recode: By column, our value for each of the table's.
-        rating_scale: The ratings that mean a sure action 0 and a sure action 1.
-        between: Whether one label in two conditions stands for two people.
-        encoding: Of a text file that is not in UTF-8, UTF-16 or Windows-1252.
-        sheet: Of a workbook in which several look like tables of trials.
-    """
+    """How a table differs from our names and values. `mnemogym.import_trials` has the details."""
 
     columns: Mapping[str, str] = field(default_factory=dict)
-    conditions: Mapping[str, str] = field(default_factory=dict)
-    condition: str | None = None
-    recode: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    conditions: Mapping[Any, str] = field(default_factory=dict)
+    recode: Mapping[str, Mapping[Any, Any]] = field(default_factory=dict)
+    constant: Mapping[str, Any] = field(default_factory=dict)
+    where: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    exclude: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    keep: Sequence[str] = ()
+    name: str | None = None
     rating_scale: tuple[float, float] = (0.0, 1.0)
     between: bool = False
+    exclude_dropouts: bool = False
     encoding: str | None = None
     sheet: str | None = None
 
+    @property
+    def name_fields(self) -> list[str]:
+        return re.findall(r"\{([^{}]+)\}", self.name or "")
 
-def read_trials(path: Path, paradigm: Paradigm, layout: Layout) -> tuple[pd.DataFrame, list[str]]:
-    """Return the trials in order, indexed by their rows in the file, and notes on the file."""
-    sheet = read_sheet(path, _headings(paradigm, layout), layout.encoding, layout.sheet)
-    text = sheet.cells
-    if layout.condition is not None:
-        if "condition" in text:
-            raise UsageError("The table has a condition column. Write --condition LABEL=NAME.")
-        text = text.assign(condition=layout.condition)
-    named = [name for name, heading in layout.columns.items() if heading]
-    for name in (*named, "participant", "condition", "trial", *layout.recode):
-        if name not in text:
-            missing = (
-                f"The table has no column {layout.columns.get(name) or name}. Add it, or say which "
-                f"it is with --column {name}=HEADING."
+    def headings(self, paradigm: Paradigm) -> dict[str, str]:
+        """Return the key of the heading under which each of our columns is looked for."""
+        names = [*SESSION, "trial", *paradigm.COLUMNS, *_OPTIONAL]
+        if paradigm.RATED:
+            names += ["rating", "correct_action"]
+        for name in (*self.columns, *self.recode, *self.constant):
+            if name not in names:
+                raise unknown("column", name, names)
+        for condition in self.conditions.values():
+            if condition not in paradigm.conditions():
+                raise unknown("condition", condition, paradigm.conditions())
+        given = {name: key(heading) for name, heading in self.columns.items() if heading}
+        free = [n for n in names if n not in self.columns and key(n) not in given.values()]
+        return {name: key(name) for name in free} | given
+
+    def wanted(self, paradigm: Paradigm) -> set[str]:
+        """Return the keys of all the headings that are read."""
+        headings = self.headings(paradigm)
+        filtered = [name for name in (*self.where, *self.exclude) if name not in headings]
+        exported = ["p_action_1"] if headings.get("rating") == "rating" else []
+        return {*headings.values(), *map(key, (*filtered, *self.keep, *exported))}
+
+
+def read_trials(
+    table: pd.DataFrame, paradigm: Paradigm, layout: Layout, notes: list[str]
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return the trials in order, and the covariates of their rows. Assumptions go into `notes`.
+
+    Args:
+        table: Cells of any type, headed by the `key` of each heading.
+    """
+    headings = layout.headings(paradigm)
+    if headings.get("rating") == "rating" and "rating" not in table:
+        headings["rating"] = key("p_action_1")  # as an export calls it
+    table = _filtered(table, headings, layout, notes)
+    ours = {name: table[old].rename(name) for name, old in headings.items() if old in table}
+    for name, value in layout.constant.items():
+        if name in ours:
+            raise UsageError(
+                f"The table has a {name} column. Translate its values, with "
+                f"`{'conditions' if name == 'condition' else 'recode'}=`, or leave it out by "
+                "giving it an empty heading in `columns=`."
             )
-            raise UsageError(" ".join([missing, *sheet.notes]))
+        ours[name] = pd.Series(value, table.index, name=name)
+    named = [name for name, heading in layout.columns.items() if heading]
+    for name in (*named, "participant", "condition", *layout.recode):
+        if name not in ours:
+            raise UsageError(
+                f"The table has no column {layout.columns.get(name) or name}. Give the heading of "
+                f"{name} with `columns=`, take it from the files' names with `name=`, or set it "
+                "with `constant=`."
+            )
     # A row that is no trial, such as one of totals, shows best in its condition.
-    names = dict.fromkeys([*SESSION, "trial", *sorted(text)])
-    trials = pd.DataFrame({name: _values(text[name], paradigm, layout) for name in names})
+    names = dict.fromkeys([*SESSION, *sorted(ours, key=lambda name: (name != "trial", name))])
+    trials = pd.DataFrame({name: _values(ours[name], paradigm, layout, notes) for name in names})
     _check_labels(trials["participant"])
     if layout.between:
         trials["participant"] = trials["condition"] + "/" + trials["participant"]
-    return _in_order(trials, paradigm), sheet.notes
+    if "trial" not in trials:
+        files = trials.index.get_level_values(0)
+        trials["trial"] = trials.groupby([files, *SESSION]).cumcount()
+        notes.append("The table has no column trial, so trials are numbered in the rows' order.")
+    own = [name for name in layout.name_fields if key(name) not in headings.values()]
+    covariates = {
+        name: cells.covariate(_column(table, name, key(name), "keep"))
+        for name in (*own, *layout.keep)
+    }
+    trials = _in_order(trials.assign(_row=np.arange(len(trials))), paradigm)
+    return trials.drop(columns="_row"), pd.DataFrame(covariates, table.index).iloc[trials["_row"]]
 
 
-def _headings(paradigm: Paradigm, layout: Layout) -> dict[str, str]:
-    names = [*SESSION, "trial", *paradigm.COLUMNS, *_OPTIONAL]
-    aliases = {}
-    if paradigm.RATED:
-        names += ["rating", "correct_action"]
-        aliases = {"p_action_1": "rating"}  # as an export calls it
-    for name in (*layout.columns, *layout.recode):
-        if name not in names:
-            raise unknown("column", name, names)
-    for condition in (*layout.conditions.values(), layout.condition):
-        if condition is not None and condition not in paradigm.conditions():
-            raise unknown("condition", condition, paradigm.conditions())
-    usual = {name: name for name in names} | aliases
-    headings = {key(old): name for old, name in usual.items() if name not in layout.columns}
-    return headings | {key(old): name for name, old in layout.columns.items() if old}
+def _column(table: pd.DataFrame, name: str, heading: str, argument: str) -> pd.Series:
+    if heading not in table:
+        raise UsageError(f"The table has no column {name}, which `{argument}=` names.")
+    return table[heading].rename(name)
 
 
-def _values(text: pd.Series, paradigm: Paradigm, layout: Layout) -> pd.Series:
-    name = str(text.name)
-    convert = partial(cells.convert, text, recode=layout.recode.get(name, {}))
+def _filtered(
+    table: pd.DataFrame, headings: Mapping[str, str], layout: Layout, notes: list[str]
+) -> pd.DataFrame:
+    kept = np.ones(len(table), bool)
+    for argument, filters in (("where", layout.where), ("exclude", layout.exclude)):
+        for name, values in filters.items():
+            heading = headings.get(name, key(name))
+            column = _column(table, name, heading, argument)
+            marks = dict.fromkeys(values, "\0")
+            labels = heading == headings.get("participant")
+            named = _replaced(column, marks, labels, argument, notes) == "\0"
+            kept &= (named == (argument == "where")).to_numpy()
+    if not kept.any():
+        raise UsageError("No row is left by `where=` and `exclude=` together. Loosen either.")
+    if kept.all():
+        return table
+    notes.append(f"Rows filtered out: {(~kept).sum():,} of {len(kept):,}.")
+    return table[kept]
+
+
+def _replaced(
+    column: pd.Series, new: Mapping[Any, Any], labels: bool, argument: str, notes: list[str]
+) -> pd.Series:
+    """Replace values that a user named, and say which of them the column never has."""
+    if not new:
+        return column
+    changed, unused = cells.replaced(column, new, labels)
+    never = f"`{argument}=` names {listing(unused)}, which no cell of {column.name} has."
+    if len(unused) == len(new):
+        held = listing(dict.fromkeys(map(cells.as_text, column.unique())), 10)
+        raise UsageError(f"{never} It holds {held}.")
+    if unused:
+        notes.append(never)
+    return changed
+
+
+def _values(column: pd.Series, paradigm: Paradigm, layout: Layout, notes: list[str]) -> pd.Series:
+    name = str(column.name)
+    recode, argument = layout.recode.get(name, {}), "recode"
+    if name == "condition" and layout.conditions:
+        recode, argument = {**recode, **layout.conditions}, "conditions"
+    column = _replaced(column, recode, name == "participant", argument, notes)
+    convert = partial(cells.convert, column)
     if name == "participant":
         return convert(cells.label)
     if name == "condition":
-        read = partial(cells.choice, choices=paradigm.conditions(), fix="--condition LABEL=NAME")
-        return convert(read, recode={**layout.recode.get(name, {}), **layout.conditions})
+        return convert(partial(cells.choice, choices=paradigm.conditions(), fix="`conditions=`"))
     if name == "phase":
         return convert(partial(_phase, known=paradigm.COLUMNS["phase"].choices))
     if name == "rating":
-        return _rating(convert, *layout.rating_scale)
+        return _rating(column, *layout.rating_scale)
     if name == "correct_action":
         return convert(partial(cells.number, column=_BETTER_SIDE, blank=-1)).astype(np.int64)
+    if name == "response_time":
+        times, other = cells.measurements(column)
+        if other.any():
+            notes.append(
+                f"Response times that are no number, and are left empty: {other.sum():,}, the "
+                f"first in row {cells.place(other.idxmax())}."
+            )
+        return times
     if name in _OPTIONAL:
         blank = None if name == "asked" else np.nan
-        return convert(partial(cells.number, column=_OPTIONAL[name], blank=blank)).astype(float)
-    column = _TRIAL if name == "trial" else paradigm.COLUMNS[name]
-    if column.choices:
-        return convert(partial(cells.choice, choices=column.choices))
-    values = convert(partial(cells.number, column=column, blank=-1 if column.low == -1 else None))
-    return values.astype(np.int64 if column.whole else float)
+        return convert(partial(cells.number, column=_FLAG, blank=blank)).astype(float)
+    ours = _TRIAL if name == "trial" else paradigm.COLUMNS[name]
+    if ours.choices:
+        return convert(partial(cells.choice, choices=ours.choices))
+    values = convert(partial(cells.number, column=ours, blank=-1 if ours.low == -1 else None))
+    return values.astype(np.int64 if ours.whole else float)
 
 
 def _phase(cell: str, known: tuple[str, ...]) -> str:
@@ -122,9 +198,9 @@ def _phase(cell: str, known: tuple[str, ...]) -> str:
     return next((name for name in known if key(name) == key(cell)), key(cell))
 
 
-def _rating(convert: partial[pd.Series], first: float, last: float) -> pd.Series:
+def _rating(column: pd.Series, first: float, last: float) -> pd.Series:
     if first == last or not np.isfinite(last - first):
-        raise UsageError("--rating-scale needs two different numbers, as in --rating-scale 0:100.")
+        raise UsageError("`rating_scale=` needs two different numbers, such as 0 and 100.")
 
     scale = Column("", min(first, last), max(first, last), whole=False)
 
@@ -132,9 +208,9 @@ def _rating(convert: partial[pd.Series], first: float, last: float) -> pd.Series
         try:
             return cells.number(cell, scale, np.nan)
         except cells.Unfit as fault:
-            raise cells.Unfit(f"{fault} For another scale, give --rating-scale.") from None
+            raise cells.Unfit(f"{fault} For another scale, give `rating_scale=`.") from None
 
-    return (convert(read).astype(float) - first) / (last - first)
+    return (cells.convert(column, read).astype(float) - first) / (last - first)
 
 
 def _check_labels(labels: pd.Series) -> None:
@@ -164,26 +240,27 @@ def _restarts(trials: pd.DataFrame) -> bool:
 
 def _count_on(trials: pd.DataFrame, phases: tuple[str, ...]) -> pd.DataFrame:
     """Number each phase's trials on from those of the phase before it."""
-    own = sorted(set(trials["phase"]) - set(phases))
+    own = sorted(set(trials["phase"].unique()) - set(phases))
     if own and trials["phase"].nunique() > 2:
         raise UsageError(
             f"Trial numbers restart in each phase, and the place of the phase {own[0]!r} is "
-            "unknown. Number the trials through the whole session."
+            "unknown. Number the trials through the whole session, or have them numbered in the "
+            "rows' order, by giving trial an empty heading in `columns=`."
         )
     place = trials["phase"].map({name: i for i, name in enumerate([*own, *phases])})
-    trials = trials.assign(place=place).sort_values([*SESSION, "place", "trial"])
+    trials = trials.assign(_place=place).sort_values([*SESSION, "_place", "trial"])
     count = trials.groupby(SESSION).cumcount() + trials["trial"].min()
-    return trials.assign(trial=count).drop(columns="place")
+    return trials.assign(trial=count).drop(columns="_place")
 
 
 def _check_unique(trials: pd.DataFrame, columns: list[str]) -> None:
     again = trials.duplicated(columns)
     if again.any():
-        twin = trials.loc[again.idxmax()]
+        twin = trials.iloc[int(again.argmax())]
         first = (trials[columns] == twin[columns]).all(axis=1).idxmax()
         cells.refuse(
             again,
-            f"is a duplicate of row {first}: trial {twin['trial']} of participant "
+            f"is a duplicate of row {cells.place(first)}: trial {twin['trial']} of participant "
             f"{twin['participant']!r} in {twin['condition']}. Delete one, or number the trials "
             "through the whole session.",
         )

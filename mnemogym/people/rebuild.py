@@ -1,6 +1,8 @@
 """What follows from a table's columns: each person's schedule, the phases and the right answers."""
 
 import re
+from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -9,27 +11,44 @@ import pandas as pd
 
 from mnemogym.envs.paradigm import Paradigm, Schedule
 from mnemogym.errors import UsageError
-from mnemogym.people.cells import refuse
+from mnemogym.interface import Array
+from mnemogym.people.cells import place, refuse
 from mnemogym.people.layout import SESSION
-from mnemogym.people.session import follow
+from mnemogym.people.session import follow, rated
+
+_TOGETHER = 100_000  # steps, of the sessions that are followed side by side
 
 
 @dataclass(frozen=True)
 class Rebuilt:
-    """The rows of a run, and why no model can be fitted to them, if none can."""
+    """The rows of a run, one for each of the trials, and why no model can be fitted to them."""
 
     table: pd.DataFrame
     unfit: str
 
 
-def rebuild(trials: pd.DataFrame, paradigm: Paradigm) -> Rebuilt:
+@dataclass(frozen=True)
+class Session:
+    """One person's rows of the sorted trials."""
+
+    paradigm: Paradigm
+    participant: str
+    rows: slice
+
+    def __str__(self) -> str:
+        return f"participant {self.participant!r} in {self.paradigm.condition}"
+
+
+def rebuild(trials: pd.DataFrame, paradigm: Paradigm, notes: list[str]) -> Rebuilt:
     """Complete trials that `read_trials` returned."""
     stimuli = [name for name, column in paradigm.COLUMNS.items() if not column.derived]
     if "rating" in trials and "action" not in trials:
         rating = trials["rating"]
         trials = trials.assign(action=(rating > 0.5).astype(float).where(rating.notna()))
     if "phase" in trials:
-        trials = trials.assign(phase=_phases(trials, paradigm))
+        trials = trials.assign(phase=_phases(trials, paradigm, notes))
+    if (name := paradigm.TRIAL_COLUMN) and name in trials:
+        trials = trials.assign(**{name: _counted_on(trials, name, notes)})
     lacking = [name for name in (*stimuli, "action") if name not in trials]
     if not lacking:
         table, unfit = _from_schedules(trials, paradigm)
@@ -40,52 +59,104 @@ def rebuild(trials: pd.DataFrame, paradigm: Paradigm) -> Rebuilt:
         short = [name for name in ("phase", "correct") if name not in trials]
         raise UsageError(
             f"The table has no column {' or '.join(short)}. Add {'them' if short[1:] else 'it'}, "
-            f"or else {', '.join(lacking)}. If it has them under other headings, say so, as in "
-            f"--column {lacking[-1]}=response."
+            f"or else {', '.join(lacking)}. If it has them under other headings, give those with "
+            "`columns=`."
         )
-    return Rebuilt(_rated(table) if "rating" in table else table, unfit)
+    return Rebuilt(rated(table) if "rating" in table else table, unfit)
+
+
+def sessions(trials: pd.DataFrame, paradigm: Paradigm) -> list[Session]:
+    starts = np.flatnonzero(~trials.duplicated(SESSION)).tolist()
+    paradigms = {name: replace(paradigm, condition=name) for name in trials["condition"].unique()}
+    names = trials[SESSION].iloc[starts].to_numpy()
+    return [
+        Session(paradigms[condition], participant, slice(start, end))
+        for (condition, participant), start, end in zip(
+            names, starts, [*starts[1:], len(trials)], strict=True
+        )
+    ]
 
 
 @cache
-def _usual(paradigm: Paradigm, condition: str) -> pd.DataFrame:
+def usual_session(paradigm: Paradigm) -> pd.DataFrame:
     """Return a session as the paradigm itself lays it out."""
-    paradigm = replace(paradigm, condition=condition)
     script = paradigm.script(paradigm.draw(np.random.default_rng(0)))
     flags = {name: script.seen[name] > 0 for name in ("asked", "feedback_shown")}
     return pd.DataFrame({**script.info, **flags})
 
 
-def _phases(trials: pd.DataFrame, paradigm: Paradigm) -> pd.Series:
+@cache
+def usual_counts(paradigm: Paradigm) -> tuple[int, int] | None:
+    """Return a session's trials, and those in its test, if the test must be found by counting."""
+    usual = usual_session(paradigm)
+    if usual["asked"].equals(usual["phase"] == "test"):
+        return None
+    return _counts({name: usual[name].to_numpy() for name in usual}, paradigm)
+
+
+def _counts(schedule: Mapping[str, Array], paradigm: Paradigm) -> tuple[int, int]:
+    tested = schedule["phase"] == "test"
+    if paradigm.TRIAL_COLUMN:
+        tested = tested[np.unique(schedule[paradigm.TRIAL_COLUMN], return_index=True)[1]]
+    return len(tested), int(tested.sum())
+
+
+def _phases(trials: pd.DataFrame, paradigm: Paradigm, notes: list[str]) -> pd.Series:
     """Replace a lab's own words for training with the paradigm's."""
-    usual = _usual(paradigm, paradigm.condition)
+    known, usual = paradigm.COLUMNS["phase"].choices, usual_session(paradigm)
+    own = sorted(set(trials["phase"].unique()) - set(known))
     training = usual[usual["phase"] != "test"]
-    if training.empty:
+    if not own or training.empty:
         return trials["phase"]
+    notes.append(f"Phases counted as training: {', '.join(own[:10])}.")
     questioning = next(iter(training["phase"][training["asked"]]), training["phase"].iloc[0])
     answered = trials.filter(["action", "correct"]).notna().any(axis=1)
     ours = np.where(answered, questioning, training["phase"].iloc[0])
-    return trials["phase"].where(trials["phase"].isin(paradigm.COLUMNS["phase"].choices), ours)
+    return trials["phase"].where(trials["phase"].isin(known), ours)
+
+
+def _counted_on(trials: pd.DataFrame, name: str, notes: list[str]) -> pd.Series:
+    """Return the numbers of trials of several steps, counted on wherever they start again."""
+    numbers, session = trials[name], trials.groupby(SESSION, sort=False).ngroup()
+    rise = numbers.groupby(session).diff()
+    new_phase = trials["phase"] != trials["phase"].shift() if "phase" in trials else False
+    again = (rise < 0) | ((rise == 0) & new_phase)
+    if not again.any():
+        return numbers
+    refuse(
+        again & ~(new_phase | (numbers == numbers.min())),
+        f"has a lower {name} than the row before it. Number each {name} in the order shown.",
+    )
+    notes.append(f"The numbers in {name} start again within a session, and are counted on.")
+    return numbers + (1 - rise).where(again, 0).groupby(session).cumsum().astype(np.int64)
 
 
 def _as_recorded(trials: pd.DataFrame, paradigm: Paradigm) -> pd.DataFrame:
     """Take the table's word for what was right."""
-    usual = _usual(paradigm, paradigm.condition)
-    if "asked" in trials:
-        asked = trials["asked"] > 0
-    elif "left" in trials:
-        asked = trials["left"] >= 0
-    else:
-        answered = trials.filter(["action", "correct"]).notna().any(axis=1)
-        asked = answered | trials["phase"].isin(usual["phase"][usual["asked"]])
-    table = trials.assign(asked=asked)
+    parts = []
+    for condition, rows in trials.groupby("condition", sort=False):
+        given = {name: rows[name].to_numpy() for name in paradigm.COLUMNS if name in rows}
+        if "correct_action" in rows or "rating" not in rows:
+            inferred = Paradigm.infer(paradigm, given)  # the right answers are in the table
+        else:
+            inferred = replace(paradigm, condition=condition).infer(given)
+        parts.append(rows.assign(**{k: v for k, v in inferred.items() if k not in rows}))
+    table = pd.concat(parts)
+    if "asked" not in table:
+        usual = usual_session(paradigm)
+        answered = table.filter(["action", "correct"]).notna().any(axis=1)
+        table["asked"] = answered | table["phase"].isin(usual["phase"][usual["asked"]])
+    asked = table["asked"] = table["asked"] > 0
     if "rating" in table:
-        best = _better_start(table, paradigm).where(asked, -1)
+        if "correct_action" not in table:
+            raise UsageError("Ratings need a column correct_action: the better end of the scale.")
+        best = table["correct_action"].where(asked, -1)
         right = (table["action"] == best).astype(float).where(best >= 0)
         if "correct" in table:
             refuse(
                 ((table["correct"] - right).abs() > 0) & ((table["rating"] - 0.5).abs() > 0),
                 "has a value of correct that its rating contradicts. Add a column correct_action "
-                "with the better end of the scale, or leave this one out with --column correct=",
+                "with the better end of the scale, or give correct an empty heading in `columns=`.",
             )
         return table.assign(correct_action=best, correct=right)
     if "action" in table:
@@ -95,95 +166,90 @@ def _as_recorded(trials: pd.DataFrame, paradigm: Paradigm) -> pd.DataFrame:
     return table
 
 
-def _better_start(probes: pd.DataFrame, paradigm: Paradigm) -> pd.Series:
-    """Return each probe's better side. Without sides, 1 is the start that was better at first."""
-    if {"right", "better"} <= set(probes):
-        return (probes["right"] == probes["better"]).astype(int).where(probes["better"] >= 0, -1)
-    if "correct_action" in probes:
-        return probes["correct_action"]
-    if {"left", "right", "better"} & set(probes):
-        raise UsageError("Ratings that name their sides need both right and better. Add them.")
-    kept = {}
-    for condition in probes["condition"].unique():
-        better = _usual(paradigm, condition).query("asked")["better"]
-        kept[condition] = better.nunique() == 1
-    return ((probes["phase"] != "test") | probes["condition"].map(kept)).astype(int)
-
-
-def _rated(table: pd.DataFrame) -> pd.DataFrame:
-    """A rating is the probability given to action 1. One in the very middle is half right.
-
-    A missed one is left out, because as an error it would count as a sure preference.
-    """
-    rating, best = table["rating"].where(table["asked"]), table["correct_action"]
-    p_correct = rating.where(best == 1, 1 - rating).where(best >= 0)
-    correct = table["correct"].mask(p_correct == 0.5, 0.5).where(table["action"].notna())
-    return table.drop(columns="rating").assign(
-        p_action_1=rating, p_correct=p_correct, correct=correct
-    )
-
-
 def _from_schedules(trials: pd.DataFrame, paradigm: Paradigm) -> tuple[pd.DataFrame, str]:
-    parts, unfit = [], ""
-    for (condition, participant), rows in trials.groupby(SESSION, sort=False):
-        usual = _usual(paradigm, condition)
-        session = _session(rows, replace(paradigm, condition=condition), usual)
-        if session["asked"].all() and (usual["feedback_shown"] & ~usual["asked"]).any():
-            unfit = unfit or (
-                f"Participant {participant!r} has only rows with a question, and a model also "
-                "needs the rows that they merely watched."
+    given = {name: _array(trials[name]) for name in paradigm.COLUMNS if name in trials}
+    everyone = sessions(trials, paradigm)
+    columns = _followed(everyone, given, trials)
+    for name, values in given.items():
+        if (odd := np.flatnonzero(columns[name] != values)).size:
+            who = next(session for session in everyone if odd[0] < session.rows.stop)
+            raise UsageError(
+                f"Row {place(trials.index[odd[0]])} has {name} {values[odd[0]]}, but the earlier "
+                f"choices of {who} make it {columns[name][odd[0]]}. Correct the row, or those "
+                "choices."
             )
-            # A place in a story cannot be counted from its questions.
-            session = session.drop(columns={"position"} - set(rows), errors="ignore")
-        parts.append(session)
-    table = pd.concat(parts)
-    unknown = [name for name in paradigm.COLUMNS if name in table and name not in trials]
-    table = table.drop(columns=[name for name in unknown if (table[name] == -1).all()])
+    usual, unfit = usual_session(paradigm), ""
+    derived = [name for name in paradigm.COLUMNS if name in columns and name not in given]
+    unknown = [name for name in derived if np.all(columns[name] == -1)]
+    only_asked = [session for session in everyone if columns["asked"][session.rows].all()]
+    if only_asked and (usual["feedback_shown"] & ~usual["asked"]).any():
+        unfit = (
+            f"Participant {only_asked[0].participant!r} has only rows with a question, and a model "
+            "also needs the rows that they merely watched."
+        )
+        unknown += [name for name in derived if paradigm.COLUMNS[name].counted]
+    columns = {name: values for name, values in columns.items() if name not in unknown}
+    kept = trials.filter([*SESSION, "trial", "rating", "response_time"])
+    table = kept.assign(**columns)
     if "correct" in trials and "rating" not in trials:
         refuse(
             (table["correct"] - trials["correct"]).abs() > 0,
             "has a value of correct that its stimulus and action contradict. Check which response "
-            "is action 1, or leave the column out with --column correct=",
+            "is action 1, or give correct an empty heading in `columns=`.",
         )
-    return table, unfit or ("No row has a response." if table["action"].isna().all() else "")
+    if not unfit and derived:
+        try:  # as a fit will: what was worked out must be valid too
+            for session in everyone:
+                _schedule(session, columns, trials.index)
+        except UsageError as error:
+            unfit = str(error)
+    return table, unfit
 
 
-def _session(rows: pd.DataFrame, paradigm: Paradigm, usual: pd.DataFrame) -> pd.DataFrame:
-    given = {name: rows[name].to_numpy() for name in paradigm.COLUMNS if name in rows}
-    who = f"participant {rows['participant'].iloc[0]!r} in {paradigm.condition}"
+def _array(column: pd.Series) -> Array:
+    if pd.api.types.is_numeric_dtype(column):
+        return column.to_numpy()
+    codes, labels = column.factorize()
+    return np.array(labels, str).take(codes)
+
+
+def _followed(everyone: list[Session], given: Schedule, trials: pd.DataFrame) -> dict[str, Array]:
+    """Return all the columns of the sessions, in the order of the trials."""
+    alike = defaultdict(list)
+    for session in everyone:
+        alike[session.paradigm, session.rows.stop - session.rows.start].append(session)
+    actions, parts, order = trials["action"].to_numpy(), [], []
+    for (paradigm, steps), group in alike.items():
+        size = max(1, _TOGETHER // steps)
+        for batch in (group[start : start + size] for start in range(0, len(group), size)):
+            schedules = [_schedule(session, given, trials.index) for session in batch]
+            if "phase" not in given:
+                for session, schedule in zip(batch, schedules, strict=True):
+                    _check_countable(session, schedule)
+            rows = np.add.outer([session.rows.start for session in batch], np.arange(steps))
+            parts.append(follow(paradigm, schedules, actions[rows]))
+            order.append(rows.ravel())
+    back = np.concatenate(order).argsort(kind="stable")
+    return {name: np.concatenate([p[name].ravel() for p in parts])[back] for name in parts[0]}
+
+
+def _schedule(session: Session, columns: Mapping[str, Array], index: pd.Index) -> Schedule:
+    """Return a session's checked schedule. A refusal names the row, not the step."""
     try:
-        schedule = paradigm.checked(given)
+        return session.paradigm.checked({k: values[session.rows] for k, values in columns.items()})
     except UsageError as error:
-        step = re.search(r"[Ss]tep (\d+)", str(error))
-        place = f"Row {rows.index[int(step[1])]}, of {who}" if step else f"The rows of {who}"
-        raise UsageError(f"{place}: {error}") from error
-    if "phase" not in given:
-        _check_countable(schedule, usual, who)
-    columns = follow(paradigm, schedule, rows["action"].to_numpy())
-    for name, values in given.items():
-        if (odd := np.flatnonzero(columns[name] != values)).size:
-            raise UsageError(
-                f"Row {rows.index[odd[0]]} has {name} {values[odd[0]]}, but the earlier choices "
-                f"of {who} make it {columns[name][odd[0]]}. Correct the row, or those choices."
-            )
-    kept = rows.filter([*SESSION, "trial", "rating", "response_time"])
-    return pd.concat([kept, pd.DataFrame(columns, rows.index)], axis=1)
+        if step := re.search(r"[Ss]tep (\d+)", str(error)):
+            row = place(index[session.rows.start + int(step[1])])
+            raise UsageError(f"Row {row}, of {session}: {error}") from error
+        raise UsageError(f"The rows of {session}: {error}") from error
 
 
-def _check_countable(schedule: Schedule, usual: pd.DataFrame, who: str) -> None:
-    """Unless the questions are the test, it is found by counting, which needs a whole session."""
-    if usual["asked"].equals(usual["phase"] == "test"):
-        return
-    unit = "stories" if "story" in schedule else "rows"
-    found, expected = _counts(pd.DataFrame(schedule)), _counts(usual)
-    if found != expected:
+def _check_countable(session: Session, schedule: Schedule) -> None:
+    paradigm = session.paradigm
+    found, expected = _counts(schedule, paradigm), usual_counts(paradigm)
+    if expected and found != expected:
         raise UsageError(
-            f"By counting, {who} has {found[0]:,} {unit} with {found[1]:,} in the test, and a "
-            f"session has {expected[0]:,} with {expected[1]:,}. Add a column phase, or describe "
-            "your design with --env-set."
+            f"By counting, {session} has {found[0]:,} trials with {found[1]:,} in the test, and a "
+            f"session has {expected[0]:,} with {expected[1]:,}. Add a column phase, describe your "
+            "design with `options=`, or leave out unfinished sessions with `exclude_dropouts=`."
         )
-
-
-def _counts(session: pd.DataFrame) -> tuple[int, int]:
-    trials = session.drop_duplicates("story") if "story" in session else session
-    return len(trials), int((trials["phase"] == "test").sum())

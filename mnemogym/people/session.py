@@ -1,4 +1,6 @@
-"""One person's session as rows of a run, from its schedule and their responses."""
+"""People's sessions as rows of a run, from their schedules and their responses."""
+
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -11,11 +13,14 @@ from mnemogym.interface import Array
 RESPONSES = ("action", "p_action_1", "p_correct", "correct", "reward")  # every run has them
 
 
-def follow(paradigm: Paradigm, schedule: Schedule, actions: Array) -> dict[str, Array]:
-    """Return the columns of a session as the actions shaped it. NaN is a missed response."""
-    sessions = Sessions(paradigm, [paradigm.script(schedule)])
-    rewards = np.array([sessions.advance((a == 1) & sessions.asked() * 1)[0] for a in actions])
-    return scored({name: rows[0] for name, rows in sessions.history().items()}, actions, rewards)
+def follow(paradigm: Paradigm, schedules: Sequence[Schedule], actions: Array) -> dict[str, Array]:
+    """Return the columns of equally long sessions as the actions shaped them: (sessions, steps).
+
+    NaN is a missed response.
+    """
+    sessions = Sessions(paradigm, [paradigm.script(schedule) for schedule in schedules])
+    rewards = [sessions.advance(((step == 1) & sessions.asked()).astype(int)) for step in actions.T]
+    return scored(sessions.history(), actions, np.transpose(rewards))
 
 
 def scored(history: dict[str, Array], actions: Array, rewards: Array) -> dict[str, Array]:
@@ -28,12 +33,24 @@ def scored(history: dict[str, Array], actions: Array, rewards: Array) -> dict[st
     }
 
 
+def rated(table: pd.DataFrame) -> pd.DataFrame:
+    """Store the column `rating` as the probability given to action 1.
+
+    One in the very middle is half right. A missed one is left out, because as an error it would
+    count as a sure preference.
+    """
+    rating, best = table["rating"].where(table["asked"]), table["correct_action"]
+    p_correct = rating.where(best == 1, 1 - rating).where(best >= 0)
+    correct = table["correct"].mask(p_correct == 0.5, 0.5).where(table["action"].notna())
+    return table.drop(columns="rating").assign(
+        p_action_1=rating, p_correct=p_correct, correct=correct
+    )
+
+
 def as_stored(table: pd.DataFrame) -> pa.Table:
     """Put the columns in the order of a model's run. Responses that are unknown are missing."""
     first = ["condition", "participant", "trial", "phase"]
     middle = [name for name in table if name not in (*first, *RESPONSES, "response_time")]
     last = [*RESPONSES, *(["response_time"] if "response_time" in table else [])]
     ordered = table.reindex(columns=[*first, *middle, *last]).astype(dict.fromkeys(last, float))
-    return pa.table(
-        {name: pa.array(ordered[name].to_numpy(), from_pandas=True) for name in ordered}
-    )
+    return pa.Table.from_pandas(ordered, preserve_index=False).replace_schema_metadata()

@@ -1,14 +1,14 @@
-"""Finds the table of trials in a file, and returns its cells as text."""
+"""Finds the table of trials in one file, or takes a DataFrame, and returns the wanted columns."""
 
 import csv
 import gzip
 import io
-import math
+import json
 import re
-import unicodedata
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -16,17 +16,20 @@ from typing import Any
 from xml.etree.ElementTree import ParseError
 from zipfile import BadZipFile
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from charset_normalizer import CharsetMatch, from_bytes
 
 from mnemogym.errors import UsageError, unknown
+from mnemogym.people.cells import as_text, key
 
-MAX_BYTES = 200_000_000
+MAX_BYTES = 200_000_000  # of a file
 MAX_ROWS = 2_000_000
 _HEADER_WITHIN = 100  # rows
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # what spreadsheets write
+_BATCH = 512  # rows; a few at a time keep Python's garbage collector idle
+_ENCODINGS = ["utf-8", "cp1252"]  # after UTF-16, which is known by its byte-order mark
 _SEPARATORS = ",;\t|"
 _DAMAGE = (BadZipFile, EOFError, gzip.BadGzipFile, pa.ArrowException, ParseError, zlib.error)
 
@@ -35,107 +38,142 @@ Rows = Callable[[], Iterator[Sequence[str]]]
 
 @dataclass(frozen=True)
 class Sheet:
-    """The cells of the wanted columns, indexed by the row numbers that a spreadsheet shows.
+    """A table's wanted columns.
 
     Attributes:
-        notes: What was assumed or left out.
+        cells: Headed by the `key` of each heading, and indexed by the row numbers that a
+            spreadsheet shows.
+        unused: The other headings.
+        notes: What was assumed.
     """
 
     cells: pd.DataFrame
-    notes: list[str]
+    unused: list[str]
+    notes: list[str] = field(default_factory=list)
 
 
-def key(text: str) -> str:
-    """Return what is left of a name without its case, spaces and punctuation."""
-    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", text).casefold())
+def from_frame(frame: pd.DataFrame, wanted: Collection[str]) -> Sheet:
+    """Take a DataFrame's columns, and the named levels of its index. `wanted` holds keys."""
+    if named := [name for name in frame.index.names if name is not None and name not in frame]:
+        frame = frame.reset_index(named)
+    if not (pd.api.types.is_integer_dtype(frame.index) and frame.index.is_unique):
+        frame = frame.reset_index(drop=True)
+    places, unused = _places(list(frame), wanted, "The table")
+    cells = frame.iloc[:, list(places.values())].set_axis(list(places), axis=1)
+    for name in cells.columns[cells.dtypes == "object"]:
+        if pd.api.types.infer_dtype(cells[name]) == "mixed":  # such as a list in a cell
+            cells[name] = cells[name].map(lambda v: str(v) if np.ndim(v) else as_text(v))
+    return Sheet(cells[frame.notna().any(axis=1)], unused)
 
 
 def read_sheet(
-    path: Path, wanted: Mapping[str, str], encoding: str | None = None, sheet: str | None = None
+    path: Path, wanted: Collection[str], encoding: str | None = None, sheet: str | None = None
 ) -> Sheet:
-    """Read a table. `wanted` gives our name for each heading's `key`.
+    """Read a file. `wanted` holds the keys of headings.
 
     The header is the row that has most of those headings, which also settles the separator of a
     text file and the sheet of a workbook.
     """
-    suffix, notes = path.suffix.lower(), []
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     if sheet is not None and suffix != ".xlsx":
-        raise UsageError(f"{path} is no .xlsx workbook. Leave out --sheet.")
+        raise UsageError(f"{path} is no .xlsx workbook. Leave out `sheet=`.")
+    if suffix in (".xls", ".ods", ".mat", ".sav", ".zip"):
+        raise UsageError(f"Cannot read {suffix} files. Save the table as CSV, xlsx or Parquet.")
     try:
-        data = _bytes(path)
-        readings: list[Rows]
+        data = read_bytes(path)
         if suffix == ".parquet":
-            readings = [partial(_parquet_rows, pq.ParquetFile(io.BytesIO(data)))]
-        elif suffix == ".xlsx":
-            readings = _sheets(data, wanted, sheet)
+            file = pq.ParquetFile(pa.BufferReader(data))
+            check_rows(file.metadata.num_rows)
+            frame = file.read().to_pandas(ignore_metadata=True)
+            return from_frame(frame.set_axis(frame.index + 2), wanted)
+        if suffix == ".xlsx":
+            return _collect(_sheets(data, wanted, sheet), wanted)
+        text, notes = _decoded(data, encoding, path)
+        if re.match(r'\s*(\[\s*[{\]]|\{\s*")', text):
+            found = from_frame(_records(text), wanted)
         else:
-            text = _decoded(data, encoding, path)
-            readings = [partial(_text_rows, str(text), separator) for separator in _SEPARATORS]
-            if text.encoding == "cp1252" and not encoding:
-                notes.append(
-                    "The file is read as Windows-1252. If labels look wrong, give --encoding."
-                )
-        cells, unused = _collect(max(readings, key=lambda rows: _header(rows, wanted)[0]), wanted)
+            with _long_cells():
+                found = _collect([partial(_text_rows, text, mark) for mark in _SEPARATORS], wanted)
+        return Sheet(found.cells, found.unused, notes)
     except _DAMAGE as error:
         raise UsageError(
-            f"{path} is damaged, or no {suffix} file ({error}). Save it again."
+            f"{path} is damaged, or no {path.suffix} file ({error}). Save it again."
         ) from error
-    if unused:
-        notes.append(f"Columns left out: {', '.join(map(repr, unused))}.")
-    return Sheet(cells, notes)
 
 
-def _bytes(path: Path) -> bytes:
-    if not path.is_file():
-        raise UsageError(f"There is no file {path}. Check the path.")
-    suffix = path.suffix.lower()
-    if suffix in (".xls", ".ods", ".mat", ".sav", ".zip", ".json"):
-        raise UsageError(f"Cannot read {suffix} files. Save the table as CSV, xlsx or Parquet.")
-    with gzip.open(path) if suffix == ".gz" else path.open("rb") as file:
+def read_bytes(path: Path) -> bytes:
+    """Return a file's content, unpacked if it is gzipped."""
+    with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
         data = file.read(MAX_BYTES + 1)
     if len(data) > MAX_BYTES:
         raise UsageError(f"{path} holds over {MAX_BYTES // 10**6} MB. Leave out unused columns.")
     return data
 
 
-def _decoded(data: bytes, encoding: str | None, path: Path) -> CharsetMatch:
-    encodings = [encoding] if encoding else _ENCODINGS
-    matches = from_bytes(data, cp_isolation=encodings, threshold=math.inf)
-    if not matches:
+def check_rows(count: int) -> None:
+    if count > MAX_ROWS:
+        raise UsageError(f"The table has over {MAX_ROWS:,} rows. Import fewer participants.")
+
+
+def _decoded(data: bytes, encoding: str | None, path: Path) -> tuple[str, list[str]]:
+    from bs4 import UnicodeDammit
+
+    encodings = [encoding.lower()] if encoding else _ENCODINGS
+    text = UnicodeDammit(data, user_encodings=encodings)
+    if data and text.original_encoding not in (*encodings, text.detector.sniffed_encoding):
         raise UsageError(
-            f"{path} is not text in {' or '.join(encodings)}. Save it as UTF-8, or name its "
-            "--encoding."
+            f"{path} is not text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}. Save it as "
+            "UTF-8, or name its `encoding=`."
         )
-    # The library ranks by how much text looks like prose, which says nothing about a table.
-    return min(matches, key=lambda match: match.encoding == "cp1252")
+    assumed = text.original_encoding == "cp1252" and not encoding
+    note = "Text is read as Windows-1252. If labels look wrong, give `encoding=`."
+    return text.unicode_markup or "", [note] if assumed else []
+
+
+def _records(text: str) -> pd.DataFrame:
+    """Read JSON as jsPsych writes it: lists of trials, one after another, or a trial a line."""
+    decoder, space = json.JSONDecoder(), re.compile(r"[\s\ufeff]*")
+    records: list[Any] = []
+    end = 0
+    while (start := space.match(text, end).end()) < len(text):  # type: ignore[union-attr]
+        try:
+            value, end = decoder.raw_decode(text, start)
+        except (ValueError, RecursionError) as error:
+            raise UsageError(f"The JSON is damaged ({error}). Save it again.") from error
+        if isinstance(value, dict) and isinstance(value.get("trials"), list):
+            shared = {name: each for name, each in value.items() if name != "trials"}
+            value = [shared | row if isinstance(row, dict) else row for row in value["trials"]]
+        records += value if isinstance(value, list) else [value]
+    check_rows(len(records))
+    if not all(isinstance(record, dict) for record in records):
+        raise UsageError("The JSON is no list of trials. Save one object a trial, as jsPsych does.")
+    return pd.DataFrame(records, range(1, len(records) + 1), dtype=object)
+
+
+@contextmanager
+def _long_cells() -> Iterator[None]:
+    """Lift the limit on a cell, which an image or a page of HTML in an unused column passes."""
+    before = csv.field_size_limit(MAX_BYTES)
+    try:
+        yield
+    finally:
+        csv.field_size_limit(before)
 
 
 def _text_rows(text: str, separator: str) -> Iterator[Sequence[str]]:
-    lines = (line.rstrip(" \n") + "\n" for line in io.StringIO(text, newline=None))
+    # Files that were joined end to end have a byte-order mark each.
+    source = io.TextIOWrapper(io.BytesIO(text.replace("\ufeff", "").encode()), "utf-8")
+    lines = (line.rstrip(" \n") + "\n" for line in source)
     # Strict, or one stray quote would swallow the rows after it.
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
 
 
 def _workbook_rows(page: Any) -> Iterator[Sequence[str]]:
     page.reset_dimensions()  # some programs store a wrong size
-    return map(_as_text, page.iter_rows(values_only=True))
+    return (list(map(as_text, row)) for row in page.iter_rows(values_only=True))
 
 
-def _parquet_rows(file: pq.ParquetFile) -> Iterator[Sequence[str]]:
-    _check_rows(file.metadata.num_rows)
-    yield file.schema_arrow.names
-    for batch in file.iter_batches(4096):
-        yield from map(_as_text, zip(*(column.to_pylist() for column in batch), strict=True))
-
-
-def _as_text(values: Iterable[Any]) -> list[str]:
-    return [
-        "" if v is None else str(int(v) if isinstance(v, float) and v.is_integer() else v)
-        for v in values
-    ]
-
-
-def _sheets(data: bytes, wanted: Mapping[str, str], name: str | None) -> list[Rows]:
+def _sheets(data: bytes, wanted: Collection[str], name: str | None) -> list[Rows]:
     import openpyxl
 
     try:
@@ -151,57 +189,97 @@ def _sheets(data: bytes, wanted: Mapping[str, str], name: str | None) -> list[Ro
     if len(tables) > 1:
         raise UsageError(
             f"The sheets {', '.join(map(repr, tables))} all look like tables of trials. "
-            "Name one with --sheet, or join them."
+            "Name one with `sheet=`, or join them."
         )
     return list(sheets.values())
 
 
-def _header(rows: Rows, wanted: Mapping[str, str]) -> tuple[int, int]:
+def _header(rows: Rows, wanted: Collection[str]) -> tuple[int, int]:
     """Return how many wanted headings the best row has, and its number."""
     counts = [0]
-    try:
+    with suppress(csv.Error):  # a wrong separator; with the right one, `_as_lists` names the row
         for row in islice(rows(), _HEADER_WITHIN):
-            counts.append(len(wanted.keys() & set(map(key, row))))
-    except csv.Error:
-        pass  # a wrong separator; with the right one, `_collect` reports the row
+            counts.append(len({key(cell[:200]) for cell in row}.intersection(wanted)))
+            if counts[-2] >= 3 and not counts[-1]:  # a header, and then a trial
+                break
     return max(counts), counts.index(max(counts))
 
 
-def _collect(rows: Rows, wanted: Mapping[str, str]) -> tuple[pd.DataFrame, list[str]]:
-    """Return the wanted columns, and the headings of the others."""
-    found, number = _header(rows, wanted)
+def _places(
+    header: Sequence[object], wanted: Collection[str], what: str
+) -> tuple[dict[str, int], list[str]]:
+    """Return the place of each wanted heading, and the other headings."""
+    places: dict[str, int] = {}
+    unused = []
+    for place, heading in enumerate(map(str, header)):
+        if key(heading) not in wanted:
+            unused.append(heading.strip())
+        elif places.setdefault(key(heading), place) != place:
+            first = str(header[places[key(heading)]]).strip()
+            raise UsageError(f"{what} has two columns for {first}. Rename or delete one.")
+    return places, list(filter(None, unused))
+
+
+def _as_lists(rows: Iterator[Sequence[str]]) -> pa.ListArray:
+    batches, count = [], 0
+    while True:
+        batch: list[Sequence[str]] = []
+        try:
+            batch.extend(islice(rows, _BATCH))
+        except csv.Error as error:
+            number = count + len(batch) + 1
+            raise UsageError(f"Cannot read row {number} ({error}). Check its quotes.") from error
+        batches.append(pa.array(batch, pa.list_(pa.string())))
+        check_rows(count := count + len(batch))
+        if len(batch) < _BATCH:
+            return pa.concat_arrays(batches)
+
+
+def _collect(readings: Sequence[Rows], wanted: Collection[str]) -> Sheet:
+    """Read the best of several readings. Joined files repeat their header, in any order."""
+    (found, number), best = max(((_header(r, wanted), r) for r in readings), key=lambda x: x[0][0])
     if not found:
+        if not any("".join(row).strip() for row in islice(best(), _HEADER_WITHIN)):
+            return Sheet(pd.DataFrame(), [])
         raise UsageError(
             f"None of the first {_HEADER_WITHIN} rows names a column such as participant or "
-            "trial. Add a header, or say what yours are called, as in --column participant=subject."
+            "trial. Add a header, or say what yours are called with `columns=`."
         )
-    remaining = islice(rows(), number - 1, None)
-    header = list(next(remaining))
-    names = {place: wanted[key(cell)] for place, cell in enumerate(header) if key(cell) in wanted}
-    if twice := [name for name in names.values() if list(names.values()).count(name) > 1]:
-        raise UsageError(f"Row {number} has two columns for {twice[0]}. Rename or delete one.")
-    numbers, kept = [], []
-    try:
-        for row in remaining:
-            number += 1
-            _check_rows(number)
-            if row == header or not "".join(row).strip():  # joined files repeat their header
-                continue
-            if "".join(row[len(header) :]).strip():
-                raise UsageError(
-                    f"Row {number} has more cells than the header. Put quotes around any value "
-                    "that holds the separator, such as a decimal comma."
-                )
-            numbers.append(number)
-            kept.append([row[place] if place < len(row) else "" for place in names])
-    except csv.Error as error:
-        raise UsageError(f"Cannot read row {number + 1} ({error}). Check its quotes.") from error
-    if not kept:
-        raise UsageError("The table has a header and no trials. Check the file.")
-    unused = [cell.strip() for i, cell in enumerate(header) if i not in names and cell.strip()]
-    return pd.DataFrame(kept, numbers, list(names.values()), dtype=object), unused
+    rows = _as_lists(best())
+    offsets, cells = rows.offsets.to_numpy(), pc.utf8_trim_whitespace(rows.values)
+    lengths = np.diff(offsets)
 
+    def tally(flags: pa.Array) -> np.ndarray:
+        """Return how many of the cells before each one have a flag, and then how many in all."""
+        return np.concatenate([[0], flags.to_numpy(zero_copy_only=False).cumsum(dtype=np.int32)])
 
-def _check_rows(count: int) -> None:
-    if count > MAX_ROWS:
-        raise UsageError(f"The table has over {MAX_ROWS:,} rows. Import fewer participants.")
+    def row(index: int) -> list[str]:
+        return cells[offsets[index] : offsets[index + 1]].to_pylist()
+
+    filled = tally(pc.not_equal(cells, ""))
+    headings = [cell for cell in row(number - 1) if key(cell) in wanted]
+    known = np.diff(tally(pc.is_in(cells, pa.array(headings)))[offsets])
+    later = np.flatnonzero(known[number:] >= max(2, found / 2)) + number
+    titles = [row(index) for index in range(number - 1)]
+    parts, unused = [], []
+    for start, end in zip([number - 1, *later], [*later, len(rows)], strict=True):
+        header = row(start)
+        places, others = _places(header, wanted, f"Row {start + 1}")
+        while end - 1 > start and row(end - 1) in titles:  # those of the next file
+            end -= 1
+        body = np.arange(start + 1, end)
+        body = body[filled[offsets[body + 1]] > filled[offsets[body]]]
+        beyond = offsets[body] + np.minimum(lengths[body], len(header))
+        if (long := body[filled[offsets[body + 1]] > filled[beyond]]).size:
+            raise UsageError(
+                f"Row {long[0] + 1} has more cells than the header. Put quotes around any value "
+                "that holds the separator, such as a decimal comma."
+            )
+        columns = {
+            name: cells.take(pa.array(offsets[body] + place, mask=lengths[body] <= place))
+            for name, place in places.items()
+        }
+        parts.append(pa.table(columns | {"_row": body + 1}))
+        unused += others
+    table = pa.concat_tables(parts, promote_options="default").to_pandas()
+    return Sheet(table.set_index("_row"), list(dict.fromkeys(unused)))

@@ -1,0 +1,165 @@
+"""`mnemogym.import_trials`, `mnemogym.dataset` and `mnemogym.export`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from mnemogym.api import PathArgument, out_folder
+from mnemogym.envs import make_paradigm
+from mnemogym.errors import UsageError, unknown
+from mnemogym.people import DATASET_NAMES
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from mnemogym.runs.run import Run
+
+
+def import_trials(
+    trials: pd.DataFrame | PathArgument | Sequence[PathArgument],
+    env: str,
+    *,
+    columns: Mapping[str, str] | None = None,
+    conditions: Mapping[Any, str] | str | None = None,
+    recode: Mapping[str, Mapping[Any, Any]] | None = None,
+    name: str | None = None,
+    where: Mapping[str, Any] | None = None,
+    exclude: Mapping[str, Any] | None = None,
+    constant: Mapping[str, Any] | None = None,
+    keep: str | Sequence[str] = (),
+    exclude_dropouts: bool = False,
+    options: Mapping[str, Any] | None = None,
+    rating_scale: tuple[float, float] = (0, 1),
+    between: bool = False,
+    sheet: str | None = None,
+    encoding: str | None = None,
+    out: PathArgument | None = None,
+    progress: bool = True,
+) -> Run:
+    """Turn people's trials into a run, for `evaluate`, `fit` and `power`.
+
+    The run's `record["notes"]` says what was assumed or left out, and `record["unfit"]` why no
+    model can be fitted to it, if none can.
+
+    Args:
+        trials: A DataFrame, a file, a folder, or several files and folders.
+        env: The experiment that they took, such as `EGO-Flesch-v0`.
+        columns: Your heading for each of our columns, as in `{"action": "accepted"}`. An empty
+            heading leaves that column out.
+        conditions: Our name for each of your conditions, as in `{"INT": "interleaved"}`. A name
+            alone is the condition of every row.
+        recode: By column, our value for each of yours, as in `{"action": {"f": 0, "j": 1}}`.
+        name: A pattern that takes columns from the files' names, as in
+            `"sub-{participant}_{condition}.csv"`. `*` stands for anything.
+        where: Keep only the rows that have, in each of these columns, this value or one of these.
+        exclude: Leave out the rows that have, in any of these columns, this value or one of these.
+        constant: The value of one of our columns on every row, as in `{"phase": "test"}`.
+        keep: Your own columns to keep as covariates, such as age.
+        exclude_dropouts: Leave out those who did not finish. Otherwise they are only named.
+        options: Those in which your design differs from the environment's default.
+        rating_scale: In revaluation, the ratings for a sure action 0 and a sure action 1.
+        between: Whether one label in two conditions stands for two people.
+        sheet: The workbook's sheet, if several hold trials.
+        encoding: That of text that is not in UTF-8, UTF-16 or Windows-1252, such as `cp1250`.
+        out: The run's folder; a temporary one if left out.
+        progress: Whether to print the notes.
+    """
+    make_paradigm(env, options or {})  # refuses a wrong name before pandas is loaded
+    for column, values in (recode or {}).items():
+        if not isinstance(values, Mapping):
+            raise UsageError(
+                f"`recode=` has {column!r}: {values!r}. Give a mapping for each column, as in "
+                "{'action': {'f': 0, 'j': 1}}."
+            )
+    from mnemogym.people.importer import import_table
+    from mnemogym.people.layout import Layout
+
+    constant = dict(constant or {})
+    if isinstance(conditions, str):
+        constant["condition"], conditions = conditions, None
+    layout = Layout(
+        columns=columns or {},
+        conditions=conditions or {},
+        recode=recode or {},
+        constant=constant,
+        where={column: _several(values) for column, values in (where or {}).items()},
+        exclude={column: _several(values) for column, values in (exclude or {}).items()},
+        keep=_several(keep),
+        name=name,
+        rating_scale=rating_scale,
+        between=between,
+        exclude_dropouts=exclude_dropouts,
+        encoding=encoding,
+        sheet=sheet,
+    )
+    run = import_table(trials, env, out_folder(out), layout, options or {})
+    if progress:
+        print(*remarks(run), sep="\n")
+    return run
+
+
+def dataset(
+    name: str,
+    *,
+    source: PathArgument | None = None,
+    seed: int = 0,
+    out: PathArgument | None = None,
+    progress: bool = True,
+) -> Run:
+    """Return a public dataset of people as a run.
+
+    Args:
+        name: `beukers2024`, `beukers2024-all`, `flesch2018-1a`, `flesch2018-1b` or `zhou2023`.
+        source: A local copy of the authors' repository, whose files may be gzipped. If left out,
+            the files are downloaded once, and kept in your cache.
+        seed: The random seed for the stories that Beukers et al. asked nothing about.
+        out: The run's folder; a temporary one if left out.
+        progress: Whether to show the download, and print the credit, the licence and the notes.
+    """
+    if name not in DATASET_NAMES:
+        raise unknown("dataset", name, DATASET_NAMES)
+    if not (isinstance(seed, int) and seed >= 0):
+        raise UsageError(f"`seed=` is {seed!r}. Give a whole number from 0.")
+    from mnemogym.people.datasets import import_dataset
+
+    copy = None if source is None else Path(source).expanduser()
+    run = import_dataset(name, copy, out_folder(out), seed, progress)
+    if progress:
+        print(f"Credit: {run.record['credit']}\nLicence: {run.record['licence']}")
+        print(*remarks(run), sep="\n")
+    return run
+
+
+def export(run: Run | PathArgument, out: PathArgument, *, questions: bool = False) -> int:
+    """Write a run or a sweep to one new file, and return the number of its rows or transcripts.
+
+    Args:
+        run: A run, a sweep, or the folder of either.
+        out: A file that ends in `.csv`, for one row a step, or in `.jsonl`, for a transcript of
+            each session with every choice between `<<` and `>>`.
+        questions: Whether to leave out of a CSV file the steps that ask nothing.
+    """
+    file = Path(out).expanduser()
+    if file.suffix.lower() not in (".csv", ".jsonl") or file.is_dir():
+        raise UsageError(
+            f"Cannot export to {file}. Give `out=` a file that ends in .csv, for trials, or in "
+            ".jsonl, for transcripts."
+        )
+    from mnemogym.people.export import export as write
+
+    folder: Any = getattr(run, "folder", run)
+    return write(Path(folder).expanduser(), file, questions)
+
+
+def remarks(run: Run) -> list[str]:
+    """Return what an import assumed or left out, and whether its run can be fitted."""
+    unfit = run.record["unfit"]
+    verdict = f"The run cannot be fitted. {unfit}" if unfit else "The run can be fitted."
+    return [*run.record["notes"], verdict]
+
+
+def _several(values: Any) -> list[Any]:
+    several = isinstance(values, Iterable) and not isinstance(values, str)
+    return list(values) if several else [values]
