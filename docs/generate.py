@@ -1,29 +1,39 @@
 """Rewrite the parts of the manual that the code, or a finished reproduction, already says.
 
-    python docs/generate.py [FOLDER ...]
+    python docs/generate.py [PAGE.md ...] [FOLDER ...]
 
-Each part lies between `<!-- KIND: NAME -->` and `<!-- end -->`. A table of findings is rewritten
-only from the folder that `mnemogym reproduce` wrote for its paper.
+Without a page, all are rewritten. Each part lies between `<!-- KIND: NAME -->` and `<!-- end -->`.
+A paper's `tally`, `findings` and `figure` are rewritten only from a folder that
+`mnemogym reproduce` wrote. They name it as `ego` if it was `--full`, and otherwise as
+`ego/default`; a figure's ID follows a colon.
 """
 
 import inspect
 import json
 import re
 import sys
+from collections import Counter
+from dataclasses import is_dataclass
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
+from typing import Annotated, Literal, get_args, get_origin, get_type_hints
 
+import docstring_parser
 import gymnasium as gym
-import numpy as np
 from PIL import Image
 
+from mnemogym.cli import COMMANDS
 from mnemogym.envs import PARADIGMS, make_paradigm
+from mnemogym.envs.returns import reference_returns
+from mnemogym.papers import PAPERS
 from mnemogym.report import reference
-from mnemogym.report.report import Table, interval, number
+from mnemogym.report.table import NONE, Table, interval, number
+from mnemogym.studies import find_study
 from mnemogym.studies.estimate import Estimate
 
 DOCS = Path(__file__).parent
 _PART = re.compile(r"(<!-- (\w+): (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
-_STEPS_FOR_RETURNS = 20_000
 _FRAMES = 12
 
 
@@ -65,30 +75,9 @@ def paradigm(env_id):
 
 
 def _returns(env_id, condition):
-    # Drawing pixels changes no return, and would take minutes.
-    options = {"observation": "factors"} if make_paradigm(env_id, {}).task().pixels else {}
-    env = gym.make(env_id, condition=condition, **options)
-    env.reset(seed=0)
-    length = len(env.unwrapped.schedule["phase"])
-    sessions = -(-_STEPS_FOR_RETURNS // length)
-    guesses = np.random.default_rng(0).integers(2, size=(sessions, length))
-    # Each guess is also played the other way, which cancels its luck.
-    totals = [
-        [_play(env, seed, row), _play(env, seed, 1 - row), _play(env, seed, row, oracle=True)]
-        for seed, row in enumerate(guesses)
-    ]
-    one_way, other_way, oracle = np.mean(totals, axis=0)
-    means = [f"{m:z,.{int(abs(m) < 100)}f}" for m in ((one_way + other_way) / 2, oracle)]
-    return [f"`{condition}`", f"{length:,}", *means]
-
-
-def _play(env, seed, guesses, oracle=False):
-    (_, info), total = env.reset(seed=seed), 0.0
-    for guess in guesses.tolist():
-        best = info["correct_action"]
-        _, reward, _, _, info = env.step(best if oracle and best >= 0 else guess)
-        total += reward
-    return total
+    task = make_paradigm(env_id, {"condition": condition})
+    levels = [f"{level:z,.{int(abs(level) < 100)}f}" for level in reference_returns(task)]
+    return [f"`{condition}`", f"{task.n_steps():,}", *levels]
 
 
 def settings(agent):
@@ -109,24 +98,113 @@ def overview(kind):
     return markdown(Table("", table.header, rows))
 
 
+def commands(_):
+    """Return each command's arguments, from its signature and docstring."""
+    built = {n: c for n, c in COMMANDS.items() if find_spec(f"mnemogym.cli.{c[0]}")}
+    rows = [[f"[`{name}`](#mnemogym-{name})", line] for name, (_, line) in built.items()]
+    parts = [markdown(Table("", ["Command", "Does"], rows))]
+    for name, (module, _) in built.items():
+        main = import_module(f"mnemogym.cli.{module}").main
+        about = re.split(r"\n\nArgs:", inspect.getdoc(main))[0]
+        table = Table("", ["Argument", "Default", "Meaning"], list(_arguments(main)))
+        parts += [f"## mnemogym {name}", about, markdown(table)]
+    return "\n\n".join(parts)
+
+
+def _arguments(function):
+    hints = get_type_hints(function, include_extras=True)
+    described = docstring_parser.parse(inspect.getdoc(function)).params
+    meanings = {each.arg_name: " ".join(each.description.split()) for each in described}
+    for name, parameter in inspect.signature(function).parameters.items():
+        hint, default = hints[name], parameter.default
+        if is_dataclass(hint):
+            yield from _arguments(hint)
+            continue
+        flag = name.replace("_", "-")
+        if parameter.kind is parameter.POSITIONAL_ONLY:
+            spelt = name.upper() + ("..." if get_origin(hint) in (list, tuple) else "")
+        elif isinstance(default, bool):
+            spelt = f"--no-{flag}" if default else f"--{flag}"
+        else:
+            spelt = f"--{flag} {_value(hint)}"
+        shown = "" if default in (None, (), "") or isinstance(default, bool) else f"`{default}`"
+        shown = "required" if default is parameter.empty else shown
+        meaning = meanings.get(name, "")
+        if default is True:
+            meaning = f"Do not {meaning[:1].lower()}{meaning[1:]}"
+        yield [f"`{spelt}`", shown, meaning]
+
+
+def _value(hint):
+    """Return what stands for a flag's value."""
+    if get_origin(hint) is Annotated:
+        named = (getattr(mark, "metavar", None) for mark in hint.__metadata__)
+        return next(filter(None, named), None) or _value(hint.__origin__)
+    if get_origin(hint) is Literal:
+        return "{" + ",".join(map(str, get_args(hint))) + "}"
+    if get_args(hint):
+        return _value(get_args(hint)[0])
+    return {int: "N", float: "NUMBER", Path: "PATH"}.get(hint, "TEXT")
+
+
+def _measured(folder):
+    records = json.loads((folder / "findings.json").read_text("utf-8"))
+    return [r for r in records if r["measured"] is not None and r["cause"] != "experiment"]
+
+
+def tally(folder):
+    """Count the verdicts of each agent and preset, on people's findings and on the paper's."""
+    counts = {}
+    for record in _measured(folder):
+        agent = re.sub(r"\(([\w-]+)[,)].*", r"(\1)", record["label"], count=1)
+        agent = record["agent"] if "=" in agent else agent
+        kind = (record["source"], record["verdict"]) if record["counted"] else "apart"
+        counts.setdefault(agent, Counter())[kind] += 1
+    sources = {"people": "People's findings", "model": "The paper's own results"}
+    forms = {"holds": "hold", "fails": "fail", "undecided": "undecided"}
+    rows = []
+    for agent, own in counts.items():
+        cells = [
+            ", ".join(f"{n} {v if n == 1 else forms[v]}" for v in forms if (n := own[source, v]))
+            for source in sources
+        ]
+        rows.append([f"`{agent}`", *(cell or NONE for cell in cells), str(own["apart"] or NONE)])
+    return markdown(Table("", ["Agent (preset)", *sources.values(), "Not counted"], rows))
+
+
+def figure(folder, name):
+    """Copy one of a reproduction's figures into the manual, and return it with its caption."""
+    record = json.loads((folder / "paper.json").read_text("utf-8"))
+    envs = dict.fromkeys(each["env"] for each in _measured(folder))
+    figures = [
+        *PAPERS.load(record["paper"]).figures,
+        *(f for e in envs for f in find_study(e).figures),
+    ]
+    caption = next(each.caption for each in figures if each.id == name)
+    path = Path("images", record["paper"] + ("" if record["full"] else "-default"), f"{name}.png")
+    (DOCS / path).parent.mkdir(exist_ok=True)
+    with Image.open(folder / "figures" / path.name) as image:
+        image.convert("RGB").quantize(dither=Image.Dither.NONE).save(DOCS / path, optimize=True)
+    return f"![{caption.split('. ')[0].rstrip('.')}](../{path.as_posix()})\n\n*{caption}*"
+
+
 def findings(folder):
     """Return a paper's findings by paradigm: people, the paper, our measurement, the verdict."""
-    tables, last = {}, None
-    for record in json.loads((folder / "findings.json").read_text("utf-8")):
-        if not record["reason"].endswith("was not played."):
-            tables.setdefault(record["env"], {}).setdefault(record["id"], []).append(record)
+    tables = {}
+    for record in _measured(folder):
+        tables.setdefault(record["env"], {}).setdefault(record["id"], []).append(record)
     header = ["Finding and rule", "People", "The paper", "Agent", "Ours [95%]", "Verdict"]
     parts = []
     for env, named in tables.items():
         rows = []
-        for record in (record for records in named.values() for record in records):
-            about = _about(record) if record["id"] != last else ["", "", ""]
-            estimate = Estimate(*(record[key] for key in ("measured", "error", "interval", "n")))
-            ours, last = interval(estimate), record["id"]
-            marks = [mark for mark in ("fitted", "provisional") if record[mark]]
-            marks += [record["reason"]] if record["reason"] else []
-            verdict = record["verdict"] + (f" ({', '.join(marks)})" if marks else "")
-            rows.append([*about, record["label"], ours, verdict])
+        for records in named.values():
+            about = _about(records[0])
+            for record in records:
+                values = (record[key] for key in ("measured", "error", "interval", "n"))
+                marks = [*record["marks"], *filter(None, [record["reason"].rstrip(".")])]
+                verdict = record["verdict"] + (f" ({'; '.join(marks)})" if marks else "")
+                rows.append([*about, record["label"], interval(Estimate(*values)), verdict])
+                about = ["", "", ""]
         parts.append(f"**{env}**\n\n{markdown(Table('', header, rows))}")
     return "\n\n".join(parts)
 
@@ -154,26 +232,31 @@ def animate(env_id):
     first.save(path, save_all=True, append_images=rest, duration=1400, loop=0)
 
 
+_FROM_CODE = {each.__name__: each for each in (paradigm, settings, overview, commands)}
+_FROM_FOLDERS = {each.__name__: each for each in (tally, figure, findings)}
+
+
 def rewritten(page, papers=None):
     """Return a page with its generated parts made anew."""
 
     def part(match):
         opening, kind, name, closing = match.groups()
-        if kind == "findings" and name not in (papers or {}):
-            return match[0]
-        makers = {"paradigm": paradigm, "settings": settings, "overview": overview}
-        text = findings(papers[name]) if kind == "findings" else makers[kind](name)
-        return f"{opening}\n{text}\n\n{closing}"
+        paper, *more = name.split(":")
+        if kind in _FROM_CODE:
+            return f"{opening}\n{_FROM_CODE[kind](name)}\n\n{closing}"
+        if kind in _FROM_FOLDERS and paper in (papers or {}):
+            return f"{opening}\n{_FROM_FOLDERS[kind](papers[paper], *more)}\n\n{closing}"
+        return match[0]
 
     return _PART.sub(part, page.read_text("utf-8"))
 
 
 if __name__ == "__main__":
-    papers = {}
-    for folder in map(Path, sys.argv[1:]):
+    paths, papers = list(map(Path, sys.argv[1:])), {}
+    for folder in filter(Path.is_dir, paths):
         record = json.loads((folder / "paper.json").read_text("utf-8"))
         papers[record["paper"] + ("" if record["full"] else "/default")] = folder
-    for page in DOCS.rglob("*.md"):
+    for page in [path for path in paths if not path.is_dir()] or DOCS.rglob("*.md"):
         page.write_text(rewritten(page, papers), "utf-8")
-    for env_id in PARADIGMS.paths:
-        animate(env_id)
+        if page.stem in PARADIGMS.paths:
+            animate(page.stem)

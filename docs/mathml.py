@@ -1,15 +1,28 @@
-"""A MkDocs hook that turns TeX into MathML, so that the manual needs no script from the web."""
+"""A Markdown extension that turns TeX into MathML, so that the manual needs no script for it."""
 
 import re
 from html import unescape
 
 from latex2mathml.converter import convert
+from markdown import Extension
+from markdown.postprocessors import Postprocessor
 
 _FORMULA = re.compile(r'<(span|div) class="arithmatex">\\[(\[](.*?)\\[)\]]</\1>', re.DOTALL)
 
 
-def on_page_content(html, **_):
-    def formula(match):
-        return convert(unescape(match[2]), display="block" if match[1] == "div" else "inline")
+class ToMathML(Postprocessor):
+    def run(self, text):
+        return _FORMULA.sub(_formula, text)
 
-    return _FORMULA.sub(formula, html)
+
+class MathML(Extension):
+    def extendMarkdown(self, md):
+        md.postprocessors.register(ToMathML(md), "mathml", priority=0)
+
+
+def makeExtension(**options):
+    return MathML(**options)
+
+
+def _formula(match):
+    return convert(unescape(match[2]), display="block" if match[1] == "div" else "inline")
