@@ -5,6 +5,7 @@ Importing the package registers the environments. It loads neither torch nor pan
 
 from __future__ import annotations
 
+import time
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from mnemogym.interface import Agent
 
 __version__ = "0.2.0"
+_IMPORTED_AT = time.time()  # a file that is newer may differ from the module in memory
 
 # The module of each function, which is imported when the function is first asked for.
 _MODULES = {
@@ -28,12 +30,17 @@ _MODULES = {
     "dataset": "api.people",
     "design": "api.design",
     "evaluate": "api.evaluate",
+    "export": "api.people",
     "fit": "api.fit",
+    "load_policy": "api.suite",
     "import_trials": "api.people",
     "normalized_return": "envs.returns",
     "power": "api.power",
     "register_study": "studies",
     "reproduce": "api.reproduce",
+    "schedule": "api.schedule",
+    "serve": "api.serve",
+    "suite_score": "api.suite",
     "sweep": "api.sweep",
     "train": "api.train",
 }

@@ -14,9 +14,12 @@ from mnemogym.errors import UsageError
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
-    """Yield a scratch path to write, which takes the place of `path` if no error is raised."""
+    """Yield a scratch path to write, which takes the place of `path` if no error is raised.
+
+    It is absolute, so that no library reads a name such as `lr:0.1` as an address.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{path.name}.{uuid4().hex}.part")
+    scratch = path.absolute().with_name(f".{path.name}.{uuid4().hex}.part")
     try:
         yield scratch
         with scratch.open("rb+") as file:

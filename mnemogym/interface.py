@@ -162,6 +162,17 @@ class View:
     feedback: Tile | None = None
 
 
+@runtime_checkable
+class Reads(Protocol):
+    """A cohort that takes its sessions in words too. Each argument has an entry a participant."""
+
+    def read_instructions(self, texts: Sequence[str], keys: Sequence[tuple[str, str]]) -> None:
+        """Read what comes before the first step. `keys` stand for actions 0 and 1 in all text."""
+
+    def read_step(self, texts: Sequence[str], views: Sequence[View]) -> None:
+        """Read the step on which `act` is called next, after the feedback on the step before."""
+
+
 @dataclass(frozen=True)
 class Fork:
     """How choices change a script, which is written as if every action were 0.

@@ -20,7 +20,8 @@ _PACKAGES = ("gymnasium", "numpy", "numba", "torch", "stable-baselines3")
 _NOUNS = {"paper": "reproduction", "matrix": "comparison", "power": "power analysis"}
 # A digest means nothing to a reader, so its difference is put in words.
 _DIGESTS = {
-    "source_hash": "the code of its agent or environment has changed",
+    "source_hash": "the agent's or the environment's code has changed",
+    "schedule": "it has another schedule",
     "trials": "it is of other trials",
     "trials_hash": "it has other trials",
 }

@@ -1,23 +1,36 @@
 """Names that lead to code, which is imported only when it is asked for."""
 
+import json
+import pickle
+import site
 import sys
+import sysconfig
+from collections.abc import Mapping
+from contextlib import suppress
 from functools import cache
 from importlib import import_module, metadata
+from importlib.machinery import PathFinder
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from mnemogym.errors import UsageError, unknown
 
-_OBJECTS: dict[str, Any] = {}  # by path, what no import finds, such as a function's local class
+_RECORDS = ("run", "sweep", "fit", "power", "paper", "matrix", "design")
+
+# By path, what no import finds: a function's local class or, in a worker, a notebook's.
+_OBJECTS: dict[str, Any] = {}
+_IN_MAIN: set[str] = set()  # the paths into __main__ that were asked for
 
 
 def import_nearby(module: str) -> ModuleType:
-    """Import a module, looking in the working folder too."""
+    """Import a module, looking in the working folder too, but never inside stored results."""
     if module.endswith(".py") or not all(part.isidentifier() for part in module.split(".")):
         raise UsageError(f"{module!r} is no module name. Write package.module, without .py.")
-    if (folder := str(Path.cwd())) not in sys.path:
-        sys.path.append(folder)
+    if module not in sys.modules and module.partition(".")[0] != "mnemogym":
+        _check_origin(module, [*sys.path, str(Path.cwd())])
+        if str(Path.cwd()) not in sys.path and not _stored_folder(Path.cwd()):
+            sys.path.append(str(Path.cwd()))
     try:
         return import_module(module)
     except ModuleNotFoundError as error:
@@ -26,11 +39,49 @@ def import_nearby(module: str) -> ModuleType:
         ) from error
 
 
+def _check_origin(module: str, places: list[str]) -> None:
+    """Results are passed around, and they name modules. They must not bring the code as well."""
+    for part in module.split("."):
+        if (spec := PathFinder.find_spec(part, places)) is None:
+            return
+        if spec.origin and (folder := _stored_folder(Path(spec.origin).absolute())):
+            raise UsageError(
+                f"The module {module!r} lies inside {folder}, which holds results, and no code is "
+                "run from there. If you trust it, move it out of that folder."
+            )
+        places = list(spec.submodule_search_locations or ())
+
+
+def _stored_folder(path: Path) -> Path | None:
+    for folder in (path, *path.parents):
+        for kind in _RECORDS:
+            with suppress(OSError, ValueError, TypeError):
+                if "format" in json.loads((folder / f"{kind}.json").read_bytes()):
+                    return folder
+    return None
+
+
+def is_installed(path: str | Path) -> bool:
+    """Whether a file belongs to Python or to an installed package, and so is not being edited."""
+    return str(path).startswith(_libraries()) or "site-packages" in Path(path).parts
+
+
+@cache
+def _libraries() -> tuple[str, ...]:
+    return (sysconfig.get_path("stdlib"), *site.getsitepackages())
+
+
 def locate(path: str) -> Any:
     """Import `package.module:name`."""
     if path in _OBJECTS:
+        if isinstance(_OBJECTS[path], bytes):
+            _OBJECTS[path] = pickle.loads(_OBJECTS[path])
+        if isinstance(_OBJECTS[path], UsageError):
+            raise _OBJECTS[path]
         return _OBJECTS[path]
     module_name, _, name = path.partition(":")
+    if module_name == "__main__":
+        _IN_MAIN.add(path)
     if not name.isidentifier():
         raise UsageError(f"{path!r} is not of the form package.module:Name.")
     module = import_nearby(module_name)
@@ -52,6 +103,31 @@ def path_of(found: Any) -> str:
     return path
 
 
+def is_importable(path: str) -> bool:
+    """Whether another process could find what a name or a path stands for."""
+    return not (path in _OBJECTS or path.startswith("__main__:"))
+
+
+def pack() -> dict[str, Any]:
+    """Return what a worker needs to locate all that it cannot import."""
+    import cloudpickle
+
+    packed: dict[str, Any] = {}
+    for path in {*_OBJECTS, *_IN_MAIN}:
+        try:
+            packed[path] = cloudpickle.dumps(locate(path))
+        except Exception as error:  # it may be left from an earlier call, and needed by nobody
+            packed[path] = UsageError(
+                f"{path} cannot be sent to a worker ({error}). Move it into a module, or set "
+                "`jobs=` to 1."
+            )
+    return packed
+
+
+def unpack(packed: dict[str, Any]) -> None:
+    _OBJECTS.update(packed)
+
+
 @cache
 def plugins(group: str) -> dict[str, str]:
     """Return the entry points that installed packages declare under `mnemogym.<group>`."""
@@ -59,12 +135,19 @@ def plugins(group: str) -> dict[str, str]:
 
 
 class Registry:
-    """Our own entries of one kind, followed by those of installed packages."""
+    """Our own entries of one kind, followed by those of installed packages.
 
-    def __init__(self, kind: str, group: str, paths: dict[str, str]):
+    An entry is a path, or a path and a summary, which a listing shows without importing the path.
+    """
+
+    def __init__(self, kind: str, group: str, entries: Mapping[str, str | tuple[str, str]]):
         self.kind = kind
         self.group = group
-        self.paths = paths
+        self.paths = {k: v if isinstance(v, str) else v[0] for k, v in entries.items()}
+        self.summaries = {k: v[1] for k, v in entries.items() if not isinstance(v, str)}
+
+    def summary(self, name: str) -> str | None:
+        return self.summaries.get(name)
 
     def names(self) -> list[str]:
         return list(self.paths | plugins(self.group))

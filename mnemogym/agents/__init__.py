@@ -1,5 +1,7 @@
 """The models, by name."""
 
+from dataclasses import replace
+
 from mnemogym.agents.lift import user_model
 from mnemogym.agents.model import Model
 from mnemogym.registry import Registry, locate, path_of
@@ -8,23 +10,72 @@ AGENTS = Registry(
     "agent",
     "agents",
     {
-        "ego": "mnemogym.agents.ego:MODEL",
-        "episodic-a2c": "mnemogym.agents.episodic_a2c:MODEL",
-        "sparsity": "mnemogym.agents.sparsity:MODEL",
-        "winn": "mnemogym.agents.winn:MODEL",
-        "random": "mnemogym.agents.baselines.guessing:MODEL",
-        "lstm": "mnemogym.agents.baselines.lstm:MODEL",
-        "latent-cause": "mnemogym.agents.baselines.latent_cause:MODEL",
-        "model-free": "mnemogym.agents.baselines.tabular:MODEL_FREE",
-        "model-based": "mnemogym.agents.baselines.tabular:MODEL_BASED",
-        "successor": "mnemogym.agents.baselines.tabular:SUCCESSOR",
-        "hybrid": "mnemogym.agents.baselines.tabular:HYBRID",
-        "mlp": "mnemogym.agents.baselines.gating:MLP",
-        "hebbian-gating": "mnemogym.agents.baselines.gating:HEBBIAN",
-        "cnn": "mnemogym.agents.winn.controls:MODEL",
-        "sb3-a2c": "mnemogym.agents.sb3:A2C_MODEL",
-        "sb3-ppo": "mnemogym.agents.sb3:PPO_MODEL",
-        "sb3-recurrent-ppo": "mnemogym.agents.sb3:RECURRENT_PPO_MODEL",
+        "ego": (
+            "mnemogym.agents.ego:MODEL",
+            "A recurrent context that guides reads from episodic memory (Giallanza et al. 2024).",
+        ),
+        "episodic-a2c": (
+            "mnemogym.agents.episodic_a2c:MODEL",
+            "Actor-critic that learns when to encode and when to retrieve (Lu, Norman & Shohamy).",
+        ),
+        "sparsity": (
+            "mnemogym.agents.sparsity:MODEL",
+            "Feed-forward networks that learn pairs under an elastic-net penalty "
+            "(Noh, Zhou et al. 2026).",
+        ),
+        "winn": (
+            "mnemogym.agents.winn:MODEL",
+            "A frozen CNN whose gains follow a context inferred from errors (Sommers et al.).",
+        ),
+        "random": ("mnemogym.agents.baselines.guessing:MODEL", "A fair coin on every question."),
+        "lstm": (
+            "mnemogym.agents.baselines.lstm:MODEL",
+            "An LSTM without episodic memory, trained online to predict the feedback.",
+        ),
+        "latent-cause": (
+            "mnemogym.agents.baselines.latent_cause:MODEL",
+            "Bayesian inference of which schema a story comes from (Beukers et al. 2024).",
+        ),
+        "model-free": (
+            "mnemogym.agents.baselines.tabular:MODEL_FREE",
+            "Temporal-difference learning of each state's value.",
+        ),
+        "model-based": (
+            "mnemogym.agents.baselines.tabular:MODEL_BASED",
+            "Planning through learnt moves and payoffs.",
+        ),
+        "successor": (
+            "mnemogym.agents.baselines.tabular:SUCCESSOR",
+            "The successor representation: cached visits times learnt payoffs.",
+        ),
+        "hybrid": (
+            "mnemogym.agents.baselines.tabular:HYBRID",
+            "A mixture of planning and the successor representation (Momennejad et al. 2017).",
+        ),
+        "mlp": (
+            "mnemogym.agents.baselines.gating:MLP",
+            "One hidden layer trained by gradient descent, trial by trial (Flesch et al. 2023).",
+        ),
+        "hebbian-gating": (
+            "mnemogym.agents.baselines.gating:HEBBIAN",
+            "The same network with Oja's rule and a sluggish context cue (Flesch et al. 2023).",
+        ),
+        "cnn": (
+            "mnemogym.agents.winn.controls:MODEL",
+            "WiNN's controls: a CNN that follows a rule by changing its weights.",
+        ),
+        "sb3-a2c": (
+            "mnemogym.agents.sb3:A2C_MODEL",
+            "Stable-Baselines3's A2C on the last few steps.",
+        ),
+        "sb3-ppo": (
+            "mnemogym.agents.sb3:PPO_MODEL",
+            "Stable-Baselines3's PPO on the last few steps.",
+        ),
+        "sb3-recurrent-ppo": (
+            "mnemogym.agents.sb3:RECURRENT_PPO_MODEL",
+            "Stable-Baselines3's PPO with an LSTM.",
+        ),
     },
 )
 
@@ -44,4 +95,5 @@ def agent_name(agent: AgentLike) -> str:
 def find_model(name: str) -> Model:
     """Return a registered model, or the one at `package.module:Class`."""
     found = locate(name) if ":" in name else AGENTS.load(name)
-    return found if isinstance(found, Model) else user_model(found)
+    model = found if isinstance(found, Model) else user_model(found)
+    return replace(model, summary=AGENTS.summary(name) or model.summary)

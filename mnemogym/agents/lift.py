@@ -1,19 +1,24 @@
 """Adapters between one participant and a cohort, and the loading of a user's own class."""
 
 import inspect
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import asdict, field, make_dataclass
+from collections.abc import Iterable, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, field, make_dataclass
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
 from mnemogym.agents.model import Model
 from mnemogym.errors import UsageError
-from mnemogym.interface import Agent, Array, Cohort, Observation, Setup, Tensors
+from mnemogym.interface import Array, Cohort, Observation, Setup, Tensors, View
 from mnemogym.settings import Settings
 
 _SUPPLIED = ("task", "rng", "observation_space")  # what a user's constructor may ask for
+_IN_ORDER = itemgetter(
+    "stimulus", "option_0", "option_1", "asked", "start", "feedback", "feedback_shown"
+)
 
 
 class MemberError(Exception):
@@ -29,14 +34,26 @@ class Lifted:
 
     def __init__(self, agents: Sequence[Any]):
         self.agents = agents
+        self._whole: Observation = {}
+        self._members: list[Observation] = []
 
     def act(self, observation: Observation) -> Array:
-        return np.array(self._each(lambda i, agent: _pair(agent.act(_member(observation, i)))))
+        answers: list[Any] = []
+        try:
+            for agent, own in zip(self.agents, self._split(observation), strict=True):
+                answers.append(_pair(agent.act(own)))
+        except Exception as error:
+            raise MemberError(len(answers)) from error
+        return np.array(answers, np.float64)
 
     def learn(self, observation: Observation, action: Array, after: Observation) -> None:
-        self._each(
-            lambda i, agent: agent.learn(_member(observation, i), int(action[i]), _member(after, i))
-        )
+        steps = zip(self._split(observation), action.tolist(), self._split(after), strict=True)
+        member = 0
+        try:
+            for member, (own, own_action, own_after) in enumerate(steps):
+                self.agents[member].learn(own, own_action, own_after)
+        except Exception as error:
+            raise MemberError(member) from error
 
     def columns(self) -> Tensors:
         return _stack(agent.columns() for agent in self._able("columns"))
@@ -59,14 +76,45 @@ class Lifted:
     def _able(self, method: str) -> Sequence[Any]:
         return self.agents if callable(getattr(self.agents[0], method, None)) else ()
 
-    def _each(self, call: Callable[[int, Agent], Any]) -> list[Any]:
-        results = []
-        for member, agent in enumerate(self.agents):
+    def _split(self, observation: Observation) -> list[Observation]:
+        """Return each member's observation. As in a Gymnasium loop, it is made only once."""
+        if observation is not self._whole:
+            # Spelt out, because this is most of what a plain agent costs beside its own work.
+            self._whole, self._members = (
+                observation,
+                [
+                    {
+                        "stimulus": stimulus,
+                        "option_0": option_0,
+                        "option_1": option_1,
+                        "asked": asked,
+                        "start": start,
+                        "feedback": feedback,
+                        "feedback_shown": shown,
+                    }
+                    for stimulus, option_0, option_1, asked, start, feedback, shown in zip(
+                        *_IN_ORDER(observation), strict=False
+                    )
+                ],
+            )
+        return self._members
+
+
+class _Readers(Lifted):
+    """Agents that ask for text, which costs time that others need not pay."""
+
+    def read_instructions(self, texts: Sequence[str], keys: Sequence[tuple[str, str]]) -> None:
+        self._tell("read_instructions", texts, keys)
+
+    def read_step(self, texts: Sequence[str], views: Sequence[View]) -> None:
+        self._tell("read_step", texts, views)
+
+    def _tell(self, method: str, *arguments: Sequence[Any]) -> None:
+        for member, agent in enumerate(self._able(method)):
             try:
-                results.append(call(member, agent))
+                getattr(agent, method)(*(each[member] for each in arguments))
             except Exception as error:
                 raise MemberError(member) from error
-        return results
 
 
 class Single:
@@ -103,21 +151,27 @@ def user_model(cls: Any) -> Model:
         default = partial(_same, parameter.default)
         settings.append((key, _kind(parameter), field(default_factory=default)))
     config = make_dataclass(f"{name}Config", settings, bases=(Settings,), frozen=True)
-    wanted = [key for key in _SUPPLIED if key in parameters]
-
-    def build(configs: Sequence[Any], setup: Setup) -> Cohort:
-        agents = []
-        for values, rng in zip(configs, setup.rngs, strict=True):
-            supplied = dict(
-                zip(_SUPPLIED, (setup.task, rng, setup.task.observation_space), strict=True)
-            )
-            agents.append(cls(**asdict(values), **{key: supplied[key] for key in wanted}))
-        return Lifted(agents)
-
-    build.__module__ = cls.__module__  # a run records a hash of this module's source
+    build = _Builder(cls, [key for key in _SUPPLIED if key in parameters])
     summary = (cls.__doc__ or name).strip().splitlines()[0]
     declared = {key: getattr(cls, key.upper(), {}) for key in ("search", "graded")}
     return Model(summary, config, build, chunk=10, **declared)
+
+
+@dataclass(frozen=True)
+class _Builder:
+    """Builds a cohort of a user's class. A run records a hash of the source of `cls`."""
+
+    cls: type
+    wanted: Sequence[str]
+
+    def __call__(self, configs: Sequence[Any], setup: Setup) -> Cohort:
+        agents = []
+        for values, rng in zip(configs, setup.rngs, strict=True):
+            given = (setup.task, rng, setup.task.observation_space)
+            supplied = {k: v for k, v in zip(_SUPPLIED, given, strict=True) if k in self.wanted}
+            agents.append(self.cls(**deepcopy(vars(values)), **supplied))
+        reads = hasattr(self.cls, "read_step") or hasattr(self.cls, "read_instructions")
+        return _Readers(agents) if reads else Lifted(agents)
 
 
 def _kind(parameter: inspect.Parameter) -> Any:
@@ -132,15 +186,17 @@ def _same(value: Any) -> Any:
     return value
 
 
-def _pair(answer: Any) -> Array:
-    pair = np.array(answer.tolist() if hasattr(answer, "tolist") else answer, dtype=np.float64)
-    if pair.size != 2:
-        raise ValueError(f"act returned {answer!r}. Return two probabilities, such as [0.5, 0.5].")
-    return pair.ravel()
-
-
-def _member(observation: Observation, member: int) -> Observation:
-    return {key: value[member].copy() for key, value in observation.items()}
+def _pair(answer: Any) -> tuple[float, float]:
+    try:
+        pair = answer.tolist() if hasattr(answer, "tolist") else answer
+        first, second = (
+            pair if len(pair) == 2 and type(pair[0]) is not list else np.ravel(pair)
+        )  # a batch of one
+        return float(first), float(second)
+    except (TypeError, ValueError, KeyError):
+        raise ValueError(
+            f"act returned {answer!r}. Return two probabilities, such as [0.5, 0.5]."
+        ) from None
 
 
 def _batch(observation: Observation) -> Observation:

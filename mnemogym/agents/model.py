@@ -24,8 +24,10 @@ class Preset:
         options: Environment options that belong with them. A user's own take precedence.
         tuned_on: The ids of the findings that the values were tuned on.
         knows: Any knowledge of the task that is built in, or the adaptation made, in a sentence.
-        train_options: Options of pretraining alone, such as shorter sessions. They take precedence
-            over all others, and may not change the observations.
+        train_options: Options of pretraining alone, such as shorter sessions. A user's own options
+            take precedence, and none may change the observations.
+        train_condition: The condition of pretraining, if not the paradigm's default.
+        steps: The budget of pretraining, if not the model's default.
     """
 
     origin: Literal["printed", "authors' code", "our reconstruction", "our fit"]
@@ -34,6 +36,16 @@ class Preset:
     tuned_on: tuple[str, ...] = ()
     knows: str = ""
     train_options: Mapping[str, Any] = field(default_factory=dict)
+    train_condition: str | None = None
+    steps: int | None = None
+
+
+def _outside_a_run(*arguments: Any) -> Any:
+    raise NotImplementedError("This Training was made by hand, without that function.")
+
+
+def _as_asked(config: Any, steps: int) -> int:
+    return steps
 
 
 @dataclass(frozen=True)
@@ -50,6 +62,9 @@ class Training:
         resume: The latest checkpoint, as (step, tensors), if training was stopped.
         device: The PyTorch device.
         log: TensorBoard.
+        make_vec: Returns a native vector environment of so many members, as `make_env` does one.
+        side_by_side: Returns the core that steps some scripts together.
+        normalize: Turns a session's return into one with chance at 0 and the oracle at 1.
     """
 
     task: Task
@@ -60,6 +75,9 @@ class Training:
     resume: tuple[int, Tensors] | None
     device: str
     log: Log
+    make_vec: Callable[[int], gym.vector.VectorEnv] = _outside_a_run
+    side_by_side: Callable[[Sequence[Script]], Any] = _outside_a_run
+    normalize: Callable[[float], float] = _outside_a_run
 
 
 @dataclass(frozen=True)
@@ -71,11 +89,14 @@ class Pretraining:
             the trained model, which reaches the cohort as `Setup.weights`.
         steps: The default budget.
         models: The default number of independently trained models.
+        rounded: Takes (settings, budget) and returns the steps that will really be trained, where
+            those come in whole rollouts. The run records them.
     """
 
     train: Callable[[Any, Training], Iterator[tuple[int, Tensors]]]
     steps: int
     models: int
+    rounded: Callable[[Any, int], int] = _as_asked
 
 
 def _accept(config: Any, task: Task) -> None:
@@ -105,11 +126,12 @@ class Model:
         participants: The default number in each condition.
         pretraining: For a model that trains before the experiment.
         search: A few values for each setting that is worth tuning on a new paradigm.
-        graded: The columns that findings may read as graded values, by role, as in
+        graded: The columns or representations that findings may read, by role, as in
             `{"preference": "lead"}`. A column that is not declared here enters no finding.
         backend: Takes (settings, task, device) and names what will compute, for the run's record.
         memory: Takes (settings, task, steps) and returns the bytes that one participant needs,
             where that grows with the session. The runner sizes its chunks by it.
+        seconds: The same for CPU time, so that a run that would take days is refused.
     """
 
     summary: str
@@ -124,6 +146,7 @@ class Model:
     graded: Mapping[str, str] = field(default_factory=dict)
     backend: Callable[[Any, Task, str], str] = _python
     memory: Callable[[Any, Task, int], float] = _little
+    seconds: Callable[[Any, Task, int], float] = _little
 
     def preset(self, env_ids: str | Sequence[str], name: str | None) -> tuple[str, Preset]:
         """Return the named preset for a paradigm, or its default, with the name.

@@ -3,10 +3,16 @@
 import atexit
 import shutil
 import tempfile
+from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
 
 PathArgument = str | PathLike[str]
+
+
+def listed(names: str | Iterable[str] | None) -> list[str]:
+    """Take one name where several may stand."""
+    return [names] if isinstance(names, str) else list(() if names is None else names)
 
 
 def out_folder(out: PathArgument | None) -> Path:

@@ -2,8 +2,12 @@
 
 import io
 import re
+import signal
 import sys
-from collections.abc import Sequence
+import threading
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from importlib import import_module
 
 from mnemogym import __version__
@@ -29,7 +33,8 @@ COMMANDS = {
     "distill": ("distill", "Make a backbone for WiNN."),
 }
 # The arguments whose flag has another name.
-_FLAGS = {"settings": "set", "options": "env_set", "option_grid": "env_grid"} | {
+_FLAGS = {"settings": "set", "options": "env_set", "option_grid": "env_grid"}
+_FLAGS |= {"train_options": "train_env_set"} | {
     f"{name}s": name for name in ("agent", "env", "condition", "column", "arm", "label")
 }
 
@@ -49,21 +54,40 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         if name not in COMMANDS:
             raise unknown("command", name, COMMANDS)
-        _call(name, rest)
+        with _as_a_program():
+            _call(name, rest)
     except UsageError as error:
         return _stop(f"Error: {error}", 2)
     except AgentError as error:
         return _stop(f"Error: {error}", 1)
     except OSError as error:
         return _stop(f"Error: {error}. Finished work is kept: fix this and repeat the command.", 1)
-    except KeyboardInterrupt:
-        return _stop("Stopped. Finished work is kept, and the same command goes on from it.", 130)
+    except MemoryError:
+        return _stop("Error: Memory ran out. Finished work is kept: try fewer `jobs=`.", 1)
+    except KeyboardInterrupt as stop:
+        message = "Stopped. Finished work is kept, and the same command goes on from it."
+        return _stop(message, 128 + (stop.args[0] if stop.args else signal.SIGINT))
     return 0
 
 
 def as_flags(message: str) -> str:
     """Spell each argument that a message names, such as `out=`, as its flag."""
     return re.sub(r"`(\w+)=`", lambda m: f"--{_FLAGS.get(m[1], m[1]).replace('_', '-')}", message)
+
+
+@contextmanager
+def _as_a_program() -> Iterator[None]:
+    """Stop on SIGTERM as on Ctrl-C, and show a warning without a line of source."""
+
+    def terminate(number: int, frame: object) -> None:
+        raise KeyboardInterrupt(number)
+
+    with ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, terminate))
+        stack.enter_context(warnings.catch_warnings())
+        warnings.showwarning = lambda message, *_: _stop(f"Warning: {message}", 0)  # type: ignore
+        yield
 
 
 def _call(name: str, arguments: list[str]) -> None:

@@ -7,7 +7,6 @@ from typing import Annotated, Any
 import tyro
 
 from mnemogym.errors import UsageError
-from mnemogym.runs.job import Job
 from mnemogym.runs.workers import Workers
 
 Pairs = Annotated[tuple[str, ...], tyro.conf.arg(metavar="NAME=VALUE")]
@@ -16,46 +15,44 @@ UNFINISHED = "This shard is done. When all are, repeat the command without --sha
 
 
 @dataclass(frozen=True)
-class JobFlags:
+class RunFlags:
     """What to run.
 
     Attributes:
         participants: In each condition; the agent's own default if left out.
-        seed: Runs with different seeds share no participant.
+        seed: Runs with different seeds share no participant. The default is 0.
         condition: Play only this one; repeat for more. Otherwise all that the findings need.
         preset: A named set of settings; `mnemogym list AGENT` shows them.
         set: One of the agent's settings; repeat for more.
         env_set: One of the environment's options; `mnemogym list ENV` shows them.
-        device: cpu or cuda.
+        device: cpu, the default, or cuda.
         steps: For a pretrained agent, the training steps of each model.
         models: For a pretrained agent, how many models are trained.
-        train_condition: For a pretrained agent, the condition that it trains on.
+        train_condition: For a pretrained agent, the conditions that it trains on, with commas,
+            or all.
     """
 
     participants: int | None = None
-    seed: int = 0
+    seed: int | None = None
     condition: tuple[str, ...] = ()
     preset: str | None = None
     set: Pairs = ()
     env_set: Pairs = ()
-    device: str = "cpu"
+    device: str | None = None
     steps: int | None = None
     models: int | None = None
     train_condition: str | None = None
 
-    def job(self, env: str, agent: str) -> Job:
-        fields: dict[str, Any] = dict(vars(self))
-        return Job(
-            env,
-            agent,
-            conditions=names(fields.pop("condition")),
-            settings=pairs(fields.pop("set")),
-            options=pairs(fields.pop("env_set")),
-            **fields,
-        )
+    def arguments(self) -> dict[str, Any]:
+        """Return the flags that were given, as the functions name them."""
+        given = {name: value for name, value in vars(self).items() if value is not None}
+        given["conditions"] = names(given.pop("condition"))
+        given["settings"] = pairs(given.pop("set"))
+        given["options"] = pairs(given.pop("env_set"))
+        return given
 
 
-DEFAULTS = JobFlags()
+DEFAULTS = RunFlags()
 
 
 def pairs(words: Sequence[str]) -> dict[str, str]:

@@ -1,37 +1,39 @@
 from pathlib import Path
 
-import pandas as pd
-
-from mnemogym.cli.flags import Pairs, pairs
-from mnemogym.envs import make_paradigm
-from mnemogym.files import write_new
-from mnemogym.runs.job import check_whole
-from mnemogym.runs.seeds import participant_stream
-from mnemogym.runs.spreadsheet import as_csv
+from mnemogym.api.schedule import schedule
+from mnemogym.cli.flags import Pairs, names, pairs
 
 
 def main(
     env: str,
     /,
     out: Path,
-    condition: str = "",
+    condition: tuple[str, ...] = (),
     env_set: Pairs = (),
     seed: int = 0,
+    participants: int | None = None,
     participant: int = 0,
 ) -> None:
-    """Write the schedule that one participant of a run meets, one row a step.
+    """Write the schedules that a run's participants meet, one row a step.
+
+    Edit the file, and give it to train, power or serve as --schedule.
 
     Args:
         env: An environment, such as EGO-Flesch-v0.
         out: A new CSV file.
-        condition: The first one if left out.
+        condition: The first one if left out; repeat for more.
         env_set: One of the environment's options; repeat for more.
         seed: The run's seed.
-        participant: The participant's number.
+        participants: How many in each condition; one if left out.
+        participant: The number of the first participant.
     """
-    check_whole("seed", seed, 0, 2**63 - 1)
-    check_whole("participant", participant, 0, 2**31)
-    paradigm = make_paradigm(env, {"condition": condition} | pairs(env_set))
-    table = pd.DataFrame(paradigm.draw(participant_stream(seed, paradigm, participant, "schedule")))
-    write_new(out, as_csv(table))
-    print(f"{out} has the {len(table):,} steps of a session of {paradigm.condition}.")
+    table = schedule(
+        env,
+        participants=participants,
+        participant=participant,
+        conditions=names(condition),
+        options=pairs(env_set),
+        seed=seed,
+        out=out,
+    )
+    print(f"{out} has {len(table):,} steps.")

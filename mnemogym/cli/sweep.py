@@ -1,16 +1,12 @@
 import re
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import tyro
 
-from mnemogym.cli.flags import DEFAULTS, LOCAL, UNFINISHED, JobFlags, pairs
-from mnemogym.errors import UsageError
-from mnemogym.report.evaluate import evaluate
-from mnemogym.report.scorecard import show
-from mnemogym.runs.grid import play
-from mnemogym.runs.sweep import Axis, Range, Sweep
+from mnemogym.api.sweep import sweep
+from mnemogym.cli.flags import DEFAULTS, LOCAL, UNFINISHED, RunFlags, pairs
+from mnemogym.runs.sweep import Axis, Range
 from mnemogym.runs.workers import Workers
 
 Axes = Annotated[tuple[str, ...], tyro.conf.arg(metavar="NAME=A,B,C")]
@@ -28,7 +24,7 @@ def main(
     env_grid: Axes = (),
     samples: int | None = None,
     independent: bool = False,
-    run: JobFlags = DEFAULTS,
+    run: RunFlags = DEFAULTS,
     workers: Workers = LOCAL,
 ) -> None:
     """Play a run for each cell of a grid or random search, and map where each finding holds.
@@ -43,25 +39,25 @@ def main(
         samples: Draw this many cells at random, in place of the full grid.
         independent: Give each cell its own seed. Otherwise all cells meet the same schedules.
     """
-    if file is None and not (env and agent):
-        raise UsageError("Name a TOML file, or give --env and --agent.")
-    base = Sweep.read(file) if file else Sweep(DEFAULTS.job("", ""))
-    flagged, plain = vars(run.job(env or "", agent or "")), vars(DEFAULTS.job("", ""))
-    changes = {name: value for name, value in flagged.items() if value != plain[name]}
-    for kind in ("settings", "options"):
-        changes[kind] = {**getattr(base.job, kind), **flagged[kind]}
-    sweep = Sweep(
-        replace(base.job, **changes),
-        {**base.settings, **{name: _axis(text) for name, text in pairs(grid).items()}},
-        {**base.options, **{name: _axis(text) for name, text in pairs(env_grid).items()}},
-        base.samples if samples is None else samples,
-        base.independent or independent,
+    report = sweep(
+        agent,
+        env,
+        grid={name: _axis(text) for name, text in pairs(grid).items()},
+        option_grid={name: _axis(text) for name, text in pairs(env_grid).items()},
+        samples=samples,
+        independent=independent or None,
+        file=file,
+        out=out,
+        **run.arguments() | vars(workers),
     )
-    if play({out: sweep}, workers) and workers.shard is None:
-        show(evaluate(out), out)
-        print(f"Table: {out / 'sweep.csv'}")
-    else:
+    if report is None:
         print(UNFINISHED)
+        return
+
+    from mnemogym.report.scorecard import show
+
+    show(report, out)
+    print(f"Table: {out / 'sweep.csv'}")
 
 
 def _axis(text: str) -> Axis:

@@ -1,29 +1,112 @@
 """A run's TensorBoard curves: live from the first chunk, and at the end from everybody."""
 
+import time
 from collections import defaultdict
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
+from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.plugins.hparams import metadata, plugin_data_pb2
+from tensorboard.summary.writer.record_writer import RecordWriter
 
 from mnemogym.records import lock
-from mnemogym.runs.events import Events
 from mnemogym.runs.playthrough import Playthrough
 from mnemogym.runs.run import Run
 
 _CURVES = {"accuracy": "p_correct", "reward": "reward", "loss": "loss"}  # tag: column
 
 
+class Events:
+    """One event file, which replaces the earlier one of its `kind`, so that no point is doubled.
+
+    Its name is new, as an open TensorBoard never reads a file from the start again. `keep` is the
+    earlier file's size at a checkpoint: that much is carried over.
+    """
+
+    def __init__(self, folder: Path, kind: str, keep: int = 0):
+        folder.mkdir(parents=True, exist_ok=True)
+        earlier = event_files(folder, kind)
+        kept = next((data for file in earlier if len(data := file.read_bytes()) >= keep), b"")
+        path = folder / f"events.out.tfevents.{time.time_ns()}.{kind}"
+        self._file = path.open("wb", buffering=0)
+        self._file.write(kept[:keep])
+        self._writer = RecordWriter(self._file)
+        for file in earlier:
+            file.unlink(missing_ok=True)
+        if not self.size():
+            self._write(Event(file_version="brain.Event:2"))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._file.close()
+
+    def size(self) -> int:
+        return self._file.seek(0, 2)
+
+    def scalar(self, tag: str, value: float, step: int) -> None:
+        point = Summary.Value(tag=tag, simple_value=float(value))
+        self._write(Event(step=int(step), summary=Summary(value=[point])))
+
+    def hparams(self, values: Mapping[str, Any]) -> None:
+        data = plugin_data_pb2.HParamsPluginData()
+        for name, value in values.items():
+            entry = data.session_start_info.hparams[name]
+            if is_number(value):
+                entry.number_value = value
+            else:
+                entry.string_value = str(value)
+        point = Summary.Value(
+            tag=metadata.SESSION_START_INFO_TAG, metadata=metadata.create_summary_metadata(data)
+        )
+        self._write(Event(summary=Summary(value=[point])))
+
+    def _write(self, event: Event) -> None:
+        event.wall_time = time.time()
+        self._writer.write(event.SerializeToString())
+
+
+def event_files(folder: Path, kind: str) -> list[Path]:
+    return sorted(folder.glob(f"events.out.tfevents.*[.-]{kind}"))
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def hyperparameters(run: Run) -> dict[str, Any]:
+    """Return a run's values by name. None is left out, as TensorBoard cannot filter a mixture."""
+    values: dict[str, Any] = {"env": run.record["env"], "agent": run.agent, "condition": ""}
+    values |= {"preset": run.record["preset"], "seed": run.record["seed"]}
+    for kind, own in (("option", run.options), ("setting", run.settings)):
+        values |= {f"{kind}/{name}" if name in values else name: v for name, v in own.items()}
+    return {name: value for name, value in values.items() if value is not None}
+
+
 def log_bin(events: Events, playthrough: Playthrough, start: int, stop: int) -> None:
     best = playthrough.sessions.column("correct_action")[:, start:stop].T
     p = playthrough.p_action_1[start:stop]
-    curves = {name: values[start:stop] for name, values in playthrough.reported.items()}
+    curves = {
+        "agent/accuracy" if name == "accuracy" else name: values[start:stop]
+        for name, values in playthrough.reported.items()
+    }
     for name, values in (curves | {"accuracy": np.where(best == 1, p, 1 - p)[best >= 0]}).items():
         if (known := values[np.isfinite(values)]).size:
             events.scalar(f"live/{name}", known.mean(), stop)
 
 
-def summarise(run: Run) -> None:
-    """Write each condition's curves by trial, its test accuracy and the hyperparameters."""
+def summarise(run: Run, as_text: Collection[str] = ()) -> None:
+    """Write each condition's curves by trial, its test accuracy and the hyperparameters.
+
+    `as_text` names the hyperparameters that are no number in some other run of the same sweep.
+    """
+    values = {k: str(v) if k in as_text else v for k, v in hyperparameters(run).items()}
     for condition in run.conditions:
         width = run.paradigm(condition).curve_bin()
         totals: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(1))
@@ -31,22 +114,22 @@ def summarise(run: Run) -> None:
         for path in run.trial_files(condition):
             with pq.ParquetFile(path) as file:
                 table = file.read(["trial", "phase", "probe", *_CURVES.values()], use_threads=False)
-            columns = {name: table[name].to_numpy() for name in table.column_names}
+            columns = {
+                name: table[name].to_numpy() for name in table.column_names if name != "phase"
+            }
             in_session = columns.get("probe", np.array(-1)) < 0
             trials = columns["trial"][np.broadcast_to(in_session, len(table))]
             steps = trials.max() + 1
             for tag, name in _CURVES.items():
                 if name in columns:
-                    values = columns[name][np.broadcast_to(in_session, len(table))]
-                    totals[tag] = totals[tag] + _sums(trials // width, values)
-            test = columns["p_correct"][columns["phase"] == "test"]
+                    own = columns[name][np.broadcast_to(in_session, len(table))]
+                    totals[tag] = totals[tag] + _sums(trials // width, own)
+            test = columns["p_correct"][pc.equal(table["phase"], "test").to_numpy()]
             totals["test_accuracy"] = totals["test_accuracy"] + _sums(
                 np.zeros(len(test), int), test
             )
-        folder = run.folder / "tensorboard" / condition
-        with lock(run.folder, "curves"), Events(folder, "1-final") as events:
-            named = {key: run.record[key] for key in ("env", "agent", "preset", "seed")}
-            events.hparams(run.options | run.settings | named | {"condition": condition})
+        with lock(run.folder, "curves"), Events(run.curve_folder(condition), "final") as events:
+            events.hparams(values | {"condition": condition})
             for tag, (sums, counts) in totals.items():
                 for index in np.flatnonzero(counts).tolist():
                     step = steps if tag == "test_accuracy" else min((index + 1) * width, steps)

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mnemogym.errors import UsageError
-from mnemogym.records import check_same, read_record, write_record
+from mnemogym.records import ELSEWHERE, check_same, read_record, write_record
 from mnemogym.runs.job import Job
 from mnemogym.runs.run import Run
 from mnemogym.runs.sweep import Sweep
@@ -24,7 +24,7 @@ class Grid:
     """The runs of a sweep. Iterating gives each cell's values and its `Run`."""
 
     def __init__(self, folder: str | PathLike[str]):
-        self.folder = Path(folder)
+        self.folder = Path(folder).expanduser()
         self.cells: dict[str, dict[str, Any]] = read_record(self.folder, "sweep")["cells"]
         self.axes = list(next(iter(self.cells.values())))
         self._collected: dict[object, pd.DataFrame] = {}
@@ -44,35 +44,57 @@ class Grid:
         import pandas as pd
 
         if measure not in self._collected:
-            parts = [
-                measure(run).assign(cell=cell, **{k: _cell_value(v) for k, v in values.items()})
-                for cell, (values, run) in enumerate(self)
-            ]
+            parts = [measure(run) for _, run in self]
+            names = self.column_names({name for part in parts for name in part})
+            for cell, (part, values) in enumerate(zip(parts, self.cells.values(), strict=True)):
+                added = zip(
+                    names, [cell, *map(_cell_value, map(values.get, self.axes))], strict=True
+                )
+                parts[cell] = part.assign(**dict(added))
             self._collected[measure] = pd.concat(parts, ignore_index=True)
         return self._collected[measure]
+
+    def column_names(self, taken: Iterable[str]) -> list[str]:
+        """Return `cell` and the axes. One that is taken gets the prefix `varied_`."""
+        used, names = set(taken), []
+        for name in ("cell", *self.axes):
+            while name in used:
+                name = f"varied_{name}"
+            used.add(name)
+            names.append(name)
+        return names
 
 
 def play(
     work: Mapping[Path, Job | Sweep], workers: Workers, once_checked: Callable[[], Any] = tuple
 ) -> bool:
     """Play jobs and sweeps on one pool, and return whether all are finished."""
-    jobs, writers = {}, [once_checked]
+    jobs, first = {}, [once_checked]
+    last: list[Callable[[], Any]] = []
     for folder, item in work.items():
         if isinstance(item, Job):
             jobs[folder] = item
             continue
         cells = item.cells()
-        if not (folder / "sweep.json").is_file():
-            check_same(folder, "sweep", {})
-        elif dropped := Grid(folder).cells.keys() - cells:
+        record = {"cells": {name: values for name, (values, _) in cells.items()}}
+        held = check_same(folder, "sweep", {}).get("cells", {})
+        finished = bool(held) and all(_is_finished(folder / "cells" / name) for name in held)
+        if finished and (dropped := held.keys() - cells):
             raise UsageError(
-                f"{folder} holds a different sweep, with the cell {min(dropped)}. "
-                "Give another --out, or delete that folder."
+                f"{folder} holds a different sweep, with the cell {min(dropped)}. {ELSEWHERE}"
             )
         jobs |= {folder / "cells" / name: job for name, (_, job) in cells.items()}
-        record = {"cells": {name: values for name, (values, _) in cells.items()}}
-        writers.append(partial(write_record, folder, "sweep", record))
-    return train_all(jobs, workers, lambda: [write() for write in writers])
+        # A finished sweep keeps its record, and so stays readable, until it has grown.
+        (last if finished else first).append(partial(write_record, folder, "sweep", record))
+    if not train_all(jobs, workers, lambda: [write() for write in first]):
+        return False
+    for write in last:
+        write()
+    return True
+
+
+def _is_finished(folder: Path) -> bool:
+    return (folder / "run.json").is_file() and Run(folder).finished
 
 
 def _cell_value(value: Any) -> Any:

@@ -1,8 +1,9 @@
 """What to run, as a user asks for it, and the checked plan that follows from it."""
 
 import json
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import MISSING, asdict, dataclass, field, fields, replace
+from functools import cached_property
 from numbers import Integral
 from typing import Any
 
@@ -10,15 +11,23 @@ import numpy as np
 
 from mnemogym.agents import find_model
 from mnemogym.envs import lineage, make_paradigm
-from mnemogym.envs.paradigm import Paradigm
+from mnemogym.envs.paradigm import Paradigm, Schedule
 from mnemogym.errors import UsageError, unknown
-from mnemogym.runs.source import source_hash
+from mnemogym.registry import is_importable
+from mnemogym.runs.schedules import Schedules
+from mnemogym.runs.seeds import Stream, stream
+from mnemogym.runs.source import Source
 from mnemogym.settings import Settings
 
 MAX_PARTICIPANTS = 100_000  # in a condition
 MAX_RUN_STEPS = 500_000_000
+MAX_COMMAND_STEPS = 1_000_000_000  # of all the runs of a sweep, or of one shard of it
+MAX_PARTICIPANT_BYTES = 2 * 10**9
+CHUNK_BYTES = 500 * 10**6
+MAX_CPU_HOURS = 12  # of a run, where its model can estimate them
 MAX_MODELS = 1_000
-MAX_TRAINING_STEPS = 10_000_000_000
+MAX_TRAINING_STEPS = 10_000_000_000  # of all models together
+_TABLE_BYTES = 300  # of a step
 
 
 @dataclass(frozen=True)
@@ -37,13 +46,15 @@ class Job:
         device: `cpu` or `cuda`.
         steps: The budget for pretraining one model.
         models: How many are pretrained. Participant p is played by model p modulo this.
-        train_condition: The condition of pretraining.
+        train_condition: The condition of pretraining; several with commas, or `all`.
         train_options: The options of pretraining, in place of `options`.
         train_seed: The seed of pretraining, in place of `seed`.
         checkpoint: The step of pretraining whose weights play, in place of the last.
         individuals: Numeric settings that differ between participants, such as those of a fit.
-            Participant p takes entry p modulo their number. `lapse` is the share of guesses.
+            Participant p takes entry p modulo their number. `lapse` is the share of guesses,
+            and `temperature` applies to any model.
         tuned_on: Findings that `settings` or `individuals` were tuned on.
+        schedule: A hand-made design, in place of the schedules that the paradigm draws.
     """
 
     env: str
@@ -63,6 +74,7 @@ class Job:
     checkpoint: int | None = None
     individuals: Sequence[Mapping[str, float]] = ()
     tuned_on: Sequence[str] = ()
+    schedule: Schedules | None = None
 
 
 class Plan:
@@ -75,8 +87,11 @@ class Plan:
         self.preset_name, self.preset = self.model.preset(lineage(job.env), job.preset)
         self.config = self.model.config.of({**self.preset.settings, **job.settings})
         self._paradigm = make_paradigm(job.env, {**self.preset.options, **job.options})
+        self._paradigms: dict[str, Paradigm] = {}
         self.conditions = self._conditions()
-        self.participants = _default(job.participants, self.model.participants)
+        listed = job.schedule.sessions if job.schedule else 1
+        usual = listed if listed > 1 else self.model.participants
+        self.participants = _default(job.participants, usual)
         check_whole("participants", self.participants, 1, MAX_PARTICIPANTS)
         check_whole("seed", job.seed, 0, 2**63 - 1)
         if job.device not in ("cpu", "cuda"):
@@ -87,33 +102,110 @@ class Plan:
             self.individual(participant)
 
     def paradigm(self, condition: str) -> Paradigm:
-        return replace(self._paradigm, condition=condition)
+        if condition not in self._paradigms:
+            known = condition in self._paradigm.conditions()  # a hand-made design names its own
+            changes = {"condition": condition} if known else {}
+            self._paradigms[condition] = replace(self._paradigm, **changes)
+        return self._paradigms[condition]
 
-    def training_paradigm(self) -> Paradigm:
-        job = self.job
-        options = _default(job.train_options, {**job.options, **self.preset.train_options})
-        paradigm = make_paradigm(job.env, {**self.preset.options, **options})
-        condition = job.train_condition or paradigm.TRAIN_CONDITION or paradigm.conditions()[0]
-        return replace(paradigm, condition=condition)
+    def stream(self, condition: str, participant: int, name: Stream) -> np.random.Generator:
+        own = None if self._paradigm.PAIRED else condition
+        return stream(self.job.seed, own, participant, name)
+
+    def schedule(self, condition: str, participant: int) -> Schedule:
+        paradigm, rng = self.paradigm(condition), self.stream(condition, participant, "schedule")
+        if self.job.schedule:
+            return self.job.schedule.draw(paradigm, condition, participant, rng)
+        return paradigm.draw(rng)
+
+    @cached_property
+    def source(self) -> Source:
+        return Source(self.job.agent, self.model, self.config, self._paradigm)
+
+    def training_paradigms(self) -> list[Paradigm]:
+        """Return the paradigm in each condition of pretraining. A session draws one of them."""
+        job, preset = self.job, self.preset
+        options = _default(job.train_options, {**preset.train_options, **job.options})
+        paradigm = make_paradigm(job.env, {**preset.options, **options})
+        usual = preset.train_condition or ""
+        if not {*usual.split(",")} <= {*paradigm.conditions(), "all"}:  # under a user's curriculum
+            usual = paradigm.TRAIN_CONDITION or paradigm.conditions()[0]
+        return paradigm.mixture(job.train_condition or usual)
 
     def individual(self, participant: int) -> tuple[Settings, float]:
         """Return a participant's settings and lapse rate."""
-        if not self.job.individuals:
+        if not (own := self._own(participant)):
             return self.config, 0.0
-        own = dict(self.job.individuals[participant % len(self.job.individuals)])
         lapse = own.pop("lapse", 0.0)
         if not 0 <= lapse <= 1:
             raise UsageError(f"lapse={lapse} is out of range. It must be from 0 to 1.")
+        if "temperature" not in vars(self.config) and not own.pop("temperature", 1) > 0:
+            raise UsageError("A temperature must be above 0.")
         return self.config.of({**vars(self.config), **own}), lapse
 
-    def check_size(self) -> None:
-        rng = np.random.default_rng(0)
-        lengths = [len(self.paradigm(name).draw(rng)["phase"]) for name in self.conditions]
-        if (steps := sum(lengths) * self.participants) > MAX_RUN_STEPS:
+    def temperature(self, participant: int) -> float:
+        """Return the softmax temperature that the runner adds to a model that has none."""
+        has_its_own = "temperature" in vars(self.config)
+        return 1.0 if has_its_own else self._own(participant).get("temperature", 1.0)
+
+    def _own(self, participant: int) -> dict[str, float]:
+        individuals = self.job.individuals
+        return dict(individuals[participant % len(individuals)]) if individuals else {}
+
+    @cached_property
+    def lengths(self) -> list[int]:
+        """The steps of a session in each condition."""
+        if self.job.schedule:
+            return [len(self.schedule(condition, 0)["phase"]) for condition in self.conditions]
+        for condition in self.conditions:
+            self.paradigm(condition).check_playable()
+        return [self.paradigm(condition).n_steps() for condition in self.conditions]
+
+    @property
+    def steps(self) -> int:
+        return sum(self.lengths) * self.participants
+
+    def check_size(self, shards: int = 1) -> None:
+        if self.steps > MAX_RUN_STEPS:
             raise UsageError(
-                f"This run would have {steps:,} steps, and the limit is {MAX_RUN_STEPS:,}. "
+                f"This run would have {self.steps:,} steps, and the limit is {MAX_RUN_STEPS:,}. "
                 "Ask for fewer participants or shorter sessions."
             )
+        task, steps = self._paradigm.task(), max(self.lengths)
+        short = ", ".join(f"{name}={value}" for name, value in self._paradigm.SHORT.items())
+        shorten = "Shorten the sessions with `options=`" + (f", as in {short}" if short else "")
+        if (needed := self._bytes) > MAX_PARTICIPANT_BYTES:
+            raise UsageError(
+                f"One participant of {self.job.agent} would need about {needed / 1e9:,.1f} GB for "
+                f"{steps:,} steps. The limit is {MAX_PARTICIPANT_BYTES / 1e9:g} GB. {shorten}."
+            )
+        seconds = sum(self.model.seconds(self.config, task, each) for each in self.lengths)
+        if (hours := seconds * self.participants / 3600) > MAX_CPU_HOURS * shards:
+            raise UsageError(
+                f"This run would take about {hours:,.0f} CPU-hours, and the limit is "
+                f"{MAX_CPU_HOURS} for one command. {shorten}; or ask for fewer participants, or "
+                "divide the work with `shard=`."
+            )
+
+    def chunk(self) -> int:
+        """Return how many participants are played together: fewer, where sessions are long."""
+        return int(max(1, min(self.model.chunk, CHUNK_BYTES // self._bytes)))
+
+    @cached_property
+    def _bytes(self) -> float:
+        task, steps = self._paradigm.task(), max(self.lengths)
+        step = _TABLE_BYTES + self._paradigm.session_bytes() / self._paradigm.n_steps()
+        return steps * step + self.model.memory(self.config, task, steps)
+
+    def defaults(self) -> dict[str, Any]:
+        """Return what stands for a setting or an option that is newer than a stored record."""
+        kinds = {"settings": self.config, "options": self._paradigm}
+        return _as_json(
+            {
+                kind: {f.name: f.default for f in fields(values) if f.default is not MISSING}
+                for kind, values in kinds.items()
+            }
+        )
 
     def record(self) -> dict[str, Any]:
         """Return the full configuration, as `run.json` holds it."""
@@ -123,10 +215,13 @@ class Plan:
             job,
             settings={name: settings[name] for name in job.settings},
             options={name: getattr(self._paradigm, name) for name in job.options},
+            schedule=None,
         )
         record = {
             "env": job.env.removeprefix("mnemogym:"),
+            "lineage": lineage(job.env),
             "agent": job.agent,
+            "importable": is_importable(job.agent),
             "preset": self.preset_name,
             "conditions": self.conditions,
             "participants": self.participants,
@@ -138,42 +233,51 @@ class Plan:
             "device": job.device,
             "backend": self.model.backend(self.config, self._paradigm.task(), job.device),
             "graded": self.model.graded,
-            "chunk": self.model.chunk,
+            "chunk": self.chunk(),
+            "schedule": job.schedule and job.schedule.digest,
             "paired": self._paradigm.PAIRED,
-            "source_hash": source_hash(self.model, self.config, self._paradigm),
+            "source_hash": self.source.hash(),
             "origin": self.preset.origin,
             "knows": self.preset.knows,
             "tuned_on": [*self.preset.tuned_on, *job.tuned_on],
             "job": asdict(asked),
         }
-        return json.loads(json.dumps(record, default=_plain))
+        return _as_json(record)
 
     def _conditions(self) -> tuple[str, ...]:
         named = list(self.job.conditions)
         if "condition" in self.job.options:
             named.append(self._paradigm.condition)
+        made = self.job.schedule.conditions if self.job.schedule else ()
         for condition in named:
-            if condition not in self._paradigm.conditions():
-                raise unknown("condition", condition, self._paradigm.conditions())
-        return tuple(dict.fromkeys(named)) or self._paradigm.studied_conditions()
+            if condition not in (known := made or self._paradigm.conditions()):
+                raise unknown("condition", condition, known)
+        return tuple(dict.fromkeys(named)) or made or self._paradigm.studied_conditions()
 
     def _training(self) -> dict[str, Any] | None:
         job, pretraining = self.job, self.model.pretraining
         if pretraining is None:
-            for name in ("steps", "models", "train_condition", "checkpoint"):
+            for name in ("steps", "models", "train_condition", "train_options", "checkpoint"):
                 if getattr(job, name) is not None:
                     raise UsageError(
                         f"{job.agent} is not pretrained: it learns within the session. "
-                        f"Leave out --{name.replace('_', '-')}."
+                        f"Leave out `{name}=`."
                     )
             return None
-        steps = _default(job.steps, pretraining.steps)
+        steps = _default(job.steps, self.preset.steps or pretraining.steps)
         models = _default(job.models, min(pretraining.models, self.participants))
         check_whole("steps", steps, 1, MAX_TRAINING_STEPS)
         check_whole("models", models, 1, MAX_MODELS)
+        if job.train_seed is None:  # otherwise the weights may be older than the rounding
+            steps = pretraining.rounded(self.config, steps)
+        if models * steps > MAX_TRAINING_STEPS:
+            raise UsageError(
+                f"{models:,} models would train for {models * steps:,} steps, and the limit is "
+                f"{MAX_TRAINING_STEPS:,}. Lower `models=` or `steps=`."
+            )
         if models > self.participants:
             raise UsageError(f"Each of {models} models needs a participant. Ask for {models}.")
-        paradigm = self.training_paradigm()
+        paradigm, *_ = mixture = self.training_paradigms()
         if paradigm.task() != self._paradigm.task():
             raise UsageError(
                 "These options change the observations that the weights were trained on. "
@@ -182,11 +286,31 @@ class Plan:
         return {
             "steps": steps,
             "models": models,
-            "condition": paradigm.condition,
+            "condition": ",".join(each.condition for each in mixture),
             "options": _options(paradigm),
             "seed": _default(job.train_seed, job.seed),
             "checkpoint": job.checkpoint,
         }
+
+
+def check_sizes(plans: Collection[Plan], shards: int = 1) -> None:
+    """Refuse work that could not finish. Each shard may be as large as one command."""
+    lengths: dict[str, list[int]] = {}  # most cells of a sweep have the same sessions
+    steps = training = 0
+    for plan in plans:
+        if plan.job.schedule is None:
+            design = repr([plan.paradigm(condition) for condition in plan.conditions])
+            plan.lengths = lengths[design] = lengths.get(design) or plan.lengths
+        plan.check_size(shards)
+        steps += plan.steps
+        training += plan.training["steps"] * plan.training["models"] if plan.training else 0
+    for total, limit in ((steps, MAX_COMMAND_STEPS), (training, MAX_TRAINING_STEPS)):
+        if total > limit * shards:
+            raise UsageError(
+                f"These {len(plans):,} runs would take {total:,} steps, and the limit for one "
+                f"command is {limit:,}. Ask for fewer cells, participants or steps, or divide the "
+                "work with `shard=`."
+            )
 
 
 def check_whole(name: str, value: Any, low: int, high: int) -> None:
@@ -202,6 +326,10 @@ def _default(value: Any, default: Any) -> Any:
 
 def _options(paradigm: Paradigm) -> dict[str, Any]:
     return {name: value for name, value in asdict(paradigm).items() if name != "condition"}
+
+
+def _as_json(value: Any) -> Any:
+    return json.loads(json.dumps(value, default=_plain))
 
 
 def _plain(value: Any) -> Any:

@@ -1,7 +1,7 @@
 """The loop: a cohort takes its sessions, one step at a time."""
 
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import cast
 
 import numpy as np
@@ -9,9 +9,11 @@ import numpy as np
 from mnemogym.agents.lift import MemberError
 from mnemogym.envs.paradigm import Paradigm, Schedule
 from mnemogym.envs.sessions import Sessions
+from mnemogym.envs.text import Narrator, as_text
 from mnemogym.errors import AgentError
-from mnemogym.interface import Array, Cohort, Misses, Reports, Tensors
+from mnemogym.interface import Array, Cohort, Misses, Reads, Reports, Tensors
 
+_RESERVED = ("condition", "participant", "trial", "model", "probe", "after_trial")
 _TOLERANCE = 1e-4  # on the sum of two probabilities; float32 softmax stays well inside it
 
 
@@ -29,6 +31,9 @@ class Playthrough:
         learning: Whether `learn` is called.
         first_trial: The number of the first step, in errors.
         missed: Where a recorded person was asked and did not answer, shaped as `draws`.
+        temperature: Each member's softmax temperature, for a model that has none of its own.
+        name_rngs: Returns each member's generator of names and keys, for a cohort that reads.
+            Without it they follow from `names`.
 
     Attributes:
         p_action_1: What the cohort answered, shaped (steps, members) like `action` and `reward`.
@@ -46,6 +51,8 @@ class Playthrough:
         learning: bool = True,
         first_trial: int = 0,
         missed: Array | None = None,
+        temperature: Array | None = None,
+        name_rngs: Callable[[], Sequence[np.random.Generator]] | None = None,
     ):
         self.cohort = cohort
         self.sessions = Sessions(paradigm, [paradigm.script(schedule) for schedule in schedules])
@@ -55,6 +62,12 @@ class Playthrough:
         self._draws = np.ascontiguousarray(draws.T)
         self._lapse = lapse if lapse is not None and lapse.any() else None
         self._missed = missed.T if missed is not None and isinstance(cohort, Misses) else None
+        self._temperature = None if temperature is None or (temperature == 1).all() else temperature
+        self._narrators: list[Narrator] = []
+        if isinstance(cohort, Reads):
+            seeded = (np.random.default_rng(list(name.encode())) for name in names)
+            rngs = name_rngs() if name_rngs else seeded
+            self._narrators = [Narrator(paradigm, rng) for rng in rngs]
         shape = (self.sessions.steps, len(schedules))
         self.p_action_1 = np.zeros(shape)
         self.action = np.zeros(shape, np.int8)
@@ -67,9 +80,13 @@ class Playthrough:
         report = cohort.columns if isinstance(cohort, Reports) else dict
         observation = sessions.observe()
         for t in range(sessions.t, sessions.steps if until is None else until):
-            asked = observation["asked"][:, 0] > 0
+            asked = sessions.asked()
             try:
+                if self._narrators:
+                    self._tell()
                 p = _checked(cohort.act(observation), len(asked))
+                if self._temperature is not None:
+                    p = tempered(p, self._temperature)
                 if self._lapse is not None:
                     p = p + self._lapse * (0.5 - p)
                 self.p_action_1[t] = p
@@ -91,6 +108,14 @@ class Playthrough:
                 raise failure(error, self.names, f"on trial {self.first_trial + t}") from error
             observation = after
 
+    def _tell(self) -> None:
+        cohort, narrators = cast(Reads, self.cohort), self._narrators
+        keys = [narrator.keys for narrator in narrators]
+        if self.first_trial + self.sessions.t == 0:  # a probe's copy has read them already
+            cohort.read_instructions([narrator.instructions for narrator in narrators], keys)
+        views = [each.view(*self.sessions.rows(member)) for member, each in enumerate(narrators)]
+        cohort.read_step(list(map(as_text, views, keys)), views)
+
     def table(self) -> dict[str, Array]:
         """Return the columns of the table of trials, each shaped (members, steps)."""
         history = self.sessions.history()
@@ -102,7 +127,7 @@ class Playthrough:
             "correct": np.where(best < 0, np.nan, action == best).astype(np.float32),
             "reward": self.reward.T,
         }
-        if taken := self.reported.keys() & {*columns, "condition", "participant", "trial", "model"}:
+        if taken := self.reported.keys() & {*columns, *_RESERVED}:
             raise AgentError(f"The agent's column {min(taken)!r} is in the table. Rename it.")
         return columns | {name: values.T for name, values in self.reported.items()}
 
@@ -125,6 +150,12 @@ class Playthrough:
             self.reward[t] = self.sessions.advance(self.action[t] * self.sessions.asked())
 
 
+def tempered(p: Array, temperature: Array | float) -> Array:
+    """Divide the log odds of probabilities by a softmax temperature."""
+    p = np.clip(p, 1e-16, 1 - 1e-16)
+    return 0.5 + 0.5 * np.tanh((np.log(p) - np.log1p(-p)) / temperature / 2)
+
+
 def forced(actions: Array) -> Array:
     """Return the draws that give recorded actions. A missed response counts as action 0."""
     return np.where(actions == 1, -1.0, 2.0)
@@ -145,10 +176,12 @@ def _checked(answer: Array, size: int) -> Array:
     answer = np.asarray(answer, np.float64)
     if answer.shape != (size, 2):
         raise ValueError(f"act returned shape {answer.shape}. Return {(size, 2)}.")
-    valid = (np.abs(answer[:, 0] + answer[:, 1] - 1) <= _TOLERANCE) & (answer.min(axis=1) >= 0)
-    if not valid.all():
+    first, second = answer.T
+    # Two reductions serve the usual case. NaN fails both comparisons.
+    if not (np.abs(first + second - 1).max() <= _TOLERANCE and answer.min() >= 0):
+        valid = (np.abs(first + second - 1) <= _TOLERANCE) & (answer.min(axis=1) >= 0)
         member = int(valid.argmin())
         raise MemberError(member) from ValueError(
             f"act returned {answer[member].tolist()}. Return two probabilities that sum to 1."
         )
-    return np.minimum(answer[:, 1], 1.0)
+    return np.minimum(second, 1.0)

@@ -1,14 +1,21 @@
 """Training one model before the experiment, from its latest checkpoint."""
 
-import gymnasium as gym
+from collections.abc import Generator
+from contextlib import closing
+from functools import cache, partial
+from typing import Any
+
 import numpy as np
 
 from mnemogym.agents.model import Training
+from mnemogym.envs.returns import reference_returns
+from mnemogym.envs.sessions import Sessions
 from mnemogym.envs.single import SessionEnv
+from mnemogym.envs.vector import SessionVectorEnv
 from mnemogym.errors import AgentError, UsageError
-from mnemogym.interface import Script, Tensors
+from mnemogym.interface import Log, Script, Tensors, no_log
 from mnemogym.records import lock
-from mnemogym.runs.events import Events
+from mnemogym.runs.curves import Events
 from mnemogym.runs.job import Job, Plan
 from mnemogym.runs.playthrough import failure
 from mnemogym.runs.run import Run
@@ -20,7 +27,7 @@ _EVENTS = "mnemogym.events"  # in a checkpoint: the size of the TensorBoard file
 
 
 def is_trained(run: Run, model: int) -> bool:
-    return is_whole(run.weight_file(model, run.record["pretraining"]["checkpoint"]))
+    return is_whole(run.weight_file(model, run.training["checkpoint"]))
 
 
 def load_weights(run: Run, model: int, step: int | None) -> Tensors:
@@ -34,43 +41,65 @@ def pretrain(job: Job, run: Run, model: int) -> None:
     with lock(run.folder, name):
         if is_trained(run, model):  # by another command, while we waited
             return
-        plan = Plan(job)
-        assert plan.model.pretraining and plan.training
-        paradigm = plan.training_paradigm()
-
-        def make_env() -> gym.Env:
-            return SessionEnv(paradigm)
-
-        def draw_script(rng: np.random.Generator) -> Script:
-            return paradigm.script(paradigm.draw(rng))
-
         resume, kept, tensors = None, 0, {}
         if saved := run.checkpoints(model):
             tensors = load_tensors(run.weight_file(model, saved[-1]))
             resume, kept = (saved[-1], tensors), int(tensors.pop(_EVENTS, 0))
-        with Events(run.folder / "tensorboard" / name, "0-training", kept) as events:
-            seed = derived_seed(plan.training["seed"], name)
-            budget = plan.training["steps"]
-            training = Training(
-                paradigm.task(),
-                make_env,
-                draw_script,
-                budget,
-                seed,
-                resume,
-                job.device,
-                events.scalar,
-            )
-            step = saved[-1] if saved else 0
-            try:
-                for step, tensors in plan.model.pretraining.train(plan.config, training):
-                    check_held(run)
-                    marked = tensors | {_EVENTS: np.array(events.size())}
-                    save_tensors(run.weight_file(model, step), marked)
-            except (UsageError, OSError):
-                raise
-            except Exception as error:
-                raise failure(error, [f"model {model}"], f"after training step {step}") from error
+        with Events(run.curve_folder(name), "training", kept) as events:
+            for step, tensors in _checkpoints(job, model, resume, events.scalar):
+                check_held(run)
+                marked = tensors | {_EVENTS: np.array(events.size())}
+                save_tensors(run.weight_file(model, step), marked)
         if not tensors:
             raise AgentError(f"Pretraining {job.agent} yielded no weights.")
         save_tensors(run.weight_file(model), tensors)
+
+
+def first_checkpoint(job: Job, model: int) -> tuple[int, Tensors]:
+    """Train a model from the start as far as its first checkpoint, and store nothing."""
+    with closing(_checkpoints(job, model, None, no_log)) as checkpoints:
+        return next(checkpoints, (0, {}))
+
+
+def _checkpoints(
+    job: Job, model: int, resume: tuple[int, Tensors] | None, log: Log
+) -> Generator[tuple[int, Tensors], None, None]:
+    plan = Plan(job)
+    assert plan.model.pretraining and plan.training
+    paradigm, *others = mixture = plan.training_paradigms()
+    conditions = [each.condition for each in mixture] if others else None
+    mixed: dict[str, Any] = {"conditions": conditions} if others else {}
+
+    def draw_script(rng: np.random.Generator) -> Script:
+        drawn = mixture[rng.integers(len(mixture))] if others else paradigm
+        return drawn.script(drawn.draw(rng))
+
+    @cache
+    def levels() -> tuple[float, float]:
+        return reference_returns(paradigm, conditions)
+
+    def normalize(total: float) -> float:
+        chance, oracle = levels()
+        return (total - chance) / (oracle - chance) if oracle != chance else np.nan
+
+    training = Training(
+        task=paradigm.task(),
+        make_env=partial(SessionEnv, paradigm, **mixed),
+        draw_script=draw_script,
+        steps=plan.training["steps"],
+        seed=derived_seed(plan.training["seed"], f"model-{model}"),
+        resume=resume,
+        device=job.device,
+        log=log,
+        make_vec=partial(SessionVectorEnv, paradigm, **mixed),
+        side_by_side=partial(Sessions, paradigm),
+        normalize=normalize,
+    )
+    step = resume[0] if resume else 0
+    try:
+        for step, tensors in plan.model.pretraining.train(plan.config, training):
+            yield step, tensors
+    except (UsageError, OSError):
+        raise
+    except Exception as error:
+        raise failure(error, [f"model {model}"], f"after training step {step}") from error

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypedDict, cast
 from zlib import crc32
 
 import numpy as np
@@ -26,6 +26,65 @@ if TYPE_CHECKING:
     import pandas as pd
 
 PEOPLE = "people"  # the agent of a run that was recorded, not simulated
+_FIRST_ROLES = (
+    *("preference", "retrieved", "card_familiarity", "left_recalled", "loss"),
+    *("loss_after_inner_loop", "inner_steps", "context"),
+)
+
+
+class TrainingRecord(TypedDict):
+    """How a run's models were pretrained. `checkpoint` is the step that plays, if not the last."""
+
+    steps: int
+    models: int
+    condition: str
+    options: dict[str, Any]
+    seed: int
+    checkpoint: int | None
+
+
+class RunRecord(TypedDict, total=False):
+    """The content of `run.json`. Keys that are newer than release 0.1.0 are read with `get`."""
+
+    format: int
+    versions: dict[str, str]
+    env: str
+    lineage: list[str]
+    agent: str
+    conditions: list[str]
+    options: dict[str, Any]
+    schedule: str | None  # the digest of a hand-made design
+    seed: int
+
+    # Of a model
+    importable: bool  # whether another process can find the agent by its name
+    preset: str
+    participants: int
+    settings: dict[str, Any]
+    individuals: list[dict[str, float]]
+    pretraining: TrainingRecord | None
+    device: str
+    backend: str
+    chunk: int
+    paired: bool
+    graded: dict[str, str]
+    source_hash: str
+    unrepeatable: str  # the reason
+    origin: str
+    knows: str
+    tuned_on: list[str]
+    job: dict[str, Any]  # as it was asked for
+
+    # Of people
+    given_options: dict[str, Any]
+    files: dict[str, int]  # the rows of each file under trials/
+    trials_hash: str
+    unfit: str  # why it cannot be fitted
+    played: bool
+    dataset: str
+    growing: bool  # a server may add files, and lists each once it is whole
+    unfinished: list[str]  # who has begun, and is left out
+    simulated: str  # the agent that answered in place of people
 
 
 @dataclass(frozen=True)
@@ -41,6 +100,22 @@ class Chunk:
         return f"{self.condition}.{self.participants[0]:06}-{self.participants[-1]:06}"
 
 
+def divide(conditions: Sequence[str], participants: int, models: int, size: int) -> list[Chunk]:
+    return [
+        Chunk(condition, model, members[start : start + size])
+        for condition in conditions
+        for model in range(models)
+        for members in [range(model, participants, models)]
+        for start in range(0, len(members), size)
+    ]
+
+
+def in_order(chunks: Sequence[Chunk], parts: Sequence[Tensors]) -> Tensors:
+    """Join arrays that have a row for each participant of a chunk."""
+    order = np.argsort(np.concatenate([chunk.participants for chunk in chunks]))
+    return {name: np.concatenate([part[name] for part in parts])[order] for name in parts[0]}
+
+
 class Run:
     """A folder that `train` or `import` wrote.
 
@@ -54,14 +129,49 @@ class Run:
         options: All of the environment's options but the condition.
     """
 
-    def __init__(self, folder: str | PathLike[str], record: dict[str, Any] | None = None):
-        self.folder = Path(folder)
-        self.record = record or read_record(self.folder, "run")
-        self.env: str = plain_id(self.record["env"])
-        self.agent: str = self.record["agent"]
-        self.conditions: list[str] = self.record["conditions"]
-        self.settings: dict[str, Any] = self.record.get("settings", {})
-        self.options: dict[str, Any] = self.record["options"]
+    def __init__(self, folder: str | PathLike[str], record: Mapping[str, Any] | None = None):
+        self.folder = Path(folder).expanduser()
+        # Libraries read a relative `lr:0.1` as an address, and the working folder may change.
+        self._root = self.folder.absolute()
+        self.record = cast(RunRecord, record or read_record(self.folder, "run"))
+        needed = ["env", "agent", "conditions", "options"]
+        if self.record.get("agent") != PEOPLE:
+            needed += ["participants", "chunk", "paired", "job"]
+        if lacking := [key for key in needed if key not in self.record]:
+            raise UsageError(
+                f"{self.folder / 'run.json'} is damaged, or another program's: it has no "
+                f"{lacking[0]!r}. Check the path."
+            )
+        self._checked: object = None  # the people's files that were last found whole
+        self.env = plain_id(self.record["env"])
+        self.agent = self.record["agent"]
+        self.conditions = self.record["conditions"]
+        self.settings = self.record.get("settings", {})
+        self.options = self.record["options"]
+
+    def __repr__(self) -> str:
+        return f"<Run of {self.label} on {self.env}, in {self.folder}>"
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    @property
+    def release(self) -> str:
+        """The version of mnemogym that wrote it."""
+        return self.record.get("versions", {}).get("mnemogym", "")
+
+    @property
+    def training(self) -> TrainingRecord:
+        """How its models were pretrained."""
+        if not (training := self.record.get("pretraining")):
+            raise UsageError(
+                f"{self.agent} learns within the session, so {self.folder} holds no weights."
+            )
+        return training
+
+    @property
+    def finished(self) -> bool:
+        return not self._undone
 
     @property
     def people(self) -> bool:
@@ -76,12 +186,16 @@ class Run:
         """The columns that the agent declares as graded values, by role."""
         # Release 0.1.0 stored no declaration. Only the built-in agents, whose names have no
         # module, are known to have meant the column in that way.
-        undeclared = {} if self.people or ":" in self.agent else {"preference": "preference"}
+        undeclared = (
+            {} if self.people or ":" in self.agent else {role: role for role in _FIRST_ROLES}
+        )
         return self.record.get("graded", undeclared)
 
     @property
     def label(self) -> str:
         """The agent, with its preset and whatever else sets it apart."""
+        if agent := self.record.get("simulated"):
+            return f"simulated participants ({agent})"
         job = self.record.get("job", {})
         notes = [self.record.get("preset", "default")]
         notes += [
@@ -90,13 +204,31 @@ class Run:
         if self.pretrained:
             condition = job["train_condition"]
             notes.append(f"pretrained on {condition}" if condition else "pretrained")
-        notes += ["fitted"] * bool(job.get("individuals"))
+        if self.record.get("schedule"):
+            notes.append("own schedule")
+        if job.get("individuals"):
+            notes.append("fitted")
         text = ", ".join(note for note in notes if note != "default")
         return f"{self.agent} ({text})" if text else self.agent
 
+    @property
+    def notes(self) -> list[str]:
+        """What a reader of its results must know."""
+        notes = []
+        if agent := self.record.get("simulated"):
+            notes.append(f"These participants are simulated by {agent}; they are not people.")
+        if unfinished := self.record.get("unfinished"):
+            notes.append(f"Unfinished, and left out: {', '.join(unfinished)}.")
+        if reason := self.record.get("unrepeatable"):
+            notes.append(f"The run of {self.agent} cannot be repeated. {reason}")
+        return notes
+
     def paradigm(self, condition: str | None = None) -> Paradigm:
-        options = self.options | {"condition": condition or self.conditions[0]}
-        return make_paradigm(self.record["env"], options)
+        """Return the paradigm in a condition. A hand-made design may name its own conditions."""
+        paradigm = make_paradigm(self.record["env"], self.options)
+        name = condition or next(iter(self.conditions), "")
+        own = self.record.get("schedule") and name not in paradigm.conditions()
+        return paradigm if own else replace(paradigm, condition=name)
 
     def table(
         self,
@@ -108,7 +240,10 @@ class Run:
         parts = [self._read(path, columns, asked) for path in self.trial_files(condition)]
         joined = pa.concat_tables(parts, promote_options="permissive")
         del parts  # lets the conversion free each column as it goes
+        borrowed = any(column.num_chunks < 2 for column in joined.columns)
         table = joined.to_pandas(self_destruct=True, split_blocks=True)
+        if borrowed:  # from PyArrow, which lends a column in one piece as read-only
+            table = table.copy()
         if self.pretrained and {"condition", "participant"} <= set(table):
             order = table["condition"].map(self.conditions.index)
             table = table.iloc[np.lexsort((table["participant"], order))].reset_index(drop=True)
@@ -131,7 +266,7 @@ class Run:
         if self.people:
             return table["participant"].factorize(sort=True)[0]
         if self.pretrained:
-            return table["participant"].to_numpy(np.int64) % self.record["pretraining"]["models"]
+            return table["participant"].to_numpy(np.int64) % self.training["models"]
         unit = table["participant"].to_numpy(np.int64)
         if self.record["paired"]:
             return unit
@@ -147,43 +282,37 @@ class Run:
         chunks = [c for c in self.chunks() if c.condition == condition and self._represented(c)]
         if not chunks:
             return {}
-        parts = [load_tensors(self.representation_file(chunk)) for chunk in chunks]
-        order = np.argsort(np.concatenate([chunk.participants for chunk in chunks]))
-        return {
-            name: np.concatenate([part[name] for part in parts])[order]
-            for name in parts[0]
-            if names is None or name in names
-        }
+        stored = (load_tensors(self.representation_file(chunk)) for chunk in chunks)
+        parts = [{k: v for k, v in part.items() if names is None or k in names} for part in stored]
+        return in_order(chunks, parts)
 
     def chunks(self) -> list[Chunk]:
         if self.people:
             return []
-        models = self.record["pretraining"]["models"] if self.pretrained else 1
-        size = self.record["chunk"]
-        return [
-            Chunk(condition, model, members[start : start + size])
-            for condition in self.conditions
-            for model in range(models)
-            for members in [range(model, self.record["participants"], models)]
-            for start in range(0, len(members), size)
-        ]
+        models = self.training["models"] if self.pretrained else 1
+        return divide(self.conditions, self.record["participants"], models, self.record["chunk"])
 
     def is_done(self, chunk: Chunk) -> bool:
         try:
             return not self._represented(chunk) or is_whole(self.representation_file(chunk))
-        except (OSError, pa.ArrowInvalid):
+        except (OSError, pa.ArrowInvalid, KeyError):
             return False
 
     def trial_files(self, condition: str | None = None) -> list[Path]:
         """Return the Parquet files, refusing a run that is unfinished."""
         if self.people:
-            files = sorted((self.folder / "trials").glob(f"{condition or '*'}.*.parquet"))
+            files = [
+                file
+                for file in self._people_files()
+                if condition is None or file.name.startswith(f"{condition}.")
+            ]
         else:
             if self._undone:
                 cause = self.error() or "Repeat its command to finish it."
                 raise UsageError(
                     f"{self.folder} is unfinished: {len(self._undone)} of {len(self.chunks())} "
-                    f"chunks are missing or damaged. {cause}"
+                    f"chunks are missing or damaged, such as {self._undone[0].name}. A file that "
+                    f"another program has saved counts as damaged. {cause}"
                 )
             files = [self.trial_file(c) for c in self.chunks() if condition in (None, c.condition)]
         if not files:
@@ -192,22 +321,38 @@ class Run:
 
     @property
     def error_file(self) -> Path:
-        return self.folder / "error.txt"
+        return self._root / "error.txt"
 
     def error(self) -> str:
         """Return how the agent failed in the last attempt, if it did."""
         return self.error_file.read_text("utf-8").strip() if self.error_file.exists() else ""
 
     def trial_file(self, chunk: Chunk) -> Path:
-        return self.folder / "trials" / f"{chunk.name}.parquet"
+        return self._root / "trials" / f"{chunk.name}.parquet"
 
     def representation_file(self, chunk: Chunk) -> Path:
-        return self.folder / "representations" / f"{chunk.name}.safetensors"
+        return self._root / "representations" / f"{chunk.name}.safetensors"
+
+    def checkpoint_file(self, chunk: Chunk) -> Path:
+        return self._root / "checkpoints" / f"{chunk.name}.safetensors"
+
+    def curve_folder(self, name: str) -> Path:
+        return self._root / "tensorboard" / name
+
+    def first_participant(self, chunk: Chunk) -> Tensors:
+        """Return the stored columns of a chunk's first participant."""
+        table = self._read(self.trial_file(chunk), None, False)
+        table = table.slice(0, len(table) // len(chunk.participants))
+        return {name: table[name].to_numpy() for name in table.column_names}
+
+    def first_representations(self, chunk: Chunk) -> Tensors:
+        stored = load_tensors(self.representation_file(chunk)) if self._represented(chunk) else {}
+        return {name: values[0] for name, values in stored.items()}
 
     def weight_file(self, model: int, step: int | None = None) -> Path:
         """Return the place of a checkpoint, or of the trained model."""
         name = "final" if step is None else f"step-{step}"
-        return self.folder / "weights" / f"model-{model}" / f"{name}.safetensors"
+        return self._root / "weights" / f"model-{model}" / f"{name}.safetensors"
 
     def checkpoints(self, model: int) -> list[int]:
         files = self.weight_file(model).parent.glob("step-*.safetensors")
@@ -218,13 +363,51 @@ class Run:
         return [chunk for chunk in self.chunks() if not self.is_done(chunk)]
 
     def _represented(self, chunk: Chunk) -> bool:
-        return json.loads(pq.read_schema(self.trial_file(chunk)).metadata[b"representations"])
+        marks = pq.read_schema(self.trial_file(chunk)).metadata or {}
+        if b"pandas" in marks:  # it was read and saved again, and may have been changed between
+            raise KeyError(chunk.name)
+        return json.loads(marks[b"representations"])
+
+    def _people_files(self) -> list[Path]:
+        """Return the files of a people's run, refusing one that has lost or gained any."""
+        files = sorted((self._root / "trials").glob("*.parquet"))
+        if self.record.get("growing"):
+            if not self.record["files"]:
+                notes = " ".join(self.notes) or "Try again when somebody has."
+                raise UsageError(f"Nobody has finished in {self.folder} yet. {notes}")
+            files = [file for file in files if file.name in self.record["files"]]
+        stamp = [(file.name, file.stat().st_mtime_ns) for file in files]
+        if stamp != self._checked:
+            if fault := self._fault(files):
+                raise UsageError(
+                    f"{self.folder} is not as it was stored: {fault}. Restore it, or import again."
+                )
+            self._checked = stamp
+        return files
+
+    def _fault(self, files: Sequence[Path]) -> str:
+        listed = self.record.get("files")
+        holder: dict[tuple[str, str], Path] = {}
+        for file in files:
+            who = self._read(file, ["condition", "participant"], False)
+            if listed is not None and listed.get(file.name) != len(who):
+                return f"trials/{file.name} {'has changed' if file.name in listed else 'was added'}"
+            for row in who.group_by(who.column_names, use_threads=False).aggregate([]).to_pylist():
+                if (
+                    first := holder.setdefault((row["condition"], row["participant"]), file)
+                ) != file:
+                    return f"{row['participant']!r} is in both {first.name} and {file.name}"
+        for name in listed or ():
+            if self._root / "trials" / name not in files:
+                return f"trials/{name} is missing"
+        lacking = [name for name in self.conditions if name not in {key[0] for key in holder}]
+        return f"the trials of {lacking[0]} are missing" if lacking else ""
 
     def _read(self, path: Path, columns: Sequence[str] | None, asked: bool) -> pa.Table:
         try:
             with pq.ParquetFile(path, page_checksum_verification=True) as file:
                 asked = asked and "asked" in file.schema_arrow.names
-                wanted = columns and list(dict.fromkeys([*columns, *["asked"] * asked]))
+                wanted = list(dict.fromkeys([*columns, "asked"])) if columns and asked else columns
                 table = file.read(wanted, use_threads=False)
         except (OSError, pa.ArrowInvalid) as error:
             raise UsageError(

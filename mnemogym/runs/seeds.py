@@ -7,7 +7,7 @@ import numpy as np
 
 from mnemogym.envs.paradigm import Paradigm
 
-Stream = Literal["schedule", "agent", "choice", "probes"]
+Stream = Literal["schedule", "agent", "choice", "probes", "names"]  # only ever added to
 
 
 def stream(seed: int, condition: str | None, participant: int, name: Stream) -> np.random.Generator:

@@ -1,24 +1,32 @@
 """One chunk of simulated participants, from their seeds to their files."""
 
+from __future__ import annotations
+
 import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from copy import deepcopy
+from functools import partial
 from itertools import chain
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mnemogym.envs.paradigm import Schedule
+from mnemogym.envs.paradigm import Probe, Schedule
 from mnemogym.errors import UsageError
 from mnemogym.interface import Array, Cohort, Freezes, Represents, Resumes, Setup, Tensors
 from mnemogym.records import lock
-from mnemogym.runs.curves import log_bin
-from mnemogym.runs.events import Events
+from mnemogym.runs.curves import Events, log_bin
 from mnemogym.runs.job import Job, Plan
 from mnemogym.runs.playthrough import Playthrough, failure
 from mnemogym.runs.pretrain import load_weights
-from mnemogym.runs.run import Chunk, Run
-from mnemogym.runs.seeds import Stream, participant_stream
+from mnemogym.runs.run import Chunk, Run, divide, in_order
+from mnemogym.runs.seeds import Stream
 from mnemogym.runs.store import store_chunk
 from mnemogym.runs.tensors import is_whole, load_tensors, nest, save_tensors, unnest
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 CHECKPOINT_SECONDS = 60.0
 
@@ -27,64 +35,106 @@ def simulate(job: Job, run: Run, chunk: Chunk) -> None:
     with lock(run.folder, chunk.name):
         if run.is_done(chunk):  # by another command, while we waited
             return
-        simulation = _Simulation(Plan(job), run, chunk)
-        if chunk.participants[0] == 0:  # the first chunk of a condition draws the live curves
-            kept = int(simulation.saved.get("events", 0))
-            with Events(run.folder / "tensorboard" / chunk.condition, "0-live", kept) as events:
-                simulation.play(events)
-        else:
-            simulation.play(None)
+        weights = load_weights(run, chunk.model, job.checkpoint) if run.pretrained else {}
+        simulation = Simulation(
+            Plan(job), chunk.condition, chunk.participants, weights, chunk.model
+        )
+        checkpoint = run.checkpoint_file(chunk)
+        saved = load_tensors(checkpoint) if is_whole(checkpoint) else {}
+        with ExitStack() as stack:
+            if chunk.participants[0] == 0:  # the first chunk of a condition draws the live curves
+                folder, kept = run.curve_folder(chunk.condition), int(saved.get("events", 0))
+                simulation.events = stack.enter_context(Events(folder, "live", kept))
+            simulation.play(saved, partial(save_tensors, checkpoint))
         store_chunk(run, chunk, simulation.table(), simulation.representations)
-        simulation.checkpoint.unlink(missing_ok=True)
+        checkpoint.unlink(missing_ok=True)
         simulation.played.clear()  # a cohort that keeps `log` is in a cycle, and would linger
 
 
-class _Simulation:
-    def __init__(self, plan: Plan, run: Run, chunk: Chunk):
-        self.plan, self.run, self.chunk = plan, run, chunk
-        self.paradigm = plan.paradigm(chunk.condition)
-        self.names = [f"participant {p} of {chunk.condition}" for p in chunk.participants]
-        self.configs, lapses = zip(*map(plan.individual, chunk.participants), strict=True)
+def play(job: Job, weights: Sequence[Tensors] = ()) -> tuple[pd.DataFrame, dict[str, Tensors]]:
+    """Return a job's trials and each condition's representations, as a run would hold them.
+
+    It plays in this process, and neither checks nor stores. `weights` has each trained model's.
+    """
+    import pandas as pd
+
+    plan, tables, shown = Plan(job), [], {}
+    for condition in plan.conditions:
+        chunks = divide([condition], plan.participants, len(weights) or 1, plan.chunk())
+        parts, representations = [], []
+        for chunk in chunks:
+            own = weights[chunk.model] if weights else {}
+            simulation = Simulation(plan, condition, chunk.participants, own, chunk.model)
+            simulation.play()
+            parts.append(simulation.table())
+            representations.append(simulation.representations)
+        tables.append({name: rows.ravel() for name, rows in in_order(chunks, parts).items()})
+        shown[condition] = in_order(chunks, representations)
+    return pd.concat(map(pd.DataFrame, tables), ignore_index=True), shown
+
+
+class Simulation:
+    """Some participants of one condition, with their probes. It touches no file of the run."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        condition: str,
+        participants: Sequence[int],
+        weights: Tensors,
+        model: int = 0,
+    ):
+        self.plan, self.condition, self.participants = plan, condition, participants
+        self.weights, self.model = weights, model
+        self.paradigm = plan.paradigm(condition)
+        self.names = [f"participant {p} of {condition}" for p in participants]
+        self.configs, lapses = zip(*map(plan.individual, participants), strict=True)
         self.lapse = np.array(lapses)
-        self.schedules = [self.paradigm.draw(rng) for rng in self._rngs("schedule")]
-        pairs = zip(self.schedules, self._rngs("probes"), strict=True)
-        self.probes = list(zip(*(self.paradigm.probes(*pair) for pair in pairs), strict=True))
+        self.schedules = [plan.schedule(condition, p) for p in participants]
+        self.probes: list[tuple[Probe, ...]] = []
+        if plan.job.schedule is None:  # probes belong to the paradigm's own designs
+            pairs = zip(self.schedules, self._rngs("probes"), strict=True)
+            self.probes = list(zip(*(self.paradigm.probes(*pair) for pair in pairs), strict=True))
         self.choices = self._rngs("choice")
-        self.checkpoint = run.folder / "checkpoints" / f"{chunk.name}.safetensors"
-        self.saved = load_tensors(self.checkpoint) if is_whole(self.checkpoint) else {}
-        self.representations = unnest("representations", self.saved)
+        self.representations: Tensors = {}
         self.played: list[Playthrough] = []  # the session, then its probes
         self.events: Events | None = None
 
-    def play(self, events: Events | None) -> None:
-        self.events = events
+    def play(
+        self,
+        saved: Tensors | None = None,
+        save: Callable[[Tensors], None] | None = None,
+        enough: Callable[[int], bool] = lambda step: False,
+    ) -> bool:
+        """Play on from a checkpoint, or from the start, and return whether the end was reached."""
         session = self._begin(self._build(), self.schedules, learning=True)
-        if self.saved:
-            self._restore()
+        if saved:
+            self._restore(saved)
         steps, width = session.sessions.steps, self.paradigm.curve_bin()
-        stops = {*range(width, steps, width), steps, *(probe[0].after for probe in self.probes)}
+        afters = [probe[0].after for probe in self.probes]
         saved_at = time.monotonic()
-        for stop in sorted(stops):
-            if self.saved and stop <= session.sessions.t:
+        for stop in sorted({*range(width, steps, width), steps, *afters}):
+            if saved and stop <= session.sessions.t:
                 continue
             session.run(stop)
-            if events and stop and (stop % width == 0 or stop == steps):
-                log_bin(events, session, (stop - 1) // width * width, stop)
-            while (i := len(self.played) - 1) < len(self.probes) and self.probes[i][
-                0
-            ].after == stop:
-                self._probe(i)
+            if self.events and stop and (stop % width == 0 or stop == steps):
+                log_bin(self.events, session, (stop - 1) // width * width, stop)
+            if 0 < stop < steps and enough(stop):
+                return False
+            for index in (index for index, after in enumerate(afters) if after == stop):
+                self._probe(index)
             due = time.monotonic() - saved_at >= CHECKPOINT_SECONDS
-            if due and stop < steps and isinstance(session.cohort, Resumes):
-                self._save(session.cohort.state())
+            if save and due and stop < steps and isinstance(session.cohort, Resumes):
+                save(self._checkpoint(session.cohort.state()))
                 saved_at = time.monotonic()
         self.representations |= self._represent(session.cohort, self.schedules)
+        return True
 
     def table(self) -> dict[str, Array]:
         parts = [playthrough.table() for playthrough in self.played]
         if self.probes:
             afters = [-1, *(probe[0].after for probe in self.probes)]
-            for i, (part, after) in enumerate(zip(parts, afters, strict=True)):
+            for i, (part, after) in enumerate(zip(parts, afters, strict=False)):
                 shape = part["action"].shape
                 part |= {"probe": np.full(shape, i - 1), "after_trial": np.full(shape, after)}
         columns = {
@@ -93,26 +143,25 @@ class _Simulation:
         }
         shape = columns["action"].shape
         index = {
-            "condition": np.array(self.chunk.condition),
-            "participant": np.array(self.chunk.participants)[:, None],
+            "condition": np.array(self.condition),
+            "participant": np.array(self.participants)[:, None],
             "trial": np.arange(shape[1]),
-        } | ({"model": np.array(self.chunk.model)} if self.run.pretrained else {})
+        }
+        if self.plan.training:
+            index["model"] = np.array(self.model)
         index = {name: np.broadcast_to(values, shape) for name, values in index.items()}
-        return index | columns | index
+        return index | {name: values for name, values in columns.items() if name not in index}
 
     def _rngs(self, name: Stream) -> list[np.random.Generator]:
-        seed = self.plan.job.seed
-        return [participant_stream(seed, self.paradigm, p, name) for p in self.chunk.participants]
+        return [self.plan.stream(self.condition, p, name) for p in self.participants]
 
     def _build(self) -> Cohort:
         def log(tag: str, value: float, step: int) -> None:  # a function, so copies share it
             if self.events:
                 self.events.scalar(tag, value, step)
 
-        job, weights = self.plan.job, {}
-        if self.run.pretrained:
-            weights = load_weights(self.run, self.chunk.model, job.checkpoint)
-        setup = Setup(self.paradigm.task(), self._rngs("agent"), weights, job.device, log)
+        task, device = self.paradigm.task(), self.plan.job.device
+        setup = Setup(task, self._rngs("agent"), self.weights, device, log)
         try:
             return self.plan.model.build(self.configs, setup)
         except (UsageError, OSError):
@@ -125,7 +174,16 @@ class _Simulation:
         first = sum(earlier.sessions.steps for earlier in self.played)
         self.played.append(
             Playthrough(
-                cohort, self.paradigm, schedules, self.names, draws, self.lapse, learning, first
+                cohort,
+                self.paradigm,
+                schedules,
+                self.names,
+                draws,
+                self.lapse,
+                learning,
+                first,
+                temperature=np.array([self.plan.temperature(p) for p in self.participants]),
+                name_rngs=partial(self._rngs, "names"),
             )
         )
         return self.played[-1]
@@ -153,18 +211,19 @@ class _Simulation:
             raise failure(error, self.names, "when asked for representations") from error
         return {name: np.array(values) for name, values in shown.items()}
 
-    def _save(self, state: Tensors) -> None:
+    def _checkpoint(self, state: Tensors) -> Tensors:
         tensors = nest("cohort", state) | nest("representations", self.representations)
         for i, playthrough in enumerate(self.played):
             tensors |= nest(f"played{i}", playthrough.state())
         tensors["events"] = np.array(self.events.size() if self.events else 0)
-        save_tensors(self.checkpoint, tensors)
+        return tensors
 
-    def _restore(self) -> None:
+    def _restore(self, saved: Tensors) -> None:
+        self.representations = unnest("representations", saved)
         session = self.played[0]
         assert isinstance(session.cohort, Resumes)  # or it could not have saved
-        session.cohort.restore(unnest("cohort", self.saved))
-        session.restore(unnest("played0", self.saved))
-        while state := unnest(f"played{len(self.played)}", self.saved):
+        session.cohort.restore(unnest("cohort", saved))
+        session.restore(unnest("played0", saved))
+        while state := unnest(f"played{len(self.played)}", saved):
             schedules = [probe.schedule for probe in self.probes[len(self.played) - 1]]
             self._begin(session.cohort, schedules, learning=False).restore(state)

@@ -42,7 +42,7 @@ def make_agent(
         run = Run(weights)
         if run.agent != name or run.paradigm().task() != session.task:
             raise UsageError(f"{weights} holds {run.agent} on {run.env}, which does not fit here.")
-        trained = run.record["pretraining"]
+        trained = run.training
         values = run.settings
         tensors = load_weights(run, seed % trained["models"], trained["checkpoint"])
     elif weights is not None:

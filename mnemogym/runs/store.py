@@ -1,6 +1,7 @@
 """A run folder, for writing: claiming it, and adding whole files to it."""
 
 import json
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -9,88 +10,112 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from mnemogym import __version__
 from mnemogym.errors import UsageError
 from mnemogym.files import atomic
 from mnemogym.interface import Array, Tensors
-from mnemogym.records import check_same, lock, read_record, versions, write_record
+from mnemogym.records import ELSEWHERE, check_same, difference, lock, versions, write_record
 from mnemogym.runs.run import Chunk, Run
 from mnemogym.runs.tensors import save_tensors
 
-# Two records that agree on these give the same participants the same trials.
+# Two records that agree on these give the same participants the same trials, unless the code or
+# its files have changed.
 _IDENTITY = (
     *("env", "agent", "preset", "seed", "settings", "options", "individuals", "pretraining"),
-    *("device", "chunk", "source_hash"),
+    *("device", "schedule"),
 )
+# A release may rewrite or rename without changing behaviour. Between releases, the replay decides.
+_WITHIN_A_RELEASE = ("source_hash", "graded", "backend")
 
 
-def check_claim(run: Run) -> None:
-    """Refuse a folder that holds anything but this run, or a smaller version of it."""
-    if not (run.folder / "run.json").is_file():
-        check_same(run.folder, "run", {})
-        return
+def check_claim(run: Run, defaults: Mapping[str, Any]) -> Run | None:
+    """Refuse a folder that holds another run, and return what it holds of this one.
+
+    `defaults` stand for the settings and options that are newer than the folder.
+    """
+    if not check_same(run.folder, "run", {}):
+        return None
     held = Run(run.folder)
-    differences = _differences(held.record, run.record)
-    has_results = held.people or any(
-        [*run.folder.rglob("*.parquet"), *run.folder.rglob("*.safetensors")]
-    )
-    if not has_results and held.error():
-        return  # the agent failed at once, and there is nothing to lose
-    if [name for name, *_ in differences] == ["source_hash"]:
+    stored = (run.folder / name for name in ("trials", "weights", "checkpoints"))
+    if held.error() and not any(any(folder.glob("[!.]*")) for folder in stored):
+        return None  # the agent failed at once, and there is nothing to lose
+    names = _IDENTITY + (_WITHIN_A_RELEASE if held.release == __version__ else ())
+    check_same(run.folder, "run", {name: run.record.get(name) for name in names}, defaults)
+    if reason := held.record.get("unrepeatable") or run.record.get("unrepeatable"):
         raise UsageError(
-            f"The agent's code has changed since {run.folder} was started, so its trials cannot "
-            "be mixed with new ones. Give another --out, or delete that folder."
+            f"{run.folder} can be neither resumed nor extended, as its agent cannot be repeated. "
+            f"{reason} {ELSEWHERE}"
         )
-    if differences:
-        name, old, new = differences[0]
+    if held.finished and not _covers(run, held):
         raise UsageError(
-            f"{run.folder} holds a different run: its {name} is {old!r}, not {new!r}. "
-            "Give another --out, or delete that folder."
+            f"{run.folder} holds a larger run: {held.record['participants']} participants in "
+            f"{', '.join(held.conditions)}. Ask for at least those, or give another `out=`."
         )
-    for chunk in held.chunks():
-        kept = chunk.participants[-1] < run.record["participants"]
-        if not (kept and chunk.condition in run.conditions) and held.trial_file(chunk).exists():
-            raise UsageError(
-                f"{run.folder} holds a larger run: {held.record['participants']} participants in "
-                f"{', '.join(held.conditions)}. Ask for at least those, or give another --out."
-            )
+    run.record["chunk"] = held.record["chunk"]
+    return held
 
 
-def claim(run: Run) -> None:
-    """Write `run.json`, unless it is up to date."""
+def claim(run: Run, defaults: Mapping[str, Any]) -> None:
+    """Write `run.json`. A finished run keeps its own until `finish`, and so stays readable."""
     with lock(run.folder, "run"):
-        check_claim(run)
+        held = check_claim(run, defaults)
         run.error_file.unlink(missing_ok=True)
-        held = read_record(run.folder, "run") if (run.folder / "run.json").is_file() else {}
-        if any(held.get(key) != value for key, value in run.record.items()):
+        if not (held and held.finished):
+            write_record(run.folder, "run", {**run.record, "versions": versions()})
+
+
+def finish(run: Run) -> bool:
+    """Put a finished extension in the place of the smaller run. Return whether there was one."""
+    with lock(run.folder, "run"):
+        held = check_held(run)
+        grown = not _covers(held, run)
+        if grown:
             for stale in ("findings.json", "report.html"):
                 (run.folder / stale).unlink(missing_ok=True)
-            write_record(run.folder, "run", run.record | {"versions": versions()})
+            write_record(run.folder, "run", {**run.record, "versions": versions()})
+        if _covers(run, held):
+            _drop_replaced(run)
+        return grown
+
+
+def _covers(run: Run, other: Run) -> bool:
+    enough = run.record["participants"] >= other.record["participants"]
+    return enough and set(run.conditions) >= set(other.conditions)
+
+
+def _drop_replaced(run: Run) -> None:
+    """Delete the chunks that were not full, and that an extension has played again."""
+    last = {chunk.name.rpartition("-")[0]: chunk.participants[-1] for chunk in run.chunks()}
+    for folder in ("trials", "representations", "checkpoints"):
+        for file in (run.folder / folder).glob("*"):
+            match = re.fullmatch(r"(.+)-(\d{6})\.(parquet|safetensors)", file.name)
+            if match and int(match[2]) < last.get(match[1], 0):
+                file.unlink()
 
 
 def store_chunk(run: Run, chunk: Chunk, columns: Mapping[str, Array], tensors: Tensors) -> None:
     """Write a chunk's files. The trials go last, as they mark it done."""
     table = pa.table({name: _column(values) for name, values in columns.items()})
-    with lock(run.folder, "run"):
-        check_held(run)
-        if tensors:
-            save_tensors(run.representation_file(chunk), tensors)
-        marks = {"representations": json.dumps(bool(tensors))}
-        write_trials(run.trial_file(chunk), table.replace_schema_metadata(marks))
-        # An extension replaces a chunk that was not full.
-        first, _, last = chunk.name.rpartition("-")
-        for file in run.folder.glob(f"*/{first}-*"):
-            if file.stem.rpartition("-")[2] < last:
-                file.unlink()
+    check_held(run)
+    if tensors:
+        save_tensors(run.representation_file(chunk), tensors)
+    marks = {"representations": json.dumps(bool(tensors))}
+    write_trials(run.trial_file(chunk), table.replace_schema_metadata(marks))
 
 
-def check_held(run: Run) -> None:
-    if _differences(read_record(run.folder, "run"), run.record):
+def check_held(run: Run) -> Run:
+    """Return what the folder holds now, unless another command has put a different run there."""
+    held = Run(run.folder)
+    names = (*_IDENTITY, *_WITHIN_A_RELEASE) if held.release == __version__ else ("agent", "seed")
+    ours = {name: run.record.get(name) for name in names}
+    if difference(held.record, ours, ours):
         raise UsageError(f"Another command has put a different run in {run.folder}.")
+    return held
 
 
 def write_trials(path: Path, table: pa.Table) -> None:
-    with atomic(path) as scratch:
-        pq.write_table(table, scratch, compression="zstd", write_page_checksum=True)
+    with atomic(path) as scratch, scratch.open("wb") as file:
+        pq.write_table(table, file, compression="zstd", write_page_checksum=True)
 
 
 def _column(values: Array) -> pa.Array:
@@ -99,14 +124,3 @@ def _column(values: Array) -> pa.Array:
     if values.dtype.kind in "iu" and (values.dtype.itemsize < 8 or np.abs(values).max() < 2**31):
         values = values.astype(np.int32)
     return pa.array(values, from_pandas=True)
-
-
-def _differences(held: Mapping[str, Any], new: Mapping[str, Any]) -> list[tuple[str, Any, Any]]:
-    found = []
-    for key in _IDENTITY:
-        old, now = held.get(key), new.get(key)
-        if isinstance(old, dict) and isinstance(now, dict):
-            found += [(k, old.get(k), now.get(k)) for k in old | now if old.get(k) != now.get(k)]
-        elif old != now:
-            found.append((key, old, now))
-    return found

@@ -1,8 +1,9 @@
 """A grid or random search over settings and options, as one job for each cell."""
 
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from itertools import product
 from math import prod
 from numbers import Real
@@ -80,12 +81,16 @@ class Sweep:
         for kind, entries in table.pop("vary", {}).items():
             if kind not in ("settings", "options") or not isinstance(entries, dict):
                 raise UsageError(f"In {path}, put {kind} under [vary.settings] or [vary.options].")
-            axes[kind] = {name: _axis(name, values) for name, values in entries.items()}
+            axes[kind] = {name: as_axis(name, values) for name, values in entries.items()}
         own = {key: table.pop(key) for key in ("samples", "independent") if key in table}
         return cls(Job(**table), **axes, **own)
 
     def cells(self) -> dict[str, tuple[dict[str, Any], Job]]:
         """Return each cell's values and job, by the name of its folder."""
+        return self._cells
+
+    @cached_property
+    def _cells(self) -> dict[str, tuple[dict[str, Any], Job]]:
         cells = {}
         for point in self._points():
             settings = {name: point[name] for name in self.settings}
@@ -107,9 +112,18 @@ class Sweep:
     def _points(self) -> list[dict[str, Any]]:
         axes = {**self.settings, **self.options}
         if not axes or not all(isinstance(a, Range) or len(a) for a in axes.values()):
-            raise UsageError("A sweep needs values to vary, as in --grid learning_rate=0.5,1,2.")
+            raise UsageError(
+                "A sweep needs values to vary. Give a setting and its values as `grid=`."
+            )
         if "condition" in axes:
-            raise UsageError("Every cell plays all conditions. Name them with --condition.")
+            raise UsageError("Every cell plays all conditions. Name them with `conditions=`.")
+        if both := self.settings.keys() & self.options.keys():
+            raise UsageError(
+                f"{min(both)} varies as a setting and as an option. Rename the setting."
+            )
+        for fixed, varied in ((self.job.settings, self.settings), (self.job.options, self.options)):
+            if both := fixed.keys() & varied.keys():
+                raise UsageError(f"{min(both)} is both set and varied. Choose one.")
         if self.samples is not None:
             check_whole("samples", self.samples, 1, MAX_CELLS)
             check_whole("seed", self.job.seed, 0, 2**63 - 1)
@@ -156,11 +170,14 @@ _KEYS: dict[str, type] = {
 }
 
 
-def _axis(name: str, values: Any) -> Axis:
-    if isinstance(values, list):
+def as_axis(name: str, values: Any) -> Axis:
+    if isinstance(values, Range):
         return values
-    if isinstance(values, dict) and values.keys() - {"log"} == {"low", "high"}:
-        return Range(**values)
+    if isinstance(values, Mapping):
+        if values.keys() - {"log"} == {"low", "high"}:
+            return Range(**values)
+    elif isinstance(values, Collection) and not isinstance(values, str):
+        return values.tolist() if hasattr(values, "tolist") else list(values)
     raise UsageError(f"Give {name} a list of values, or a range such as {{low = 0.1, high = 1}}.")
 
 

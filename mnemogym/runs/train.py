@@ -1,21 +1,26 @@
 """From jobs to finished run folders. Whatever a folder already holds is not done again."""
 
-from collections.abc import Callable, Mapping
+import warnings
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from mnemogym.errors import AgentError, UsageError, unknown
 from mnemogym.files import write_text
-from mnemogym.runs.curves import summarise
-from mnemogym.runs.job import Job, Plan
+from mnemogym.records import ELSEWHERE
+from mnemogym.runs.curves import event_files, hyperparameters, is_number, summarise
+from mnemogym.runs.job import Job, Plan, check_sizes
 from mnemogym.runs.pretrain import is_trained, load_weights, pretrain
 from mnemogym.runs.run import Chunk, Run
 from mnemogym.runs.simulate import simulate
-from mnemogym.runs.store import check_claim, claim
+from mnemogym.runs.store import check_claim, claim, finish
 from mnemogym.runs.tensors import save_tensors
+from mnemogym.runs.verify import USE_RNG, Reference, inspect_code, replays
 from mnemogym.runs.workers import Workers
 
 
@@ -36,43 +41,78 @@ def train_all(
     Nothing is written, and `once_checked` is not called, unless every job passes its checks.
     With `keep_going`, an agent that fails stops only its own run, whose `error` says why.
     """
-    runs = {}
-    for folder, job in jobs.items():
-        plan = Plan(job)
-        plan.check_size()
-        runs[folder] = Run(folder, plan.record())
-        check_claim(runs[folder])
+    plans = {folder: Plan(job) for folder, job in jobs.items()}
+    check_sizes(plans.values(), workers.part()[1])
     workers.check("cuda" if any(job.device == "cuda" for job in jobs.values()) else "cpu")
+    runs, references = _check(plans, workers)
     once_checked()
-    for run in runs.values():
-        claim(run)
+    for folder, run in runs.items():
+        claim(run, plans[folder].defaults())
 
-    attempt = partial(_attempt, keep_going)
     trainings, simulations = [], []
-    for run, chunks in workers.share([(r, part) for r in runs.values() for part in _parts(r)]):
-        job, undone = jobs[run.folder], [chunk for chunk in chunks if not run.is_done(chunk)]
+    for folder, chunks in _share(runs, workers):
+        run = runs[folder]
+        attempt = partial(_attempt, keep_going, references[folder], jobs[folder], run)
         if run.pretrained and not is_trained(run, chunks[0].model):
-            trainings.append(partial(attempt, pretrain, job, run, chunks[0].model))
-        simulations += [partial(attempt, simulate, job, run, chunk) for chunk in undone]
+            trainings.append(partial(attempt, pretrain, chunks[0].model))
+        simulations += [partial(attempt, simulate, c) for c in chunks if not run.is_done(c)]
+    if runs and not (trainings or simulations):
+        workers.say("Nothing was left to play: the stored trials are kept as they are.")
     workers.run(trainings, "Training models")
     workers.run(simulations, "Playing sessions")
 
-    finished = [run for run in runs.values() if all(map(run.is_done, run.chunks()))]
+    finished = [run for run in runs.values() if run.finished]
+    values = [pair for run in runs.values() for pair in hyperparameters(run).items()]
+    mixed = {name for name, value in values if not is_number(value)}
     for run in finished:
-        summarise(run)
+        drawn = all(event_files(run.curve_folder(name), "final") for name in run.conditions)
+        if finish(run) or simulations or not drawn:
+            summarise(run, mixed)
     return len(finished) == len(runs)
+
+
+def _check(
+    plans: Mapping[Path, Plan], workers: Workers
+) -> tuple[dict[Path, Run], dict[Path, Reference | None]]:
+    """Refuse unsound code, and folders that hold other trials than these plans would give."""
+    references, checks, notes = {}, [], set()
+    inspected: dict[object, tuple[str, Reference | None]] = {}
+    runs = {folder: Run(folder, plan.record()) for folder, plan in plans.items()}
+    stored = {folder: check_claim(run, plans[folder].defaults()) for folder, run in runs.items()}
+    shared = {folder for folder, _ in _share(runs, workers)}
+    for folder, plan in plans.items():
+        run, held = runs[folder], stored[folder]
+        if plan.training and plan.job.steps not in (None, steps := plan.training["steps"]):
+            notes.add(f"{run.agent} trains in whole rollouts, so each model gets {steps:,} steps.")
+        # One look serves all the cells of a sweep.
+        if (code := (run.agent, run.env, run.record["source_hash"])) not in inspected:
+            inspected[code] = inspect_code(plan)
+            if reason := inspected[code][0]:
+                warning = f"Runs of {run.agent} on {run.env} cannot be repeated. {reason} {USE_RNG}"
+                warnings.warn(warning, stacklevel=4)
+        reason, references[folder] = inspected[code]
+        if reason:
+            run.record["unrepeatable"] = f"{reason} {USE_RNG}"
+            check_claim(run, plan.defaults())
+            if workers.shard:
+                raise UsageError(f"{reason} Such a run cannot be made in shards. {USE_RNG}")
+        if held and folder in shared:
+            # A stopped extension leaves chunks that the folder's record does not list.
+            checks += [
+                partial(check, plan.job, held, part)
+                for check, part in replays(held, [*held.chunks(), *run.chunks()])
+            ]
+    workers.run(checks, "Checking stored trials")
+    for note in sorted(notes):
+        workers.say(note)
+    return runs, references
 
 
 def retest(
     source: Run, folder: Path, workers: Workers, checkpoint: int | None = None, **changes: Any
 ) -> Run:
     """Play a run's saved weights on fresh sessions. `changes` are fields of `Job`."""
-    if not source.pretrained:
-        raise UsageError(
-            f"{source.agent} learns within the session, so {source.folder} holds no weights. "
-            "Use train with that condition."
-        )
-    trained, old = source.record["pretraining"], Job(**source.record["job"])
+    trained, old = source.training, Job(**source.record["job"])
     checkpoint = trained["checkpoint"] if checkpoint is None else checkpoint
     models = range(trained["models"])
     steps = set.intersection(*(set(source.checkpoints(model)) for model in models))
@@ -89,13 +129,23 @@ def retest(
         train_options=trained["options"],
         train_seed=trained["seed"],
         checkpoint=checkpoint,
+        device="cpu",  # weights play anywhere, and playing is light
     )
     kept = {name: value for name, value in old.options.items() if name != "condition"}
     job = replace(job, **changes | {"options": kept | changes.get("options", {})})
 
+    if source.record.get("schedule") and job.schedule is None and "conditions" not in changes:
+        job = replace(job, conditions=())  # its conditions were those of a hand-made design
+    plan = Plan(job)
+    run = Run(folder, plan.record())
+    for model, tensors in enumerate(weights):
+        if check_claim(run, plan.defaults()) and is_trained(run, model):
+            held = load_weights(run, model, checkpoint)
+            if not all(np.array_equal(held.get(name, ()), tensors[name]) for name in tensors):
+                raise UsageError(f"{folder} holds other weights than {source.folder}. {ELSEWHERE}")
+
     def copy_weights() -> None:
-        run = Run(folder, Plan(job).record())
-        claim(run)
+        claim(run, plan.defaults())
         for model, tensors in enumerate(weights):
             save_tensors(run.weight_file(model, checkpoint), tensors)
 
@@ -103,20 +153,28 @@ def retest(
     return Run(folder)
 
 
-def _parts(run: Run) -> list[list[Chunk]]:
-    """Return what shards divide: single chunks, or all those of one pretrained model."""
-    parts: dict[object, list[Chunk]] = {}
-    for chunk in run.chunks():
-        parts.setdefault(chunk.model if run.pretrained else chunk, []).append(chunk)
-    return list(parts.values())
+def _share(runs: Mapping[Path, Run], workers: Workers) -> Sequence[tuple[Path, list[Chunk]]]:
+    """Return this shard's parts: single chunks, or all those of one pretrained model."""
+    parts: dict[tuple[Path, object], list[Chunk]] = {}
+    for folder, run in runs.items():
+        for chunk in run.chunks():
+            parts.setdefault((folder, chunk.model if run.pretrained else chunk), []).append(chunk)
+    return workers.share([(folder, chunks) for (folder, _), chunks in parts.items()])
 
 
 def _attempt(
-    keep_going: bool, work: Callable[[Job, Run, Any], None], job: Job, run: Run, part: Any
+    keep_going: bool,
+    reference: Reference | None,
+    job: Job,
+    run: Run,
+    work: Callable[[Job, Run, Any], None],
+    part: Any,
 ) -> None:
     if keep_going and run.error():
         return
     try:
+        if reference:
+            reference.check()
         work(job, run, part)
     except (AgentError, UsageError) as error:
         write_text(run.error_file, f"{error}\n")

@@ -18,7 +18,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import mnemogym
 from mnemogym.errors import UsageError
-from mnemogym.runs import simulate
+from mnemogym.runs import simulate, verify
 from mnemogym.runs.run import Run
 
 # It waits while a file named `hold` exists, so that a test can stop it in mid-run.
@@ -223,8 +223,11 @@ def test_long_work_resumes_from_a_checkpoint(module, cli, monkeypatch, stop):
     calls.clear()
     Path("stop").write_text(str(stop))
     assert cli(*SORTING, "--out", "run")[0] == 130
+    monkeypatch.setattr(verify, "REPLAYED_STEPS", 1)
     assert cli(*SORTING, "--out", "run")[0] == 0
-    assert len(calls) < needed + stop / 2  # most of the stopped work was not done again
+    # Most of the stopped work was not done again, beside the replays: 5 steps of training, and one
+    # block of the session.
+    assert len(calls) < needed + stop / 2 + 5 + 16
     assert_frame_equal(mnemogym.load("run"), mnemogym.load("unbroken"))
     ours, theirs = (Run(name).representations("seen") for name in ("run", "unbroken"))
     np.testing.assert_equal(ours, theirs)

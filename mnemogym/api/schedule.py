@@ -1,0 +1,102 @@
+"""`mnemogym.schedule`, and the reading of a hand-made design."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from mnemogym.api import PathArgument, listed
+from mnemogym.envs import make_paradigm
+from mnemogym.envs.paradigm import Paradigm
+from mnemogym.errors import UsageError
+from mnemogym.files import write_new
+from mnemogym.runs.job import Job, Plan, check_whole
+from mnemogym.runs.schedules import UNNAMED, Drawer, Schedules
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+ScheduleArgument: TypeAlias = "PathArgument | pd.DataFrame | Drawer | Mapping[str, Any]"
+
+MAX_ROWS = 5_000_000
+
+
+def schedule(
+    env: str,
+    *,
+    participants: int | None = None,
+    participant: int = 0,
+    conditions: str | Sequence[str] = (),
+    options: Mapping[str, Any] | None = None,
+    seed: int = 0,
+    out: PathArgument | None = None,
+) -> pd.DataFrame:
+    """Return the schedules that a run's participants meet, one row a step.
+
+    Edit the table, and give it to `train`, `power` or `serve` as `schedule`.
+
+    Args:
+        env: An environment, such as `EGO-Flesch-v0`.
+        participants: How many, in each condition. With it, or with several conditions, the table
+            begins with the columns `condition`, `participant` and `trial`.
+        participant: The number of the first participant.
+        conditions: The paradigm's first if left out.
+        options: The environment's.
+        seed: The run's seed.
+        out: A new CSV file to write as well.
+    """
+    check_whole("participant", participant, 0, 2**31)
+    names = listed(conditions) or [make_paradigm(env, options or {}).condition]
+    count = 1 if participants is None else participants
+    plan = Plan(Job(env, "random", count, seed, names, options=options or {}))
+    if plan.steps > MAX_ROWS:
+        raise UsageError(
+            f"These schedules would have {plan.steps:,} rows, and the limit is {MAX_ROWS:,}. "
+            "Ask for fewer `participants=`."
+        )
+
+    import pandas as pd
+
+    from mnemogym.runs.spreadsheet import as_csv
+
+    sessions = {
+        (condition, number): pd.DataFrame(plan.schedule(condition, number))
+        for condition in plan.conditions
+        for number in range(participant, participant + count)
+    }
+    table = pd.concat(sessions, names=["condition", "participant", "trial"])
+    table = table.reset_index(drop=participants is None and len(sessions) == 1)
+    if out is not None:
+        write_new(Path(out).expanduser(), as_csv(table))
+    return table
+
+
+def hand_made(
+    given: ScheduleArgument | None, env: str, options: Mapping[str, Any] | None = None
+) -> Schedules | None:
+    """Check the `schedule` argument of a function."""
+    if given is None or isinstance(given, Schedules):
+        return given
+    paradigm = make_paradigm(env, options or {})
+    by_condition = isinstance(given, Mapping) and "phase" not in given
+    sources: dict[str, Any] = {}
+    for name, each in given.items() if by_condition else [(UNNAMED, given)]:  # type: ignore[union-attr]
+        if callable(each):
+            sources[name] = each
+        else:
+            table = _table(each, paradigm)
+            table = table.assign(condition=name) if by_condition else table
+            sources |= Schedules.of(table, paradigm).sources
+    if not sources:
+        raise UsageError("`schedule=` names no condition. Give it at least one.")
+    return Schedules(sources)
+
+
+def _table(given: Any, paradigm: Paradigm) -> pd.DataFrame:
+    import pandas as pd
+
+    if isinstance(given, str | PathLike):
+        return pd.read_csv(given)
+    return pd.DataFrame(given)

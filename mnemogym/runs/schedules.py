@@ -1,0 +1,95 @@
+"""Hand-made designs, in place of the schedules that a paradigm draws."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from mnemogym.envs.paradigm import Paradigm, Schedule
+from mnemogym.errors import UsageError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Drawer = Callable[[np.random.Generator], Any]
+UNNAMED = "custom"  # the condition of a design that names none
+
+
+@dataclass(frozen=True)
+class Schedules:
+    """By condition, either checked sessions or a function that draws one from a generator.
+
+    Participant p takes session p modulo their number.
+    """
+
+    sources: Mapping[str, list[Schedule] | Drawer]
+
+    def __post_init__(self) -> None:
+        for name in self.sources:
+            if not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,39}", name):
+                raise UsageError(
+                    f"A condition cannot be named {name!r}. Use up to 40 small letters, digits, "
+                    "hyphens and underscores."
+                )
+
+    @classmethod
+    def of(cls, table: pd.DataFrame, paradigm: Paradigm, condition: str = UNNAMED) -> Self:
+        """Split a table by its columns `condition` and `participant`, where it has them."""
+        if table.empty:
+            raise UsageError("The schedule has no rows. Give it one for each step.")
+        keys = {"condition": condition, "participant": 0}
+        table = table.assign(**{name: value for name, value in keys.items() if name not in table})
+        if table[list(keys)].isna().any(axis=None):
+            raise UsageError(
+                "A row of the schedule lacks its condition or participant. Fill it in."
+            )
+        sources: dict[str, list[Schedule]] = {}
+        for (name, participant), rows in table.groupby(list(keys), sort=False):
+            try:
+                in_order = rows.sort_values("trial", kind="stable") if "trial" in rows else rows
+                sessions = sources.setdefault(str(name).strip().lower(), [])
+                sessions.append(paradigm.checked(in_order))
+                _check_length(sessions[-1], sessions[0])
+            except UsageError as error:
+                raise UsageError(f"Participant {participant} of {name}: {error}") from None
+        return cls(sources)
+
+    @property
+    def conditions(self) -> tuple[str, ...]:
+        return tuple(self.sources)
+
+    @property
+    def sessions(self) -> int:
+        """The most sessions that a condition lists."""
+        return max(1 if callable(source) else len(source) for source in self.sources.values())
+
+    @property
+    def digest(self) -> str:
+        """It tells tables apart. Only a replay can tell functions apart."""
+        digest = hashlib.sha256()
+        for name, source in sorted(self.sources.items()):
+            digest.update(name.encode())
+            for session in () if callable(source) else source:
+                digest.update(repr([(k, v.tolist()) for k, v in sorted(session.items())]).encode())
+        return digest.hexdigest()[:16]
+
+    def draw(
+        self, paradigm: Paradigm, condition: str, participant: int, rng: np.random.Generator
+    ) -> Schedule:
+        source = self.sources[condition]
+        if callable(source):
+            return paradigm.checked(source(rng))
+        return source[participant % len(source)]
+
+
+def _check_length(session: Schedule, first: Schedule) -> None:
+    if (steps := len(session["phase"])) != len(first["phase"]):
+        raise UsageError(
+            f"The session has {steps:,} steps, and the first of its condition has "
+            f"{len(first['phase']):,}. Make them equally long, or give them different conditions."
+        )

@@ -1,0 +1,224 @@
+"""Checks by playing: that an agent is repeatable, and that stored trials are still what it does.
+
+No reading of source files sees a notebook's class, a data file or a library. A replay does.
+"""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from uuid import uuid4
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mnemogym import _IMPORTED_AT, __version__
+from mnemogym.errors import AgentError, UsageError
+from mnemogym.interface import Array, Tensors
+from mnemogym.records import ELSEWHERE
+from mnemogym.runs.job import Job, Plan
+from mnemogym.runs.pretrain import first_checkpoint, is_trained, load_weights
+from mnemogym.runs.run import Chunk, Run
+from mnemogym.runs.shared_state import Sandbox, seed_globally
+from mnemogym.runs.simulate import Simulation
+from mnemogym.runs.tensors import is_whole, load_tensors, unnest
+from mnemogym.runs.workers import on_processes, one_thread
+
+REPLAYED_STEPS = 3000  # a longer session is replayed this far
+_SAMPLED_STEPS = 250
+_EXAMINED_SECONDS = 0.5  # after which the examination of a slow agent plays no further steps
+_TOLERANCE = 1e-5  # lets another processor round in its own way
+
+USE_RNG = "Take `rng` as an argument of the constructor, and draw all chance from it."
+_agreed: set[str] = set()  # the references that this process is known to match
+
+
+def agree(first: ArrayLike, second: ArrayLike) -> bool:
+    """Whether two samples or columns are the same but for rounding."""
+    a, b = np.asarray(first), np.asarray(second)
+    if a.shape != b.shape or not {a.dtype.kind, b.dtype.kind} <= set("biuf"):
+        return a.tolist() == b.tolist()
+    return np.allclose(a, b, rtol=_TOLERANCE, atol=_TOLERANCE, equal_nan=True)
+
+
+def sample(job: Job, weights: Tensors | None = None) -> list[float]:
+    """Return the start of one participant's answers, to store beside what was made from a job."""
+    with one_thread():
+        return _answers(Plan(job), [0], _after(_SAMPLED_STEPS), weights).round(8).tolist()
+
+
+@dataclass(frozen=True)
+class Reference:
+    """What a user's code does in the process that was asked to run it."""
+
+    job: Job
+    answers: Array
+    name: str
+
+    def check(self) -> None:
+        """Refuse to go on in a worker whose copy of the code behaves otherwise."""
+        if self.name in _agreed:
+            return
+        plan = Plan(self.job)
+        with Sandbox(plan.source.starts).copies(0):
+            answers = _answers(plan, [0], _after(len(self.answers)))[: len(self.answers)]
+        if not agree(answers, self.answers):
+            raise UsageError(
+                f"{self.job.agent} on {self.job.env} behaves in one way in this process, and in "
+                "another when it is loaded from its files. If you edited a file, reload its module "
+                "or restart Python. If you changed a module's variable, make it a setting."
+            )
+        _agreed.add(self.name)
+
+
+def examine(job: Job) -> str:
+    """Refuse an agent whose participants share state, and return why it is unrepeatable, if so."""
+    return inspect_code(Plan(job))[0]
+
+
+def inspect_code(plan: Plan) -> tuple[str, Reference | None]:
+    """Return what `examine` does and, for a user's repeatable code, what workers must match."""
+    if not plan.source.brought or plan.training:
+        return "", None
+    try:
+        with one_thread():
+            reason, answers = _repeatable(plan)
+    except AgentError:
+        return "", None  # the run will meet it too, and name the participant
+    if reason:
+        return reason, None
+    reference = Reference(plan.job, answers[:_SAMPLED_STEPS], uuid4().hex)
+    _agreed.add(reference.name)
+    if any(file.stat().st_mtime > _IMPORTED_AT for file in _own_files(plan)):
+        list(on_processes([reference.check]))  # it may have been edited after it was imported
+    return "", reference
+
+
+def _own_files(plan: Plan) -> list[Path]:
+    return [file for name, file in plan.source.files().items() if not name.startswith("mnemogym")]
+
+
+def _repeatable(plan: Plan) -> tuple[str, Array]:
+    """Play one participant again: under other global seeds, after another, and beside another."""
+    sandbox = Sandbox(plan.source.starts)
+    deadline = time.monotonic() + _EXAMINED_SECONDS
+    with sandbox.copies(0):
+        first = _answers(plan, [0], lambda t: t >= REPLAYED_STEPS or time.monotonic() > deadline)
+    changed, drew, end = sandbox.changed, sandbox.drew, _after(len(first))
+
+    def again(seed: int = 0, before: Sequence[int] = (), beside: Sequence[int] = ()) -> Array:
+        with sandbox.copies(seed):
+            if before:
+                _answers(plan, before, end)
+                seed_globally(seed)
+            return _answers(plan, [*beside, 0], end)
+
+    def differs(answers: Array) -> bool:
+        return not agree(answers, first)
+
+    shared = f"{', '.join(changed)}, which is" if changed else "something that is"
+    refusal = UsageError(
+        f"One participant of {plan.job.agent} changes how the next behaves, through {shared} "
+        "shared by all of them. Create it in __init__, as an attribute of self."
+    )
+    other_seed = differs(again(seed=1))
+    if other_seed and differs(second := again()):
+        if agree(second, again()):  # it has settled, so it is state and not chance
+            raise refusal
+        return "It answers differently each time that it is given the same seed.", first
+    if changed and (differs(again(before=[1])) or (not drew and differs(again(beside=[1])))):
+        raise refusal
+    if other_seed or (drew and (differs(again(before=[1])) or differs(again(beside=[1])))):
+        return "It draws from a global random generator.", first
+    return "", first
+
+
+def _after(steps: int) -> Callable[[int], bool]:
+    return lambda t: t >= steps
+
+
+def _answers(
+    plan: Plan,
+    participants: Sequence[int],
+    enough: Callable[[int], bool],
+    weights: Tensors | None = None,
+) -> Array:
+    """Return the last participant's probabilities of action 1."""
+    simulation = Simulation(plan, plan.conditions[0], participants, weights or {})
+    simulation.play(enough=enough)
+    played = simulation.played[0]
+    return played.p_action_1[: played.sessions.t, -1]
+
+
+def replays(run: Run, chunks: Sequence[Chunk]) -> list[tuple[Callable[..., None], object]]:
+    """Return the checks that must pass before any of these chunks is reused or added to."""
+    stored: dict[str, Chunk] = {}
+    for chunk in chunks:
+        if chunk.condition not in stored and (
+            run.is_done(chunk) or is_whole(run.checkpoint_file(chunk))
+        ):
+            stored[chunk.condition] = chunk
+    checks: list[tuple[Callable[..., None], object]] = []
+    # A GPU's training is not repeatable to the last digit.
+    # Weights that were copied from another run have their own seed, and were not trained here.
+    if run.pretrained and run.record["device"] == "cpu" and run.record["job"]["train_seed"] is None:
+        begun = [model for model in {chunk.model for chunk in chunks} if run.checkpoints(model)]
+        checks += [(_replay_training, model) for model in begun[:1]]
+    playable = [c for c in stored.values() if not run.pretrained or is_trained(run, c.model)]
+    return checks + [(_replay, chunk) for chunk in playable]
+
+
+def _replay_training(job: Job, run: Run, model: int) -> None:
+    step, tensors = first_checkpoint(job, model)
+    if not is_whole(run.weight_file(model, step)):
+        if step < run.checkpoints(model)[0]:  # the early ones were deleted to save space
+            return
+    elif not _difference(load_weights(run, model, step), tensors, True):
+        return
+    raise _changed(run, f"Training model {model} again gives other weights at step {step:,}")
+
+
+def _replay(job: Job, run: Run, chunk: Chunk) -> None:
+    plan = Plan(job)
+    weights = load_weights(run, chunk.model, job.checkpoint) if run.pretrained else {}
+    done = run.is_done(chunk)
+    if done:
+        stored = run.first_participant(chunk)
+    else:
+        saved = unnest("played0", load_tensors(run.checkpoint_file(chunk)))
+        stored = {"p_action_1": saved["p_action_1"][:, 0]}
+    end = _after(REPLAYED_STEPS if done else min(REPLAYED_STEPS, len(stored["p_action_1"])))
+    # A release may add a column.
+    exact = done and run.release == __version__
+    # Alone, a participant's sums may be rounded otherwise than in the chunk, which then decides.
+    for participants in dict.fromkeys([chunk.participants[:1], chunk.participants]):
+        simulation = Simulation(plan, chunk.condition, participants, weights, chunk.model)
+        whole = simulation.play(enough=end) and done
+        rows = slice(None if whole else simulation.played[0].sessions.t)
+        now = {name: values[0, rows] for name, values in simulation.table().items()}
+        then = {name: values[rows] for name, values in stored.items()}
+        if not (name := _difference(then, now, exact and whole)) and whole:
+            shown = {name: values[0] for name, values in simulation.representations.items()}
+            name = _difference(run.first_representations(chunk), shown, exact)
+        if not name:
+            return
+    who = f"participant {chunk.participants[0]} of {chunk.condition}"
+    raise _changed(run, f"Playing {who} again gives another {name}")
+
+
+def _difference(then: Tensors, now: Tensors, same_names: bool) -> str:
+    """Return the first name whose values differ."""
+    for name in dict.fromkeys(["p_action_1", *then, *now]):
+        if name in then and name in now:
+            if not agree(then[name], now[name]):
+                return name
+        elif same_names and (name in then or name in now):
+            return f"set of results ({name})"
+    return ""
+
+
+def _changed(run: Run, what: str) -> UsageError:
+    return UsageError(
+        f"{what} than {run.folder} holds. The agent, the environment or a file that they read has "
+        f"changed, so those trials can be neither reused nor added to. {ELSEWHERE}"
+    )
