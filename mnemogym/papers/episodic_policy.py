@@ -11,8 +11,7 @@ import pandas as pd
 from mnemogym.papers.reproduce import Arms
 from mnemogym.runs.job import Job
 from mnemogym.runs.run import Run
-from mnemogym.studies import card_measures as measures
-from mnemogym.studies import plot
+from mnemogym.studies import cards, plot
 from mnemogym.studies.cards import INTERVALS, MODEL_PAPER, pro_minus_anti_slope
 from mnemogym.studies.estimate import Estimate, Missing, bootstrap
 from mnemogym.studies.finding import Finding, Rule, above, below, within
@@ -20,7 +19,7 @@ from mnemogym.studies.study import Figure, Paper
 
 _LONG_DISCOUNT = 0.9
 _ENTROPY_BONUS = 0.01
-_SCENE_EFFECT = measures.averaged(measures.retrieval_effect, "scene")
+_SCENE_EFFECT = cards.averaged(cards.retrieval_effect, "scene")
 _NAMES = {
     "full": "Full model",
     "uncorrelated": "No autocorrelation",
@@ -34,22 +33,24 @@ _NAMES = {
 def _arms(full: bool) -> dict[str, Job]:
     """All arms share their seeds, so model i of one arm is paired with model i of another."""
     models, sessions = (20, 200) if full else (10, 100)
-    cards = Job("EpisodicPolicy-DuncanShohamy-v0", "episodic-a2c", models * sessions, models=models)
-    colours = replace(cards, env="EpisodicPolicy-LuckyColor-v0")
+    scenes = Job(
+        "EpisodicPolicy-DuncanShohamy-v0", "episodic-a2c", models * sessions, models=models
+    )
+    colours = replace(scenes, env="EpisodicPolicy-LuckyColor-v0")
     no_credit = {"memory_credit": False}
     return {
-        "full": cards,
-        "uncorrelated": replace(cards, train_condition="orthogonal"),
+        "full": scenes,
+        "uncorrelated": replace(scenes, train_condition="orthogonal"),
         "no-credit": replace(
-            cards,
+            scenes,
             settings=no_credit,
             tuned_on=("duncan-shohamy-no-credit-scene", "duncan-shohamy-no-credit-encodes"),
         ),
         "no-credit-entropy": replace(
-            cards, settings=no_credit | {"memory_entropy": _ENTROPY_BONUS}
+            scenes, settings=no_credit | {"memory_entropy": _ENTROPY_BONUS}
         ),
-        "no-credit-long": replace(cards, settings=no_credit | {"discount": _LONG_DISCOUNT}),
-        "full-long": replace(cards, settings={"discount": _LONG_DISCOUNT}),
+        "no-credit-long": replace(scenes, settings=no_credit | {"discount": _LONG_DISCOUNT}),
+        "full-long": replace(scenes, settings={"discount": _LONG_DISCOUNT}),
         "mirrored": colours,
         "independent": replace(colours, preset="paper"),
     }
@@ -92,7 +93,7 @@ def _without_credit(arm: str, reading: str, note: str) -> list[Finding]:
         )
         for name, claim, measure in (
             ("scene", "the scene effect is gone", _SCENE_EFFECT),
-            ("encodes", "it seldom encodes", measures.averaged(measures.encoding_rate)),
+            ("encodes", "it seldom encodes", cards.averaged(cards.encoding_rate)),
         )
     ]
 
@@ -100,7 +101,7 @@ def _without_credit(arm: str, reading: str, note: str) -> list[Finding]:
 def _credit_pays(suffix: str, discount: float) -> Finding:
     def measure(arms: Arms) -> Estimate:
         runs = (arms.run(f"{arm}{suffix}") for arm in ("full", "no-credit"))
-        return bootstrap(lambda a, b: a.mean() - b.mean(), *map(measures.old_card_reward, runs))
+        return bootstrap(lambda a, b: a.mean() - b.mean(), *map(cards.old_card_reward, runs))
 
     return Finding(
         f"duncan-shohamy-credit-pays{suffix}",
@@ -124,9 +125,9 @@ def _draw_groups(
     for axes, (label, sample) in zip(row, panels.items(), strict=True):
         for y, name in enumerate(played):
             values, colour = sample(arms.run(name)), plot.COLOURS[list(_NAMES).index(name)]
-            estimate = measures.average(values)
+            estimate = cards.average(values)
             spread = np.linspace(-0.22, 0.22, len(values))
-            axes.plot(values, y + spread, ".", color=colour, alpha=0.7)
+            axes.plot(values, y + spread, ".", color=colour, alpha=0.7, gid="individuals")
             axes.plot(estimate.value, y, "|", color="black", markersize=14)
             axes.plot(estimate.interval or (), [y, y] if estimate.interval else (), color="black")
         axes.set_xlabel(label)
@@ -136,11 +137,11 @@ def _draw_groups(
     return figure
 
 
-_SCENE = {"Scene effect on P(retrieve)": partial(measures.retrieval_effect, cue="scene")}
-_CARD = {"Card effect on P(retrieve)": partial(measures.retrieval_effect, cue="card")}
-_ENCODING = {"P(encode)": measures.encoding_rate}
-_REWARD = {"Reward with an old card ($)": measures.old_card_reward}
-_AFTER_THE_FACT = "We chose this discount and no entropy bonus after a first design missed it."
+_SCENE = {"Scene effect on P(retrieve)": partial(cards.retrieval_effect, cue="scene")}
+_CARD = {"Card effect on P(retrieve)": partial(cards.retrieval_effect, cue="card")}
+_ENCODING = {"P(encode)": cards.encoding_rate}
+_REWARD = {"Reward with an old card ($)": cards.old_card_reward}
+_POST_HOC = "Post hoc: this discount, and no entropy bonus, were chosen to reproduce this finding."
 _OUR_SETTING = "The paper gives no such setting, so this describes our reconstruction alone."
 
 PAPER = Paper(
@@ -155,7 +156,7 @@ PAPER = Paper(
                 f"duncan-shohamy-{moment}-slope",
                 f"A {scene} scene at {moment} makes the model's slope clearly steeper.",
                 "full",
-                measures.averaged(measures.scene_gain, moment),
+                cards.averaged(cards.scene_gain, moment),
                 above(0.2),
                 f"Figure 1{panel}",
                 "cards-scenes",
@@ -178,7 +179,7 @@ PAPER = Paper(
             "duncan-shohamy-reward",
             "It earns well on trials with an old card: 0.50 without memory, 0.65 at best.",
             "full",
-            measures.averaged(measures.old_card_reward),
+            cards.averaged(cards.old_card_reward),
             above(0.59),
             "Simulation 1",
             "cards-credit",
@@ -194,11 +195,11 @@ PAPER = Paper(
             "duncan-shohamy-uncorrelated-cards",
             "Trained without autocorrelation, it still retrieves more when a card is old.",
             "uncorrelated",
-            measures.averaged(measures.retrieval_effect, "card"),
+            cards.averaged(cards.retrieval_effect, "card"),
             above(0.3),
             note="Our control: the scene effect is not missing for want of learning.",
         ),
-        *_without_credit("no-credit", "γ = 0.5, β = 0", _AFTER_THE_FACT),
+        *_without_credit("no-credit", "γ = 0.5, β = 0", _POST_HOC),
         *_without_credit("no-credit-entropy", f"β = {_ENTROPY_BONUS}", _OUR_SETTING),
         *_without_credit("no-credit-long", f"γ = {_LONG_DISCOUNT}", _OUR_SETTING),
         _credit_pays("", 0.5),
@@ -227,10 +228,10 @@ PAPER = Paper(
     minutes=(5, 10),
     notes=(
         "The paper gives no hyperparameters and we found no code, so every verdict is on our "
-        "reconstruction. We have only the directions of its effects and of people's. Most "
-        "thresholds were set after measuring an earlier build, and before this one ran.",
-        "Two results are conditional, and both readings of each are shown. The short discount "
-        "without an entropy bonus, and the mirrored colour average, were each chosen after the "
-        "first reading had failed; those verdicts are marked as fitted.",
+        "reconstruction. We have only the directions of its effects and of people's. Post hoc: "
+        "most thresholds were set with a prototype's results in view.",
+        "Two results are conditional, and both readings of each are shown. Post hoc: the short "
+        "discount without an entropy bonus, and the mirrored colour average, were each chosen to "
+        "reproduce a finding. Those verdicts are marked as fitted.",
     ),
 )

@@ -1,19 +1,26 @@
-"""Playing a paper's arms into a folder, and reading them back."""
+"""Playing a paper's named runs into a folder, reading them back, and holding them to findings.
 
-from collections.abc import Callable, Sequence
+Each named run or sweep is an "arm" of the reproduction, as in a clinical trial.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
+from math import ceil
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
-from mnemogym.errors import UsageError, unknown
+from mnemogym.errors import unknown
 from mnemogym.papers import PAPERS
-from mnemogym.records import check_same, read_record, write_record
+from mnemogym.records import check_same, lock, read_record, write_record
 from mnemogym.runs.grid import Grid, play
 from mnemogym.runs.job import Job
 from mnemogym.runs.run import Run
 from mnemogym.runs.sweep import Sweep
 from mnemogym.runs.workers import Workers
-from mnemogym.studies.estimate import Missing
+from mnemogym.studies.estimate import Estimate, NotPlayed
+from mnemogym.studies.finding import Finding
 from mnemogym.studies.result import Result, judge, judge_one
 from mnemogym.studies.study import Paper
 
@@ -46,21 +53,14 @@ class Arms:
         """Return the judged arms' verdicts on their studies, then the paper's own."""
         runs = [self.run(name) for name in self.paper.judged if name in self]
         # Findings about another version of the experiment have arms of their own.
-        results = [
-            r
-            for run in runs
-            for r in judge(run)
-            if r.finding.options.items() <= run.options.items()
-        ]
+        results = [result for run in runs for result in judge(run) if result.cause != "experiment"]
         planned = {**self.paper.arms(True), **self.paper.arms(self.full)}
         for finding in self.paper.findings:
             arm = planned[finding.arm]
             if finding.arm not in self:
                 job = arm.job if isinstance(arm, Sweep) else arm
-                lack = f"The arm {finding.arm} was not played."
-                results.append(
-                    Result(finding, job.env, job.agent, job.agent, None, "not-applicable", lack)
-                )
+                about = (finding, job.env, job.agent, job.agent, None, "not-applicable")
+                results.append(Result(*about, str(NotPlayed(finding.arm)), cause="not-played"))
             elif isinstance(arm, Sweep):
                 run = self.grid(finding.arm).first()
                 label = f"{run.agent} ({run.record['preset']}, sweep)"
@@ -68,12 +68,13 @@ class Arms:
             else:
                 run = self.run(finding.arm)
                 results.append(judge_one(finding, self, run, run.label))
-        provisional = bool(self.paper.provisional) and not self.full
-        return [replace(result, provisional=provisional) for result in results]
+        if self.paper.provisional and not self.full:
+            return [replace(result, provisional=True) for result in results]
+        return results
 
     def _folder(self, name: str) -> Path:
         if name not in self:
-            raise Missing(f"The arm {name} was not played.")
+            raise NotPlayed(name)
         return self.folder / "arms" / name
 
 
@@ -84,32 +85,32 @@ def reproduce(
     full: bool = False,
     only: Sequence[str] = (),
     seed: int = 0,
-    announce: Callable[[], object] = tuple,
 ) -> bool:
     """Play a paper's arms, or `only` some, and return whether all of those are finished."""
-    arms = PAPERS.load(name).arms(full)
+    paper = PAPERS.load(name)
+    arms = paper.arms(full)
     for arm in only:
         if arm not in arms:
             raise unknown("arm", arm, arms)
-    record = {"paper": name, "full": full, "seed": seed}
-    played = list(only or arms)
-    if (folder / "paper.json").is_file():
-        held = read_record(folder, "paper")
-        if changed := [key for key in record if held[key] != record[key]]:
-            raise UsageError(
-                f"{folder} holds a different reproduction: its {changed[0]} is "
-                f"{held[changed[0]]!r}. Give another --out, or delete that folder."
-            )
-        played += held["arms"]
-    else:
-        check_same(folder, "paper", {})
+    identity = {"paper": name, "full": full, "seed": seed}
+    is_new = not check_same(folder, "paper", identity)
+
+    def record() -> None:
+        with lock(folder, "paper"):
+            played = {*(only or arms), *check_same(folder, "paper", identity).get("arms", ())}
+            write_record(folder, "paper", identity | {"arms": [a for a in arms if a in played]})
 
     def begin() -> None:
-        announce()
-        write_record(folder, "paper", record | {"arms": [arm for arm in arms if arm in played]})
+        minutes = paper.minutes[full]
+        workers.say(f"All of {name} takes about {minutes:,.0f} CPU-minutes, shared by the workers.")
+        if is_new:
+            record()
 
     work = {folder / "arms" / arm: _reseeded(arms[arm], seed) for arm in only or arms}
-    return play(work, workers, begin)
+    # Further arms are recorded once they are finished, so that the earlier ones stay readable.
+    if finished := play(work, workers, begin):
+        record()
+    return finished
 
 
 def _reseeded(arm: Job | Sweep, seed: int) -> Job | Sweep:
@@ -117,3 +118,31 @@ def _reseeded(arm: Job | Sweep, seed: int) -> Job | Sweep:
     if isinstance(arm, Sweep):
         return replace(arm, job=replace(arm.job, seed=arm.job.seed + (seed << 16)))
     return replace(arm, seed=arm.seed + (seed << 16))
+
+
+def read_sweep(file: Path, divisor: int, **changes: Any) -> Sweep:
+    """Read a sweep, make `changes` to its job, and divide its participants by `divisor`."""
+    sweep = Sweep.read(file)
+    job = replace(sweep.job, **changes)
+    return replace(sweep, job=replace(job, participants=ceil((job.participants or 0) / divisor)))
+
+
+def on_runs(arms: Iterable[str], *findings: Finding) -> list[Finding]:
+    """Apply findings whose measures take a run to each of some arms."""
+    return _on(Arms.run, arms, findings)
+
+
+def on_grids(arms: Iterable[str], *findings: Finding) -> list[Finding]:
+    """Apply findings whose measures take a grid to each of some arms."""
+    return _on(Arms.grid, arms, findings)
+
+
+def _on(read: Callable, names: Iterable[str], findings: Iterable[Finding]) -> list[Finding]:
+    def measure(finding: Finding, name: str, arms: Arms) -> Estimate:
+        return finding.measure(read(arms, name))
+
+    return [
+        replace(finding, measure=partial(measure, finding, name), arm=name)
+        for name in names
+        for finding in findings
+    ]

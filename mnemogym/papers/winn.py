@@ -11,16 +11,14 @@ from mnemogym.envs.wcst import KINDS
 from mnemogym.papers.reproduce import Arms
 from mnemogym.runs.job import Job
 from mnemogym.runs.run import Run
-from mnemogym.studies import plot
-from mnemogym.studies.estimate import Estimate, Missing, mean
+from mnemogym.studies import plot, wcst
+from mnemogym.studies.estimate import Estimate, Missing, mean, proportion
 from mnemogym.studies.finding import Finding, Rule, above, below, within
 from mnemogym.studies.study import Figure, Paper
 from mnemogym.studies.wcst import PAPER as CITATION
-from mnemogym.studies.wcst import SMALLEST_LEAD, figures
-from mnemogym.studies.wcst.measures import context_only, criterion, validation
+from mnemogym.studies.wcst import SHORTENED, SMALLEST_LEAD, context_only, criterion, validation
 
 _EXPERIMENTS = 10
-_QUICK = {"sequences": 3, "block_trials": 200}
 _GENERIC = {"backbone": "generic"}
 # Arm: agent, preset, when context-only tests are made, and experiments in the quick protocol.
 _ARMS = {
@@ -59,7 +57,7 @@ def _arms(full: bool) -> dict[str, Job]:
     jobs = {}
     for arm, (agent, preset, tests, quick) in _ARMS.items():
         if full or quick:
-            options: dict[str, Any] = {} if full else dict(_QUICK)
+            options: dict[str, Any] = {} if full else dict(SHORTENED)
             if agent == "winn" and (full or tests != "sequence"):  # else the preset's own
                 options["context_tests"] = _FULL_TESTS.get(tests, tests) if full else tests
             settings = _GENERIC if arm.startswith("generic-cnn") else {}
@@ -147,7 +145,9 @@ def _figure(
 
 def _ablations(runs: Mapping[str, Run]) -> matplotlib.figure.Figure:
     figure, (axes,) = plot.panels(size=(6.4, 3.3))
-    series = {arm: {k: mean(context_only(run, k)) for k in KINDS} for arm, run in runs.items()}
+    series = {
+        arm: {k: proportion(context_only(run, k)) for k in KINDS} for arm, run in runs.items()
+    }
     plot.bars(axes, KINDS, series)
     axes.set(ylabel="Context-only accuracy", ylim=(0, 1.05))
     plot.chance_line(axes)
@@ -158,7 +158,7 @@ def _ablations(runs: Mapping[str, Run]) -> matplotlib.figure.Figure:
 def _by_block(runs: Mapping[str, Run]) -> matplotlib.figure.Figure:
     if any(run.options["context_tests"] != "block" for run in runs.values()):
         raise Missing("Only --full tests after every block.")
-    return figures.context_only(runs)
+    return wcst.draw_context_only(runs)
 
 
 _CONTROLS = [arm for arm in _ARMS if arm.startswith("cnn")]
@@ -179,7 +179,7 @@ PAPER = Paper(
             "cnn-fh-near-chance",
             "CNN-fh validates near chance.",
             "2B",
-            lambda arms: mean(validation(arms.run("cnn-fh"))),
+            lambda arms: proportion(validation(arms.run("cnn-fh"))),
             below(0.6),
             "cnn-fh",
             "controls",
@@ -247,27 +247,27 @@ PAPER = Paper(
             "controls",
             "WiNN and its controls, with one standard error. Those named 101 take the paper's 101 "
             "updates on every image; the other fast ones stop once right. After Figures 2B to 2D.",
-            figures.learning,
+            wcst.draw_learning,
             "winn",
             *_CONTROLS,
         ),
         _figure(
             "factors",
             "Validation accuracy in the last sequence by the rule's factor, with 95% intervals.",
-            figures.factors,
+            wcst.draw_factors,
             "winn",
             *_CONTROLS,
         ),
         _figure(
             "generic",
             "The same comparison on the backbone that has seen no scene, with one standard error.",
-            figures.learning,
+            wcst.draw_learning,
             *("generic-winn", "generic-cnn-s", "generic-cnn-f"),
         ),
         _figure(
             "backbones",
             "WiNN on a pretrained or a random backbone, frozen or not. After Figure 2E.",
-            figures.learning,
+            wcst.draw_learning,
             *("winn", "unfrozen", "random", "random-unfrozen"),
         ),
         _figure(
@@ -293,7 +293,7 @@ PAPER = Paper(
         "network is our reconstruction, the sizes in the rules are ours, and a finding that fails "
         "was not seen in this reconstruction. The scenes are drawn by our renderer.",
         "The default backbone was distilled on unlabelled scenes of the task's kind, which the "
-        "paper's had not seen. The arms named generic use one that saw only collages.",
+        "paper's had not seen. The runs named generic use one that saw only collages.",
     ],
     provisional="The default run has 3 sequences of 200-trial blocks, where the paper has 10 of "
     "800. Short blocks flatter WiNN's lead, and trends over sequences need the paper's length.",

@@ -1,7 +1,22 @@
 """Findings and figures, computed from the table of trials."""
 
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from mnemogym import envs
+from mnemogym.errors import UsageError
 from mnemogym.registry import locate, plugins
 from mnemogym.studies.study import Study
+
+if TYPE_CHECKING:
+    from mnemogym.studies.estimate import Estimate
+    from mnemogym.studies.finding import Finding
+    from mnemogym.studies.trials import Data
+
+# Of our findings. It rises whenever the same trials would get another measure or verdict.
+VERSION = 2
 
 STUDIES = {
     "EGO-Momennejad-v0": "mnemogym.studies.momennejad:STUDY",
@@ -13,14 +28,73 @@ STUDIES = {
     "Sparsity-GraphDistance-v0": "mnemogym.studies.graph_distance:STUDY",
     "WiNN-WCST-v0": "mnemogym.studies.wcst:STUDY",
 }
+_REGISTERED: list[Study] = []
 
 
-def find_study(env: str) -> Study:
-    """Return our study of a paradigm, joined by those of installed packages. It may be empty."""
-    paths = [*([STUDIES[env]] if env in STUDIES else []), *plugins("studies").values()]
-    studies = [study for study in map(locate, paths) if study.env == env]
-    return Study(
-        env,
-        [finding for study in studies for finding in study.findings],
-        [figure for study in studies for figure in study.figures],
-    )
+def register_study(study: Study | Finding | Sequence[Finding], env: str | None = None) -> None:
+    """Add findings or figures to a paradigm and its variants, for as long as Python runs.
+
+    Registering an id again replaces the earlier one, so a notebook's cell can be run twice.
+
+    Args:
+        study: A `Study`, or one or several `Finding`s.
+        env: The paradigm's id. A `Study` names its own.
+    """
+    from mnemogym.studies.finding import Finding
+
+    if not isinstance(study, Study):
+        if env is None:
+            raise UsageError("A finding belongs to a paradigm. Give that paradigm's id as `env=`.")
+        study = Study(env, study if isinstance(study, Sequence) else [study])  # type: ignore[list-item]
+    elif env not in (None, study.env):
+        raise UsageError(f"This study is of {study.env}, not of {env}. Leave `env=` out.")
+    if not all(isinstance(finding, Finding) for finding in study.findings):
+        raise UsageError("Give a Study, a Finding or a list of Findings.")
+    ids = envs.lineage(study.env)
+    ours = _joined(ids[0], [locate(STUDIES[name]) for name in ids if name in STUDIES])
+    taken = {each.id for each in ours.findings} & {each.id for each in study.findings}
+    taken |= {each.id for each in ours.figures} & {each.id for each in study.figures}
+    if taken:
+        raise UsageError(f"{min(taken)} is built in. Give yours another id.")
+    _REGISTERED.append(Study(ids[0], study.findings, study.figures))
+
+
+def find_study(env: Data | str) -> Study:
+    """Return the findings and figures of a paradigm, or of a run's. There may be none.
+
+    They are ours, those of installed packages and those registered from Python, for the paradigm
+    and for each one that it derives from.
+    """
+    from mnemogym.studies.trials import lineage
+
+    ids = lineage(env)
+    paths = [*(STUDIES[name] for name in ids if name in STUDIES), *plugins("studies").values()]
+    studies = [*map(locate, paths), *_REGISTERED]
+    return _joined(ids[0], [each for name in ids[::-1] for each in studies if each.env == name])
+
+
+def people_accuracy(env: str, options: Mapping[str, Any] | None = None) -> dict[str, Estimate]:
+    """Return people's test accuracy by condition, where we have their statistics for this design.
+
+    The `sd` of each estimate is the spread between people.
+    """
+    from mnemogym.studies.accuracy import FinalAccuracy
+    from mnemogym.studies.estimate import Estimate
+    from mnemogym.studies.result import departure
+
+    return {
+        each.measure.condition: Estimate.from_error(
+            each.published, each.published_error, round((sd / each.published_error) ** 2)
+        )
+        for each in find_study(env).findings
+        if isinstance(each.measure, FinalAccuracy) and each.measure.minus is None
+        if each.published and each.published_error and (sd := each.published_sd)
+        if not departure(each, env, options or {})
+    }
+
+
+def _joined(env: str, studies: Sequence[Study]) -> Study:
+    """Of two findings or figures with one id, the later stands in the place of the earlier."""
+    findings = {finding.id: finding for study in studies for finding in study.findings}
+    figures = {figure.id: figure for study in studies for figure in study.figures}
+    return Study(env, list(findings.values()), list(figures.values()))

@@ -2,17 +2,18 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
-from math import hypot
-from typing import Any
+from dataclasses import dataclass
+from itertools import combinations
 
 import matplotlib.figure
 
-from mnemogym.runs.run import Run
-from mnemogym.studies import plot
-from mnemogym.studies.estimate import Estimate, Missing, difference, mean
-from mnemogym.studies.finding import Finding, Rule, within
-from mnemogym.studies.measures import Runs, accuracy, available, tabulate
+from mnemogym.studies import find_study, plot
+from mnemogym.studies.estimate import Estimate, Missing, difference, proportion
+from mnemogym.studies.finding import Finding, ability, above
+from mnemogym.studies.measures import ABOVE_CHANCE, Runs, accuracy, available, tabulate
+from mnemogym.studies.trials import Data, lineage, paradigm_of
+
+_MOST_CONTRASTS = 15
 
 
 @dataclass(frozen=True)
@@ -22,66 +23,49 @@ class FinalAccuracy:
     condition: str
     minus: str | None = None
 
-    def __call__(self, run: Run) -> Estimate:
+    def __call__(self, run: Data) -> Estimate:
         scores = accuracy(run, condition=self.condition, phase="test")
         if self.minus is None:
-            return mean(scores)
-        return difference(scores, accuracy(run, condition=self.minus, phase="test"))
+            return proportion(scores, run.people)
+        return difference(scores, accuracy(run, condition=self.minus, phase="test")).clipped(-1, 1)
 
 
-@dataclass(frozen=True)
-class PublishedAccuracy:
-    """People's test accuracy by condition, and the findings that hold an agent to it.
+def learns(condition: str) -> Finding:
+    """Return the ability that a claim about test accuracy in a condition requires."""
+    claim = f"Test accuracy after the {condition} curriculum is above chance."
+    return ability(claim, FinalAccuracy(condition), above(ABOVE_CHANCE))
 
-    Attributes:
-        name: The paradigm's short name. The findings point to the figure `NAME-accuracy`.
-        options: The environment options under which people took the experiment.
+
+def own_contrasts(data: Data) -> list[Finding]:
+    """Compare each of a user's own curricula with every other condition that was run.
+
+    Where that would make too many rows, each condition is compared with the first alone.
     """
-
-    name: str
-    citation: str
-    people: Mapping[str, Estimate]
-    options: Mapping[str, Any] = field(default_factory=dict)
-
-    def lead(self, better: str, worse: str, claim: str, rule: Rule, **more: Any) -> Finding:
-        """One condition beats another, which other people took."""
-        first, second = self.people[better], self.people[worse]
-        error = first.error and second.error and round(hypot(first.error, second.error), 4)
-        return self._finding(
-            f"{better}-beats-{worse}",
-            claim,
-            measure=FinalAccuracy(better, minus=worse),
-            rule=rule,
-            published=round(first.value - second.value, 4),
-            published_error=error,
-            **more,
+    usual = paradigm_of(lineage(data)[-1], {}) if data.options.get("curriculum") else None
+    if usual is None:
+        return []
+    names = sorted(data.conditions, key=lambda name: name in usual.CONDITIONS)
+    pairs = [pair for pair in combinations(names, 2) if pair[0] not in usual.CONDITIONS]
+    if len(pairs) > _MOST_CONTRASTS:
+        pairs = [pair for pair in pairs if pair[0] == names[0]]
+    figures = (each.id for each in find_study(data).figures if each.id.endswith("-accuracy"))
+    figure = next(figures, "")
+    return [
+        Finding(
+            f"{first}-beats-{second}",
+            f"Test accuracy is higher after {first} than after {second}.",
+            "user",
+            "Your own curriculum",
+            FinalAccuracy(first, minus=second),
+            above(0),
+            figure=figure,
+            note="The order of the two is that of the run. A verdict of fails means the reverse.",
         )
-
-    def level(self, condition: str, margin: float, **more: Any) -> Finding:
-        people = self.people[condition]
-        return self._finding(
-            f"{condition}-accuracy",
-            f"Test accuracy after the {condition} curriculum is near people's.",
-            measure=FinalAccuracy(condition),
-            rule=within(margin, of=people.value),
-            published=people.value,
-            published_error=people.error,
-            **more,
-        )
-
-    def _finding(self, name: str, claim: str, **fields: Any) -> Finding:
-        return Finding(
-            f"{self.name}-{name}",
-            claim,
-            source="people",
-            citation=self.citation,
-            options=self.options,
-            figure=f"{self.name}-accuracy",
-            **fields,
-        )
+        for first, second in pairs
+    ]
 
 
-def by_condition(run: Run) -> dict[str, Estimate]:
+def by_condition(run: Data) -> dict[str, Estimate]:
     """Return test accuracy in the conditions that have one, which may be none."""
     with suppress(Missing):
         return available(lambda condition: FinalAccuracy(condition)(run), run.conditions)
@@ -92,5 +76,6 @@ def draw_accuracy(
     runs: Runs, people: Mapping[str, Estimate] | None = None
 ) -> matplotlib.figure.Figure:
     series = tabulate(lambda run, condition: FinalAccuracy(condition)(run), runs)
-    lowest = min(e.value for estimates in series.values() for e in estimates.values())
-    return plot.bar_chart(series, "Test accuracy", people, ylim=(0.4 if lowest > 0.45 else 0, 1.02))
+    shown = [e for estimates in series.values() for e in estimates.values()]
+    lowest = min(min((estimate.value, *estimate.individuals)) for estimate in shown)
+    return plot.bar_chart(series, "Test accuracy", people, ylim=(0.4 if lowest > 0.42 else 0, 1.02))

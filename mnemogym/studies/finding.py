@@ -1,7 +1,7 @@
 """A finding is data: a claim, a published value, a measure and the rule for a verdict."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from mnemogym.studies.estimate import Estimate
@@ -33,6 +33,7 @@ def above(smallest: float) -> Rule:
 
 
 def below(largest: float) -> Rule:
+    """The claim of a negative effect, or of a value under a limit."""
     return Rule(-float("inf"), largest, f"below {largest:g}")
 
 
@@ -48,23 +49,31 @@ class Finding:
     Attributes:
         id: Unique and fixed, such as `beukers-blocked-beats-interleaved`.
         claim: One sentence.
-        source: Whose result it is: people's, or that of the paper's model.
+        source: Whose result it is: people's, or that of the paper's model. `user` marks the
+            contrasts of a user's own curricula, which no tally counts.
         citation: Where it was published.
-        measure: Takes a `Run` (in a paper, its `Arms`), and raises `Missing` if it cannot apply.
-        rule: Written before any agent runs.
+        measure: Takes a `Run` or `Trials` (in a paper, its `Arms`), and raises `Missing` if it
+            cannot apply.
+        rule: The region in which the measure must lie. Set it from the source's numbers, and say in
+            `note` if the finding or its rule was chosen after seeing a model's results.
         published: The source's value on the measure's scale; None if it gives only a direction.
         published_error: Its standard error.
         paper: For a finding about people, the value of the paper's model.
         pattern: Whether it is a pattern in behaviour, on which an agent at chance gets no verdict.
-        options: The environment options under which it applies.
+        options: The environment options that it depends on, each with its value in the source
+            study, or a set of such values. Under others it is measured, and gets no verdict.
         figure: The id of the figure that shows it.
         note: What a reader must know, such as that a value is second-hand, or why it fails.
         arm: In a paper, the arm whose agent and environment it is about.
+        published_sd: People's standard deviation between participants, on the measure's scale.
+        requires: Findings on the abilities behind it. It holds only where these hold.
+        design: Takes the run, and says how its trials depart from the source study's, if they do.
+        shortened: Options of a shortened protocol, under which its verdict is provisional.
     """
 
     id: str
     claim: str
-    source: Literal["people", "model"]
+    source: Literal["people", "model", "user"]
     citation: str
     measure: Callable[[Any], Estimate]
     rule: Rule
@@ -76,3 +85,19 @@ class Finding:
     figure: str = ""
     note: str = ""
     arm: str = ""
+    published_sd: float | None = None
+    requires: Sequence["Finding"] = ()
+    design: Callable[[Any], str] | None = None
+    shortened: Mapping[str, Any] = field(default_factory=dict)
+
+
+def ability(claim: str, measure: Callable[[Any], Estimate], rule: Rule) -> Finding:
+    """Return a finding that serves only as what another `requires`."""
+    return Finding("ability", claim, "people", "", measure, rule, pattern=False)
+
+
+def depending_on(
+    options: Mapping[str, Any], findings: Iterable[Finding], **fields: Any
+) -> list[Finding]:
+    """Add the options that a study's findings all depend on, and any other fields they share."""
+    return [replace(each, options={**each.options, **options}, **fields) for each in findings]

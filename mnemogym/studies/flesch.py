@@ -1,125 +1,206 @@
 """Does blocked training help people learn two rules for the same trees? (Flesch et al. 2018)"""
 
-from collections.abc import Mapping
+from contextlib import suppress
 from functools import partial
 
 import matplotlib.figure
 import numpy as np
 import pandas as pd
 
-from mnemogym.envs.flesch import LEVELS, MIDDLE, POINTS
-from mnemogym.runs.run import Run
+from mnemogym.envs.flesch import LEVELS, MIDDLE, POINTS, Flesch
 from mnemogym.studies import flesch_geometry, plot
-from mnemogym.studies.accuracy import PublishedAccuracy, draw_accuracy
+from mnemogym.studies.accuracy import FinalAccuracy, draw_accuracy, learns
 from mnemogym.studies.estimate import Estimate, Missing, by_unit, difference, mean
-from mnemogym.studies.finding import Finding, above, within
-from mnemogym.studies.measures import Runs, answers, tabulate
+from mnemogym.studies.finding import Finding, ability, above, below, depending_on, within
+from mnemogym.studies.human import People, least
+from mnemogym.studies.measures import (
+    ABOVE_CHANCE,
+    Runs,
+    accuracy,
+    other_length,
+    other_training,
+    tabulate,
+    totals,
+)
 from mnemogym.studies.study import Figure, Study
+from mnemogym.studies.trials import Data, parts, remembered, summary
 
-CITATION = "Flesch et al. (2018), PNAS 115, E10313, Experiment 1a; means of their released data"
-
-# The mean, its standard error and the number of people.
-_TEST_ACCURACY = {
-    "blocked": (0.9178, 0.0120, 48),
-    "blocked-20": (0.8867, 0.0172, 41),
-    "blocked-2": (0.8333, 0.0195, 40),
-    "interleaved": (0.8757, 0.0135, 47),
-}
-_SWITCH_COST = {
-    "blocked": (0.0190, 0.0072, 48),
-    "blocked-20": (0.0275, 0.0074, 41),
-    "blocked-2": (0.0185, 0.0077, 40),
-    "interleaved": (0.0132, 0.0073, 47),
-}
+_CITATION = "Flesch et al. (2018), PNAS 115, E10313, Experiment {}; means of their released data"
 BIN = 50  # trials
-_CURVES = {
-    "blocked": (864, 958, 972, 961, 879, 945, 973, 966, 932, 912, 919, 909),
-    "blocked-20": (699, 807, 823, 844, 866, 874, 884, 880, 887, 887, 893, 881),
-    "blocked-2": (605, 704, 755, 752, 770, 813, 803, 802, 843, 836, 836, 818),
-    "interleaved": (681, 760, 783, 798, 821, 839, 842, 845, 887, 880, 864, 871),
-}  # in thousandths
-
 # About a fifth of blocking's lead in people.
 SMALLEST_TEST_LEAD, SMALLEST_TRAINING_LEAD = 0.01, 0.03
 _MARGIN = 0.04  # twice the largest standard error of people's means
-_HUMAN = {"protocol": "human"}
+_CURRICULA = ("blocked", "blocked-20", "blocked-2", "interleaved")
+_PAIR = ("blocked", "interleaved")
+_TREE = ("context", "leafiness", "branchiness", "reward_if_accepted")
 
 
-def _estimates(rows: Mapping[str, tuple[float, float, int]]) -> dict[str, Estimate]:
-    return {condition: Estimate.from_error(*row) for condition, row in rows.items()}
-
-
-def _in_order(run: Run, condition: str, needs: list[str]) -> pd.DataFrame:
-    """Return a condition's trials in order, with `session` and `step` numbered from 0."""
-    rows = answers(run, needs, condition=condition)
-    session = rows.groupby(["unit", "participant"], observed=True).ngroup().to_numpy()
-    rows = rows[["trial", "phase", "score", *needs]].assign(session=session)
+def _in_order(rows: pd.DataFrame) -> pd.DataFrame:
+    """Sort a condition's trials, and number the `session` and the `step` from 0."""
+    rows = rows.assign(session=rows.groupby(["unit", "participant"]).ngroup().to_numpy())
     rows = rows.sort_values(["session", "trial"])
     return rows.assign(step=rows.groupby("session").cumcount().to_numpy())
 
 
-def _training_lead(run: Run) -> Estimate:
-    blocked, interleaved = (answers(run, condition=name) for name in ("blocked", "interleaved"))
-    return difference(*(rows["score"][rows["phase"] != "test"] for rows in (blocked, interleaved)))
+def _with_other_payoff(rows: pd.DataFrame) -> pd.DataFrame:
+    """Add `other`, what the tree pays in the other garden, as the session itself shows it."""
+    rows = _in_order(rows).dropna(subset=list(_TREE))
+    context, leaves, branches, payoff = (rows[name].to_numpy(int) for name in _TREE)
+    session = rows["session"].to_numpy()
+    payoffs = np.full((session.max(initial=0) + 1, 2, LEVELS, LEVELS), np.nan)
+    payoffs[session, context - 1, leaves - 1, branches - 1] = payoff
+    return rows.assign(other=payoffs[session, 2 - context, leaves - 1, branches - 1])
 
 
-def switch_costs(run: Run, condition: str) -> pd.Series:
+def _gap(scores: pd.Series, first: np.ndarray, second: np.ndarray) -> pd.Series:
+    return scores[first].groupby("unit").mean() - scores[second].groupby("unit").mean()
+
+
+@summary()
+def learning_curve(rows: pd.DataFrame) -> pd.DataFrame:
+    rows = _in_order(rows)
+    return rows.groupby(["unit", rows["step"].to_numpy() // BIN * BIN])["score"].mean().unstack()
+
+
+def training_accuracy(data: Data, condition: str) -> pd.Series:
+    table = totals(data, condition, "phase")
+    sums = table.loc[table["phase"] != "test", ["sum", "count"]].groupby("unit").sum()
+    return by_unit(sums["sum"] / sums["count"])
+
+
+@summary("context")
+def switch_costs(rows: pd.DataFrame) -> pd.Series:
     """Return each unit's test accuracy when the garden stays, minus that when it changes."""
-    rows = _in_order(run, condition, ["context"])
-    rows = rows[rows["phase"] == "test"]
+    rows = _in_order(rows[rows["phase"] == "test"])
     change = rows.groupby("session")["context"].diff().abs().to_numpy(float)
-    return by_unit(by_unit(rows["score"][change == 0]) - by_unit(rows["score"][change > 0]))
+    return _gap(rows["score"], change == 0, change > 0)
 
 
-def _switch_cost(run: Run) -> Estimate:
-    if not (conditions := [name for name in run.conditions if name in _SWITCH_COST]):
-        raise Missing("The run has none of the curricula that people took.")
-    return mean(pd.concat([switch_costs(run, condition) for condition in conditions]))
+@summary(*_TREE)
+def congruency_effects(rows: pd.DataFrame) -> pd.Series:
+    """Return each unit's test accuracy on congruent trees, minus that on incongruent ones.
 
-
-def _learning(runs: Runs) -> matplotlib.figure.Figure:
-    people = {
-        condition: pd.Series(curve, BIN * (np.arange(len(curve)) + 0.5)) / 1000
-        for condition, curve in _CURVES.items()
-    }
-    series = tabulate(partial(_in_order, needs=[]), runs)
-    return plot.curve_chart(series, "step", "Trial", people=people, bin_width=BIN)
-
-
-def _switching(runs: Runs) -> matplotlib.figure.Figure:
-    series = tabulate(lambda run, condition: mean(switch_costs(run, condition)), runs)
-    ylabel = "Accuracy, same garden minus new garden"
-    return plot.bar_chart(series, ylabel, _estimates(_SWITCH_COST), chance=0)
-
-
-def choice_matrices(run: Run, condition: str) -> np.ndarray:
-    """Return P(accept) at test by garden (first met, then the other), irrelevant and own level.
-
-    Levels are turned so that the higher pays more, in the garden where that feature matters.
+    A congruent tree calls for the same answer in both gardens, and an incongruent one for opposite
+    answers. The effect is 0 if the other garden's rule never intrudes.
     """
-    needs = ["context", "leafiness", "branchiness", "reward_if_accepted"]
-    chosen = "action" if run.people else "p_action_1"
-    rows = _in_order(run, condition, [*needs, chosen]).dropna(subset=needs)
-    context, leaves, branches, payoff = (rows[name].to_numpy(int) for name in needs)
-    who = rows["session"].to_numpy()
-    own, other = np.where(context == 1, [leaves, branches], [branches, leaves]) - MIDDLE
-    slopes = np.zeros((len(who), 2))
-    np.add.at(slopes, (who, context - 1), own * payoff)
-    first = context[np.searchsorted(who, who)]
-    cell = np.stack([context != first, other * np.sign(slopes[who, 2 - context]), payoff / POINTS])
-    cell[1:] += MIDDLE - 1
-    accepted = rows[chosen].to_numpy(float, na_value=np.nan)
-    kept = (rows["phase"] == "test").to_numpy(bool) & ~np.isnan(accepted)
-    if not kept.any():
+    rows = _with_other_payoff(rows).query("phase == 'test'")
+    agreement = (rows["reward_if_accepted"] * rows["other"]).to_numpy(float)
+    return _gap(rows["score"], agreement > 0, agreement < 0)
+
+
+@summary(*_TREE, "choice")
+def _choices_by_payoffs(rows: pd.DataFrame) -> pd.DataFrame:
+    rows = _with_other_payoff(rows)
+    second = rows["context"] != rows.groupby("session")["context"].transform("first")
+    test = rows.assign(second=second, choice=rows["choice"].astype(float)).query("phase == 'test'")
+    return test.groupby(["second", "other", "reward_if_accepted"])["choice"].agg(["sum", "count"])
+
+
+def choice_matrices(data: Data, condition: str) -> np.ndarray:
+    """Return P(accept) at test by garden (first met, then the other), other payoff and own."""
+    sums = _choices_by_payoffs(data, condition).groupby(level=[0, 1, 2]).sum().query("count > 0")
+    if sums.empty:
         raise Missing("No participant has choices at test.")
-    place = tuple(cell[:, kept].astype(int))
-    totals, counts = np.zeros((2, 2, LEVELS, LEVELS))
-    np.add.at(totals, place, accepted[kept])
-    np.add.at(counts, place, 1)
-    return totals / np.where(counts, counts, np.nan)
+    second, *payoffs = (sums.index.get_level_values(i).to_numpy(int) for i in range(3))
+    other, own = np.array(payoffs) // POINTS + MIDDLE - 1
+    matrices = np.full((2, LEVELS, LEVELS), np.nan)
+    matrices[second, other, own] = sums["sum"] / sums["count"]
+    return matrices
 
 
-def _choices(runs: Runs) -> matplotlib.figure.Figure:
+@remembered
+def evident_rules(data: Data) -> str:
+    """Return the rules that the payoffs show, whatever the options say; empty if they show none."""
+    with suppress(Missing):
+        rows = next(parts(data, data.conditions[0], _TREE)).dropna(subset=list(_TREE))
+        recorded = {name: rows[name].to_numpy(int) for name in _TREE}
+        return Flesch().evident_options(recorded).get("rules", "")
+    return ""
+
+
+def _other_design(rules: str, test_matters: bool, data: Data) -> str:
+    if (found := evident_rules(data)) not in ("", rules):
+        return f"The payoffs follow {found} rules, not {rules} ones. Give the option rules={found}."
+    return other_length(data) if test_matters else other_training(data)
+
+
+def _published_curricula(data: Data) -> list[str]:
+    if not (conditions := [name for name in data.conditions if name in _CURRICULA]):
+        raise Missing("The run has none of the curricula that people took.")
+    return conditions
+
+
+def _switch_cost(data: Data) -> Estimate:
+    return mean(pd.concat([switch_costs(data, name) for name in _published_curricula(data)]))
+
+
+def _test_accuracy(data: Data) -> Estimate:
+    scores = (accuracy(data, condition=name, phase="test") for name in _published_curricula(data))
+    return mean(pd.concat(scores))
+
+
+# What the files of people's statistics hold, beside test accuracy, its spread and the curve.
+SAMPLES = {
+    "training_accuracy": training_accuracy,
+    "switch_cost": switch_costs,
+    "congruency_effect": congruency_effects,
+}
+EXPERIMENT_1A, EXPERIMENT_1B = (
+    People(f"flesch2018-{name}", prefix, "flesch", _CITATION.format(name), learning_curve, BIN)
+    for name, prefix in (("1a", "flesch"), ("1b", "flesch-1b"))
+)
+
+
+def _trains_better(people: People, smallest: float | None = None) -> Finding:
+    published = people.published("training_accuracy", *_PAIR)
+    return people.finding(
+        "blocked-trains-better",
+        "Accuracy during training is higher when it is blocked than when it is interleaved.",
+        lambda data: difference(*(training_accuracy(data, name) for name in _PAIR)),
+        above(smallest or least(published["published"])),
+        "learning",
+        **published,
+    )
+
+
+def _beyond_the_means(people: People) -> list[Finding]:
+    published = people.published("congruency_effect", *_PAIR)
+    congruency = people.finding(
+        "blocking-lowers-congruency",
+        "At test, the other garden's rule intrudes less after blocking than after interleaving.",
+        lambda data: difference(*(congruency_effects(data, name) for name in _PAIR)),
+        below(least(published["published"])),
+        "congruency",
+        requires=[learns("blocked")],
+        note="The congruency effect, blocked minus interleaved. Post hoc: chosen after seeing that "
+        "ego and mlp reverse it. The rule comes from people's data alone.",
+        **published,
+    )
+    return [congruency, *map(people.spread, _PAIR), *map(people.whole_curve, _CURRICULA)]
+
+
+def _experiment(rules: str, training: Finding, *at_test: Finding) -> list[Finding]:
+    options = {"protocol": "human", "rules": rules}
+    whole = options | {"test_trials": {None, 200}}
+    return [
+        *depending_on(options, [training], design=partial(_other_design, rules, False)),
+        *depending_on(whole, at_test, design=partial(_other_design, rules, True)),
+    ]
+
+
+def _people(runs: Runs) -> People:
+    """Return the experiment that the first run took, whose people a figure shows."""
+    first = next(iter(runs.values()))
+    rules = evident_rules(first) or first.options.get("rules")
+    return EXPERIMENT_1B if rules == "diagonal" else EXPERIMENT_1A
+
+
+def _draw_effect(name: str, ylabel: str, runs: Runs) -> matplotlib.figure.Figure:
+    series = tabulate(lambda data, condition: mean(SAMPLES[name](data, condition)), runs)
+    return plot.bar_chart(series, ylabel, _people(runs).estimates(name), chance=0)
+
+
+def _draw_choices(runs: Runs) -> matplotlib.figure.Figure:
     matrices = tabulate(choice_matrices, runs)
     conditions = plot.groups_of(matrices)
     figure, panels = plot.panels(len(conditions), len(matrices), (2.0, 0.95))
@@ -143,76 +224,94 @@ def _choices(runs: Runs) -> matplotlib.figure.Figure:
     return figure
 
 
-_ACCURACY = PublishedAccuracy("flesch", CITATION, _estimates(_TEST_ACCURACY), _HUMAN)
 _EGO_ACCURACY = {"blocked": 0.822, "interleaved": 0.793}  # of the EGO paper's model
+_WHOSE = "People are those of Experiment 1a, or of 1b if the first run has diagonal rules."
 
 STUDY = Study(
     "EGO-Flesch-v0",
     [
-        Finding(
-            "flesch-blocked-trains-better",
-            "Accuracy during training is higher when it is blocked than when it is interleaved.",
-            "people",
-            CITATION,
-            _training_lead,
-            above(SMALLEST_TRAINING_LEAD),
-            published=0.1433,
-            published_error=0.0158,
-            options=_HUMAN,
-            figure="flesch-learning",
+        *_experiment(
+            "cardinal",
+            _trains_better(EXPERIMENT_1A, SMALLEST_TRAINING_LEAD),
+            EXPERIMENT_1A.lead(
+                *_PAIR,
+                "Blocked training beats interleaved training at test.",
+                above(SMALLEST_TEST_LEAD),
+                paper=0.029,
+                note="The paper's model had feedback at test, which people did not.",
+            ),
+            EXPERIMENT_1A.lead(
+                "blocked",
+                "blocked-2",
+                "Blocks of 200 trials beat blocks of 2 at test.",
+                above(SMALLEST_TEST_LEAD),
+            ),
+            *(EXPERIMENT_1A.level(c, _MARGIN, paper=_EGO_ACCURACY.get(c)) for c in _CURRICULA),
+            EXPERIMENT_1A.finding(
+                "switch-cost",
+                "At test, a change of garden costs as little accuracy as it costs people.",
+                _switch_cost,
+                within(_MARGIN, of=0.0193),
+                "switching",
+                published=0.0193,  # over all 176 people
+                published_error=0.0037,
+                published_sd=0.0491,
+                requires=[
+                    ability("Test accuracy is above chance.", _test_accuracy, above(ABOVE_CHANCE))
+                ],
+                note="Over the published curricula that the run has.",
+            ),
+            *_beyond_the_means(EXPERIMENT_1A),
         ),
-        _ACCURACY.lead(
-            "blocked",
-            "interleaved",
-            "Blocked training beats interleaved training at test.",
-            above(SMALLEST_TEST_LEAD),
-            paper=0.029,
-            note="The paper's model had feedback at test, which people did not.",
+        *depending_on({"rules": "cardinal"}, flesch_geometry.FINDINGS),
+        *_experiment(
+            "diagonal",
+            _trains_better(EXPERIMENT_1B),
+            EXPERIMENT_1B.near(
+                "schedules-alike",
+                "With diagonal rules, blocked and interleaved training end in the same accuracy.",
+                FinalAccuracy(*_PAIR),
+                "accuracy",
+                EXPERIMENT_1B.published("test_accuracy", *_PAIR),
+                requires=[learns(name) for name in _PAIR],
+            ),
+            *map(EXPERIMENT_1B.level, _CURRICULA),
+            *_beyond_the_means(EXPERIMENT_1B),
         ),
-        _ACCURACY.lead(
-            "blocked",
-            "blocked-2",
-            "Blocks of 200 trials beat blocks of 2 at test.",
-            above(SMALLEST_TEST_LEAD),
-        ),
-        *(_ACCURACY.level(name, _MARGIN, paper=_EGO_ACCURACY.get(name)) for name in _TEST_ACCURACY),
-        Finding(
-            "flesch-switch-cost",
-            "At test, a change of garden costs as little accuracy as it costs people.",
-            "people",
-            CITATION,
-            _switch_cost,
-            within(_MARGIN, of=0.0193),
-            published=0.0193,
-            published_error=0.0037,
-            options=_HUMAN,
-            figure="flesch-switching",
-            note="Over the published curricula that the run has.",
-        ),
-        *flesch_geometry.FINDINGS,
     ],
     [
         Figure(
             "flesch-accuracy",
-            "Test accuracy by curriculum, with 95% intervals. People: Flesch et al. (2018).",
-            partial(draw_accuracy, people=_ACCURACY.people),
+            f"Test accuracy by curriculum, with 95% intervals; a dot is a participant. {_WHOSE}",
+            lambda runs: draw_accuracy(runs, _people(runs).estimates()),
         ),
         Figure(
             "flesch-learning",
-            "Accuracy in bins of 50 trials, with one standard error. In the published curricula "
-            "the test begins at trial 400.",
-            _learning,
+            "Accuracy in bins of 50 trials, with one standard error. Vertical lines mark long "
+            "blocks and the start of the test. Thin lines, for a single run, are participants.",
+            lambda runs: _people(runs).draw_curves(runs, "Trial"),
+        ),
+        Figure(
+            "flesch-congruency",
+            "The congruency effect at test, with 95% intervals: accuracy on trees that call for "
+            "the same answer in both gardens, minus that on trees that call for opposite ones.",
+            partial(_draw_effect, "congruency_effect", "Congruency effect"),
         ),
         Figure(
             "flesch-switching",
             "The cost of a change of garden at test, with 95% intervals.",
-            _switching,
+            partial(_draw_effect, "switch_cost", "Accuracy, same garden minus new garden"),
+        ),
+        Figure(
+            "flesch-spread",
+            "The spread of test accuracy between participants, from choices, with 95% intervals.",
+            lambda runs: _people(runs).draw_spread(runs),
         ),
         Figure(
             "flesch-choices",
             "Choices at test over the 5×5 trees. Upwards is the payoff that the tree would have in "
             "the other garden, so a tilted boundary shows the other garden's rule intruding.",
-            _choices,
+            _draw_choices,
         ),
         *flesch_geometry.FIGURES,
     ],

@@ -10,12 +10,12 @@ from scipy.spatial.distance import pdist, squareform
 
 from mnemogym.envs.flesch import LEVELS
 from mnemogym.interface import Array
-from mnemogym.runs.run import Run
 from mnemogym.studies import plot
-from mnemogym.studies.estimate import Estimate, Missing, difference, mean
+from mnemogym.studies.estimate import Estimate, difference, mean
 from mnemogym.studies.finding import Finding, above
-from mnemogym.studies.measures import Runs, available, represented, tabulate
+from mnemogym.studies.measures import Runs, available, tabulate
 from mnemogym.studies.study import Figure
+from mnemogym.studies.trials import Data, remembered, responses
 
 EGO_CITATION = "Giallanza, Campbell & Cohen (2024)"
 _CONDITIONS = ("blocked", "interleaved")
@@ -33,38 +33,44 @@ def _templates() -> dict[str, Array]:
     return {"specific": 1 - pdist(relevant, "cosine"), "general": -pdist(_DESIGN)}
 
 
-def _hidden(run: Run, condition: str) -> tuple[Array, pd.Index]:
-    hidden, units = represented(run, condition, "hidden")
-    if hidden.ndim < 3 or hidden.shape[1] != len(_DESIGN):
-        raise Missing(f"The representation hidden has no row for each of {len(_DESIGN)} inputs.")
-    return hidden.reshape(*hidden.shape[:2], -1), units
-
-
-def rsa(run: Run, condition: str, template: str) -> pd.Series:
+def rsa(run: Data, condition: str, template: str) -> pd.Series:
     """Return each participant's correlation of cosine similarities with a template."""
-    hidden, units = _hidden(run, condition)
-    ideal = _templates()[template]
-    with np.errstate(invalid="ignore", divide="ignore"):  # a layer that is silent or constant
-        return pd.Series([np.corrcoef(1 - pdist(h, "cosine"), ideal)[0, 1] for h in hidden], units)
+    return _correlations(run, condition)[template]
 
 
-def layout(hidden: Array) -> Array:
-    """Return classical MDS, in three dimensions, of a cohort's root-mean-square distances.
+@remembered
+def _correlations(run: Data, condition: str) -> pd.DataFrame:
+    templates = _templates()
+
+    def correlate(hidden: Array) -> Array:
+        ideal = list(templates.values())
+        with np.errstate(invalid="ignore", divide="ignore"):  # a layer that is silent or constant
+            return np.array([np.corrcoef(1 - pdist(own, "cosine"), ideal)[0, 1:] for own in hidden])
+
+    return pd.DataFrame(*responses(run, condition, len(_DESIGN), correlate), list(templates))
+
+
+def squared_distances(hidden: Array) -> Array:
+    return np.array([pdist(own, "sqeuclidean") for own in hidden], np.float32)
+
+
+def layout(distances: Array) -> Array:
+    """Return classical MDS, in three dimensions, of a cohort's mean `squared_distances`.
 
     It is rotated to lie as near as it can to (context, leafiness, branchiness).
     """
-    squared = squareform(sum(pdist(own, "sqeuclidean") for own in hidden) / len(hidden))
+    squared = squareform(distances.mean(axis=0, dtype=float))
     centring = np.eye(len(squared)) - 1 / len(squared)
     values, vectors = np.linalg.eigh(-centring @ squared @ centring / 2)
     points = vectors[:, -3:] * np.sqrt(values[-3:].clip(0))
     return points @ orthogonal_procrustes(points, centring @ _DESIGN)[0]
 
 
-def _lead(template: str, more: str, less: str, run: Run) -> Estimate:
+def _lead(template: str, more: str, less: str, run: Data) -> Estimate:
     return difference(rsa(run, more, template), rsa(run, less, template))
 
 
-def _mean_rsa(template: str, run: Run, condition: str) -> Estimate:
+def _mean_rsa(template: str, run: Data, condition: str) -> Estimate:
     return mean(rsa(run, condition, template))
 
 
@@ -82,7 +88,10 @@ def draw_rsa(runs: Runs) -> matplotlib.figure.Figure:
 
 
 def draw_mds(runs: Runs) -> matplotlib.figure.Figure:
-    layouts = available(lambda run: [layout(_hidden(run, c)[0]) for c in _CONDITIONS], runs)
+    def both(run: Data) -> list[Array]:
+        return [layout(responses(run, c, len(_DESIGN), squared_distances)[0]) for c in _CONDITIONS]
+
+    layouts = available(both, runs)
     width = max(5 / len(layouts), 2.0)
     figure, panels = plot.panels(len(layouts), 2, (width, 2.3))
     for column, (label, by_condition) in enumerate(layouts.items()):

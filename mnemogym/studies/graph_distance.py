@@ -5,7 +5,7 @@ import matplotlib.figure
 from mnemogym.studies import plot
 from mnemogym.studies.accuracy import FinalAccuracy, draw_accuracy
 from mnemogym.studies.finding import Finding, above
-from mnemogym.studies.measures import Runs, answers, tabulate
+from mnemogym.studies.measures import ABOVE_CHANCE, Runs, other_training, tabulate, totals
 from mnemogym.studies.study import Figure, Study
 
 _CITATIONS = {
@@ -21,15 +21,18 @@ def _judges(condition: str) -> Finding:
         "people",
         _CITATIONS[condition],
         FinalAccuracy(condition),
-        above(0.55),
+        above(ABOVE_CHANCE),
         pattern=False,
+        options={"graph": None, "repetitions": 44, "judgments": 17}
+        | ({"mini_blocks": 4} if condition == "blocked" else {}),
+        design=other_training,
         figure="graph-accuracy",
         note="We have no published numbers for this task, only the direction.",
     )
 
 
 def _difficulty(runs: Runs) -> matplotlib.figure.Figure:
-    series = tabulate(lambda run, name: answers(run, ["difference"], condition=name), runs)
+    series = tabulate(lambda run, c: totals(run, c, "difference").eval("score = sum / count"), runs)
     figure = plot.curve_chart(series, "difference", "Difference in distance (edges)", marker="o")
     for axes in figure.axes:
         axes.locator_params("x", integer=True)
@@ -40,7 +43,11 @@ STUDY = Study(
     "Sparsity-GraphDistance-v0",
     [_judges(condition) for condition in _CITATIONS],
     [
-        Figure("graph-accuracy", "Accuracy by schedule, with 95% intervals.", draw_accuracy),
+        Figure(
+            "graph-accuracy",
+            "Accuracy by schedule, with 95% intervals; a dot is a participant.",
+            draw_accuracy,
+        ),
         Figure(
             "graph-difficulty",
             "Accuracy by how much the two options differ in distance, with one standard error.",

@@ -1,52 +1,74 @@
 """Rows and scores of a run, as measures need them. What is not there raises `Missing`."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from mnemogym.interface import Array
 from mnemogym.runs.run import Run
 from mnemogym.studies.estimate import Missing, by_unit, mean
+from mnemogym.studies.trials import (
+    SESSION,
+    Data,
+    lineage,
+    paradigm_of,
+    parts,
+    questions,
+    remembered,
+)
 
 T = TypeVar("T")
-Runs = Mapping[str, Run]  # by label, as a figure takes them
+Runs = Mapping[str, Data]  # by label, as a figure takes them
 
-_CHANCE_CEILING = 0.55  # of the mean over all phases and conditions
-_CHANCE_MARGIN = 0.52  # which the interval of each must reach down to
+ABOVE_CHANCE = 0.55  # the least accuracy that shows an ability
+_CHANCE_MARGIN = 0.52  # which the interval of each phase must reach down to
+_MOST_NAMES = 20  # in a sentence
+# Beukers's people had no question in one story of 15, which a table of questions then lacks.
+_LENGTH_TOLERANCE = 0.2
+_SWITCHES = "changes of context in training"
 
 
-def answers(run: Run, needs: Sequence[str] = (), **equal: Any) -> pd.DataFrame:
+def answers(run: Data, needs: Sequence[str] = (), **equal: Any) -> pd.DataFrame:
     """Return the questions whose columns have these values, indexed by unit.
 
     `needs` names further columns that the caller will read.
     """
-    table = run.answers
+    table = questions(run)
     if lacking := [name for name in (*equal, *needs) if name not in table]:
         raise Missing(f"The trials have no column {', '.join(lacking)}.")
+    return _where(table, equal).set_index("unit")
+
+
+def accuracy(data: Data, **equal: Any) -> pd.Series:
+    """Return each unit's mean score on these questions, as in `condition="blocked"`.
+
+    A tuple of values takes the questions that have any of them.
+    """
+    conditions = [equal.pop("condition")] if "condition" in equal else data.conditions
+    table = pd.concat(available(lambda c: totals(data, c, *sorted(equal)), conditions).values())
+    sums = _where(table, equal)[["sum", "count"]].groupby(level=0).sum()
+    return by_unit(sums["sum"] / sums["count"].where(sums["count"] > 0)).rename("score")
+
+
+@remembered
+def totals(data: Data, condition: str, *by: str) -> pd.DataFrame:
+    """Return the `sum` and `count` of each unit's scores, at each level of some columns."""
+    tables = (
+        rows.groupby(["unit", *by], observed=True, dropna=False)["score"].agg(["sum", "count"])
+        for rows in parts(data, condition, by)
+    )
+    return pd.concat(tables).reset_index(list(by))
+
+
+def _where(table: pd.DataFrame, equal: Mapping[str, Any]) -> pd.DataFrame:
     chosen = np.ones(len(table), bool)
     for name, value in equal.items():
-        chosen &= (table[name] == value).to_numpy(bool)
+        chosen &= table[name].isin(value if isinstance(value, tuple) else [value]).to_numpy(bool)
         if not chosen.any():
             raise Missing(f"The run has no trials with {name} {value}.")
-    return table[chosen].set_index("unit")
-
-
-def accuracy(run: Run, **equal: Any) -> pd.Series:
-    """Return each unit's mean score on these questions, as in `condition="blocked"`."""
-    return by_unit(answers(run, **equal)["score"])
-
-
-def represented(run: Run, condition: str, name: str) -> tuple[Array, pd.Index]:
-    """Return a representation with a row for each participant, and those participants' units."""
-    if condition not in run.conditions:
-        raise Missing(f"The run has no trials with condition {condition}.")
-    found = {} if run.people else run.representations(condition, [name])
-    if name not in found:
-        raise Missing(f"{run.agent} shows no representation named {name}.")
-    who = pd.DataFrame({"condition": condition, "participant": np.arange(len(found[name]))})
-    return found[name], pd.Index(run.units(who), name="unit")
+    return table[chosen]
 
 
 def available(measure: Callable[[Any], T], items: Iterable[Any]) -> dict[str, T]:
@@ -67,22 +89,101 @@ def available(measure: Callable[[Any], T], items: Iterable[Any]) -> dict[str, T]
 
 
 def tabulate(
-    measure: Callable[[Run, str], T], runs: Runs, groups: Iterable[str] = ()
+    measure: Callable[[Data, str], T], runs: Runs, groups: Iterable[str] = ()
 ) -> dict[str, dict[str, T]]:
     """Return what is available by run, then by condition or by the given groups."""
 
-    def by_group(run: Run) -> dict[str, T]:
-        return available(lambda group: measure(run, group), [*groups] or run.conditions)
+    def by_group(data: Data) -> dict[str, T]:
+        return available(lambda group: measure(data, group), [*groups] or data.conditions)
 
     return available(by_group, runs)
 
 
-def at_chance(run: Run) -> bool:
+def at_chance(data: Data) -> bool:
     """Whether accuracy is at chance, or below, in every phase of every condition."""
-    scores = run.answers.groupby(["condition", "phase", "unit"])["score"].mean().dropna()
-    for _, group in scores.groupby(level=["condition", "phase"]):
-        estimate = mean(group.droplevel(["condition", "phase"]))
-        if estimate.interval and estimate.interval[0] > _CHANCE_MARGIN:
-            return False
-    # One noisy phase of a small run passes the ceiling by luck, so it is held to their mean.
-    return bool(scores.mean() < _CHANCE_CEILING)
+    scores = []
+    for condition in data.conditions:
+        with suppress(Missing):
+            table = totals(data, condition, "phase")
+            for _, rows in table[table["count"] > 0].groupby("phase", observed=True):
+                scores.append(rows["sum"] / rows["count"])
+    intervals = filter(None, (mean(sample).interval for sample in scores))
+    if not scores or any(low > _CHANCE_MARGIN for low, _ in intervals):
+        return False
+    # One noisy phase of a small run is high by luck, so the limit is on the mean of all.
+    return bool(pd.concat(scores).mean() < ABOVE_CHANCE)
+
+
+def left_out(data: Data) -> list[str]:
+    """Return sentences that name the people who answered nothing, or who took no test."""
+    if not data.people:
+        return []
+    kept = questions(data)
+    tested = kept[(kept["phase"] == "test") & kept["score"].notna()]
+    everyone, answered, took_test = (
+        set(rows[SESSION].drop_duplicates().itertuples(index=False, name=None))
+        for rows in (data.answers, kept, tested)
+    )
+    groups = {
+        "Left out of every measure, as they answered nothing": everyone - answered,
+        "Counted in training alone, as they have no test": answered - took_test,
+    }
+    return [f"{text}: {_named(sessions)}." for text, sessions in groups.items() if sessions]
+
+
+def _named(sessions: set[tuple[str, Any]]) -> str:
+    names = [f"{participant} ({condition})" for condition, participant in sorted(sessions)]
+    more = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
+    return ", ".join(names[:_MOST_NAMES]) + more
+
+
+def other_training(data: Data) -> str:
+    """As `other_length`, for findings to which the length of the test does not matter."""
+    return other_length(data, False)
+
+
+@remembered
+def other_length(data: Data, test_matters: bool = True) -> str:
+    """Say how the sessions of people, or of a variant, depart from those of the paradigm.
+
+    A table without the stimuli may be an excerpt of the sessions, so nothing is counted in it.
+    A source study's own release is its design.
+    """
+    ids = lineage(data)
+    if not isinstance(data, Run) or "dataset" in data.record or not (data.people or ids[1:]):
+        return ""
+    usual = paradigm_of(ids[-1], data.options)
+    if usual is None:
+        return ""
+    stimuli = [name for name, column in usual.COLUMNS.items() if not column.derived]
+    for condition in (name for name in data.conditions if name in usual.conditions()):
+        columns = ["participant", "asked", "probe", *usual.COLUMNS]
+        table = data._read(data.trial_files(condition)[0], columns, False).to_pandas()
+        if not set(stimuli) <= set(table):
+            return ""
+        if "probe" in table and not data.people:
+            table = table[table["probe"] < 0]
+        paradigm = usual.of(vars(usual) | {"condition": condition})
+        script = paradigm.script(paradigm.draw(np.random.default_rng(0)))
+        session = pd.DataFrame({**script.info, "asked": script.seen["asked"] > 0})
+        expected = _counts(session[session["asked"]] if table["asked"].all() else session)
+        sessions = table.groupby("participant", observed=True)
+        found = pd.DataFrame([_counts(rows) for _, rows in sessions]).median()
+        for name, count in found.items():
+            matters = name in expected and (test_matters or not name.startswith("test"))
+            if matters and abs(count - expected[name]) > _LENGTH_TOLERANCE * expected[name]:
+                return (
+                    f"A typical {condition} session here has {count:,g} {name}, and one of the "
+                    f"source study has {expected[name]:,}."
+                )
+    return ""
+
+
+def _counts(session: pd.DataFrame) -> dict[str, int]:
+    noun = "stories" if "story" in session else "steps"
+    trials = session.drop_duplicates("story") if "story" in session else session
+    counts = {f"{phase} {noun}": n for phase, n in trials["phase"].value_counts().items()}
+    contexts = trials[trials["phase"] == "train"].filter(["context", "graph"]).to_numpy()
+    if contexts.size and contexts.min() >= 0:
+        counts[_SWITCHES] = np.count_nonzero(np.diff(contexts[:, 0]))
+    return counts

@@ -1,17 +1,25 @@
 """Do preferences follow a change of rewards, and one of transitions? (Momennejad et al. 2017)"""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 import matplotlib.figure
 import pandas as pd
 
-from mnemogym.runs.run import Run
 from mnemogym.studies import plot
-from mnemogym.studies.estimate import Estimate, Missing, bootstrap, by_unit, difference, mean
-from mnemogym.studies.finding import Finding, Rule, above, within
-from mnemogym.studies.measures import Runs, answers, tabulate
+from mnemogym.studies.estimate import (
+    Estimate,
+    Missing,
+    bootstrap,
+    by_unit,
+    difference,
+    mean,
+    proportion,
+)
+from mnemogym.studies.finding import Finding, Rule, ability, above, within
+from mnemogym.studies.measures import ABOVE_CHANCE, Runs, other_length, tabulate
 from mnemogym.studies.study import Figure, Study
+from mnemogym.studies.trials import Data, summary
 
 CITATION = "Momennejad et al. (2017), Nature Human Behaviour 1, 680-692"
 
@@ -32,13 +40,13 @@ _CHOICE_MARGIN = 0.11  # twice the standard error of a share of one half among 8
 _SECOND_HAND = "People's value is from a summary that we could not check against the article."
 
 
-def _favour(run: Run, condition: str, valued: bool) -> tuple[pd.Series, pd.Series]:
-    """Return how far each unit favours the start that was better at first: before, and at test.
+@summary(optional=("p_action_1", "correct_action", "preference"))
+def _ratings(rows: pd.DataFrame, valued: bool) -> pd.DataFrame:
+    """Return how far each probe favours the start that is better at the time, from 0 to 1.
 
-    The scale runs from 0 to 1. It is a person's rating, or an agent's probability, or, if
-    `valued`, a model's own difference of values, which no temperature has squashed.
+    That is a person's rating, or an agent's probability. If `valued`, it is the difference of
+    values that a model declares as its `preference`, which no temperature has squashed.
     """
-    rows = answers(run, condition=condition)
     right = rows["score"]
     if {"p_action_1", "correct_action"} <= set(rows):
         side = rows["correct_action"].map({0: -1.0, 1: 1.0}).astype(float)
@@ -47,11 +55,25 @@ def _favour(run: Run, condition: str, valued: bool) -> tuple[pd.Series, pd.Serie
             lean = rows["preference"] / FULL_REVERSAL
         graded = 0.5 + side * lean.astype(float)
         right = graded.where(graded.notna(), right)
-    test = (rows["phase"] == "test").to_numpy(bool)
+    return rows[["phase"]].assign(right=right)
+
+
+def _favour(run: Data, condition: str, valued: bool) -> tuple[pd.Series, pd.Series]:
+    """Return how far each unit favours the start that was better at first: before, and at test."""
+    rows = _ratings(run, condition, valued)
+    right, test = rows["right"], (rows["phase"] == "test").to_numpy(bool)
     return right[~test], right[test] if condition == "control" else 1 - right[test]
 
 
-def scores(run: Run, condition: str) -> pd.Series:
+def _prefers(condition: str) -> Finding:
+    return ability(
+        f"Before the change, the better start is preferred in the {condition} condition.",
+        lambda run: mean(_favour(run, condition, valued=False)[0]),
+        above(ABOVE_CHANCE),
+    )
+
+
+def scores(run: Data, condition: str) -> pd.Series:
     """Return each unit's revaluation score: 0 for no change, 1 for a full reversal."""
     before, after = map(by_unit, _favour(run, condition, valued=True))
     return by_unit(before - after)
@@ -65,22 +87,31 @@ def ratio(reward: pd.Series, transition: pd.Series) -> Estimate:
     return bootstrap(lambda a, b: b.mean() / a.mean(), reward, transition)
 
 
-def score(condition: str, run: Run) -> Estimate:
+def score(condition: str, run: Data) -> Estimate:
     return mean(scores(run, condition))
 
 
-def _switched(condition: str, run: Run) -> Estimate:
-    return mean(1 - _favour(run, condition, valued=False)[1])
+def _switched(condition: str, run: Data) -> Estimate:
+    return proportion(1 - _favour(run, condition, valued=False)[1], run.people)
+
+
+def _design(experiment: int, learning: int, relearning: int) -> dict[str, object]:
+    return {
+        "experiment": experiment,
+        "learning_trajectories": {None, learning},
+        "relearning_trajectories": {None, relearning},
+    }
 
 
 def _rating(
     name: str,
     claim: str,
-    measure: Callable[[Run], Estimate],
+    measure: Callable[[Data], Estimate],
     rule: Rule,
     people: tuple[float, float | None],
     paper: float | None = None,
     note: str = "",
+    requires: Sequence[Finding] = (),
 ) -> Finding:
     return Finding(
         f"momennejad-{name}",
@@ -91,9 +122,12 @@ def _rating(
         rule,
         *people,
         paper=paper,
-        options={"experiment": 1},
+        options=_design(1, 20, 20),
         figure="momennejad-scores",
         note=note,
+        published_sd=people[1] and round(people[1] * PEOPLE["reward"].n ** 0.5, 4),
+        requires=requires,
+        design=other_length,
     )
 
 
@@ -107,7 +141,9 @@ def _choice(condition: str) -> Finding:
         partial(_switched, condition),
         within(_CHOICE_MARGIN, of=_SWITCHED[condition]),
         published=_SWITCHED[condition],
-        options={"experiment": 2},
+        published_sd=round((_SWITCHED[condition] * (1 - _SWITCHED[condition])) ** 0.5, 4),
+        options=_design(2, 24, 12),
+        design=other_length,
         figure="momennejad-choices",
         note=f"Our extension, under our schedule. {_SECOND_HAND}",
     )
@@ -116,11 +152,11 @@ def _choice(condition: str) -> Finding:
 def _bars(
     runs: Runs,
     experiment: int,
-    measure: Callable[[str, Run], Estimate],
+    measure: Callable[[str, Data], Estimate],
     people: Mapping[str, Estimate],
     ylabel: str,
 ) -> matplotlib.figure.Figure:
-    taken = {label: run for label, run in runs.items() if run.options["experiment"] == experiment}
+    taken = {k: run for k, run in runs.items() if run.options.get("experiment", 1) == experiment}
     series = tabulate(lambda run, condition: measure(condition, run), taken)
     return plot.bar_chart(series, ylabel, people, chance=0)
 
@@ -153,6 +189,7 @@ STUDY = Study(
             within(SMALLEST_SCORE),
             (0.031, None),
             note=_SECOND_HAND,
+            requires=[_prefers("control")],
         ),
         _rating(
             "reward-beats-transition",

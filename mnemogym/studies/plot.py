@@ -1,5 +1,6 @@
 """The parts that figures share, so that all reports look alike."""
 
+import re
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import cycle
@@ -10,6 +11,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patheffects import withStroke
 from matplotlib.rcsetup import cycler
 
 from mnemogym.studies.estimate import Estimate
@@ -27,7 +30,10 @@ STYLE: Any = {
     "legend.fontsize": 8,
     "savefig.dpi": 130,
 }
-_PUBLISHED = "people (published)"
+PUBLISHED = "people (published)"
+_GUIDE = "#888888"
+_HALO = [withStroke(linewidth=2.2, foreground="white")]
+_MOST_LINES = 20  # of individuals, in a panel
 _LETTER, _HANDLE = 0.062, 0.53  # inches, in a legend
 
 
@@ -40,7 +46,7 @@ def bar_chart(
 ) -> Figure:
     """Return a figure with a bar for each series in each of its groups, after people's."""
     figure, (axes,) = panels(size=(7.2, 3.3 + 0.08 * len(series)))
-    bars(axes, groups_of(series), {_PUBLISHED: people, **series} if people else series)
+    bars(axes, groups_of(series), {PUBLISHED: people, **series} if people else series)
     axes.set(ylabel=ylabel, ylim=ylim)
     chance_line(axes, chance)
     legend(figure)
@@ -51,13 +57,14 @@ def curve_chart(
     series: Mapping[str, Mapping[str, pd.DataFrame]],
     x: str,
     xlabel: str,
-    people: Mapping[str, pd.Series] | None = None,
+    people: Mapping[str, pd.DataFrame] | None = None,
     ylim: tuple[float, float] | None = None,
+    boundaries: Mapping[str, Iterable[float]] | None = None,
     **options: Any,
 ) -> Figure:
     """Return a figure with a panel for each group, and in it a curve for each series.
 
-    People's published curves are indexed by `x`. `options` go to `curve`.
+    People's published curves are as `people_curve` takes them. `options` go to `curve`.
     """
     groups = groups_of(series)
     rows = ceil(len(groups) / 3)
@@ -66,10 +73,13 @@ def curve_chart(
     figure, grid = panels(columns, rows, size, sharey=True)
     for axes, group in zip(grid, groups, strict=False):
         if people and group in people:
-            axes.plot(people[group], "o-", color=PEOPLE, markersize=3, label=_PUBLISHED)
+            people_curve(axes, people[group])
+        boundary_lines(axes, (boundaries or {}).get(group, ()))
         for label, colour in colours(series).items():
             if group in series[label]:
-                curve(axes, series[label][group], x, label=label, color=colour, **options)
+                # The thin lines of several runs' participants would hide the means.
+                style = options | {"label": label, "color": colour}
+                curve(axes, series[label][group], x, individuals=len(series) == 1, **style)
         axes.set(title=group, xlabel=xlabel)
         chance_line(axes)
     grid[0].set_ylim(ylim)  # last, because even None stops the shared axis from growing
@@ -90,38 +100,87 @@ def panels(
 
 
 def bars(axes: Axes, groups: Sequence[str], series: Mapping[str, Mapping[str, Estimate]]) -> None:
-    """Draw a bar with its interval for each series in each group. People's are dark grey."""
+    """Draw a bar with its interval and its units' dots, for each series in each group.
+
+    People's bars are dark grey.
+    """
     width, unused = 0.8 / max(len(series), 1), cycle(COLOURS)
-    for index, (label, estimates) in enumerate(series.items()):
+    for index, (name, estimates) in enumerate(series.items()):
         shown = [(i, estimates[group]) for i, group in enumerate(groups) if group in estimates]
         x = np.array([i for i, _ in shown]) + (index + 0.5) * width - 0.4
-        colour = PEOPLE if label.startswith("people") and index == 0 else next(unused)
+        colour = PEOPLE if name.startswith("people") and index == 0 else next(unused)
+        label = literal(name)
         axes.bar(x, [e.value for _, e in shown], width * 0.92, label=label, color=colour)
         for place, (_, estimate) in zip(x, shown, strict=True):
+            if len(values := estimate.individuals) > 1:
+                spread = place + np.linspace(-0.36, 0.36, len(values)) * width
+                dots = {"mfc": "white", "mec": colour, "mew": 0.4, "ms": 2.2, "alpha": 0.8}
+                axes.plot(spread, values, "o", gid="individuals", label=f"_{label}", **dots)
             if estimate.interval:
-                axes.vlines(place, *estimate.interval, color="white", linewidth=2.2)
-                axes.vlines(place, *estimate.interval, color="black", linewidth=1)
+                line = {"gid": "interval", "label": f"_{label}", "zorder": 4}
+                axes.vlines(place, *estimate.interval, "black", lw=1, path_effects=_HALO, **line)
     axes.set_xticks(range(len(groups)), groups)
 
 
 def curve(
-    axes: Axes, rows: pd.DataFrame, x: str, y: str = "score", bin_width: int = 0, **style: Any
+    axes: Axes,
+    rows: pd.DataFrame,
+    x: str,
+    y: str = "score",
+    bin_width: int = 0,
+    individuals: bool = False,
+    **style: Any,
 ) -> None:
     """Draw the mean of `y` over units at each `x`, in a band of one standard error.
 
     `rows` is indexed by unit. With a `bin_width`, a point stands in the middle of each bin.
+    `individuals` adds a thin line for each of the first units.
     """
     places = bin_width * (rows[x] // bin_width + 0.5) if bin_width else rows[x]
     points = rows.groupby([places.to_numpy(), rows.index.to_numpy()])[y].mean().dropna()
     middle, error = points.groupby(level=0).mean(), points.groupby(level=0).sem().fillna(0)
+    line = _banded(axes, middle, error, **style)
+    if individuals:
+        first = points[points.index.get_level_values(1).isin(rows.index.unique()[:_MOST_LINES])]
+        thin = {"color": line.get_color(), "alpha": 0.18, "linewidth": 0.6, "zorder": 1}
+        for _, own in first.groupby(level=1):
+            axes.plot(own.droplevel(1), gid="individuals", label=f"_{line.get_label()}", **thin)
+
+
+def people_curve(axes: Axes, statistics: pd.DataFrame) -> None:
+    """Draw people's published `mean`, which is indexed by x, in a band of its `sem`."""
+    style = {"color": PEOPLE, "marker": "o", "markersize": 2.5, "linewidth": 1.2, "zorder": 4}
+    _banded(axes, statistics["mean"], statistics["sem"], label=PUBLISHED, **style)
+
+
+def _banded(axes: Axes, middle: pd.Series, error: pd.Series, **style: Any) -> Line2D:
+    if "label" in style:
+        style["label"] = literal(style["label"])
     (line,) = axes.plot(middle.index, middle, **style)
-    axes.fill_between(
-        middle.index, middle - error, middle + error, color=line.get_color(), alpha=0.2, linewidth=0
-    )
+    band = {"color": line.get_color(), "alpha": 0.2, "linewidth": 0, "gid": "band"}
+    ends = middle - error, middle + error
+    axes.fill_between(middle.index, *ends, label=f"_{line.get_label()}", **band)
+    return line
 
 
 def chance_line(axes: Axes, level: float = 0.5) -> None:
-    axes.axhline(level, color="#888888", linewidth=0.8, linestyle=":", zorder=3)
+    axes.axhline(level, color=_GUIDE, linewidth=0.8, linestyle=":", zorder=3, gid="chance")
+
+
+def boundary_lines(axes: Axes, places: Iterable[float], over: bool = False) -> None:
+    """Mark where one block, or the training, ends: behind the data, or `over` an image."""
+    style: Any = {"color": "black"} if over else {"color": _GUIDE, "alpha": 0.5, "zorder": 0}
+    for place in places:
+        axes.axvline(place, linewidth=0.6, gid="boundary", **style)
+
+
+def literal(label: str) -> str:
+    """Return a label that Matplotlib shows as it is written. Applying this twice changes nothing.
+
+    It would leave one that begins with an underscore out of a legend, and read text between dollar
+    signs as mathematics.
+    """
+    return re.sub(r"^_", " _", re.sub(r"(?<!\\)\$", r"\\$", label))
 
 
 def legend(figure: Figure, columns: int | None = None) -> None:
@@ -146,4 +205,4 @@ def groups_of(series: Mapping[str, Iterable[str]]) -> list[str]:
 
 def wrapped(label: str) -> str:
     """Break a run's label into lines that fit beside a small panel."""
-    return textwrap.fill(label, 22)
+    return textwrap.fill(literal(label), 22)

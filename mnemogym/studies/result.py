@@ -1,15 +1,21 @@
-"""A finding, measured on a run."""
+"""A finding, measured on a run; and the one place that decides what a tally counts."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from math import hypot
-from typing import Any
+from typing import Any, Literal
 
-from mnemogym.runs.run import Run
-from mnemogym.studies import find_study
-from mnemogym.studies.estimate import Estimate, Missing
+from mnemogym.studies import VERSION, find_study
+from mnemogym.studies.accuracy import own_contrasts
+from mnemogym.studies.estimate import Estimate, Missing, NotPlayed
 from mnemogym.studies.finding import Finding, Verdict
 from mnemogym.studies.measures import at_chance
+from mnemogym.studies.trials import Data, is_tier, paradigm_of
+
+Cause = Literal["", "design", "experiment", "chance", "ability", "missing", "not-played"]
+_EXPERIMENTS = ("experiment", "rules")  # options of which each value has findings of its own
 
 
 @dataclass(frozen=True)
@@ -19,7 +25,11 @@ class Result:
     Attributes:
         label: The run, as the report names it.
         reason: Why there is no verdict, where there is none.
-        fitted: Whether the agent was tuned on this finding. Tallies leave such results out.
+        fitted: Whether the agent was tuned on this finding. Tallies count such results apart.
+        provisional: Whether it comes from a shortened protocol.
+        cause: The kind of reason for `not-applicable`: a changed `design`, a finding of another
+            `experiment`, accuracy at `chance`, a lacking `ability`, `missing` trials or columns,
+            or a paper's run that was `not-played`.
     """
 
     finding: Finding
@@ -31,6 +41,32 @@ class Result:
     reason: str = ""
     fitted: bool = False
     provisional: bool = False
+    cause: Cause = ""
+
+    @property
+    def counted(self) -> bool:
+        """Whether it is evidence: a verdict on a published claim, which was not tuned for."""
+        return not (
+            self.verdict == "not-applicable" or self.fitted or self.finding.source == "user"
+        )
+
+    @property
+    def marks(self) -> tuple[str, ...]:
+        """The words that stand beside the verdict wherever it is shown."""
+        marks = {
+            "fitted": self.fitted,
+            "provisional": self.provisional and self.verdict != "not-applicable",
+            "other design": self.cause == "design",
+        }
+        return tuple(word for word, applies in marks.items() if applies)
+
+    @property
+    def distance(self) -> float | None:
+        """How far the measure is from people's, in their standard deviations between people."""
+        gap, sd = self.gap(), self.finding.published_sd
+        if gap is None or not sd or self.cause in ("design", "experiment"):
+            return None
+        return abs(gap[0]) / sd
 
     def gap(self) -> tuple[float, float | None] | None:
         """Return measured minus published, with an error where both sides have one."""
@@ -61,38 +97,139 @@ class Result:
             "n": estimate and estimate.n,
             "difference": gap and gap[0],
             "difference_error": gap and gap[1],
+            "distance": self.distance,
             "verdict": self.verdict,
             "reason": self.reason,
+            "cause": self.cause,
+            "counted": self.counted,
             "fitted": self.fitted,
             "provisional": self.provisional,
             "figure": finding.figure,
             "note": finding.note,
+            "version": VERSION,
         }
 
 
+@dataclass(frozen=True)
+class Tally:
+    """How many results have each verdict. Those that the agent was `tuned` on have none here."""
+
+    holds: int
+    fails: int
+    undecided: int
+    tuned: int
+    not_applicable: int
+
+    @property
+    def total(self) -> int:
+        """The number of results that count."""
+        return self.holds + self.fails + self.undecided
+
+    def __str__(self) -> str:
+        counts = {
+            "holds": self.holds,
+            "fails": self.fails,
+            "undecided": self.undecided,
+            "not-applicable": self.not_applicable,
+            "fitted": self.tuned,
+        }
+        return ", ".join(f"{name} {count}" for name, count in counts.items() if count)
+
+
+def tally(results: Iterable[Result]) -> Tally:
+    """Count the verdicts on published claims."""
+    counts = Counter(
+        result.verdict if result.counted else "tuned" if result.fitted else "not-applicable"
+        for result in results
+        if result.finding.source != "user"
+    )
+    return Tally(*(counts[k] for k in ("holds", "fails", "undecided", "tuned", "not-applicable")))
+
+
 def judge(
-    run: Run, label: str | None = None, findings: Sequence[Finding] | None = None
+    run: Data, label: str | None = None, findings: Sequence[Finding] | None = None
 ) -> list[Result]:
-    """Hold a run to the findings of its paradigm, or to the given ones."""
+    """Hold a run, or `Trials`, to the findings of its paradigm, or to the given ones."""
+    if findings is None:
+        findings = [*own_contrasts(run), *find_study(run).findings]
     chance = at_chance(run)
-    return [
-        judge_one(finding, run, run, label or run.label, chance)
-        for finding in (find_study(run.env).findings if findings is None else findings)
-    ]
+    return [judge_one(finding, run, run, label or run.label, chance) for finding in findings]
 
 
-def judge_one(finding: Finding, data: Any, run: Run, label: str, chance: bool = False) -> Result:
+def judge_one(finding: Finding, data: Any, run: Data, label: str, chance: bool = False) -> Result:
     """Measure a finding on `data`. `run` is the one that the result is about."""
-    about = (finding, run.env, run.agent, label)
-    fitted = finding.id in run.record.get("tuned_on", ())
+    unjudged = Result(finding, run.env, run.agent, label, None, "not-applicable")
+    differing = _differing(finding, run, run.options)
+    if reason := departure(finding, run, run.options) or _other_trials(finding, run):
+        # A measure is written for its own design, and may not work at all on another.
+        with suppress(Exception):
+            unjudged = replace(unjudged, estimate=_measured(finding, data, run))
+        another = any(name in differing for name in _EXPERIMENTS)
+        return replace(unjudged, reason=reason, cause="experiment" if another else "design")
     try:
-        for name, value in finding.options.items():
-            if run.options.get(name) != value:
-                raise Missing(f"It needs the option {name}={value}.")
-        estimate = finding.measure(data)
+        estimate = _measured(finding, data, run)
     except Missing as lack:
-        return Result(*about, None, "not-applicable", str(lack))
+        cause: Cause = "not-played" if isinstance(lack, NotPlayed) else "missing"
+        return replace(unjudged, reason=str(lack), cause=cause)
+    unjudged = replace(unjudged, estimate=estimate)
     if chance and finding.pattern:
-        return Result(*about, estimate, "not-applicable", "Accuracy is at chance.")
-    reason = "" if estimate.interval else "There are too few independent units for an interval."
-    return Result(*about, estimate, finding.rule.verdict(estimate), reason, fitted)
+        return replace(unjudged, reason="Accuracy is at chance.", cause="chance")
+
+    verdict, reason = finding.rule.verdict(estimate), ""
+    if estimate.interval is None:
+        reason = "There are too few independent units, or they are too alike, for an interval."
+    # A missing ability takes a success away. It never hides a failure.
+    for required in finding.requires if verdict == "holds" else ():
+        shown = judge_one(required, data, run, label).verdict
+        if shown != "holds":
+            state = "is not shown" if shown == "undecided" else "is not so"
+            reason = f'It requires what {state} here: "{required.claim}"'
+            if shown != "undecided":
+                return replace(unjudged, reason=reason, cause="ability")
+            verdict = "undecided"
+    fitted = finding.id in run.record.get("tuned_on", ())
+    return replace(
+        unjudged, verdict=verdict, reason=reason, fitted=fitted, provisional=bool(differing)
+    )
+
+
+def departure(finding: Finding, env: Data | str, options: Mapping[str, Any]) -> str:
+    """Say why a finding gives no verdict under a paradigm's options; empty if it gives one."""
+    differing = _differing(finding, env, options)
+    if differing and differing != finding.shortened:
+        needed = ", ".join(f"{name}={_shown(finding.options[name])}" for name in differing)
+        found = ", ".join(f"{name}={value!s:.60}" for name, value in differing.items())
+        return f"It needs the option{'s' * (len(differing) > 1)} {needed}, and the run has {found}."
+    if finding.source == "people" and is_tier(env):
+        return "An easy or hard tier is not the experiment that people took."
+    return ""
+
+
+def _other_trials(finding: Finding, run: Data) -> str:
+    if run.record.get("schedule") and (finding.options or finding.design):
+        return "The run follows a schedule of its own, not the source study's."
+    return finding.design(run) if finding.design else ""
+
+
+def _differing(finding: Finding, env: Data | str, options: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the options whose values are not the finding's. One left out has its default."""
+    defaults = paradigm_of(env, {}) if finding.options.keys() - options else None
+    differing = {}
+    for name, needed in finding.options.items():
+        value = options.get(name, getattr(defaults, name, None))
+        if value not in (list(needed) if isinstance(needed, set | frozenset) else [needed]):
+            differing[name] = value
+    return differing
+
+
+def _shown(needed: Any) -> str:
+    if isinstance(needed, set | frozenset):
+        return " or ".join(sorted(str(value) for value in needed if value is not None))
+    return str(needed)
+
+
+def _measured(finding: Finding, data: Any, run: Data) -> Estimate:
+    estimate = finding.measure(data)
+    if run.people and estimate.has_no_spread:  # a model may be without noise, but people are not
+        return replace(estimate, error=None, interval=None)
+    return estimate

@@ -31,7 +31,7 @@ class Figure:
 
 @dataclass(frozen=True)
 class Study:
-    """The findings and figures that any agent on one paradigm can be held to."""
+    """The findings and figures that any agent on one paradigm, or on a variant, can be held to."""
 
     env: str
     findings: Sequence[Finding]

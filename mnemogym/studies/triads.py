@@ -3,15 +3,17 @@
 from functools import partial
 
 import matplotlib.figure
+import numpy as np
 import pandas as pd
 
-from mnemogym.agents.sparsity.cohort import cosines
-from mnemogym.runs.run import Run
+from mnemogym.envs.triads import TRIADS
+from mnemogym.interface import Array
 from mnemogym.studies import plot
-from mnemogym.studies.estimate import Estimate, by_unit, difference, mean
-from mnemogym.studies.finding import Finding, above, within
-from mnemogym.studies.measures import Runs, answers, represented, tabulate
+from mnemogym.studies.estimate import Estimate, difference, proportion
+from mnemogym.studies.finding import Finding, above, depending_on, within
+from mnemogym.studies.measures import ABOVE_CHANCE, Runs, accuracy, other_training, tabulate
 from mnemogym.studies.study import Figure, Study
+from mnemogym.studies.trials import Data, responses
 
 ZHOU = (
     "Zhou et al. (2023), Journal of Experimental Psychology: General 152, 2666-2684; means of "
@@ -33,35 +35,40 @@ PEOPLE = {
 }
 _MARGIN = 0.05  # about three standard errors of people's means
 _SMALLEST_COSINE = 0.01
+# In the one list of Noh, Zhou et al., blocked and interleaved triads also differ in direction.
+_LIKE_STREAMS = {"directions": {"per-trial", "per-pair"}}
 
 
-def _scores(run: Run, *pairs: str, **equal: str) -> pd.Series:
-    rows = answers(run, ["pair"], condition="hybrid", **equal)
-    return by_unit(rows["score"][rows["pair"].isin(pairs)])
+def _scores(run: Data, *pairs: str, **equal: str) -> pd.Series:
+    return accuracy(run, condition="hybrid", pair=pairs, **equal)
 
 
-def _accuracy(run: Run, pairs: tuple[str, ...], **equal: str) -> Estimate:
-    return mean(_scores(run, *pairs, **equal))
+def _accuracy(run: Data, pairs: tuple[str, ...], **equal: str) -> Estimate:
+    return proportion(_scores(run, *pairs, **equal), run.people)
 
 
-def _schedule_effect(run: Run) -> Estimate:
+def _schedule_effect(run: Data) -> Estimate:
     blocked, interleaved = (_scores(run, "AC", stream=stream) for stream in STREAMS)
     return difference(interleaved, blocked)
 
 
-def _studied_lead(run: Run) -> Estimate:
+def _studied_lead(run: Data) -> Estimate:
     return difference(_scores(run, "AB", "BC"), _scores(run, "AC"))
 
 
-def _integration(run: Run, condition: str) -> pd.DataFrame:
+def _a_with_c(hidden: Array) -> Array:
+    from mnemogym.agents.sparsity.cohort import cosines  # which loads Numba
+
+    return np.diagonal(cosines(hidden)[:, 0::3, 2::3], axis1=1, axis2=2)
+
+
+def _integration(run: Data, condition: str) -> pd.DataFrame:
     """Return each unit's mean cosine of A with C, with one column a stream."""
-    hidden, units = represented(run, condition, "hidden")
-    similarity = cosines(hidden.reshape(*hidden.shape[:2], -1))
-    by_triad = similarity[:, 0::3, 2::3].diagonal(axis1=1, axis2=2)
+    by_triad, units = responses(run, condition, 3 * TRIADS, _a_with_c)
     return pd.DataFrame(by_triad.reshape(len(units), 2, -1).mean(axis=2), units, list(STREAMS))
 
 
-def _integration_lead(run: Run, stream: str, conditions: tuple[str, ...]) -> Estimate:
+def _integration_lead(run: Data, stream: str, conditions: tuple[str, ...]) -> Estimate:
     table = pd.concat([_integration(run, condition) for condition in conditions])
     return difference(table[stream], table.drop(columns=stream).iloc[:, 0])
 
@@ -77,16 +84,18 @@ def _level(stream: str) -> Finding:
         within(_MARGIN, of=people.value),
         published=people.value,
         published_error=people.error,
+        published_sd=round(people.sd or 0, 3),
+        options=_LIKE_STREAMS,
         figure="triads-accuracy",
     )
 
 
 def _draw_accuracy(runs: Runs) -> matplotlib.figure.Figure:
-    def accuracy(run: Run, group: str) -> Estimate:
+    def measure(run: Data, group: str) -> Estimate:
         pair, stream = group.split()
         return _accuracy(run, (pair,), stream=stream)
 
-    return plot.bar_chart(tabulate(accuracy, runs, PEOPLE), "Test accuracy", PEOPLE, ylim=(0, 1.02))
+    return plot.bar_chart(tabulate(measure, runs, PEOPLE), "Test accuracy", PEOPLE, ylim=(0, 1.02))
 
 
 def _draw_integration(runs: Runs) -> matplotlib.figure.Figure:
@@ -94,75 +103,87 @@ def _draw_integration(runs: Runs) -> matplotlib.figure.Figure:
     return plot.bar_chart(series, "Cosine of A with C:\ninterleaved minus blocked", chance=0)
 
 
+_INFERENCE = Finding(
+    "triads-inference",
+    "A is linked with C, though the two were never seen together.",
+    "people",
+    ZHOU,
+    partial(_accuracy, pairs=("AC",)),
+    above(ABOVE_CHANCE),
+    published=0.818,
+    published_sd=0.157,
+    pattern=False,
+    figure="triads-accuracy",
+)
+_FINDINGS = [
+    _INFERENCE,
+    *map(_level, STREAMS),
+    Finding(
+        "triads-schedules-alike",
+        "AC accuracy is about the same after interleaving as after blocking.",
+        "people",
+        ZHOU,
+        _schedule_effect,
+        within(0.07),  # the upper end of people's own interval, rounded up
+        published=0.030,
+        published_error=0.017,
+        published_sd=0.232,
+        options=_LIKE_STREAMS,
+        requires=[_INFERENCE],
+        figure="triads-accuracy",
+    ),
+    Finding(
+        "triads-studied-accuracy",
+        "Accuracy on the studied pairs, AB and BC, is near people's.",
+        "people",
+        ZHOU,
+        partial(_accuracy, pairs=("AB", "BC")),
+        within(_MARGIN, of=0.949),
+        published=0.949,
+        published_sd=0.094,
+        figure="triads-accuracy",
+    ),
+    Finding(
+        "triads-studied-beats-inferred",
+        "Studied pairs are answered better than inferred ones.",
+        "people",
+        ZHOU,
+        _studied_lead,
+        above(0.03),  # about a fifth of people's lead
+        published=0.136,
+        published_sd=0.145,
+        requires=[_INFERENCE],
+        figure="triads-accuracy",
+    ),
+    Finding(
+        "triads-hybrid-interleaving-integrates",
+        "In the hybrid format, A and C end more alike after interleaving.",
+        "people",
+        ZHOU,
+        partial(_integration_lead, stream="interleaved", conditions=("hybrid",)),
+        above(_SMALLEST_COSINE),
+        options=_LIKE_STREAMS,
+        figure="triads-integration",
+        note="People's evidence is indirect: in speeded recognition they were right on 0.738 "
+        "of interleaved AC pairs and 0.829 of blocked ones, which we read as an integrated "
+        "pair seeming studied.",
+    ),
+    Finding(
+        "triads-pure-blocking-integrates",
+        "In the pure formats, A and C end more alike after blocking.",
+        "people",
+        SCHLICHTING,
+        partial(_integration_lead, stream="blocked", conditions=_PURE),
+        above(_SMALLEST_COSINE),
+        options=_LIKE_STREAMS,
+        figure="triads-integration",
+        note="In people this is the similarity of fMRI patterns, and depends on the region.",
+    ),
+]
+
 STUDY = Study(
     "Sparsity-Triads-v0",
-    [
-        Finding(
-            "triads-inference",
-            "A is linked with C, though the two were never seen together.",
-            "people",
-            ZHOU,
-            partial(_accuracy, pairs=("AC",)),
-            above(0.55),
-            published=0.818,
-            pattern=False,
-            figure="triads-accuracy",
-        ),
-        *map(_level, STREAMS),
-        Finding(
-            "triads-schedules-alike",
-            "AC accuracy is about the same after interleaving as after blocking.",
-            "people",
-            ZHOU,
-            _schedule_effect,
-            within(0.07),  # the upper end of people's own interval, rounded up
-            published=0.030,
-            published_error=0.017,
-            figure="triads-accuracy",
-        ),
-        Finding(
-            "triads-studied-accuracy",
-            "Accuracy on the studied pairs, AB and BC, is near people's.",
-            "people",
-            ZHOU,
-            partial(_accuracy, pairs=("AB", "BC")),
-            within(_MARGIN, of=0.949),
-            published=0.949,
-            figure="triads-accuracy",
-        ),
-        Finding(
-            "triads-studied-beats-inferred",
-            "Studied pairs are answered better than inferred ones.",
-            "people",
-            ZHOU,
-            _studied_lead,
-            above(0.03),  # about a fifth of people's lead
-            published=0.136,
-            figure="triads-accuracy",
-        ),
-        Finding(
-            "triads-hybrid-interleaving-integrates",
-            "In the hybrid format, A and C end more alike after interleaving.",
-            "people",
-            ZHOU,
-            partial(_integration_lead, stream="interleaved", conditions=("hybrid",)),
-            above(_SMALLEST_COSINE),
-            figure="triads-integration",
-            note="People's evidence is indirect: in speeded recognition they were right on 0.738 "
-            "of interleaved AC pairs and 0.829 of blocked ones, which we read as an integrated "
-            "pair seeming studied.",
-        ),
-        Finding(
-            "triads-pure-blocking-integrates",
-            "In the pure formats, A and C end more alike after blocking.",
-            "people",
-            SCHLICHTING,
-            partial(_integration_lead, stream="blocked", conditions=_PURE),
-            above(_SMALLEST_COSINE),
-            figure="triads-integration",
-            note="In people this is the similarity of fMRI patterns, and depends on the region.",
-        ),
-    ],
+    depending_on({"repetitions": 30}, _FINDINGS, design=other_training),
     [
         Figure(
             "triads-accuracy",

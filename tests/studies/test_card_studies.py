@@ -8,13 +8,13 @@ import pytest
 from mnemogym.papers import episodic_policy
 from mnemogym.papers.reproduce import Arms, reproduce
 from mnemogym.runs.job import Job
-from mnemogym.runs.run import Run
 from mnemogym.runs.train import train
 from mnemogym.runs.workers import Workers
-from mnemogym.studies import card_measures as measures
+from mnemogym.studies import cards as measures
 from mnemogym.studies import find_study
 from mnemogym.studies.estimate import Missing
 from mnemogym.studies.result import judge
+from mnemogym.studies.trials import Trials
 
 DS, LUCKY = "EpisodicPolicy-DuncanShohamy-v0", "EpisodicPolicy-LuckyColor-v0"
 GATED = """
@@ -40,14 +40,13 @@ class Gated:
 """
 
 
-def made_up(env, condition, **columns):
+def made_up(env, condition, agent="people", **columns):
     """Return a run in the form of people's: two participants with the same made-up trials."""
-    run = Run("", {"env": env, "agent": "people", "conditions": [condition], "options": {}})
-    one = pd.DataFrame({"condition": condition, "phase": "test", "correct": 1} | columns)
-    run.table = lambda asked: pd.concat(
-        [one.assign(participant=name) for name in "ab"], ignore_index=True
+    one = pd.DataFrame(
+        {"condition": condition, "phase": "test", "correct": 1, "trial": 0} | columns
     )
-    return run
+    table = pd.concat([one.assign(participant=name, p_correct=1) for name in "ab"])
+    return Trials(table, env, agent=agent, graded={"retrieved": "retrieved"})
 
 
 def values(run):
@@ -75,7 +74,7 @@ def test_a_gate_on_memory_shows_in_its_own_finding_alone(gate, other, module, fo
     # By hand: P(old) of 0, 0, 0.5, 1, 1 has a slope of 0.75 / 0.625 on five equally likely values.
     assert (own.verdict, own.estimate.value) == ("holds", pytest.approx(1.2, abs=0.05))
     assert results[f"duncan-shohamy-scene-at-{other}"].estimate.value == pytest.approx(0, abs=0.15)
-    assert "no column retrieved" in results["duncan-shohamy-scene-effect"].reason
+    assert "declares no `retrieved`" in results["duncan-shohamy-scene-effect"].reason
 
 
 def test_recorded_choices_by_hand():
@@ -116,7 +115,7 @@ def test_the_scene_effect_weighs_both_kinds_of_pair_alike():
     # It retrieves just when a card is old, and old cards mostly follow familiar scenes.
     old = np.array([1, 1, 1, 0, 1, 0, 0, 0])
     run = made_up(
-        DS, "orthogonal", scene_familiar=[1] * 4 + [0] * 4, old_side=old - 1, retrieved=old
+        DS, "orthogonal", "mine", scene_familiar=[1] * 4 + [0] * 4, old_side=old - 1, retrieved=old
     )
     assert measures.retrieval_effect(run, "scene").tolist() == [0, 0]
     assert measures.retrieval_effect(run, "card").tolist() == [1, 1]

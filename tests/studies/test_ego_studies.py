@@ -10,16 +10,15 @@ from mnemogym.papers import ego
 from mnemogym.papers.ego import revaluation, stories, trees
 from mnemogym.papers.reproduce import Arms, reproduce
 from mnemogym.runs.job import Job
-from mnemogym.runs.run import Run
 from mnemogym.runs.sweep import Sweep
 from mnemogym.runs.train import train
 from mnemogym.runs.workers import Workers
 from mnemogym.studies import find_study, flesch, flesch_geometry
 from mnemogym.studies.estimate import Missing
 from mnemogym.studies.result import judge
+from mnemogym.studies.trials import Trials
 
 REVALUATION, TREES = "EGO-Momennejad-v0", "EGO-Flesch-v0"
-OPTIONS = {REVALUATION: {"experiment": 1}, TREES: {"protocol": "human"}}
 ONE_RULE = """
 class OneRule:
     '''Accepts leafy trees in both gardens.'''
@@ -33,13 +32,13 @@ class OneRule:
 """
 
 
-def made_up(env, table, agent="people", **options):
-    """Return a run whose questions are these made-up rows."""
+def made_up(env, table, agent="people", graded=None, shown=None, **options):
+    """Return these made-up rows as trials. `shown` are the blocked condition's representations."""
     table = pd.DataFrame(table)
-    record = {"env": env, "agent": agent, "options": OPTIONS.get(env, {}) | options}
-    run = Run("", record | {"conditions": list(table["condition"].unique()), "paired": False})
-    run.table = lambda columns=None, condition=None, asked=False: table[columns or list(table)]
-    return run
+    defaults = {"participant": 0, "trial": 0, "phase": "test", "p_correct": 1.0}
+    table = table.assign(**{name: value for name, value in defaults.items() if name not in table})
+    representations = {"blocked": shown or {}}
+    return Trials(table, env, options, agent=agent, graded=graded, representations=representations)
 
 
 def ratings(changes):
@@ -95,8 +94,12 @@ def test_ratings_give_scores_that_are_paired_within_people():
 def test_a_models_score_comes_from_its_values_and_not_from_its_temperature():
     table = ratings({"reward": 0.1}).assign(participant=[0, 0, 1, 1, 2, 2], p_correct=0.9)
     table["preference"] = [-0.9, 0.45, 0.9, -0.45, -0.9, 0.45]  # 9 points, then 4.5 the other way
-    found = results(made_up(REVALUATION, table, "ego"))
+    table = table.rename(columns={"preference": "lead"}).assign(preference=9.0)
+    found = results(made_up(REVALUATION, table, "mine", graded={"preference": "lead"}))
     assert found["momennejad-reward-revalues"].estimate.value == pytest.approx(13.5 / 18)
+    # Without the declaration no column is read, whatever its name: the probabilities are.
+    found = results(made_up(REVALUATION, table, "mine"))
+    assert found["momennejad-reward-revalues"].estimate.value == pytest.approx(0.1)
 
 
 def test_the_second_experiment_counts_those_who_switch():
@@ -130,7 +133,11 @@ def test_the_findings_tell_the_classic_accounts_apart(folder, agent, verdicts):
     ("env", "conditions", "figures"),
     [
         (REVALUATION, ["reward", "control"], ["momennejad-scores"]),
-        (TREES, ["blocked", "interleaved"], ["flesch-accuracy", "flesch-learning"]),
+        (
+            TREES,
+            ["blocked", "interleaved"],
+            ["flesch-accuracy", "flesch-learning", "flesch-spread"],
+        ),
     ],
 )
 def test_the_fewest_columns_give_some_findings_and_no_error(env, conditions, figures):
@@ -189,8 +196,9 @@ def test_rsa_is_perfect_for_a_layer_that_holds_only_the_relevant_feature():
     relevant = np.zeros((2, 5, 5, 10))
     for level in range(5):
         relevant[0, level, :, : level + 1] = relevant[1, :, level, 5 : level + 6] = 1
-    run = made_up(TREES, {"condition": ["blocked"]}, "mlp")
-    run.representations = lambda condition, names: {"hidden": relevant.reshape(1, 50, 10)}
+    run = made_up(
+        TREES, {"condition": ["blocked"]}, "mlp", shown={"hidden": relevant.reshape(1, 50, 10)}
+    )
     assert flesch_geometry.rsa(run, "blocked", "specific").item() == pytest.approx(1)
     assert 0 < flesch_geometry.rsa(run, "blocked", "general").item() < 0.5
 
@@ -198,9 +206,9 @@ def test_rsa_is_perfect_for_a_layer_that_holds_only_the_relevant_feature():
 def test_mds_recovers_a_rotated_design():
     design = np.indices((2, 5, 5)).reshape(3, -1).T * [3.0, 1, 0.5]
     rotation = np.linalg.qr(np.random.default_rng(0).normal(size=(8, 8)))[0][:3]
-    points = flesch_geometry.layout((design @ rotation)[None])
-    np.testing.assert_allclose(points, design - design.mean(axis=0), atol=1e-8)
-    np.testing.assert_allclose(pdist(points), pdist(design), atol=1e-8)
+    points = flesch_geometry.layout(flesch_geometry.squared_distances((design @ rotation)[None]))
+    np.testing.assert_allclose(points, design - design.mean(axis=0), atol=1e-5)
+    np.testing.assert_allclose(pdist(points), pdist(design), atol=1e-5)
 
 
 def test_the_authors_window_carries_training_into_the_test():
@@ -226,9 +234,10 @@ def test_contexts_that_differ_only_in_training_are_parted_but_not_decoded():
     story = np.arange(200)
     graph, test = story % 2, story >= 160
     table = {"condition": "blocked", "story": story, "graph": graph}
-    run = made_up("EGO-Beukers-v0", table | {"phase": np.where(test, "test", "train")}, "ego")
+    table |= {"phase": np.where(test, "test", "train")}
     contexts = np.eye(2)[np.where(test, 0, graph)][None]
-    run.representations = lambda condition, names: {"context": contexts}
+    run = made_up("EGO-Beukers-v0", table, "ego", shown={"context": contexts})
+    run.table = lambda columns, condition: pd.DataFrame(table)[columns]
     assert stories.separation(run, "blocked").item() == 1
     assert stories.decoding(run, "blocked").item() == 0.5
 

@@ -1,9 +1,8 @@
-from types import SimpleNamespace
-
 import pandas as pd
 import pytest
 
 from mnemogym.studies.measures import at_chance
+from mnemogym.studies.trials import Trials
 
 
 @pytest.mark.parametrize(
@@ -16,8 +15,8 @@ from mnemogym.studies.measures import at_chance
 )
 def test_chance(train, test, expected):
     rows = [
-        {"condition": "only", "phase": phase, "unit": unit, "score": score}
+        {"condition": "only", "phase": phase, "participant": unit, "trial": 0, "correct": score}
         for phase, scores in (("train", train), ("test", test))
         for unit, score in enumerate(scores)
     ]
-    assert at_chance(SimpleNamespace(answers=pd.DataFrame(rows))) is expected
+    assert at_chance(Trials(pd.DataFrame(rows), "Mine-v0")) is expected

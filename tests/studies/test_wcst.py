@@ -9,9 +9,10 @@ from mnemogym.runs import simulate
 from mnemogym.runs.job import Job, Plan
 from mnemogym.runs.train import train
 from mnemogym.runs.workers import Workers
+from mnemogym.studies import wcst as measures
 from mnemogym.studies.estimate import Missing
 from mnemogym.studies.result import judge
-from mnemogym.studies.wcst import STUDY, measures
+from mnemogym.studies.wcst import STUDY
 
 OPTIONS = {"sequences": 2, "rules_per_factor": 1, "block_trials": 12, "validation_trials": 4}
 JOB = Job("WiNN-WCST-v0", "winn", 2, settings={"max_inner_steps": 3}, options=OPTIONS)
@@ -95,8 +96,9 @@ def test_winn_gets_every_figure_and_an_agent_without_a_context_gets_the_reason(r
     assert all(figure.draw({"winn": run}).axes for figure in STUDY.figures)
     guessing = train(replace(JOB, agent="random", settings={}), tmp_path / "run", Workers(jobs=1))
     results = {result.finding.id: result for result in judge(guessing)}
-    assert results["wcst-rules-generalise"].verdict == "fails"
-    assert "no vector named context" in results["wcst-contexts-compose"].reason
+    assert results["wcst-rules-generalise"].estimate.value == 0.5
+    with pytest.raises(Missing, match="declares no `context`"):
+        measures.context_similarity(guessing)
     with pytest.raises(Missing, match="inner_steps"):
         STUDY.figures[2].draw({"random": guessing})
 

@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from mnemogym.papers.parts import read_sweep
-from mnemogym.papers.reproduce import Arms
+from mnemogym.papers.reproduce import Arms, read_sweep
 from mnemogym.runs.run import Run
 from mnemogym.runs.sweep import Sweep
 from mnemogym.studies.estimate import Estimate, difference

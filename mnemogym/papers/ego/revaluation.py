@@ -15,8 +15,7 @@ from mnemogym.papers.ego.parts import (
     select,
     sweeps,
 )
-from mnemogym.papers.parts import on_grids, on_runs
-from mnemogym.papers.reproduce import Arms
+from mnemogym.papers.reproduce import Arms, on_grids, on_runs
 from mnemogym.runs.grid import Grid
 from mnemogym.runs.job import Job
 from mnemogym.runs.run import Run
@@ -24,9 +23,9 @@ from mnemogym.runs.sweep import Sweep
 from mnemogym.studies import plot
 from mnemogym.studies.estimate import Estimate, Missing, bootstrap, mean
 from mnemogym.studies.finding import above, below, within
-from mnemogym.studies.measures import represented
 from mnemogym.studies.momennejad import PEOPLE, SMALLEST_SCORE, ratio, scores
 from mnemogym.studies.study import Figure
+from mnemogym.studies.trials import represented
 
 _ENV = "EGO-Momennejad-v0"
 _PARTICIPANTS = 500  # the lead of reward over transition is small

@@ -7,6 +7,7 @@ import matplotlib.figure
 import numpy as np
 import pandas as pd
 
+from mnemogym.envs.beukers import STORY
 from mnemogym.interface import Array
 from mnemogym.papers.ego.parts import (
     claim,
@@ -16,19 +17,20 @@ from mnemogym.papers.ego.parts import (
     sweeps,
     weakest_lead,
 )
-from mnemogym.papers.parts import on_grids, on_runs
-from mnemogym.papers.reproduce import Arms
+from mnemogym.papers.reproduce import Arms, on_grids, on_runs
 from mnemogym.runs.grid import Grid
 from mnemogym.runs.job import Job
 from mnemogym.runs.run import Run
 from mnemogym.runs.sweep import Sweep
 from mnemogym.studies import plot
 from mnemogym.studies.accuracy import FinalAccuracy
-from mnemogym.studies.beukers import MARGIN, SMALLEST_LEAD
-from mnemogym.studies.estimate import Estimate, Missing, by_unit, difference, mean
+from mnemogym.studies.beukers import MARGIN, PEOPLE, SMALLEST_LEAD
+from mnemogym.studies.estimate import Estimate, Missing, by_unit, difference, proportion
 from mnemogym.studies.finding import above, below, within
-from mnemogym.studies.measures import answers, represented
+from mnemogym.studies.human import boundaries
+from mnemogym.studies.measures import answers
 from mnemogym.studies.study import Figure
+from mnemogym.studies.trials import represented
 
 _ENV = "EGO-Beukers-v0"
 _PARTICIPANTS = 100
@@ -98,12 +100,12 @@ def separation(run: Run, condition: str) -> pd.Series:
 
 
 def _decoded(condition: str, run: Run) -> Estimate:
-    return mean(decoding(run, condition))
+    return proportion(decoding(run, condition))
 
 
 def _new_block(run: Run) -> Estimate:
     rows = answers(run, condition="blocked", phase="train")
-    return mean(rows["score"][(rows["story"] % _BLOCK == 0) & (rows["story"] > 0)])
+    return proportion(rows["score"][(rows["story"] % _BLOCK == 0) & (rows["story"] > 0)])
 
 
 def _gate_lead(played: Arms) -> Estimate:
@@ -127,10 +129,10 @@ def _draw_reads(played: Arms) -> matplotlib.figure.Figure:
     titles = {"first": "The answer (first read)", "last": "Diagnostic: after learning the target"}
     for axes, (read, title) in zip(panels, titles.items(), strict=True):
         series = {
-            label: {name: mean(raw(run, name, read)) for name in _SIMULATED}
+            label: {name: proportion(raw(run, name, read)) for name in _SIMULATED}
             for label, run in runs.items()
         }
-        plot.bars(axes, _SIMULATED, series)
+        plot.bars(axes, _SIMULATED, {plot.PUBLISHED: PEOPLE.estimates(), **series})
         label_bars(axes)
         axes.set(title=title, ylim=(0.4, 1.05))
         plot.chance_line(axes)
@@ -146,6 +148,7 @@ def _draw_similarity(played: Arms) -> matplotlib.figure.Figure:
     for axes, (label, run, condition) in zip(panels, pairs, strict=True):
         contexts = represented(run, condition, "context")[0][0]
         image = axes.imshow(contexts @ contexts.T, "RdBu_r", vmin=-1, vmax=1)
+        plot.boundary_lines(axes, STORY * np.array(boundaries(run, condition)), over=True)
         axes.set(title=f"{label}: {condition}", xlabel="Step", ylabel="Step")
     figure.colorbar(image, ax=panels, label="Cosine", shrink=0.6)
     return figure
@@ -190,7 +193,7 @@ FINDINGS = [
             "beukers-raw-near-ceiling",
             "After blocked training it is near ceiling, as people are.",
             "Figure 8",
-            lambda run: mean(raw(run, "blocked")),
+            lambda run: proportion(raw(run, "blocked")),
             above(0.82),  # people's 0.89, less the margin
             "ego-reads",
         ),
@@ -198,7 +201,7 @@ FINDINGS = [
             "beukers-raw-near-chance",
             "After interleaved training it is near chance, as people are.",
             "Figure 8",
-            lambda run: mean(raw(run, "interleaved")),
+            lambda run: proportion(raw(run, "interleaved")),
             below(0.68),  # people's 0.61, plus the margin
             "ego-reads",
         ),
@@ -292,13 +295,13 @@ FIGURES = [
         "The paper's score, each preset on its own layout (its Figures 8 and S3). Verdicts use "
         "the left panel. The right one is the score of the authors' tutorial code, which reads "
         "memory after nine gradient steps towards the true state; `paper` takes no such steps. We "
-        "do not know which the published figure used.",
+        "do not know which the published figure used. People's bars are their test accuracy.",
         _draw_reads,
     ),
     Figure(
         "ego-similarity",
         "The cosine between all stored contexts of the first participant (the paper's Figures 9 "
-        "and S5). Blocks are 200 steps long, and the test begins at step 800.",
+        "and S5). Lines mark the blocks, and the start of the test at step 800.",
         _draw_similarity,
     ),
     Figure(

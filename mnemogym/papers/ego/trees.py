@@ -16,16 +16,16 @@ from mnemogym.papers.ego.parts import (
     sweeps,
     weakest_lead,
 )
-from mnemogym.papers.parts import on_grids, on_runs
-from mnemogym.papers.reproduce import Arms
+from mnemogym.papers.reproduce import Arms, on_grids, on_runs
 from mnemogym.runs.grid import Grid
 from mnemogym.runs.job import Job
 from mnemogym.runs.run import Run
 from mnemogym.runs.sweep import Sweep
 from mnemogym.studies import flesch_geometry, plot
-from mnemogym.studies.estimate import Estimate, bootstrap, by_unit, difference, mean
+from mnemogym.studies.estimate import Estimate, bootstrap, by_unit, difference, proportion
 from mnemogym.studies.finding import above, within
-from mnemogym.studies.flesch import BIN, SMALLEST_TEST_LEAD, SMALLEST_TRAINING_LEAD
+from mnemogym.studies.flesch import BIN, EXPERIMENT_1A, SMALLEST_TEST_LEAD, SMALLEST_TRAINING_LEAD
+from mnemogym.studies.human import boundaries
 from mnemogym.studies.measures import answers
 from mnemogym.studies.study import Figure
 
@@ -92,7 +92,7 @@ def _lead(phase: str, run: Run) -> Estimate:
 
 
 def _level(condition: str, run: Run) -> Estimate:
-    return mean(raw(run, condition))
+    return proportion(raw(run, condition))
 
 
 def _cell_scores(run: Run) -> pd.DataFrame:
@@ -122,12 +122,15 @@ def _widening(grid: Grid) -> Estimate:
 def _draw_learning(runs: Mapping[str, Run]) -> matplotlib.figure.Figure:
     figure, panels = plot.panels(len(runs), size=(3.2, 2.9), sharey=True)
     for axes, (label, run) in zip(panels, runs.items(), strict=True):
-        for condition in _SIMULATED:
+        for condition, colour in plot.colours(_SIMULATED).items():
+            people = EXPERIMENT_1A.curves()[condition]["mean"]
+            style = {"color": colour, "linestyle": "--", "label": f"people, {condition}"}
+            axes.plot(people.index + BIN / 2, people, linewidth=1, **style)
             rows = scored(run, condition)
             rows = rows[rows["trial"] < rows["trial"].max()]  # the 601st would be a bin alone
             rows = rows.assign(trial=BIN / 2 * (rows["trial"] // (BIN / 2) + 0.5))
-            plot.curve(axes, rows, "trial", "raw", label=condition)
-        axes.axvline(400, color="#888888", linewidth=0.8, linestyle=":")
+            plot.curve(axes, rows, "trial", "raw", label=condition, color=colour)
+        plot.boundary_lines(axes, boundaries(run, "blocked"))
         axes.set(title=label, xlabel="Trial")
     panels[0].set_ylabel("Accuracy of the two pathways")
     plot.legend(figure)
@@ -144,7 +147,7 @@ def _draw_scores(runs: Mapping[str, Run]) -> matplotlib.figure.Figure:
     for axes, (label, run) in zip(panels, runs.items(), strict=True):
         series = {
             condition: {"published": Estimate.from_error(*published, 20)}
-            | {name: mean(way(run, condition)) for name, way in ways.items()}
+            | {name: proportion(way(run, condition)) for name, way in ways.items()}
             for condition, published in _PUBLISHED.items()
         }
         plot.bars(axes, ["published", *ways], series)
@@ -236,8 +239,8 @@ FINDINGS = [
 FIGURES = [
     Figure(
         "ego-tree-learning",
-        "The paper's simulation in bins of 25 trials (its Figure 12). "
-        "The test begins at the dotted line, and learning goes on in it.",
+        "The paper's simulation in bins of 25 trials (its Figure 12), beside people's accuracy. "
+        "Lines mark the second block and the test, in which the model alone gets feedback.",
         _simulated(_draw_learning),
     ),
     Figure(

@@ -1,11 +1,8 @@
 """Capacity, sparsity and training schedule (Noh, Zhou et al. 2026), end to end."""
 
-import re
-
-from mnemogym.papers.sparsity import graph_findings, triad_findings
 from mnemogym.papers.sparsity.arms import arms
-from mnemogym.papers.sparsity.claims import CITATION
 from mnemogym.papers.sparsity.figures import FIGURES
+from mnemogym.papers.sparsity.findings import CITATION, FINDINGS
 from mnemogym.studies.study import Paper
 
 PAPER = Paper(
@@ -13,10 +10,7 @@ PAPER = Paper(
     CITATION,
     arms,
     judged=("triads-similarity", "triads-retrieval", "graph-similarity"),
-    findings=sorted(
-        [*triad_findings.FINDINGS, *graph_findings.FINDINGS],
-        key=lambda finding: int(re.findall(r"\d+", finding.id)[0]),
-    ),
+    findings=FINDINGS,
     figures=FIGURES,
     minutes=(5, 21),
     notes=[

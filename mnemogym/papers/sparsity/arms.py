@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from mnemogym.papers.parts import read_sweep
+from mnemogym.papers.reproduce import read_sweep
 from mnemogym.runs.job import Job
 from mnemogym.runs.sweep import Sweep
 

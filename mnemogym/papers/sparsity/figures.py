@@ -13,10 +13,9 @@ from matplotlib.axes import Axes
 from mnemogym.papers.reproduce import Arms
 from mnemogym.papers.sparsity import readouts, regressions
 from mnemogym.papers.sparsity.arms import AUTHORS, FRESH, WIDE
-from mnemogym.papers.sparsity.graph_findings import F8, F9, F10
+from mnemogym.papers.sparsity.findings import F2, F3, F5, F7, F8, F9, F10
 from mnemogym.papers.sparsity.readouts import gather
 from mnemogym.papers.sparsity.regressions import active, alpha_group, template_fits
-from mnemogym.papers.sparsity.triad_findings import F2, F3, F5, F7
 from mnemogym.studies import plot
 from mnemogym.studies.estimate import Estimate, Missing, mean
 from mnemogym.studies.study import Figure
@@ -248,7 +247,7 @@ def _regressions(arms: Arms) -> Drawing:
     return figure
 
 
-_BAND, _BAR = "Bands are one standard error.", "Bars have 95% intervals."
+_BAND, _BAR = "Bands are one standard error.", "Bars have 95% intervals, and a dot is a network."
 _FIGURES: dict[str, tuple[Callable[[Arms], Drawing], str]] = {
     "regressions": (_regressions, "The paper's coefficients beside ours, with 95% intervals."),
     "figure-2": (_figure_2, f"Figure 2: integration of A and C in training, and after it. {_BAND}"),

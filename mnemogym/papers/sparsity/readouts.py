@@ -15,7 +15,7 @@ from mnemogym.agents.sparsity.training import SNAPSHOT_EVERY
 from mnemogym.interface import Array
 from mnemogym.papers.reproduce import Arms
 from mnemogym.runs.run import Run
-from mnemogym.studies.measures import represented
+from mnemogym.studies.trials import represented
 
 A, B, C = (3 * np.arange(6) + place for place in range(3))  # each triad's rows of the catalogue
 _INTERLEAVED = np.arange(6) // 3

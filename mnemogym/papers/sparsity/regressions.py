@@ -22,7 +22,7 @@ _BY_CAPACITY = "interleaved * (linear + quadratic)"
 
 
 @dataclass(frozen=True)
-class Fit:
+class Coefficients:
     """Coefficients by the set of variables in their term, and the adjusted R squared."""
 
     terms: dict[frozenset[str], Estimate]
@@ -32,7 +32,7 @@ class Fit:
         return self.terms[frozenset(term.split(":"))]
 
 
-def regress(rows: pd.DataFrame, formula: str) -> Fit:
+def regress(rows: pd.DataFrame, formula: str) -> Coefficients:
     """Fit rows that are indexed by unit. Those without an outcome are left out."""
     from statsmodels.formula.api import ols  # which takes a second to import
 
@@ -48,7 +48,7 @@ def regress(rows: pd.DataFrame, formula: str) -> Fit:
         frozenset(term.split(":")): Estimate.from_error(value, fit.bse[term], units)
         for term, value in fit.params.items()
     }
-    return Fit(terms, fit.rsquared_adj)
+    return Coefficients(terms, fit.rsquared_adj)
 
 
 def correlation(x: pd.Series, y: pd.Series) -> Estimate:
@@ -73,14 +73,16 @@ def alpha_group(alpha: pd.Series, low: float, high: float) -> np.ndarray:
 
 
 @lru_cache(2)
-def over_training(arms: Arms) -> Fit:
+def over_training(arms: Arms) -> Coefficients:
     rows = gather(arms, AUTHORS, readouts.course)[["ac", "epoch", "interleaved", "capacity"]]
     rows = _by_capacity(rows).assign(ac=z(rows["ac"]), epoch=z(rows["epoch"]))
     return regress(rows, f"ac ~ {_BY_CAPACITY} * epoch")
 
 
 @lru_cache(8)
-def after_training(arms: Arms, names: Sequence[str] = AUTHORS, directions: str = "") -> Fit:
+def after_training(
+    arms: Arms, names: Sequence[str] = AUTHORS, directions: str = ""
+) -> Coefficients:
     rows = gather(arms, names, readouts.triads)
     rows = active(rows[rows["directions"] == directions] if directions else rows)
     return regress(_by_capacity(rows).assign(ac=z(rows["ac"])), f"ac ~ {_BY_CAPACITY}")
@@ -104,14 +106,14 @@ def both_templates(fits: pd.DataFrame) -> pd.DataFrame:
 
 
 @lru_cache(4)
-def templates(arms: Arms, solved: bool = True, by_alpha: bool = False) -> Fit:
+def templates(arms: Arms, solved: bool = True, by_alpha: bool = False) -> Coefficients:
     rows = both_templates(template_fits(arms, solved))
     rows = _by_capacity(rows).assign(rho=z(rows["rho"]), alpha=z(rows["alpha"]))
     return regress(rows, f"rho ~ {_BY_CAPACITY}{' * alpha' * by_alpha}")
 
 
 @lru_cache(4)
-def graph_accuracy(arms: Arms, name: str = "graph") -> Fit:
+def graph_accuracy(arms: Arms, name: str = "graph") -> Coefficients:
     rows = _by_difference(arms, name)
     rows = rows.assign(accuracy=z(rows["accuracy"]), capacity=z(rows["capacity"]))
     formula = "accuracy ~ interleaved * capacity * (ease + ease_quadratic)"
@@ -119,14 +121,14 @@ def graph_accuracy(arms: Arms, name: str = "graph") -> Fit:
 
 
 @lru_cache(4)
-def graph_integration(arms: Arms, outcome: str = "integration") -> Fit:
+def graph_integration(arms: Arms, outcome: str = "integration") -> Coefficients:
     rows = gather(arms, ("graph",), readouts.judgments).query("difference == 0")
     rows = rows.assign(y=z(rows[outcome]), capacity=z(rows["capacity"]))
     return regress(rows.query("0.1 <= alpha <= 0.4"), "y ~ interleaved * capacity * alpha")
 
 
 @lru_cache(4)
-def graph_codes(arms: Arms, outcome: str = "integration") -> Fit:
+def graph_codes(arms: Arms, outcome: str = "integration") -> Coefficients:
     rows = _by_difference(arms, "graph")
     group = alpha_group(rows["alpha"], 0.2, 0.8)
     rows = _by_capacity(rows, (32, 128)).assign(

@@ -1,0 +1,52 @@
+"""`mnemogym.reproduce`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from mnemogym.api import PathArgument, out_folder
+from mnemogym.papers import PAPERS
+
+if TYPE_CHECKING:
+    from mnemogym.report.report import Report
+
+
+def reproduce(
+    paper: str,
+    *,
+    full: bool = False,
+    arms: str | Sequence[str] = (),
+    seed: int = 0,
+    out: PathArgument | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    shard: str | None = None,
+    progress: bool = True,
+) -> Report | None:
+    """Run a paper from end to end, and return its report. The same call resumes it.
+
+    Args:
+        paper: `ego`, `episodic-policy`, `sparsity`, `winn`, or one that a package adds.
+        full: Whether to run at the paper's size.
+        arms: Only these of the paper's named runs, which `mnemogym list PAPER` shows.
+        seed: Another seed repeats the paper on other participants.
+        out: The folder for the runs and the report; a temporary one by default.
+        jobs: Local processes; one for each core by default.
+        scheduler: The address of a Dask scheduler, whose workers play in their place.
+        shard: As `2/4`, the second of four parts of the work. There is then no report, and the
+            result is None. Once all parts are played, the same call without it gives the report.
+        progress: Whether to show the expected time and the progress.
+    """
+    PAPERS.path(paper)  # refuses a misspelt name before the slow imports
+
+    from mnemogym.papers import reproduce as papers
+    from mnemogym.report.evaluate import evaluate
+    from mnemogym.runs.job import check_whole
+    from mnemogym.runs.workers import Workers
+
+    check_whole("seed", seed, 0, 2**31)
+    workers, folder = Workers(jobs, scheduler, shard, progress), out_folder(out)
+    only = [arms] if isinstance(arms, str) else arms
+    finished = papers.reproduce(paper, folder, workers, full, only, seed)
+    return evaluate(folder) if finished and shard is None else None
