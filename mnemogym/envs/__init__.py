@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 
-from mnemogym.errors import UsageError
-from mnemogym.registry import Registry, import_nearby, path_of
+from mnemogym.envs.tiers import EXPERIMENTS, TIERS
+from mnemogym.errors import UsageError, unknown
+from mnemogym.registry import Registry, import_nearby, locate, path_of
 
 if TYPE_CHECKING:
     from collections.abc import Mapping
@@ -15,14 +16,18 @@ if TYPE_CHECKING:
     from mnemogym.envs.paradigm import Paradigm
 
 PARADIGMS = Registry("environment", "paradigms", {})
+"""The eight experiments and those that users add. The Easy and Hard IDs are in `TIERS`."""
 
 
-def register(env_id: str, paradigm: str | type[Paradigm]) -> None:
+def register(
+    env_id: str, paradigm: str | type[Paradigm], reward_threshold: float | None = None
+) -> None:
     """Make a `Paradigm` a Gymnasium environment, and give it to every command and function.
 
     Args:
         env_id: Such as `MyTask-v0`.
         paradigm: The class, also one from a notebook, or its name as `package.module:Class`.
+        reward_threshold: The return at which Gymnasium counts the task as solved.
     """
     if not isinstance(paradigm, str):
         from mnemogym.envs.paradigm import Paradigm
@@ -33,8 +38,13 @@ def register(env_id: str, paradigm: str | type[Paradigm]) -> None:
     if env_id in PARADIGMS.paths:  # a notebook's cell may run again
         gym.registry.pop(env_id, None)
     PARADIGMS.paths[env_id] = paradigm
+    _register_with_gymnasium(env_id, paradigm, reward_threshold)
+
+
+def _register_with_gymnasium(env_id: str, paradigm: str, reward_threshold: float | None) -> None:
     gym.register(
         env_id,
+        reward_threshold=reward_threshold,
         entry_point="mnemogym.envs.single:SessionEnv",
         vector_entry_point="mnemogym.envs.vector:SessionVectorEnv",
         kwargs={"paradigm": paradigm},
@@ -45,7 +55,15 @@ def make_paradigm(env_id: str, options: Mapping[str, Any]) -> Paradigm:
     """Return a paradigm by its id. As in `gym.make`, `module:ID` imports the module first."""
     if module := env_id.rpartition(":")[0]:
         import_nearby(module)
-    return PARADIGMS.load(plain_id(env_id)).of(options)
+    return locate(_path(plain_id(env_id))).of(options)
+
+
+def _path(name: str) -> str:
+    if name in TIERS:
+        return TIERS[name].paradigm
+    if name not in PARADIGMS.paths and name not in PARADIGMS.names():
+        raise unknown("environment", name, [*PARADIGMS.names(), *TIERS])
+    return PARADIGMS.path(name)
 
 
 def lineage(env_id: str) -> list[str]:
@@ -53,12 +71,13 @@ def lineage(env_id: str) -> list[str]:
 
     A variant inherits presets and findings along this list.
     """
-    ids = {PARADIGMS.path(name): name for name in reversed(PARADIGMS.names())}
+    # Where one class has several IDs, the first that was registered stands for it.
+    ids = {_path(name): name for name in reversed([*TIERS, *PARADIGMS.names()])}
     found = [plain_id(env_id)]
     for cls in type(make_paradigm(env_id, {})).__mro__:
         if name := ids.get(f"{cls.__module__}:{cls.__name__}"):
             found.append(name)
-            if cls.__module__.startswith(f"{__name__}."):
+            if name in EXPERIMENTS:
                 break  # each of our eight is an experiment of its own
     return list(dict.fromkeys(found))
 
@@ -67,11 +86,7 @@ def plain_id(env_id: str) -> str:
     return env_id.rpartition(":")[2]
 
 
-register("EGO-Momennejad-v0", "mnemogym.envs.momennejad:Momennejad")
-register("EGO-Beukers-v0", "mnemogym.envs.beukers:Beukers")
-register("EGO-Flesch-v0", "mnemogym.envs.flesch:Flesch")
-register("EpisodicPolicy-DuncanShohamy-v0", "mnemogym.envs.cards:DuncanShohamy")
-register("EpisodicPolicy-LuckyColor-v0", "mnemogym.envs.cards:LuckyColor")
-register("Sparsity-Triads-v0", "mnemogym.envs.triads:Triads")
-register("Sparsity-GraphDistance-v0", "mnemogym.envs.graph_distance:GraphDistance")
-register("WiNN-WCST-v0", "mnemogym.envs.wcst:CardSorting")
+for _id, _experiment in EXPERIMENTS.items():
+    register(_id, _experiment.paradigm, _experiment.middle.reward_threshold)
+for _id, _tier in TIERS.items():
+    _register_with_gymnasium(_id, _tier.paradigm, _tier.reward_threshold)

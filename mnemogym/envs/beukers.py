@@ -1,11 +1,21 @@
 """Next-state prediction in stories drawn from two graphs."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal
 
 import numpy as np
 
+from mnemogym.envs.batch import (
+    Batch,
+    Streams,
+    joined,
+    narrowed,
+    one_hot_rows,
+    own,
+    right_answer,
+    scored,
+)
 from mnemogym.envs.curriculum import CurriculumParadigm
 from mnemogym.envs.paradigm import (
     Column,
@@ -14,8 +24,6 @@ from mnemogym.envs.paradigm import (
     View,
     name_of,
     observation_space,
-    one_hot,
-    one_if_right,
     vector,
 )
 from mnemogym.errors import UsageError
@@ -23,7 +31,7 @@ from mnemogym.interface import Array, Script, Task
 from mnemogym.settings import setting
 
 STORY = 5  # states
-_ASKED_AT = (2, 3)  # positions from which the fourth and the fifth state are predicted
+_FIRST_ASKED = 2  # the position from which the fourth state is predicted
 _EVENTS = (
     "A door opens",
     "Rain sets in",
@@ -80,7 +88,7 @@ class Beukers(CurriculumParadigm):
         "of two events comes next. At first you can only guess, but the stories follow rules."
     )
     TRIAL_COLUMN = "story"
-    LENGTH_OPTIONS = ("curriculum", "test_stories")
+    LENGTH_OPTIONS = ("curriculum", "test_stories", "story_states")
     SHORT: ClassVar[Mapping[str, Any]] = {"curriculum": "short=(A5 B5)x2", "test_stories": 6}
 
     layout: Literal["human", "paper", "reference"] = setting(
@@ -89,49 +97,117 @@ class Beukers(CurriculumParadigm):
         "(`paper`), or that move and the first state (`reference`, the EGO authors' code).",
     )
     test_stories: int = setting(40, "Stories in the test.", low=1, high=10_000)
+    graphs: int = setting(
+        2,
+        "The number of graphs. With more than two, each position has as many sibling states, I and "
+        "R blocks mix all graphs, and each new A or B block brings the next one.",
+        low=1,
+        high=8,
+    )
+    story_states: int = setting(
+        STORY, "States in a story. Each from the fourth on is asked for.", low=4, high=12
+    )
+    noise: float = setting(
+        0.0,
+        "The chance that a move leaves its graph, for another sibling. The right answer is the "
+        "state that really comes.",
+        low=0,
+        high=1,
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        state = self.n_states - 1
+        highest = dict.fromkeys(("state", "next_state", "left", "right"), state)
+        highest |= {"position": self.story_states - 1, "graph": self.graphs - 1}
+        columns = self.COLUMNS
+        self.set_columns(
+            **{k: replace(columns[k], high=x) for k, x in highest.items() if x > columns[k].high}
+        )
+
+    @property
+    def siblings(self) -> int:
+        """The number of states that can stand at one position."""
+        return max(self.graphs, 2)
 
     @property
     def n_states(self) -> int:
-        return 11 if self.layout == "reference" else 9
+        cues = self.graphs if self.layout == "reference" else 0  # these come last
+        return self._first_sibling(self.story_states) + cues
+
+    def _first_sibling(self, position: int) -> int:
+        """Return the lowest state at a position. Under `human`, the cues are states 1 and up."""
+        if self.layout == "human":
+            return 1 + self.graphs + self.siblings * (position - 2)
+        return 1 + self.siblings * (position - 1)
 
     def n_steps(self) -> int:
-        return STORY * (self.n_training + self.test_stories) - 1
+        return self.story_states * (self.n_training + self.test_stories) - 1
 
     def task(self) -> Task:
         state = vector(self.n_states)
         return Task(observation_space(state, state, state), "match")
 
-    def draw(self, rng: np.random.Generator) -> Schedule:
-        training = self.draw_contexts(rng)
-        graph = np.concatenate([training, rng.integers(2, size=self.test_stories)])
-        states = self._stories(graph, rng.integers(2, size=len(graph)))
-        left, right = np.full((2, len(graph), STORY), -1)
-        for place in _ASKED_AT:
-            first = 2 * place + 1  # the siblings are 5 and 6, then 7 and 8
-            swap = rng.integers(2, size=len(graph)) if self.shuffle_roles else np.zeros_like(graph)
-            left[:, place], right[:, place] = first + swap, first + 1 - swap
-        roles = rng.permutation(self.n_states) if self.shuffle_roles else np.arange(self.n_states)
-        shown = np.append(roles, -1)
-        stream = shown[states.ravel()]
-        story, position = np.divmod(np.arange(len(stream) - 1), STORY)
+    def draw_batch(self, streams: Streams) -> Batch:
+        length, siblings = self.story_states, self.siblings
+        training = self.draw_contexts(streams, self.graphs)
+        graph = joined(training, streams.integers(self.graphs, self.test_stories))
+        stories = len(graph)
+        states = self._stories(graph, streams)
+        # These have the shape (stories, positions, sessions), as `states` has.
+        left, right = np.full((2, *states.shape), -1, states.dtype)
+        offers = []
+        for place in range(_FIRST_ASKED, length - 1):
+            first, answer = self._first_sibling(place + 1), states[:, place + 1]
+            low, high = np.array([[[first]], [[first + 1]]], states.dtype)
+            if siblings > 2:
+                foil = (
+                    first
+                    + (answer - first + 1 + streams.integers(siblings - 1, stories)) % siblings
+                )
+                low, high = np.minimum(answer, foil), np.maximum(answer, foil)
+            swap = (high - low) * (streams.integers(2, stories) if self.shuffle_roles else 0)
+            offers.append((place, low + swap, high - swap))
+        roles = np.arange(self.n_states)
+        shown = streams.shuffled(roles) if self.shuffle_roles else narrowed(roles)[:, None]
+        for place, on_left, on_right in offers:
+            left[:, place], right[:, place] = own(shown, on_left), own(shown, on_right)
+        stream = own(shown, states.reshape(stories * length, -1))
+        story, position = np.divmod(np.arange(len(stream) - 1)[:, None], length)
         return {
             "phase": np.where(story < len(training), "train", "test"),
             "story": story,
             "position": position,
-            "graph": graph[story],
+            "graph": graph.repeat(length, axis=0)[:-1],
             "state": stream[:-1],
             "next_state": stream[1:],
-            "left": shown[left.ravel()[:-1]],
-            "right": shown[right.ravel()[:-1]],
+            "left": left.reshape(stream.shape)[:-1],
+            "right": right.reshape(stream.shape)[:-1],
         }
 
-    def _stories(self, graph: Array, coin: Array) -> Array:
-        """Return each story's five states. The coin is the story's one random move."""
-        flip, zero = coin ^ graph, np.zeros_like(graph)
+    def _stories(self, graph: Array, streams: Streams) -> Array:
+        """Return each story's states, shaped (stories, positions, sessions).
+
+        A story makes one random move, to one of the siblings. From there on, graph g leads from
+        sibling i to sibling i + g of the next position, counting round.
+        """
+        stories, siblings = len(graph), self.siblings
+        states = np.zeros((stories, self.story_states, len(streams)), np.int8)
         if self.layout == "human":
-            return np.stack([zero, 1 + graph, 3 + coin, 5 + flip, 7 + coin], axis=1)
-        first = 9 + graph if self.layout == "reference" else zero
-        return np.stack([first, 1 + coin, 3 + flip, 5 + coin, 7 + flip], axis=1)
+            states[:, 1] = 1 + graph
+        elif self.layout == "reference":
+            states[:, 0] = self._first_sibling(self.story_states) + graph
+        random_move = 2 if self.layout == "human" else 1
+        sibling = streams.integers(siblings, stories)
+        for position in range(random_move, self.story_states):
+            if position > random_move:
+                sibling = sibling + graph
+                if self.noise:
+                    astray = streams.random(stories) < self.noise
+                    sibling += astray * (1 + streams.integers(siblings - 1, stories))
+                sibling -= sibling // siblings * siblings  # as %, and many times faster
+            states[:, position] = self._first_sibling(position) + sibling
+        return states
 
     def complete(self, schedule: Schedule) -> Schedule:
         largest = max(schedule[key].max() for key in ("state", "next_state", "left", "right"))
@@ -148,19 +224,19 @@ class Beukers(CurriculumParadigm):
         }
         return derived | schedule
 
-    def script(self, schedule: Schedule) -> Script:
+    def script_batch(self, schedule: Batch) -> Script:
         asked = schedule["left"] >= 0
-        correct = np.where(asked, schedule["right"] == schedule["next_state"], -1)
-        seen = {
-            "stimulus": one_hot(schedule["state"], self.n_states),
-            "option_0": one_hot(schedule["left"], self.n_states),
-            "option_1": one_hot(schedule["right"], self.n_states),
+        correct = right_answer(asked, schedule["right"] == schedule["next_state"])
+        seen: Batch = {
+            "stimulus": one_hot_rows(schedule["state"], self.n_states),
+            "option_0": one_hot_rows(schedule["left"], self.n_states),
+            "option_1": one_hot_rows(schedule["right"], self.n_states),
             "asked": asked,
             "start": schedule["position"] == 0,
-            "feedback": one_hot(schedule["next_state"], self.n_states),
-            "feedback_shown": np.ones_like(asked),
+            "feedback": one_hot_rows(schedule["next_state"], self.n_states),
+            "feedback_shown": np.ones(schedule["position"].shape, bool),
         }
-        return Script(seen, one_if_right(correct), schedule | {"correct_action": correct})
+        return scored(seen, schedule, correct)
 
     def view(self, info: Mapping[str, Any]) -> View:
         state, following, left, right = (

@@ -7,10 +7,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from mnemogym.envs.batch import Batch, BatchParadigm, Coded, right_answer
 from mnemogym.envs.paradigm import (
     Column,
     LazyTile,
-    Paradigm,
     Schedule,
     View,
     observation_space,
@@ -28,12 +28,14 @@ VALUES = np.array([0, 0.25, 0.5, 0.75, 1])  # dollars
 LUCKY_ODDS = np.array([0.096, 0.148, 0.2, 0.252, 0.304])  # a line whose mean is 0.63
 _LUCKY_MEAN = float(LUCKY_ODDS @ VALUES)
 _LUCKY_EDGES = LUCKY_ODDS.cumsum()[:-1]
+_SIDES = ("left", "right")
+_NO_CARD = [stimuli.BLANK] * stimuli.BYTES + [0, 0, 0]
 _MAX_ID = 2**40
 _PHASES = np.array(["lead-in", "test"])
 
 
 @dataclass(frozen=True)
-class DuncanShohamy(Paradigm):
+class DuncanShohamy(BatchParadigm):
     """See a scene, then pick one of two cards. A card that you picked before has kept its value.
 
     Source study: Duncan & Shohamy (2016), Journal of Experimental Psychology: General 145, 1420,
@@ -86,6 +88,13 @@ class DuncanShohamy(Paradigm):
     p_old: float = setting(0.5, "The chance that a card returns, if one is due.", low=0, high=1)
     min_lag: int = setting(5, "Trials before a card or scene may return.", low=1, high=10_000)
     max_lag: int = setting(30, "Trials after which it no longer does.", low=1, high=10_000)
+    noise: float = setting(
+        0.0,
+        "The chance that each entry of a card's object is flipped, anew at each showing. Pictures "
+        "and names of cards have no noise.",
+        low=0,
+        high=0.5,
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -193,60 +202,78 @@ class DuncanShohamy(Paradigm):
         }
         return derived | schedule
 
-    def script(self, schedule: Schedule) -> Script:
-        """Each card has two versions, one for either action on the source step."""
-        asked, step = schedule["left"] >= 0, np.arange(len(schedule["left"]))
-        later = np.flatnonzero(schedule["source"] >= 0)
-        side, source = schedule["old_side"][later], schedule["source"][later]
-        # These arrays are indexed by version, side and step.
-        objects = np.array([[schedule["left"], schedule["right"]]] * 2)
-        values = np.array([[schedule["left_value"], schedule["right_value"]]] * 2)
-        for column in (objects, values):
-            column[:, side, later] = column[0].take(source, axis=1)
-        cards = np.zeros((*objects.shape, CARD + 1), np.float32)
-        expected, colour_columns = self._colour(schedule, (side, later, source), values, cards)
-        # A scene's id is complemented, so that no scene equals an object.
-        features = stimuli.features(np.concatenate([*objects, ~schedule["scene"][None]]))
-        cards[..., :FEATURES] = features[:-1].reshape(*objects.shape, FEATURES)
-        cards[..., CARD] = values
-        cards[:, :, ~asked] = 0
-        expected[:, side, later] = values[:, side, later]
-        gain = expected[:, 1] - expected[:, 0]
-        versions = {
-            "left": objects[:, 0],
-            "right": objects[:, 1],
-            "left_value": values[:, 0],
-            "right_value": values[:, 1],
-            "correct_action": np.where(asked & (gain != 0), gain > 0, -1),
-        } | colour_columns
-        shown = {
-            "option_0": cards[:, 0, :, :CARD],
-            "option_1": cards[:, 1, :, :CARD],
-            "feedback": cards[:, 0],
-        }
-        rewards = np.maximum(values, 0).transpose(0, 2, 1)
-        returns_at = np.full(len(step), -1)
-        returns_at[source] = later
-        forked = versions | shown | {"rewards": rewards, "right_card": cards[:, 1]}
-        forks = (
-            Fork(np.where(asked, step, -1), {"feedback": "right_card", "turned": asked * 2 - 1}),
-            Fork(returns_at, {name: column[1] for name, column in forked.items()}),
-        )
-        seen = {name: column[0] for name, column in shown.items()} | {
-            "stimulus": features[-1],
-            "asked": asked,
-            "start": step == 0,
-            "feedback_shown": asked,
-        }
-        info = schedule | {name: column[0] for name, column in versions.items()}
-        info["turned"] = asked - 1  # the side that `view` turns over
-        return Script(seen, rewards[0], info, forks, {"right_card": cards[0, 1]})
+    def script_batch(self, schedule: Batch) -> Script:
+        """The card that was chosen is the one that comes back.
 
-    def _colour(
-        self, schedule: Schedule, returns: tuple[Array, Array, Array], values: Array, cards: Array
-    ) -> tuple[Array, Schedule]:
-        """Colour the cards in place. Return what each is worth if new, and any new columns."""
-        return np.full(values.shape, 0.5), {}
+        The script shows a participant who always takes the left card. Taking the right one
+        turns that card over instead, and changes the later step on which the chosen card returns.
+        """
+        asked, source = schedule["left"] >= 0, schedule["source"]
+        step = np.indices(asked.shape)[0]
+        returns_at = np.full((len(step) + 1, *step.shape[1:]), -1)  # source -1 is the extra row
+        np.put_along_axis(returns_at, source, step, axis=0)
+        after_left, after_right = (self._columns(schedule, chosen) for chosen in (0, 1))
+        forks = (
+            Fork(np.where(asked, step, -1), {"feedback": "right_card", "turned": 2 * asked - 1}),
+            Fork(returns_at[:-1], after_right),
+        )
+        seen: Batch = {key: after_left.pop(key) for key in ("option_0", "option_1", "feedback")}
+        # A scene's id is complemented, so that no scene equals an object.
+        seen["stimulus"] = Coded(stimuli.feature_bytes(~schedule["scene"]), stimuli.unpacked)
+        seen |= {"asked": asked, "start": step == 0, "feedback_shown": asked}
+        rewards, spare = after_left.pop("rewards"), {"right_card": after_left.pop("right_card")}
+        turned = asked - 1  # the side that `view` turns over; -1 without cards
+        return Script(seen, rewards, schedule | after_left | {"turned": turned}, forks, spare)
+
+    def _as_shown(self, schedule: Batch, chosen: int) -> Batch:
+        """Return the cards' columns, if each old card is the one on side `chosen` of its source."""
+        shown = {}
+        for suffix in ("", "_value"):  # the object comes back, and it keeps its value
+            old_card = np.take_along_axis(schedule[_SIDES[chosen] + suffix], schedule["source"], 0)
+            for side, name in enumerate(_SIDES):
+                listed = schedule[name + suffix]
+                shown[name + suffix] = np.where(schedule["old_side"] == side, old_card, listed)
+        return shown
+
+    def _columns(self, schedule: Batch, chosen: int) -> Batch:
+        """Return every column of the script that depends on which card came back."""
+        shown = self._as_shown(schedule, chosen)
+        left, right = (self._card(shown, side) for side in (0, 1))
+        left_worth, right_worth = self._worth(schedule | shown)
+        decided = (shown["left"] >= 0) & (left_worth != right_worth)
+        return shown | {
+            "correct_action": right_answer(decided, right_worth > left_worth),
+            "rewards": np.stack([shown["left_value"], shown["right_value"]], axis=-1).clip(0),
+            "option_0": Coded(left[..., :-1], _unpacked_card),
+            "option_1": Coded(right[..., :-1], _unpacked_card),
+            "feedback": Coded(left, _unpacked_card),
+            "right_card": Coded(right, _unpacked_card),
+        }
+
+    def _card(self, shown: Batch, side: int) -> Array:
+        """Return one side's cards as codes: the bytes of the object, its colour and its value."""
+        item = shown[_SIDES[side]]
+        card = np.zeros((*item.shape, stimuli.BYTES + 3), np.float32)
+        card[..., : stimuli.BYTES] = stimuli.feature_bytes(item, self.noise)
+        if "left_colour" in shown:
+            card[..., -3:-1] = one_hot(shown["left_colour"] ^ side, 2)
+        card[..., -1] = shown[f"{_SIDES[side]}_value"]
+        card[item < 0] = _NO_CARD
+        return card
+
+    def _worth(self, shown: Mapping[str, Array]) -> list[Array]:
+        """Return what each side is worth with a perfect memory: its value if old, else a mean."""
+        return [
+            np.where(shown["old_side"] == side, shown[f"{name}_value"], self._mean(shown, side))
+            for side, name in enumerate(_SIDES)
+        ]
+
+    def _mean(self, shown: Mapping[str, Array], side: int) -> Any:
+        """Return what a new card on this side pays on average."""
+        return 0.5
+
+    def expected_rewards(self, history: Mapping[str, Array]) -> Array:
+        return np.stack(self._worth(history), axis=-1) * history["asked"][..., None]
 
     def view(self, info: Mapping[str, Any]) -> View:
         names = info.get("names", 0)
@@ -342,27 +369,30 @@ class LuckyColor(DuncanShohamy):
         since[known] = np.where(latest > 0, trial - latest, -1)
         return {"lucky": lucky, "since_reversal": since} | schedule
 
-    def _colour(
-        self, schedule: Schedule, returns: tuple[Array, Array, Array], values: Array, cards: Array
-    ) -> tuple[Array, Schedule]:
-        side, later, source = returns
-        listed, lucky = schedule["left_colour"], schedule["lucky"]
-        left = np.array([listed, listed])
-        left[:, later] = listed[source] ^ side ^ _EITHER
-        # The new card takes the colour that the old one lacks. The colours' odds mirror each
-        # other, so where that is not its listed colour, it pays 1 minus its listed value.
-        new = values[0, 1 - side, later]
-        values[:, 1 - side, later] = np.where(left[:, later] == listed[later], new, 1 - new)
-        colours = left[:, None] ^ _EITHER
-        cards[..., FEATURES:CARD] = one_hot(colours, 2)
-        means = np.where(colours == lucky, _LUCKY_MEAN, 1 - _LUCKY_MEAN)
-        return np.where(lucky < 0, 0.5, means), {"left_colour": left}
+    def _as_shown(self, schedule: Batch, chosen: int) -> Batch:
+        """An old card keeps its colour too, and the new card beside it takes the other."""
+        shown, listed = super()._as_shown(schedule, chosen), schedule["left_colour"]
+        old_side = schedule["old_side"]
+        old_colour = np.take_along_axis(listed, schedule["source"], 0) ^ chosen
+        left_colour = np.where(old_side < 0, listed, old_colour ^ old_side)
+        # The colours' odds mirror each other, so a new card that gets the colour that it was not
+        # listed with pays 1 minus its listed value.
+        for side, name in enumerate(("left_value", "right_value")):
+            recoloured = (left_colour != listed) & (old_side != side)
+            shown[name] = np.where(recoloured, 1 - shown[name], shown[name])
+        return shown | {"left_colour": left_colour}
+
+    def _mean(self, shown: Mapping[str, Array], side: int) -> Any:
+        is_lucky = shown["left_colour"] ^ side == shown["lucky"]
+        return np.where(shown["lucky"] < 0, 0.5, np.where(is_lucky, _LUCKY_MEAN, 1 - _LUCKY_MEAN))
 
 
-_EITHER = np.array([[0], [1]])
+def _unpacked_card(codes: Array) -> Array:
+    features = stimuli.unpacked(codes[..., : stimuli.BYTES].astype(np.intp))
+    return np.concatenate([features, codes[..., stimuli.BYTES :]], axis=-1)
 
 
-def _check_order(paradigm: Paradigm, low: str, high: str) -> None:
+def _check_order(paradigm: DuncanShohamy, low: str, high: str) -> None:
     if getattr(paradigm, low) > getattr(paradigm, high):
         raise UsageError(
             f"{low}={getattr(paradigm, low)} is above {high}={getattr(paradigm, high)}. "

@@ -8,7 +8,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from mnemogym.envs.paradigm import Paradigm
+from mnemogym.envs.batch import BatchParadigm, Streams, joined
 from mnemogym.errors import UsageError
 from mnemogym.interface import Array
 from mnemogym.settings import setting
@@ -22,7 +22,7 @@ _BLOCK = r"[ABIR]\d{1,9}"
 
 
 @dataclass(frozen=True)
-class CurriculumParadigm(Paradigm):
+class CurriculumParadigm(BatchParadigm):
     """A paradigm whose conditions are curricula, to which users can add their own."""
 
     CURRICULA: ClassVar[Mapping[str, str]]  # the blocks of each built-in condition
@@ -43,13 +43,20 @@ class CurriculumParadigm(Paradigm):
     def n_training(self) -> int:
         return sum(count for _, count in self.blocks())
 
-    def draw_contexts(self, rng: np.random.Generator) -> Array:
-        """Return the context, 0 or 1, of each training trial."""
-        parts = []
+    def draw_contexts(self, streams: Streams, contexts: int = 2) -> Array:
+        """Return the context of each training trial, as a column of a batch.
+
+        Where there are more than two, each new A or B block moves on by two.
+        """
+        parts, following = [], {"A": 0, "B": 1}
         for kind, count in self.blocks():
-            part = np.full(count, int(kind == "B")) if kind in "AB" else np.arange(count) % 2
-            parts.append(rng.permutation(part) if kind == "R" else part)
-        return np.concatenate(parts)
+            if kind in following:
+                part = np.full(count, following[kind] % contexts)
+                following[kind] += 2
+            else:
+                part = np.arange(count) % contexts
+            parts.append(streams.shuffled(part) if kind == "R" else part.astype(np.int8)[:, None])
+        return joined(*parts)
 
 
 @cache

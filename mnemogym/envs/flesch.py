@@ -8,6 +8,17 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 from gymnasium import spaces
 
+from mnemogym.envs.batch import (
+    Batch,
+    Coded,
+    Streams,
+    decoded,
+    joined,
+    own,
+    right_answer,
+    rows_of,
+    scored,
+)
 from mnemogym.envs.curriculum import CurriculumParadigm
 from mnemogym.envs.paradigm import (
     Column,
@@ -17,7 +28,6 @@ from mnemogym.envs.paradigm import (
     View,
     name_of,
     observation_space,
-    one_if_right,
     vector,
 )
 from mnemogym.envs.stimuli import trees
@@ -30,11 +40,6 @@ TREES = LEVELS**2
 POINTS = 25  # between neighbouring levels
 MIDDLE = 3  # the level that pays nothing
 _THERMOMETER = np.tri(LEVELS + 1, LEVELS, -1, np.float32)  # row v starts with v ones
-_LEAVES, _BRANCHES = np.indices((LEVELS, LEVELS)).reshape(2, TREES) + 1
-_LEVELS = {  # of the payoff, by context and tree, before the context's sign
-    "cardinal": np.array([_LEAVES, _BRANCHES]),
-    "diagonal": np.clip([_LEAVES + _BRANCHES - MIDDLE, _LEAVES - _BRANCHES + MIDDLE], 1, LEVELS),
-}
 _PHASES = np.array(["train", "test"])
 _STRIDE = 100_003  # a prime, so that stepping by it visits every exemplar before any comes again
 _SCREEN = 192  # pixels a side, for people
@@ -134,41 +139,46 @@ class Flesch(CurriculumParadigm):
             stimulus = vector(_vectors(self.observation, self.cue_width).shape[1])
         return Task(observation_space(stimulus, vector(LEVELS), vector(LEVELS)), "match")
 
-    def draw(self, rng: np.random.Generator) -> Schedule:
-        training = self.draw_contexts(rng)
+    def draw_batch(self, streams: Streams) -> Batch:
+        training = self.draw_contexts(streams)
         draw_trials = self._simulated if self.protocol == "sim" else self._balanced
-        block, tree = draw_trials(training, rng)
+        block, tree = draw_trials(training, streams)
         counterbalanced = self.shuffle_roles and self.protocol == "human"
-        first, north, *flipped = rng.integers(2, size=4) if counterbalanced else np.zeros(4, int)
+        coins = streams.integers(2, 4) if counterbalanced else np.zeros((4, 1), np.int8)
+        first, north, *flipped = coins
         context = block ^ first
-        leafiness, branchiness = tree // LEVELS + 1, tree % LEVELS + 1
-        level = _LEVELS[self.rules][context, tree]
-        sign = (1 - 2 * np.array(flipped))[context]
+        leafiness = tree // LEVELS + 1
+        branchiness = tree - LEVELS * (leafiness - 1) + 1
+        one, other = _merits(self.rules, leafiness, branchiness)
+        one, other = (1 - 2 * flipped[0]) * one, (1 - 2 * flipped[1]) * other
         return {
-            "phase": _PHASES.repeat([len(training), self.n_test]),
+            "phase": _PHASES.repeat([len(training), self.n_test])[:, None],
             "context": context + 1,
             "leafiness": leafiness,
             "branchiness": branchiness,
-            "reward_if_accepted": POINTS * sign * (level - MIDDLE),
+            "reward_if_accepted": POINTS * (one * (1 - context) + other * context),
             "garden": context ^ north,
-            "exemplar": _exemplars(rng.integers(trees.EXEMPLARS), len(tree)),
+            "exemplar": _exemplars(streams.integers(trees.EXEMPLARS, 1)[0], len(tree)),
         }
 
-    def _balanced(self, training: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+    def _balanced(self, training: Array, streams: Streams) -> tuple[Array, Array]:
         """Return contexts and trees, with each tree equally often in each context and phase."""
-        tree = np.empty_like(training)
-        for context in (0, 1):
-            trials = np.flatnonzero(training == context)
-            tree[trials] = _deal(TREES, len(trials), rng)
-        test_context, test_tree = np.divmod(_deal(2 * TREES, self.n_test, rng), TREES)
-        return np.concatenate([training, test_context]), np.concatenate([tree, test_tree])
+        in_second = int(training[:, 0].sum())
+        in_first = len(training) - in_second
+        dealt = joined(_deal(TREES, in_first, streams), _deal(TREES, in_second, streams))
+        # Each trial takes the next tree from its context's pile.
+        place = np.where(training, in_first + training.cumsum(0), (1 - training).cumsum(0)) - 1
+        tested = _deal(2 * TREES, self.n_test, streams)
+        test_context = tested // TREES
+        test_tree = tested - TREES * test_context
+        return joined(training, test_context), joined(own(dealt, place), test_tree)
 
-    def _simulated(self, training: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+    def _simulated(self, training: Array, streams: Streams) -> tuple[Array, Array]:
         """Return contexts and trees, drawn with replacement."""
-        context = rng.integers(2, size=len(training) + self.n_test)
+        context = streams.integers(2, len(training) + self.n_test)
         if self.condition != "interleaved":
             context[: len(training)] = training
-        return context, rng.integers(TREES, size=len(context))
+        return context, streams.integers(TREES, len(context))
 
     def complete(self, schedule: Schedule) -> Schedule:
         payoff = schedule["reward_if_accepted"]
@@ -181,7 +191,7 @@ class Flesch(CurriculumParadigm):
         derived = {
             "phase": np.where(np.arange(steps) < steps - self.n_test, "train", "test"),
             "garden": schedule["context"] - 1,
-            "exemplar": _exemplars(0, steps),
+            "exemplar": _usual_exemplars(steps),
         }
         return derived | schedule
 
@@ -189,43 +199,43 @@ class Flesch(CurriculumParadigm):
         """The sizes of the payoffs tell the rules. Either rule may hold in either context."""
         if any(name not in recorded for name in ("leafiness", "branchiness", "reward_if_accepted")):
             return {}
-        tree = (recorded["leafiness"] - 1) * LEVELS + recorded["branchiness"] - 1
-        size = np.abs(recorded["reward_if_accepted"])
+        tree, size = (
+            (recorded["leafiness"], recorded["branchiness"]),
+            recorded["reward_if_accepted"],
+        )
         fitting = [
             rules
-            for rules, levels in _LEVELS.items()
-            if (POINTS * np.abs(levels[:, tree] - MIDDLE) == size).any(axis=0).all()
+            for rules in ("cardinal", "diagonal")
+            if (POINTS * np.abs(_merits(rules, *tree)) == np.abs(size)).any(axis=0).all()
         ]
         return {"rules": fitting[0]} if len(fitting) == 1 else {}
 
-    def script(self, schedule: Schedule) -> Script:
+    def script_batch(self, schedule: Batch) -> Script:
         payoff = schedule["reward_if_accepted"]
-        asked = np.ones(len(payoff), bool)
-        if self.protocol == "sim":
-            shown, correct, labels = asked, (payoff >= 0).astype(int), (1, 4)
-            rewards = one_if_right(correct)
-        else:
-            shown, labels = schedule["phase"] == "train", (1, 5)
-            correct = np.where(payoff == 0, -1, payoff > 0)
-            rewards = np.zeros((len(payoff), 2))
-            rewards[:, 1] = payoff * (shown | self.reward_test)
-        reject, accept = _THERMOMETER[labels, None].repeat(len(payoff), axis=1)
-        seen = {
+        asked = np.ones(schedule["phase"].shape, bool)
+        simulated = self.protocol == "sim"
+        shown = asked if simulated else schedule["phase"] == "train"
+        bad, good = (1, 4) if simulated else (1, 5)
+        seen: Batch = {
             "stimulus": self._stimuli(*(schedule[key] for key in _CODE)),
-            "option_0": reject,
-            "option_1": accept,
+            "option_0": rows_of(_THERMOMETER, np.full(asked.shape, bad, np.int8)),
+            "option_1": rows_of(_THERMOMETER, np.full(asked.shape, good, np.int8)),
             "asked": asked,
             "start": asked,
-            "feedback": _THERMOMETER.take((payoff // POINTS + MIDDLE) * shown, axis=0),
+            "feedback": rows_of(_THERMOMETER, (payoff // POINTS + MIDDLE) * shown),
             "feedback_shown": shown,
         }
+        if simulated:
+            return scored(seen, schedule, right_answer(asked, payoff >= 0))
+        rewards: Any = Coded(payoff * (shown | self.reward_test), _paid_if_accepted)
+        correct = right_answer(payoff != 0, payoff > 0)
         return Script(seen, rewards, schedule | {"correct_action": correct})
 
-    def _stimuli(self, garden: Array, leaves: Array, branches: Array, exemplar: Array) -> Array:
+    def _stimuli(self, garden: Array, leaves: Array, branches: Array, exemplar: Array) -> Any:
         if self.observation == "pixels":
-            return np.stack([garden, leaves, branches, exemplar], axis=1)
+            return np.stack(np.broadcast_arrays(garden, leaves, branches, exemplar), axis=-1)
         row = garden * TREES + (leaves - 1) * LEVELS + branches - 1
-        return _vectors(self.observation, self.cue_width).take(row, axis=0)
+        return rows_of(_vectors(self.observation, self.cue_width), row)
 
     def picture(self, code: Array) -> Array:
         return trees.draw(*code.tolist())
@@ -234,7 +244,9 @@ class Flesch(CurriculumParadigm):
         """Return the 50 inputs, by context, then leafiness, then branchiness."""
         context, leaves, branches = np.indices((2, LEVELS, LEVELS)).reshape(3, -1)
         north = schedule["garden"][0] ^ (schedule["context"][0] - 1)
-        stimuli = self._stimuli(context ^ north, leaves + 1, branches + 1, _exemplars(0, 2 * TREES))
+        stimuli = decoded(
+            self._stimuli(context ^ north, leaves + 1, branches + 1, _usual_exemplars(2 * TREES))
+        )
         if self.observation == "pixels":
             return np.stack([self.picture(code) for code in stimuli])
         return stimuli
@@ -256,13 +268,32 @@ class Flesch(CurriculumParadigm):
 _CODE = ("garden", "leafiness", "branchiness", "exemplar")  # all that a picture depends on
 
 
-def _deal(kinds: int, count: int, rng: np.random.Generator) -> Array:
+def _merits(rules: str, leafiness: Array, branchiness: Array) -> tuple[Array, Array]:
+    """Return a tree's payoff in each context, from -2 to 2, before the context's sign."""
+    leaves, branches = leafiness - MIDDLE, branchiness - MIDDLE
+    if rules == "cardinal":
+        return leaves, branches
+    return np.clip(leaves + branches, -2, 2), np.clip(leaves - branches, -2, 2)
+
+
+def _paid_if_accepted(payoff: Array) -> Array:
+    rewards = np.zeros((*payoff.shape, 2))
+    rewards[..., 1] = payoff
+    return rewards
+
+
+def _deal(kinds: int, count: int, streams: Streams) -> Array:
     """Return `count` shuffled items, with the kinds in shares as equal as they can be."""
-    return rng.permutation(kinds)[rng.permutation(count) % kinds]
+    return own(streams.shuffled(np.arange(kinds)), streams.shuffled(np.arange(count) % kinds))
 
 
-def _exemplars(first: int | np.integer, count: int) -> Array:
-    return (first + _STRIDE * np.arange(count)) % trees.EXEMPLARS
+def _usual_exemplars(count: int) -> Array:
+    return _STRIDE * np.arange(count) % trees.EXEMPLARS
+
+
+def _exemplars(first: Array, count: int) -> Array:
+    """Return each session's exemplars from its first on. Their number is a power of two."""
+    return (first + _usual_exemplars(count).astype(first.dtype)[:, None]) & (trees.EXEMPLARS - 1)
 
 
 @cache

@@ -2,14 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, ClassVar, Literal
 
 import numpy as np
 
 from mnemogym.envs import graphs
-from mnemogym.envs.pairs import MAX_ITEMS, PairParadigm, pair_columns
-from mnemogym.envs.paradigm import MAX_STEPS, Column, Schedule, View
+from mnemogym.envs.batch import Batch, Streams, joined, narrowed, own
+from mnemogym.envs.pairs import MAX_ITEMS, PairParadigm, ordered, pair_columns
+from mnemogym.envs.paradigm import Column, View
 from mnemogym.errors import UsageError
 from mnemogym.interface import Array
 from mnemogym.settings import setting
@@ -80,12 +81,7 @@ class GraphDistance(PairParadigm):
         super().__post_init__()
         if self.graph is not None:
             object.__setattr__(self, "graph", graphs.read_edges(self.graph))
-        steps = self.n_steps()
-        if steps > MAX_STEPS:
-            raise UsageError(
-                f"A session would have {steps:,} steps, and the limit is {MAX_STEPS:,}. "
-                "Lower repetitions or judgments."
-            )
+            _questions(self.edges)  # refuses a graph that allows none
         _fixed_mini_blocks(self.edges, self.mini_blocks)
 
     @property
@@ -99,24 +95,28 @@ class GraphDistance(PairParadigm):
     def n_steps(self) -> int:
         return len(self.edges) * self.repetitions + len(_questions(self.edges)[0]) * self.judgments
 
-    def draw(self, rng: np.random.Generator) -> Schedule:
+    def draw_batch(self, streams: Streams) -> Batch:
         # Both conditions make the same draws, so that they differ in the order of study alone.
-        items = rng.permutation(self.n_items) if self.shuffle_roles else np.arange(self.n_items)
-        blocks = _fixed_mini_blocks(self.edges, self.mini_blocks)
+        nodes, edges = np.arange(self.n_items), len(self.edges)
+        items = streams.shuffled(nodes) if self.shuffle_roles else narrowed(nodes)[:, None]
         if self.lists == "fresh":
-            found = graphs.find_mini_blocks(self.edges, self.mini_blocks, rng)
-            blocks = blocks if found is None else found
-            questions = _draw_questions(self.edges, self.judgments, rng)
+            blocks = streams.each(self._draw_mini_blocks)
+            questions = streams.each(partial(_draw_questions, self.edges, self.judgments))
         else:
-            questions = _fixed_questions(self.edges, self.judgments)
-        order = rng.permutation(len(self.edges) * self.repetitions) % len(self.edges)
+            blocks = _fixed_mini_blocks(self.edges, self.mini_blocks)[:, None]
+            questions = _fixed_questions(self.edges, self.judgments)[..., None]
+        order = streams.shuffled(np.arange(edges * self.repetitions) % edges)
         if self.condition == "blocked":
-            order = order[blocks.astype(np.int16)[order].argsort(kind="stable")]
-        pairs = np.array(self.edges)[order]
-        pairs = np.where(rng.random((len(order), 1)) < 0.5, pairs[:, ::-1], pairs)
-        questions = questions[rng.permutation(len(questions))]
-        difference = np.concatenate([np.full(len(pairs), -1), questions[:, 3]])
-        return self.cast(items, pairs, questions[:, :3], rng) | {"difference": difference}
+            order = own(order, own(narrowed(blocks), order).argsort(axis=0, kind="stable"))
+        pairs = ordered(np.array(self.edges), order, streams.coins(len(order)))
+        turn = streams.shuffled(np.arange(len(questions)))
+        *asked, difference = (own(narrowed(questions[:, i]), turn) for i in range(4))
+        unasked = np.full((len(order), 1), -1, np.int8)
+        return self.cast(items, pairs, asked, streams) | {"difference": joined(unasked, difference)}
+
+    def _draw_mini_blocks(self, rng: np.random.Generator) -> Array:
+        found = graphs.find_mini_blocks(self.edges, self.mini_blocks, rng)
+        return _fixed_mini_blocks(self.edges, self.mini_blocks) if found is None else found
 
     def view(self, info: Mapping[str, Any]) -> View:
         return self.screen(info, "Which is closer to this?")

@@ -50,17 +50,16 @@ def read_edges(graph: Any) -> Edges:
 
 
 def distances(edges: Edges) -> Array:
-    """Return the length of the shortest path between every two nodes (Floyd-Warshall)."""
+    """Return the length of the shortest path between every two nodes."""
+    from scipy.sparse.csgraph import shortest_path  # slow to import
+
     first, second = np.array(edges).T
-    size = second.max() + 1
-    lengths = np.full((size, size), size)
-    lengths[first, second] = lengths[second, first] = 1
-    np.fill_diagonal(lengths, 0)
-    for via in range(size):
-        np.minimum(lengths, lengths[:, via, None] + lengths[via], out=lengths)
-    if lengths.max() == size:
+    adjacent = np.zeros((second.max() + 1,) * 2)
+    adjacent[first, second] = 1
+    lengths = shortest_path(adjacent, directed=False)
+    if np.isinf(lengths).any():
         raise UsageError("The graph is in pieces, so some distances do not exist. Connect them.")
-    return lengths
+    return lengths.astype(int)
 
 
 def eligible_questions(lengths: Array) -> list[Array]:

@@ -7,16 +7,25 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
+from mnemogym.envs.batch import (
+    Batch,
+    BatchParadigm,
+    Coded,
+    Streams,
+    joined,
+    one_hot_rows,
+    own,
+    right_answer,
+    scored,
+)
 from mnemogym.envs.paradigm import (
     Column,
-    Paradigm,
     Schedule,
     Tile,
     View,
     name_of,
     observation_space,
     one_hot,
-    one_if_right,
     vector,
 )
 from mnemogym.errors import UsageError
@@ -69,7 +78,7 @@ _PLACES = ("Harbour", "Forest", "Market", "Bridge", "Tower", "Meadow", "Cave")
 
 
 @dataclass(frozen=True)
-class Momennejad(Paradigm):
+class Momennejad(BatchParadigm):
     """Watch two chains of states, see their ends change, and say which start is now better.
 
     Source study: Momennejad, Russek, Cheong, Botvinick, Daw & Gershman (2017), Nature Human
@@ -112,6 +121,7 @@ class Momennejad(Paradigm):
         "You will watch short journeys from place to place. Some places pay points. Routes and "
         "payments may change. Twice you are asked where you would rather start, to earn the most."
     )
+    LENGTH_OPTIONS = ("learning_trajectories", "relearning_trajectories")
     SHORT: ClassVar[Mapping[str, Any]] = {"learning_trajectories": 8, "relearning_trajectories": 8}
 
     experiment: Literal[1, 2] = setting(
@@ -143,28 +153,37 @@ class Momennejad(Paradigm):
         state = vector(self.n_states)
         return Task(observation_space(state, state, vector(self.n_states + 1)), "earn")
 
-    def draw(self, rng: np.random.Generator) -> Schedule:
-        learning, relearning = _steps(self.experiment, self.condition)
-        usual = _TRAJECTORIES[self.experiment]
-        before = self._watch(learning, self.learning_trajectories or usual[0], rng)
-        after = self._watch(relearning, self.relearning_trajectories or usual[1], rng)
-        probe = [[-1, -1, 0]]
-        role, following, payoff = np.concatenate([before, probe, after, probe]).T
-        shown = np.arange(self.n_states + 1)
-        shown[-1] = -1
-        side = 0
+    def _trajectories(self) -> list[tuple[Array, int]]:
+        """Return the paths of learning and of relearning, each with how many are watched."""
+        counts = self.learning_trajectories, self.relearning_trajectories
+        phases = zip(
+            _steps(self.experiment, self.condition),
+            counts,
+            _TRAJECTORIES[self.experiment],
+            strict=True,
+        )
+        return [(paths, count or usual) for paths, count, usual in phases]
+
+    def n_steps(self) -> int:
+        return sum(paths.shape[1] * count + 1 for paths, count in self._trajectories())
+
+    def draw_batch(self, streams: Streams) -> Batch:
+        before, after = (self._watch(*phase, streams) for phase in self._trajectories())
+        probe = np.array([[[-1, -1, 0]]], np.int8)
+        role, following, payoff = joined(before, probe, after, probe).transpose(2, 0, 1)
+        states, swapped = np.arange(self.n_states, dtype=np.int8)[:, None], np.zeros(1, bool)
         if self.shuffle_roles:
-            rng.shuffle(shown[:-1])
-            side = int(rng.random() < 0.5)
-        left, right, better = np.full((3, len(role)), -1)
-        first = len(before)
-        left[first] = left[-1] = shown[side]
-        right[first] = right[-1] = shown[1 - side]
-        better[first], better[-1] = shown[0], shown[int(self.condition != "control")]
+            states, swapped = streams.shuffled(np.arange(self.n_states)), streams.coins(1)[0]
+        shown = joined(states, np.full((1, 1), -1, np.int8))  # role -1 is no state
+        left, right, better = np.full((3, *role.shape), -1, np.int8)
+        baseline = len(before)
+        left[baseline] = left[-1] = np.where(swapped, shown[1], shown[0])
+        right[baseline] = right[-1] = np.where(swapped, shown[0], shown[1])
+        better[baseline], better[-1] = shown[0], shown[int(self.condition != "control")]
         return {
-            "phase": _PHASES.repeat([len(before), 1, len(after), 1]),
-            "state": shown[role],
-            "next_state": shown[following],
+            "phase": _PHASES.repeat([len(before), 1, len(after), 1])[:, None],
+            "state": own(shown, role),
+            "next_state": own(shown, following),
             "payoff": payoff,
             "left": left,
             "right": right,
@@ -172,13 +191,14 @@ class Momennejad(Paradigm):
             "role": role,
         }
 
-    def _watch(self, paths: Array, count: int, rng: np.random.Generator) -> Array:
+    def _watch(self, paths: Array, count: int, streams: Streams) -> Array:
         """Return the steps of `count` trajectories: by a fair coin, or else in exact shares."""
         if self.experiment == 1:
-            order = (rng.random(count) < 0.5).astype(int)
+            order = streams.coins(count).astype(int)
         else:
-            order = rng.permutation(len(paths))[rng.permutation(count) % len(paths)]
-        return paths.take(order, axis=0).reshape(-1, 3)
+            favoured = streams.shuffled(np.arange(len(paths)))
+            order = own(favoured, streams.shuffled(np.arange(count) % len(paths)))
+        return paths.take(order, axis=0).swapaxes(1, 2).reshape(-1, len(streams), 3)
 
     def complete(self, schedule: Schedule) -> Schedule:
         largest = max(schedule[key].max() for key in ("state", "next_state", "left", "right"))
@@ -208,24 +228,29 @@ class Momennejad(Paradigm):
             correct = ((recorded["phase"] != "test") | (self.condition == "control")).astype(int)
         return super().infer(recorded) | {"correct_action": correct}
 
-    def script(self, schedule: Schedule) -> Script:
+    def script_batch(self, schedule: Batch) -> Script:
         watched, better = schedule["state"] >= 0, schedule["better"]
         asked = schedule["left"] >= 0
-        correct = np.where(asked & (better >= 0), schedule["right"] == better, -1)
         start = watched.copy()
         start[1:] &= schedule["next_state"][:-1] < 0
-        feedback = one_hot(schedule["next_state"], self.n_states + 1)
-        feedback[:, -1] = schedule["payoff"] / self.scale
-        seen = {
-            "stimulus": one_hot(schedule["state"], self.n_states),
-            "option_0": one_hot(schedule["left"], self.n_states),
-            "option_1": one_hot(schedule["right"], self.n_states),
+        outcome = np.stack([schedule["next_state"], schedule["payoff"]], axis=-1)
+        seen: Batch = {
+            "stimulus": one_hot_rows(schedule["state"], self.n_states),
+            "option_0": one_hot_rows(schedule["left"], self.n_states),
+            "option_1": one_hot_rows(schedule["right"], self.n_states),
             "asked": asked,
             "start": start,
-            "feedback": feedback,
+            "feedback": Coded(outcome, self._feedback),
             "feedback_shown": watched,
         }
-        return Script(seen, one_if_right(correct), schedule | {"correct_action": correct})
+        correct = right_answer(asked & (better >= 0), schedule["right"] == better)
+        return scored(seen, schedule, correct)
+
+    def _feedback(self, outcome: Array) -> Array:
+        """Return the next state, one-hot, followed by the payoff."""
+        feedback = one_hot(outcome[..., 0].astype(int), self.n_states + 1)
+        feedback[..., -1] = outcome[..., 1] / self.scale
+        return feedback
 
     def view(self, info: Mapping[str, Any]) -> View:
         place, left, right = (
@@ -246,7 +271,7 @@ def _steps(experiment: int, condition: str) -> tuple[Array, Array]:
 
     def table(paths: Paths, payoffs: Mapping[int, int]) -> Array:
         moves = [zip(path, (*path[1:], -1), strict=True) for path in paths]
-        return np.array([[(a, b, payoffs.get(a, 0)) for a, b in path] for path in moves])
+        return np.array([[(a, b, payoffs.get(a, 0)) for a, b in path] for path in moves], np.int8)
 
     design = _DESIGNS[experiment][condition]
     changed = {**design.payoffs, **design.new_payoffs}

@@ -1,22 +1,30 @@
 """What the triad and graph tasks share: watch pairs of objects, then answer questions on them."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from mnemogym.envs.batch import (
+    Batch,
+    BatchParadigm,
+    Streams,
+    joined,
+    one_hot_rows,
+    own,
+    right_answer,
+    scored,
+)
 from mnemogym.envs.paradigm import (
     Column,
-    Paradigm,
     Schedule,
     Tile,
     View,
     name_of,
     observation_space,
     one_hot,
-    one_if_right,
     vector,
 )
 from mnemogym.errors import UsageError
@@ -47,8 +55,15 @@ def pair_columns(items: int, roles: int, role_doc: str) -> dict[str, Column]:
     }
 
 
+def ordered(pairs: Array, order: Array, backwards: Array) -> tuple[Array, Array]:
+    """Return the first and the second role of `pairs[order]`, swapped where shown `backwards`."""
+    first, second = pairs.astype(np.int8).take(order, axis=0).transpose(2, 0, 1).copy()
+    shift = backwards * (second - first)
+    return first + shift, second - shift
+
+
 @dataclass(frozen=True)
-class PairParadigm(Paradigm):
+class PairParadigm(BatchParadigm):
     """One-hot objects, studied in ordered pairs and then tested without feedback."""
 
     @property
@@ -61,29 +76,27 @@ class PairParadigm(Paradigm):
         return Task(observation_space(item, item, item), "match")
 
     def cast(
-        self, items: Array, pairs: Array, questions: Array, rng: np.random.Generator
-    ) -> Schedule:
-        """Return the shared columns, given the item that plays each role.
+        self, items: Array, pairs: Sequence[Array], questions: Sequence[Array], streams: Streams
+    ) -> Batch:
+        """Return the shared columns, given the item that plays each role in each session.
 
-        `pairs` has rows of (first, second) and `questions` of (cue, answer, foil), all as roles.
+        `pairs` is the columns (first, second) and `questions` (cue, answer, foil), all as roles.
         """
-        studied = len(pairs)
-        roles = np.full((3, studied + len(questions)), -1)
-        roles[:2, :studied], roles[:, studied:] = pairs.T, questions.T
-        item, partner = items[roles[:2]]
-        answer, foil = partner[studied:], items[questions[:, 2]]
-        swap = rng.random(len(foil)) < 0.5 if self.shuffle_roles else foil < answer
-        left, right = np.full((2, len(item)), -1)
-        left[studied:], right[studied:] = np.where(swap, (foil, answer), (answer, foil))
+        none = np.full((len(pairs[0]), 1), -1, np.int8)
+        role, partner_role = joined(pairs[0], questions[0]), joined(pairs[1], questions[1])
+        partner = own(items, partner_role)
+        answer, foil = partner[len(none) :], own(items, questions[2])
+        swap = streams.coins(len(foil)) if self.shuffle_roles else foil < answer
+        shift = swap * (foil - answer)  # np.where is slow on coin flips
         return {
-            "phase": _PHASES.repeat([studied, len(questions)]),
-            "item": item,
+            "phase": _PHASES.repeat([len(none), len(foil)])[:, None],
+            "item": own(items, role),
             "partner": partner,
-            "left": left,
-            "right": right,
-            "role": roles[0],
-            "partner_role": roles[1],
-            "foil_role": roles[2],
+            "left": joined(none, answer + shift),
+            "right": joined(none, foil - shift),
+            "role": role,
+            "partner_role": partner_role,
+            "foil_role": joined(none, questions[2]),
         }
 
     def complete(self, schedule: Schedule) -> Schedule:
@@ -104,19 +117,19 @@ class PairParadigm(Paradigm):
         unknown = {key: np.full(len(left), -1) for key in ("role", "partner_role", "foil_role")}
         return {"phase": _PHASES[asked.astype(int)]} | unknown | schedule
 
-    def script(self, schedule: Schedule) -> Script:
-        asked = schedule["left"] >= 0
-        correct = np.where(asked, schedule["right"] == schedule["partner"], -1)
-        seen = {
-            "stimulus": one_hot(schedule["item"], self.n_items),
-            "option_0": one_hot(schedule["left"], self.n_items),
-            "option_1": one_hot(schedule["right"], self.n_items),
+    def script_batch(self, schedule: Batch) -> Script:
+        asked, start = schedule["left"] >= 0, np.zeros(schedule["phase"].shape, bool)
+        start[0] = True
+        seen: Batch = {
+            "stimulus": one_hot_rows(schedule["item"], self.n_items),
+            "option_0": one_hot_rows(schedule["left"], self.n_items),
+            "option_1": one_hot_rows(schedule["right"], self.n_items),
             "asked": asked,
-            "start": np.arange(len(asked)) == 0,
-            "feedback": one_hot(np.where(asked, -1, schedule["partner"]), self.n_items),
+            "start": start,
+            "feedback": one_hot_rows(np.where(asked, -1, schedule["partner"]), self.n_items),
             "feedback_shown": ~asked,
         }
-        return Script(seen, one_if_right(correct), schedule | {"correct_action": correct})
+        return scored(seen, schedule, right_answer(asked, schedule["right"] == schedule["partner"]))
 
     def catalogue(self, schedule: Schedule) -> Array | None:
         roles = np.concatenate([schedule["role"], schedule["partner_role"]])

@@ -158,6 +158,17 @@ class Paradigm(Settings, ABC):
         Where a session is told in words, `info["names"]` is the seed of its names: see `name_of`.
         """
 
+    def draw_each(self, rngs: Sequence[np.random.Generator]) -> list[Schedule]:
+        """Return what `draw` gives for each generator."""
+        return [self.draw(rng) for rng in rngs]
+
+    def expected_rewards(self, history: Mapping[str, Array]) -> Array | None:
+        """Return what both actions pay on average, where `rewards` holds luck as well.
+
+        It makes the levels of `normalized_return` precise. `history` is `info` as it was played.
+        """
+        return None
+
     def n_steps(self) -> int:
         """Return the length of a session. Override it to spare a draw."""
         return len(self.draw(np.random.default_rng(0))["phase"])
@@ -212,6 +223,10 @@ class Paradigm(Settings, ABC):
     def curve_bin(self) -> int:
         """Return how many steps make one point of a live TensorBoard curve."""
         return 50
+
+    def set_columns(self, **columns: Column) -> None:
+        """Replace some of `COLUMNS` for these options alone. Call it in `__post_init__`."""
+        object.__setattr__(self, "COLUMNS", {**self.COLUMNS, **columns})
 
     def checked(self, recorded: Mapping[str, Any]) -> Schedule:
         """Return a user's schedule, such as a DataFrame, as a complete and valid one."""
@@ -316,7 +331,12 @@ def vector(size: int, low: float = 0.0, high: float = 1.0) -> spaces.Box:
 
 def one_hot(items: Array, size: int) -> Array:
     """Return a row for each item; -1 gives zeros."""
-    return np.eye(size + 1, size, dtype=np.float32).take(items, axis=0)
+    return one_hot_table(size).take(items, axis=0)
+
+
+@lru_cache(64)
+def one_hot_table(size: int) -> Array:
+    return np.eye(size + 1, size, dtype=np.float32)
 
 
 def one_if_right(correct_action: Array) -> Array:

@@ -8,13 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mnemogym.envs import make_paradigm
+from mnemogym.envs.batch import OneStream
 from mnemogym.envs.paradigm import Paradigm
 from mnemogym.envs.sessions import Sessions
 from mnemogym.errors import UsageError
 from mnemogym.interface import Array
 
-_PRECISION = 0.02  # the standard error at which sampling stops, as a share of the scale
-_BATCH_STEPS, _MOST_STEPS = 50_000, 2_000_000
+_PRECISION = 0.005  # the standard error at which sampling stops, as a share of the scale
+_BATCH_STEPS, _MOST_STEPS = 30_000, 300_000
 _OF_THE_ENVIRONMENT = ("render_mode", "numeric_info", "draw")  # no return depends on these
 
 
@@ -60,15 +61,16 @@ def _levels(paradigm: Paradigm) -> Levels:
     paradigm.check_playable()
     rng, steps = np.random.default_rng(0), paradigm.n_steps()
     size = max(_BATCH_STEPS // steps, 2)
-    chance, oracle = np.empty((2, 0))
+    chance: list[float] = []
+    oracle: list[float] = []
     while len(chance) * steps < _MOST_STEPS:
-        scripts = [paradigm.script(paradigm.draw(rng)) for _ in range(size)]
-        chance = np.append(chance, _expected(Sessions(paradigm, scripts), False, rng))
-        oracle = np.append(oracle, _expected(Sessions(paradigm, scripts), True, rng))
-        error = max(chance.std(), oracle.std()) / np.sqrt(len(chance))
-        if error <= _PRECISION * (oracle.mean() - chance.mean()):
+        for oracle_plays, totals in enumerate((chance, oracle)):
+            sessions = Sessions.drawn(paradigm, OneStream(rng, size))
+            totals.extend(_expected(sessions, bool(oracle_plays), rng))
+        error = max(np.std(chance), np.std(oracle)) / np.sqrt(len(chance))
+        if error <= _PRECISION * (np.mean(oracle) - np.mean(chance)):
             break
-    return Levels(chance.mean(), oracle.mean())
+    return Levels(float(np.mean(chance)), float(np.mean(oracle)))
 
 
 def _expected(sessions: Sessions, oracle: bool, rng: np.random.Generator) -> Array:
@@ -77,7 +79,10 @@ def _expected(sessions: Sessions, oracle: bool, rng: np.random.Generator) -> Arr
         guess = rng.integers(2, size=len(sessions)) * sessions.asked()
         best = sessions.info()["correct_action"]
         sessions.advance(np.where(best >= 0, best, guess) if oracle else guess)
-    rewards, best = sessions.column("rewards").astype(float), sessions.column("correct_action")
+    history = sessions.history()
+    rewards, best = sessions.paradigm.expected_rewards(history), history["correct_action"]
+    if rewards is None:
+        rewards = sessions.column("rewards").astype(float)
     earned = rewards.mean(axis=2)
     if oracle:
         earned = np.select([best == 0, best == 1], [rewards[..., 0], rewards[..., 1]], earned)

@@ -1,81 +1,140 @@
 """One session of any paradigm as a Gymnasium environment."""
 
-from operator import index, itemgetter
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from operator import index
+from typing import Any, cast
 
 import gymnasium as gym
 import numpy as np
 
 from mnemogym.envs import text
-from mnemogym.envs.paradigm import Paradigm, Schedule, check_script
-from mnemogym.envs.sessions import DELAYED, absent, lay_out
+from mnemogym.envs.paradigm import KEYS, Paradigm, Schedule, check_script
+from mnemogym.envs.sessions import FLAGS, absent, moves_of, take_fork
 from mnemogym.errors import UsageError, unknown
-from mnemogym.interface import Array, Observation, Script
+from mnemogym.interface import Array, Fork, Observation, Script
 from mnemogym.registry import locate
 
-_IN_ORDER = itemgetter(
-    "stimulus", "option_0", "option_1", "asked", "start", "feedback", "feedback_shown"
-)
+_RENDER_MODES = ("rgb_array", "ansi")
 
 
-def open_paradigm(paradigm: str | Paradigm, options: dict[str, Any]) -> Paradigm:
-    opened = locate(paradigm).of(options) if isinstance(paradigm, str) else paradigm
-    opened.check_playable()
-    return opened
+def open_paradigms(
+    paradigm: str | Paradigm,
+    options: dict[str, Any],
+    conditions: str | Sequence[str] | None,
+    render_mode: str | None,
+) -> list[Paradigm]:
+    """Check an environment's arguments, and return its paradigm in each condition that it mixes."""
+    if render_mode not in (None, *_RENDER_MODES):
+        raise unknown("render_mode", render_mode, _RENDER_MODES)
+    if conditions is not None and "condition" in options:
+        raise UsageError("Give `condition=` for one condition or `conditions=` to mix, not both.")
+    if isinstance(paradigm, str):
+        paradigm = locate(paradigm).of(options)
+    elif options:
+        paradigm = paradigm.of(asdict(paradigm) | options)
+    mixture = cast(Paradigm, paradigm).mixture(conditions)
+    for each in mixture:
+        each.check_playable()
+    return mixture
 
 
-def next_schedule(
-    paradigm: Paradigm, rng: np.random.Generator, options: dict[str, Any] | None
-) -> Schedule:
-    """Return the schedule given to `reset`, or else a new one."""
+def given_schedule(paradigm: Paradigm, options: dict[str, Any] | None) -> Schedule | None:
+    """Return the schedule among the options of `reset`, if there is one."""
     for name in options or ():
         if name != "schedule":
             raise unknown("option of reset", name, ["schedule"])
-    return paradigm.checked(options["schedule"]) if options else paradigm.draw(rng)
+    return paradigm.checked(options["schedule"]) if options else None
+
+
+def numeric(paradigm: Paradigm, info: Mapping[str, Array]) -> dict[str, Array]:
+    """Return `info` with each label as its place among its column's choices, or else -1."""
+    numbers = dict(info)
+    for key, values in info.items():
+        if values.dtype.kind == "U":
+            numbers[key] = np.full(values.shape, -1)
+            for i, label in enumerate(
+                paradigm.COLUMNS[key].choices if key in paradigm.COLUMNS else ()
+            ):
+                numbers[key][values == label] = i
+    return numbers
 
 
 class SessionEnv(gym.Env[Any, Any]):
     """One episode is one participant's whole session.
 
-    `reset(options={"schedule": table})` replays a recorded schedule, and `schedule` holds the
-    present one.
+    `reset(options={"schedule": table})` replays a recorded schedule.
+
+    Args:
+        paradigm: The experiment, or the path of its class.
+        render_mode: `rgb_array` or `ansi`.
+        conditions: A list of conditions, or `all`. Each session draws one of them.
+        numeric_info: Whether `info` has numbers in place of its labels, such as `phase`.
+        **options: The paradigm's.
+
+    Attributes:
+        paradigm: The experiment, in the present session's condition.
+        schedule: The present session's.
     """
 
-    metadata = {"render_modes": ["rgb_array", "ansi"], "render_fps": 2}  # noqa: RUF012
+    metadata = {"render_modes": list(_RENDER_MODES), "render_fps": 2}  # noqa: RUF012
 
-    def __init__(self, paradigm: str | Paradigm, render_mode: str | None = None, **options: Any):
-        if render_mode not in (None, *self.metadata["render_modes"]):
-            raise unknown("render_mode", render_mode, self.metadata["render_modes"])
-        self.render_mode = render_mode
-        self.paradigm = open_paradigm(paradigm, options)
+    def __init__(
+        self,
+        paradigm: str | Paradigm,
+        render_mode: str | None = None,
+        *,
+        conditions: str | Sequence[str] | None = None,
+        numeric_info: bool = False,
+        **options: Any,
+    ):
+        self._paradigms = open_paradigms(paradigm, options, conditions, render_mode)
+        self.paradigm, self.render_mode = self._paradigms[0], render_mode
         self.task = self.paradigm.task()
         self.observation_space = self.task.observation_space
         self.action_space = gym.spaces.Discrete(2)
         self.schedule: Schedule = {}
-        self._pixels = self.task.pixels
+        self._pixels, self._numeric = self.task.pixels, numeric_info
         self._t = self._steps = 0
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, dict[str, Any]]:
         super().reset(seed=seed)
-        self.schedule = next_schedule(self.paradigm, self.np_random, options)
-        script = self.paradigm.script(self.schedule)
+        given, mixed = given_schedule(self._paradigms[0], options), len(self._paradigms)
+        drawn = self.np_random.integers(mixed) if mixed > 1 and given is None else 0
+        self.paradigm = self._paradigms[drawn]
+        self.schedule = given or self.paradigm.draw(self.np_random)
+        self._lay_out(self.paradigm.script(self.schedule))
+        return self._observe(), self._row(0)
+
+    def _lay_out(self, script: Script) -> None:
+        """Keep the script as lists and rows: a step of `Sessions` costs several times as much."""
         check_script(script)
-        arrays = Script(script.seen, script.rewards, {}, spare=script.spare)
-        columns = {key: column[0] for key, column in lay_out([arrays], self._pixels).items()}
+        self._t, self._steps = 0, len(script)
+        columns: dict[str, Any] = {"rewards": script.rewards.astype(float)}
+        columns |= {key: column.copy() for key, column in script.spare.items()}
         # A row of these arrays is handed out once and never read again, so it needs no copy.
-        self._seen = _IN_ORDER(columns)
-        # Lists give plain Python values, and are faster to index.
-        self._info = {key: [*c.tolist(), absent(c.dtype)] for key, c in script.info.items()}
+        # The extra row of zeros is the terminal observation, and as row -1 the first feedback.
+        for key in KEYS:
+            column = script.seen[key]
+            dtype = column.dtype if self._pixels and key == "stimulus" else np.float32
+            rows = np.zeros((len(script) + 1, *column.shape[1:]), dtype)
+            rows[:-1] = column
+            columns[key] = rows[:, None] if key in FLAGS else rows
+        self._seen = [columns[key] for key in KEYS]
+        self._labelled = {key: [*c.tolist(), absent(c.dtype)] for key, c in script.info.items()}
+        self._info = self._labelled
+        if self._numeric:
+            numbers = numeric(self.paradigm, script.info)
+            labels = [key for key, column in script.info.items() if column.dtype.kind == "U"]
+            self._info = self._labelled | {key: [*numbers[key].tolist(), -1] for key in labels}
         self._blank_row = dict.fromkeys(self._info)
         self._rewards = columns["rewards"]
         self._forks = [
-            (fork.target.tolist(), [self._move(columns, *item) for item in fork.values.items()])
+            (fork.target.tolist(), moves_of(_with_lists(fork, script), columns | self._labelled))
             for fork in script.forks
         ]
-        self._t, self._steps = 0, len(script)
-        return self._observe(), self._row(0)
 
     def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
         t = self._t
@@ -87,9 +146,11 @@ class SessionEnv(gym.Env[Any, Any]):
             choice = -1
         if choice not in (0, 1):
             raise UsageError(f"The action {action!r} is not valid. Use the integer 0 or 1.")
-        reward = float(self._rewards.item(t, choice))
-        if choice and self._forks:
-            self._take_forks()
+        reward = self._rewards.item(t, choice)
+        if choice:
+            for targets, moves in self._forks:
+                if targets[t] >= 0:
+                    take_fork(moves, targets[t])
         self._t = t = t + 1
         return self._observe(), reward, t == self._steps, False, self._row(t)
 
@@ -100,8 +161,15 @@ class SessionEnv(gym.Env[Any, Any]):
 
     def rows(self) -> tuple[text.Row | None, text.Row | None]:
         """Return the present step's `info` and that of the step before, for a `Narrator`."""
-        t = self._t
-        return self._row(t) if t < self._steps else None, self._row(t - 1) if t else None
+        if not self._steps:
+            raise gym.error.ResetNeeded("No session is under way. Call reset() to start one.")
+        now, before = (
+            {key: column[t] for key, column in self._labelled.items()}
+            if 0 <= t < self._steps
+            else None
+            for t in (self._t, self._t - 1)
+        )
+        return now, before
 
     def _observe(self) -> Observation:
         t = self._t
@@ -113,8 +181,8 @@ class SessionEnv(gym.Env[Any, Any]):
             "option_1": option_1[t],
             "asked": asked[t],
             "start": start[t],
-            "feedback": feedback[t],
-            "feedback_shown": feedback_shown[t],
+            "feedback": feedback[t - 1],
+            "feedback_shown": feedback_shown[t - 1],
         }
         if self._pixels:
             observation["stimulus"] = (
@@ -130,17 +198,11 @@ class SessionEnv(gym.Env[Any, Any]):
             row[key] = column[t]
         return row
 
-    def _move(
-        self, columns: dict[str, Array], key: str, given: Array | str
-    ) -> tuple[Any, int, Any]:
-        """Return the column that a fork writes, its delay in rows, and the column that it reads."""
-        source = columns[given] if isinstance(given, str) else given
-        if key in self._info:
-            return self._info[key], 0, source.tolist()
-        return columns[key], int(key in DELAYED), source
 
-    def _take_forks(self) -> None:
-        for targets, moves in self._forks:
-            if (row := targets[self._t]) >= 0:
-                for column, delay, source in moves:
-                    column[row + delay] = source[row]
+def _with_lists(fork: Fork, script: Script) -> Fork:
+    """Return a fork whose values for `info` are plain Python values, as that column's are."""
+    values: dict[str, Any] = {
+        key: given.tolist() if key in script.info and not isinstance(given, str) else given
+        for key, given in fork.values.items()
+    }
+    return Fork(fork.target, values)

@@ -1,37 +1,26 @@
 """Associative inference: study A with B and B with C, then say which A goes with a C."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
+from itertools import combinations
+from string import ascii_uppercase
 from typing import Any, ClassVar, Literal
 
 import numpy as np
 
-from mnemogym.envs.pairs import PairParadigm, pair_columns
-from mnemogym.envs.paradigm import Column, Schedule, View
+from mnemogym.envs.batch import Batch, Streams, joined, narrowed, own, rows_of
+from mnemogym.envs.pairs import MAX_ITEMS, PairParadigm, ordered, pair_columns
+from mnemogym.envs.paradigm import Column, View
+from mnemogym.errors import UsageError
 from mnemogym.interface import Array
 from mnemogym.settings import setting
 
 ITEMS, TRIADS = 36, 6  # triads 0 to 2 are blocked; triad t has roles 3t (A), 3t + 1 and 3t + 2
 _STREAMS = np.array(["blocked", "interleaved"])
-_KINDS = np.array(["AB", "AC", "BC"])  # by the sum of the two places in the triad, less 1
-
-# Pair 2t is triad t's A and B, and pair 2t + 1 is its B and C.
-_PAIRS = np.array([(3 * t + place, 3 * t + place + 1) for t in range(TRIADS) for place in (0, 1)])
 # The one draw that served all of the authors' networks: the items, and the pairs shown backwards.
 _AUTHORS_ITEMS = np.array([34, 29, 21, 9, 30, 26, 19, 0, 8, 16, 12, 4, 35, 17, 5, 15, 31, 13])
-_AUTHORS_BACKWARDS = np.array([0, 0, 1, 0, 0, 1, 0, 1, 0, 0, 0, 1])
-# Each triad's six questions as (cue, answer, foil). The foil is from a triad of the same stream.
-_QUESTIONS = np.array(
-    [
-        [
-            (3 * triad + cue, 3 * triad + answer, 3 * other + answer)
-            for cue, answer in ((2, 0), (2, 1), (1, 0))
-            for other in range(TRIADS)
-            if other != triad and other // 3 == triad // 3
-        ]
-        for triad in range(TRIADS)
-    ]
-)
+_AUTHORS_BACKWARDS = np.array([0, 0, 1, 0, 0, 1, 0, 1, 0, 0, 0, 1], bool)
 
 
 @dataclass(frozen=True)
@@ -57,13 +46,13 @@ class Triads(PairParadigm):
         ITEMS, 3 * TRIADS, "place in the design: 3 × triad, plus 0 for A, 1 for B or 2 for C"
     ) | {
         "stream": Column("How the item's triad is studied.", choices=tuple(_STREAMS.tolist())),
-        "pair": Column("Which two of the triad.", choices=tuple(_KINDS.tolist())),
+        "pair": Column("Which two of the triad.", choices=("AB", "AC", "BC")),
     }
     INSTRUCTIONS = (
         "You will see objects in pairs. Remember which go together. Afterwards you are asked which "
         "of two objects goes with a third, either directly or through a partner that they share."
     )
-    LENGTH_OPTIONS = ("repetitions",)
+    LENGTH_OPTIONS = ("repetitions", "triads", "chain_length")
     SHORT: ClassVar[Mapping[str, Any]] = {"repetitions": 4}
 
     directions: Literal["per-trial", "per-pair", "authors"] = setting(
@@ -72,51 +61,135 @@ class Triads(PairParadigm):
         "the one list of Noh, Zhou et al., whose blocked and interleaved triads differ in this.",
     )
     repetitions: int = setting(30, "Showings of each pair.", low=1, high=10_000)
+    triads: int = setting(
+        TRIADS,
+        "An even number, half of them blocked. With two, each gives the other's wrong answers.",
+        low=2,
+        high=32,
+    )
+    chain_length: int = setting(
+        3,
+        "Objects in a triad, as in A, B, C, D. Neighbours are studied; every two are tested.",
+        low=3,
+        high=len(ascii_uppercase),
+    )
+    objects: int | None = setting(
+        None,
+        f"Objects in all; if left out, twice as many as have a role, up to {MAX_ITEMS}.",
+        low=6,
+        high=MAX_ITEMS,
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.triads % 2:
+            raise UsageError(f"triads={self.triads} must be even: half of them are blocked.")
+        if self.n_roles > self.n_items:
+            raise UsageError(
+                f"{self.triads} chains of {self.chain_length} need {self.n_roles} objects, and "
+                f"there are {self.n_items}. Lower triads or chain_length, or raise objects."
+            )
+        if self._as_published:
+            return
+        if self.directions == "authors":
+            raise UsageError("The authors' directions are for 6 triads of 3. Use `per-pair`.")
+        kinds = tuple(map("".join, combinations(ascii_uppercase[: self.chain_length], 2)))
+        place = "place in the design: chain_length × triad, plus its place in the chain"
+        self.set_columns(
+            **pair_columns(self.n_items, self.n_roles, place),
+            pair=replace(self.COLUMNS["pair"], choices=kinds),
+        )
+
+    @property
+    def n_roles(self) -> int:
+        return self.triads * self.chain_length
 
     @property
     def n_items(self) -> int:
-        return ITEMS
+        return self.objects or min(2 * self.n_roles, MAX_ITEMS)
+
+    @property
+    def _as_published(self) -> bool:
+        return (self.triads, self.chain_length, self.n_items) == (TRIADS, 3, ITEMS)
 
     def n_steps(self) -> int:
-        return len(_PAIRS) * self.repetitions + TRIADS**2
+        rounds = _questions(self.triads, self.chain_length).shape[1]
+        return self.triads * ((self.chain_length - 1) * self.repetitions + rounds)
 
-    def draw(self, rng: np.random.Generator) -> Schedule:
-        items = rng.permutation(ITEMS)[: 3 * TRIADS] if self.shuffle_roles else _AUTHORS_ITEMS
-        order = self._study_order(rng)
+    def draw_batch(self, streams: Streams) -> Batch:
+        length, roles = self.chain_length, np.arange(self.n_roles)
+        if self.shuffle_roles:
+            items = streams.shuffled(np.arange(self.n_items))[: self.n_roles]
+        else:
+            items = narrowed(_AUTHORS_ITEMS if self._as_published else roles)[:, None]
+        # Pairs are numbered by triad, then along the chain: AB, BC, then the next triad's AB.
+        earlier = roles[roles % length < length - 1]
+        order = self._study_order(streams)
         if self.directions == "per-trial":
-            backwards = rng.random(len(order)) < 0.5
+            backwards = streams.coins(len(order))
         elif self.directions == "per-pair":
-            backwards = (rng.random(len(_PAIRS)) < 0.5)[order]
+            backwards = own(streams.coins(len(earlier)), order)
         else:
             backwards = _AUTHORS_BACKWARDS[order]
-        pairs = _PAIRS[order]
-        pairs = np.where(backwards[:, None], pairs[:, ::-1], pairs)
-        schedule = self.cast(items, pairs, _draw_questions(rng), rng)
-        role, partner = schedule["role"], schedule["partner_role"]
+        pairs = ordered(np.stack([earlier, earlier + 1], axis=1), order, backwards)
+        schedule = self.cast(items, pairs, self._draw_questions(streams), streams)
+        role, partner_role = schedule["role"], schedule["partner_role"]
+        place = (roles % length).astype(np.int16)
         return schedule | {
-            "stream": _STREAMS[role // 9],
-            "pair": _KINDS[role % 3 + partner % 3 - 1],
+            "stream": rows_of(_STREAMS, role // (self.n_roles // 2)),
+            "pair": rows_of(_kinds(length), length * place.take(role) + place.take(partner_role)),
         }
 
-    def _study_order(self, rng: np.random.Generator) -> Array:
+    def _study_order(self, streams: Streams) -> Array:
         """Return the number of the pair on each study trial."""
-        blocks = np.array([[0, 2, 4], [1, 3, 5]]).repeat(self.repetitions, axis=1)
-        blocked = rng.permuted(blocks, axis=1).ravel()
-        interleaved = rng.permutation(blocked + TRIADS)
+        links, half = self.chain_length - 1, self.triads // 2
+        firsts = (links * np.arange(half)).repeat(self.repetitions)  # each blocked triad's AB
+        blocked = joined(*(streams.shuffled(firsts + link) for link in range(links)))
+        interleaved = own(blocked, streams.shuffled(np.arange(len(blocked)))) + links * half
         if self.condition == "hybrid":
-            return np.stack([blocked, interleaved], axis=1).ravel()
+            return np.stack([blocked, interleaved], axis=1).reshape(-1, len(streams))
         if self.condition == "blocked-first":
-            return np.concatenate([blocked, interleaved])
-        return np.concatenate([interleaved, blocked])
+            return joined(blocked, interleaved)
+        return joined(interleaved, blocked)
+
+    def _draw_questions(self, streams: Streams) -> list[Array]:
+        """Return cues, answers and foils, in rounds that each have one question on every triad."""
+        questions = _questions(self.triads, self.chain_length)
+        count, rounds, sessions = self.triads, questions.shape[1], len(streams)
+        triad = streams.random(rounds * count).reshape(rounds, count, sessions).argsort(axis=1)
+        turn = streams.random(count * rounds).reshape(count, rounds, sessions).argsort(axis=1)
+        for i in range(1, rounds):  # never one triad twice running
+            triad[i] = np.where(triad[i, 0] == triad[i - 1, -1], triad[i, ::-1], triad[i])
+        question = turn[triad, np.arange(rounds)[:, None, None], np.arange(sessions)]
+        return list(questions[triad, question].reshape(-1, sessions, 3).transpose(2, 0, 1))
 
     def view(self, info: Mapping[str, Any]) -> View:
         return self.screen(info, "Which goes with this?")
 
 
-def _draw_questions(rng: np.random.Generator) -> Array:
-    """Ask in six rounds, each with one question on every triad."""
-    triads, turns = rng.random((2, TRIADS, TRIADS)).argsort(axis=2)
-    for turn in range(1, TRIADS):
-        if triads[turn, 0] == triads[turn - 1, -1]:
-            triads[turn] = triads[turn, ::-1]
-    return _QUESTIONS[triads, turns[triads, np.arange(TRIADS)[:, None]]].reshape(-1, 3)
+@cache
+def _questions(triads: int, length: int) -> Array:
+    """Return each triad's questions as (cue, answer, foil), by role.
+
+    The cue is later in the chain than the answer. The foil is from a triad of the same stream.
+    """
+    half = triads // 2 if triads > 2 else triads
+    return narrowed(
+        [
+            [
+                (length * triad + cue, length * triad + answer, length * other + answer)
+                for cue in reversed(range(length))
+                for answer in range(cue)
+                for other in range(triads)
+                if other != triad and other // half == triad // half
+            ]
+            for triad in range(triads)
+        ]
+    )
+
+
+@cache
+def _kinds(length: int) -> Array:
+    """Return the label of two places in a chain, such as AC, at `length * one + other`."""
+    letters = ascii_uppercase[:length]
+    return np.array(["".join(sorted(one + other)) for one in letters for other in letters])

@@ -1,7 +1,7 @@
 """Many sessions of any paradigm as a native Gymnasium vector environment."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, NamedTuple
 
 import gymnasium as gym
 import numpy as np
@@ -9,68 +9,241 @@ from gymnasium.utils.seeding import np_random
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from mnemogym.envs.paradigm import Paradigm
+from mnemogym.envs import text
+from mnemogym.envs.batch import OneStream, Streams
+from mnemogym.envs.paradigm import Paradigm, Schedule
 from mnemogym.envs.sessions import Sessions
-from mnemogym.envs.single import next_schedule, open_paradigm
-from mnemogym.errors import UsageError
+from mnemogym.envs.single import SessionEnv, given_schedule, numeric, open_paradigms
+from mnemogym.errors import UsageError, unknown
 from mnemogym.interface import Array, Observation
+
+MAX_BYTES = 32_000_000_000  # for all members, by an estimate that is generous to our paradigms
+
+
+class _Group(NamedTuple):
+    """Members that began their sessions on the same step, in the same condition."""
+
+    members: Array
+    sessions: Sessions
 
 
 class SessionVectorEnv(VectorEnv):
     """Equal, step for step, to `SyncVectorEnv` over single environments with the same seeds.
 
-    All members end together, and the step after the end starts their next sessions. It does not
-    render; for frames, pass `vectorization_mode="sync"` to `gym.make_vec`.
+    It takes the arguments of a single environment, and these.
+
+    Args:
+        num_envs: The number of members.
+        draw: `apart` gives each member a generator of its own. With `together`, one generator
+            draws them all: that is faster, but a member no longer equals a single environment.
+        autoreset_mode: Gymnasium's `AutoresetMode`, or its value.
+        max_episode_steps: Truncates every session, as `TimeLimit` does.
     """
 
-    metadata = {"render_modes": [], "autoreset_mode": AutoresetMode.NEXT_STEP}  # noqa: RUF012
-
-    def __init__(self, paradigm: str | Paradigm, num_envs: int = 1, **options: Any):
-        self.paradigm = open_paradigm(paradigm, options)
+    def __init__(
+        self,
+        paradigm: str | Paradigm,
+        num_envs: int = 1,
+        render_mode: str | None = None,
+        *,
+        conditions: str | Sequence[str] | None = None,
+        numeric_info: bool = False,
+        draw: Literal["apart", "together"] = "apart",
+        autoreset_mode: str | AutoresetMode = AutoresetMode.NEXT_STEP,
+        max_episode_steps: int | None = None,
+        **options: Any,
+    ):
+        if draw not in ("apart", "together"):
+            raise unknown("draw", draw, ["apart", "together"])
+        self._paradigms = open_paradigms(paradigm, options, conditions, render_mode)
+        self.paradigm = self._paradigms[0]
+        _check_members(num_envs, max(each.session_bytes() for each in self._paradigms))
         self.task = self.paradigm.task()
-        self.num_envs = num_envs
+        self.num_envs, self.render_mode = num_envs, render_mode
+        self.autoreset_mode = AutoresetMode(autoreset_mode)
+        self.metadata = SessionEnv.metadata | {"autoreset_mode": self.autoreset_mode}
         self.single_observation_space = self.task.observation_space
         self.single_action_space = gym.spaces.Discrete(2)
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
-        self._rngs: list[np.random.Generator] = []
-        self._sessions: Sessions | None = None
+        self._numeric, self._together = numeric_info, draw == "together"
+        self._limit = max_episode_steps if max_episode_steps and max_episode_steps > 0 else np.inf
+        self._seeded: list[Any] = [None] * (1 if self._together else num_envs)  # (generator, seed)
+        self._groups: list[_Group] = []
+        self._places = np.arange(num_envs)  # of each member, among those of all groups in a row
+        self._ended: Array | None = None  # the members that wait for a reset
+        self._masks: list[str] = []
+
+    @property
+    def np_random(self) -> tuple[np.random.Generator, ...]:  # type: ignore[override]
+        """The generator of each member, or the one that draws them together."""
+        return tuple(self._generator(i) for i in range(len(self._seeded)))
+
+    @property
+    def np_random_seed(self) -> tuple[int, ...]:  # type: ignore[override]
+        return tuple(self._seeded[i][1] for i, _ in enumerate(self.np_random))
 
     def reset(
-        self, *, seed: int | Sequence[int] | None = None, options: dict[str, Any] | None = None
+        self,
+        *,
+        seed: int | Sequence[int | None] | None = None,
+        options: dict[str, Any] | None = None,
     ) -> tuple[Observation, dict[str, Any]]:
-        if isinstance(seed, int):
-            seed = range(seed, seed + self.num_envs)  # Gymnasium's rule
-        if seed is not None and len(seed) != self.num_envs:
-            raise UsageError(f"Got {len(seed)} seeds. Give one, or {self.num_envs}.")
-        if seed is not None or not self._rngs:
-            self._rngs = [np_random(seed[i] if seed else None)[0] for i in range(self.num_envs)]
-        schedules = [next_schedule(self.paradigm, rng, options) for rng in self._rngs]
-        self._sessions = Sessions(self.paradigm, [self.paradigm.script(s) for s in schedules])
-        return self._sessions.observe(), _with_masks(self._sessions)
+        options = dict(options or {})
+        mask = self._checked_mask(options.pop("reset_mask", np.ones(self.num_envs, bool)))
+        schedule = given_schedule(self.paradigm, options)
+        if seed is not None:
+            self._seed(seed, mask)
+        self._begin(mask, schedule)
+        return self._gathered(Sessions.observe), self._info(mask)
 
     def step(self, actions: Any) -> tuple[Observation, Array, Array, Array, dict[str, Any]]:
-        sessions = self._sessions
-        if sessions is None:
+        waiting, size = self._ended, self.num_envs
+        if not self._groups or (
+            waiting is not None and self.autoreset_mode is AutoresetMode.DISABLED
+        ):
             raise gym.error.ResetNeeded("No session is under way. Call reset() to start one.")
         actions = np.asarray(actions)
-        if (
-            actions.shape != (self.num_envs,)
-            or actions.dtype.kind not in "iu"
-            or (actions >> 1).any()
-        ):
-            raise UsageError(f"Give {self.num_envs} actions, each the integer 0 or 1.")
-        never = np.zeros(self.num_envs, bool)
-        if sessions.t == sessions.steps:
-            observation, info = self.reset()
-            return observation, np.zeros(self.num_envs), never.copy(), never, info
-        rewards = sessions.advance(actions).astype(np.float64)
-        ended = never | (sessions.t == sessions.steps)
-        return sessions.observe(), rewards, ended, never, _with_masks(sessions)
+        if actions.shape != (size,) or actions.dtype.kind not in "iu" or (actions >> 1).any():
+            raise UsageError(f"Give {size} actions, each the integer 0 or 1.")
+        rewards, ending = [], False
+        for members, sessions in self._groups:
+            end = min(sessions.steps, self._limit)
+            if sessions.t < end:
+                chosen = actions if len(members) == size else actions[members]
+                rewards.append(sessions.advance(chosen.astype(np.int64, copy=False)))
+                ending |= sessions.t == end
+            else:
+                rewards.append(np.zeros(len(members)))
+        reward = self._by_member(rewards).astype(np.float64)
+        terminated, truncated = self._endings() if ending else np.zeros((2, size), bool)
+        if waiting is not None:
+            terminated, truncated = terminated & ~waiting, truncated & ~waiting
+            self._begin(waiting)
+        observation, info = self._gathered(Sessions.observe), self._info()
+        if ending:
+            self._ended = ended = terminated | truncated
+            if self.autoreset_mode is AutoresetMode.SAME_STEP:
+                final = _final(observation, info, ended)
+                self._begin(ended)
+                observation, info = self._gathered(Sessions.observe), self._info() | final
+        return observation, reward, terminated, truncated, info
+
+    def render(self) -> tuple[Any, ...]:
+        if self.render_mode is None:
+            return (None,) * self.num_envs
+        if not self._groups:
+            raise gym.error.ResetNeeded("No session is under way. Call reset() to start one.")
+        seats = [(sessions, i) for _, sessions in self._groups for i in range(len(sessions))]
+        return tuple(
+            text.render(sessions.paradigm, *sessions.rows(i), self.render_mode)
+            for sessions, i in (seats[place] for place in self._places)
+        )
+
+    def _checked_mask(self, mask: Any) -> Array:
+        if not isinstance(mask, np.ndarray) or mask.dtype != bool:
+            raise TypeError("options['reset_mask'] must be a NumPy array of dtype bool.")
+        if mask.shape != (self.num_envs,) or not mask.any():
+            raise UsageError(
+                f"reset_mask needs {self.num_envs} entries, at least one of them True."
+            )
+        if not (self._groups or mask.all()):
+            raise gym.error.ResetNeeded("Reset all members once, before you reset only some.")
+        return mask
+
+    def _seed(self, seed: int | Sequence[int | None], mask: Array) -> None:
+        if isinstance(seed, int | np.integer):
+            seeds: Sequence[int | None] = range(seed, seed + len(self._seeded))  # Gymnasium's rule
+        elif self._together:
+            raise UsageError("With draw='together' there is one generator. Give one seed.")
+        elif len(seeds := seed) != self.num_envs:
+            raise UsageError(f"Got {len(seeds)} seeds. Give one, or {self.num_envs}.")
+        for i, one in enumerate(seeds):
+            if one is not None and (self._together or mask[i]):
+                self._seeded[i] = np_random(one)
+
+    def _generator(self, member: int) -> np.random.Generator:
+        self._seeded[member] = self._seeded[member] or np_random(None)
+        return self._seeded[member][0]
+
+    def _streams(self, members: Array) -> Streams:
+        if self._together:
+            return OneStream(self._generator(0), len(members))
+        return Streams([self._generator(member) for member in members.tolist()])
+
+    def _begin(self, mask: Array, schedule: Schedule | None = None) -> None:
+        """Start new sessions for some members, and let the others go on."""
+        members, groups = np.flatnonzero(mask), [] if mask.all() else self._groups
+        self._groups = groups  # frees the old sessions before the new ones are drawn
+        if schedule is not None:
+            groups.append(_Group(members, Sessions.of(self.paradigm, [schedule] * len(members))))
+        else:
+            conditions = np.zeros(len(members), int)
+            if len(self._paradigms) > 1:
+                conditions = self._streams(members).integers(len(self._paradigms), 1)[0]
+            for condition, paradigm in enumerate(self._paradigms):
+                if len(some := members[conditions == condition]):
+                    groups.append(_Group(some, Sessions.drawn(paradigm, self._streams(some))))
+        # A member belongs to the latest group that lists it.
+        latest = np.empty(self.num_envs, int)
+        for i, group in enumerate(groups):
+            latest[group.members] = i
+        self._groups = [groups[i] for i in np.unique(latest)]
+        listed = np.concatenate([group.members for group in self._groups])
+        self._places[listed] = np.arange(len(listed))
+        if self._ended is not None:
+            still = self._ended & ~mask
+            self._ended = still if still.any() else None
+
+    def _endings(self) -> tuple[Array, Array]:
+        """Return which members' sessions are over, and which have reached the limit of steps."""
+        clocks = [
+            np.full((len(s), 2), (s.t == s.steps, s.t == self._limit)) for _, s in self._groups
+        ]
+        terminated, truncated = self._by_member(clocks).T.copy()
+        return terminated, truncated
+
+    def _by_member(self, parts: Sequence[Array]) -> Array:
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)[self._places]
+
+    def _gathered(self, read: Callable[[Sessions], dict[str, Array]]) -> dict[str, Array]:
+        if len(self._groups) == 1:
+            return read(self._groups[0].sessions)
+        parts = [read(sessions) for _, sessions in self._groups]
+        return {key: self._by_member([part[key] for part in parts]) for key in parts[0]}
+
+    def _info(self, mask: Array | None = None) -> dict[str, Any]:
+        """Gymnasium pairs each key of a vector `info` with a mask of the members that have it."""
+        info = self._gathered(Sessions.info)
+        if self._numeric:
+            info = numeric(self.paradigm, info)
+        self._masks = self._masks or [f"_{key}" for key in info]
+        masks = np.empty((len(info), self.num_envs), bool)
+        masks[:] = True if mask is None else mask
+        info.update(zip(self._masks, masks, strict=True))
+        return info
 
 
-def _with_masks(sessions: Sessions) -> dict[str, Array]:
-    """Gymnasium pairs each key of a vector `info` with a mask of the members that have it."""
-    info = sessions.info()
-    masks = np.ones((len(info), len(sessions)), bool)
-    return info | {f"_{key}": mask for key, mask in zip(info, masks, strict=True)}
+def _final(observation: Observation, info: dict[str, Array], ended: Array) -> dict[str, Any]:
+    """Return what `info` keeps of the sessions that end, when the next begin on the same step."""
+    last = np.full(len(ended), None)
+    for member in np.flatnonzero(ended):
+        last[member] = {key: values[member] for key, values in observation.items()}
+    masked = {key: ended.copy() if key.startswith("_") else values for key, values in info.items()}
+    return {
+        "final_obs": last,
+        "_final_obs": ended.copy(),
+        "final_info": masked,
+        "_final_info": ended.copy(),
+    }
+
+
+def _check_members(count: int, session_bytes: int) -> None:
+    if not isinstance(count, int | np.integer) or count < 1:
+        raise UsageError(f"num_envs={count!r} must be a whole number, at least 1.")
+    if count * session_bytes > MAX_BYTES:
+        raise UsageError(
+            f"{count:,} members could take {count * session_bytes / 1e9:,.0f} GB, and the limit is "
+            f"{MAX_BYTES / 1e9:.0f} GB. Use at most {MAX_BYTES // session_bytes:,}, or shorter "
+            "sessions."
+        )

@@ -8,17 +8,15 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 from gymnasium import spaces
 
+from mnemogym.envs.batch import Batch, BatchParadigm, Coded, one_hot_rows, right_answer, scored
 from mnemogym.envs.paradigm import (
     Column,
     LazyTile,
-    Paradigm,
     Probe,
     Schedule,
     Tile,
     View,
     observation_space,
-    one_hot,
-    one_if_right,
     vector,
 )
 from mnemogym.envs.stimuli import scenes
@@ -36,12 +34,13 @@ Rule = dict[str, int]
 """The level that each named factor must have."""
 
 _AXES = {factor: axis for axis, factor in enumerate(FACTORS)}
+_FIRST_ENTRIES = np.cumsum(LEVELS) - LEVELS  # of each factor, in the observation `factors`
 _POOL_SHARES = (0.6, 0.3, 0.1)
 _WITH_FEEDBACK = ("train", "test", "adaptation")
 
 
 @dataclass(frozen=True)
-class CardSorting(Paradigm):
+class CardSorting(BatchParadigm):
     """Say whether a scene obeys a hidden rule, such as "the wall is red", that changes unannounced.
 
     Source study: Sommers, Thorat, Anthes & Kietzmann, "Sparks of cognitive flexibility", a
@@ -166,24 +165,22 @@ class CardSorting(Paradigm):
         }
         return derived | _places(sequence, block, np.arange(len(block)) - first[index]) | given
 
-    def script(self, schedule: Schedule) -> Script:
-        levels, rules = scenes.levels(schedule["scene"]), _rule_table(schedule)
-        ruled = levels[:, [_AXES[factor] for factor in RULED]]
-        correct = ((rules < 0) | (rules == ruled)).all(axis=1).astype(int)
-        asked, shown = np.ones(len(correct), bool), np.isin(schedule["phase"], _WITH_FEEDBACK)
-        no, yes = np.eye(2, dtype=np.float32)[:, None].repeat(len(correct), axis=1)
-        seen = {
-            "stimulus": schedule["scene"]
-            if self.observation == "pixels"
-            else np.hstack([one_hot(*pair) for pair in zip(levels.T, LEVELS, strict=True)]),
-            "option_0": no,
-            "option_1": yes,
+    def script_batch(self, schedule: Batch) -> Script:
+        scene = schedule["scene"]
+        levels, obeys = scenes.levels(scene), np.ones(scene.shape, bool)
+        for factor, column in zip(RULED, RULE_COLUMNS, strict=True):
+            obeys &= (schedule[column] < 0) | (schedule[column] == levels[..., _AXES[factor]])
+        asked, shown = np.ones(scene.shape, bool), np.isin(schedule["phase"], _WITH_FEEDBACK)
+        seen: Batch = {
+            "stimulus": scene if self.observation == "pixels" else Coded(scene, _one_hot_factors),
+            "option_0": one_hot_rows(np.zeros(scene.shape, np.int8), 2),  # no
+            "option_1": one_hot_rows(np.ones(scene.shape, np.int8), 2),  # yes
             "asked": asked,
             "start": asked,
-            "feedback": one_hot(np.where(shown, correct, -1), 2),
+            "feedback": one_hot_rows(right_answer(shown, obeys).codes, 2),
             "feedback_shown": shown,
         }
-        return Script(seen, one_if_right(correct), schedule | {"correct_action": correct})
+        return scored(seen, schedule, right_answer(asked, obeys))
 
     def picture(self, code: Array) -> Array:
         if self.shapes_file is None:
@@ -261,6 +258,13 @@ def pools() -> Array:
     return np.random.default_rng(0).choice(3, SCENES, p=_POOL_SHARES).astype(np.int8)
 
 
+def _one_hot_factors(scene: Array) -> Array:
+    """Return the six factors of each scene, each one-hot, side by side."""
+    code = np.zeros((*scene.shape, sum(LEVELS)), np.float32)
+    np.put_along_axis(code, scenes.levels(scene) + _FIRST_ENTRIES, 1, axis=-1)
+    return code
+
+
 def _test_rules(seen: Sequence[Rule], rng: np.random.Generator) -> dict[str, list[Rule]]:
     """Return four rules of each kind: one a factor, and the seen ones paired in a ring."""
     old, new = [], []
@@ -313,7 +317,7 @@ def _joined(*parts: Schedule) -> Schedule:
 
 
 def _rule_table(schedule: Schedule) -> Array:
-    return np.stack([schedule[column] for column in RULE_COLUMNS], axis=1)
+    return np.stack([schedule[column] for column in RULE_COLUMNS], axis=-1)
 
 
 def _rule(row: Array) -> Rule:

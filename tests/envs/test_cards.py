@@ -5,7 +5,7 @@ import pytest
 import mnemogym  # noqa: F401
 from mnemogym.envs.cards import DuncanShohamy, LuckyColor
 from mnemogym.envs.sessions import Sessions
-from mnemogym.envs.stimuli.cards import features
+from mnemogym.envs.stimuli.cards import feature_bytes, unpacked
 from mnemogym.errors import UsageError
 
 DS, LUCKY = "EpisodicPolicy-DuncanShohamy-v0", "EpisodicPolicy-LuckyColor-v0"
@@ -168,7 +168,7 @@ def test_the_smallest_session_plays():
 
 
 def test_neighbouring_ids_give_unrelated_vectors():
-    vectors = features(np.arange(2000))
+    vectors = unpacked(feature_bytes(np.arange(2000)))
     overlap = (vectors[1:] * vectors[:-1]).sum(axis=1)
     assert set(np.unique(vectors)) == {-1, 1}
     assert abs(vectors.mean(axis=0)).max() < 0.1

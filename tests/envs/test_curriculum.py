@@ -3,13 +3,16 @@ import numpy as np
 import pytest
 
 import mnemogym  # noqa: F401
+from mnemogym.envs.batch import Streams
 from mnemogym.envs.beukers import Beukers
 from mnemogym.envs.flesch import Flesch
 from mnemogym.errors import UsageError
 
 
 def contexts(curriculum, seed=0, **options):
-    drawn = Beukers(curriculum=curriculum, **options).draw_contexts(np.random.default_rng(seed))
+    drawn = Beukers(curriculum=curriculum, **options).draw_contexts(
+        Streams([np.random.default_rng(seed)])
+    )[:, 0]
     return "".join("AB"[context] for context in drawn)
 
 

@@ -109,4 +109,4 @@ def test_a_graph_may_have_named_nodes_and_survives_json_and_the_command_line():
 )
 def test_a_graph_that_cannot_serve_is_refused_with_the_reason(options, reason):
     with pytest.raises(UsageError, match=reason):
-        GraphDistance(**options)
+        GraphDistance(**options).check_playable()

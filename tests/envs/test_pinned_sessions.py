@@ -1,6 +1,7 @@
 """An ID's sessions never change. A change to what a seed draws needs a new version of the ID.
 
-`pinned_sessions.json` was written by release 0.1.0. A new ID adds its entries; none is rewritten.
+`pinned_sessions.json` was written by release 0.1.0, and `pinned_tiers.json` with the tiers. A new
+ID adds its entries; none that has been released is rewritten.
 """
 
 import hashlib
@@ -11,9 +12,13 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from mnemogym.envs import PARADIGMS, make_paradigm
+from mnemogym.envs import EXPERIMENTS, TIERS, make_paradigm
 
-PINNED = json.loads(Path(__file__).with_name("pinned_sessions.json").read_text())
+PINNED = {
+    name: digests
+    for file in ("pinned_sessions.json", "pinned_tiers.json")
+    for name, digests in json.loads(Path(__file__).with_name(file).read_text()).items()
+}
 STEPS = 1500
 
 
@@ -47,6 +52,6 @@ def test_a_seed_draws_what_it_drew_at_release(name):
 
 
 def test_every_condition_is_pinned():
-    ours = [name for name, path in PARADIGMS.paths.items() if path.startswith("mnemogym.")]
-    names = {f"{env} {each}" for env in ours for each in make_paradigm(env, {}).conditions()}
+    names = {f"{env} {each}" for env in EXPERIMENTS for each in make_paradigm(env, {}).conditions()}
+    names |= {f"{env} {make_paradigm(env, {}).condition}" for env in TIERS}
     assert names == set(PINNED)

@@ -15,7 +15,10 @@ if TYPE_CHECKING:
 
 FEATURES = 64
 _SIDE = 320  # pixels
-_SIGNS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1).view(np.int8) * 2 - 1
+BYTES = FEATURES // 8
+BLANK = 256  # in place of a byte, it gives zeros
+_BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1)
+_SIGNS = np.vstack([2.0 * _BITS - 1, np.zeros(8)]).astype(np.float32)
 _ROUNDS = [  # as arrays, which NumPy need not convert on each use
     (np.array(factor, np.uint64), np.array(shift, np.uint64))
     for factor, shift in (
@@ -31,16 +34,30 @@ _SYLLABLES = [first + second for first in "bdfgklmnprstvz" for second in "aeiou"
 
 def _scramble(ids: Array) -> Array:
     """SplitMix64's mixing function: 64 bits an id, and no two ids alike."""
-    bits = (ids + 1).astype(np.uint64)
+    bits = (ids + 1).astype(np.uint64, order="C")
     for factor, shift in _ROUNDS:
         bits *= factor
         bits ^= bits >> shift
     return bits.astype("<u8", copy=False)
 
 
-def features(ids: Array) -> Array:
-    """Return 64 entries of -1 or 1 for each id, as if drawn by coin flips."""
-    return _SIGNS.take(_scramble(ids).view(np.uint8), axis=0).reshape(*ids.shape, FEATURES)
+def feature_bytes(ids: Array, noise: float = 0.0) -> Array:
+    """Return 64 bits for each id, as if drawn by coin flips, in 8 bytes on a new last axis.
+
+    Each is flipped with the chance `noise`. The flips follow from the id and its row, which is
+    its step, so they differ between showings and a recorded session replays with the same.
+    """
+    bits = _scramble(ids)[..., None]
+    if not noise:
+        return bits.view(np.uint8)
+    showing = np.indices(ids.shape)[0][..., None] * FEATURES + np.arange(FEATURES // 4)
+    chances = _scramble(bits + showing.astype(np.uint64)).view("<u2")
+    return bits.view(np.uint8) ^ np.packbits(chances < round(noise * 2**16), axis=-1)
+
+
+def unpacked(codes: Array) -> Array:
+    """Return those bytes as 64 entries of -1 or 1."""
+    return _SIGNS.take(codes, axis=0).reshape(*codes.shape[:-1], FEATURES)
 
 
 def scene_name(scene: int, names: int) -> str:

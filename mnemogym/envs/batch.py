@@ -1,0 +1,183 @@
+"""Drawing and laying out many sessions in one pass, which is what makes our paradigms fast.
+
+A batch is a schedule whose columns have the shape (steps, sessions), or (steps, 1) where all
+sessions agree. A paradigm of your own needs none of this: `draw` and `script` are enough.
+"""
+
+from abc import abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from mnemogym.envs.paradigm import Paradigm, Schedule, one_hot_table
+from mnemogym.interface import Array, Fork, Script
+
+Batch = dict[str, Any]
+"""Columns, each an array or `Coded`."""
+
+
+@dataclass(frozen=True)
+class Coded:
+    """A column that is kept as small codes, and becomes its rows only when they are needed."""
+
+    codes: Array
+    decode: Callable[[Array], Array]  # returns a new array, for codes with any leading axes
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+
+def rows_of(table: Array, index: Array) -> Coded:
+    """Return the column `table[index]`."""
+    return Coded(index, partial(table.take, axis=0))
+
+
+def one_hot_rows(items: Array, size: int) -> Coded:
+    """Return the column `one_hot(items, size)`."""
+    return rows_of(one_hot_table(size), items)
+
+
+def decoded(column: Any) -> Any:
+    return column.decode(column.codes) if isinstance(column, Coded) else column
+
+
+def right_answer(known: Array, is_action_1: Array) -> Coded:
+    """Return the column `correct_action`: -1 where no right answer is `known`."""
+    return Coded(known * (is_action_1 + np.int8(1)) - np.int8(1), widened)
+
+
+def scored(seen: Batch, schedule: Batch, correct: Coded) -> Script:
+    """Return the script of a task that pays 1 for a right answer."""
+    rewards: Any = one_hot_rows(correct.codes, 2)
+    return Script(seen, rewards, schedule | {"correct_action": correct})
+
+
+def widened(values: Array) -> Array:
+    """Return a copy, with whole numbers of any size as int64."""
+    return values.astype(np.int64 if values.dtype.kind == "i" else values.dtype, order="C")
+
+
+def narrowed(values: Any) -> Array:
+    """Return whole numbers in the smallest signed type that holds them."""
+    values = np.asarray(values)
+    return values.astype(np.min_scalar_type(-1 - int(np.abs(values).max(initial=0))))
+
+
+def own(table: Array, index: Array) -> Array:
+    """Return `table[index[t, s], s]`: each session `s` looks up its own column of the table."""
+    if table.shape[1] == 1:
+        return table[:, 0].take(index)
+    if index.shape[1] == 1:
+        return table.take(index[:, 0], axis=0)
+    # Several times faster than np.take_along_axis.
+    places = np.multiply(index, table.shape[1], dtype=np.intp)
+    places += np.arange(table.shape[1])
+    return table.take(places)
+
+
+def joined(*parts: Array) -> Array:
+    """Return the steps of some parts of a batch's column, one part after another."""
+    sessions = max(part.shape[1] for part in parts)
+    return np.concatenate(
+        [part if part.shape[1] == sessions else part.repeat(sessions, axis=1) for part in parts]
+    )
+
+
+class Streams:
+    """The chance of many sessions, each from its own generator. Sessions lie on the last axis."""
+
+    def __init__(self, rngs: Sequence[np.random.Generator]):
+        self.rngs = rngs
+
+    def __len__(self) -> int:
+        return len(self.rngs)
+
+    def each(self, draw: Callable[[np.random.Generator], Any], dtype: Any = None) -> Array:
+        drawn = np.array([draw(rng) for rng in self.rngs], dtype)
+        return np.ascontiguousarray(drawn.transpose(*range(1, drawn.ndim), 0))
+
+    def integers(self, high: int, count: int) -> Array:
+        return self.each(lambda rng: rng.integers(high, size=count), np.min_scalar_type(-high))
+
+    def random(self, count: int) -> Array:
+        return self.each(lambda rng: rng.random(count))
+
+    def coins(self, count: int) -> Array:
+        return self.each(lambda rng: rng.random(count) < 0.5)
+
+    def shuffled(self, values: Array) -> Array:
+        """Return whole numbers in an order of each session's own."""
+        return self.each(lambda rng: rng.permutation(values), narrowed(values).dtype)
+
+
+class OneStream(Streams):
+    """The same distributions for all sessions from one generator, each in a single call."""
+
+    def __init__(self, rng: np.random.Generator, sessions: int):
+        super().__init__([rng] * sessions)
+        self.rng = rng
+
+    def integers(self, high: int, count: int) -> Array:
+        if high == 2:
+            return self.coins(count).view(np.int8)
+        return self.rng.integers(high, size=(count, len(self)), dtype=np.min_scalar_type(-high))
+
+    def random(self, count: int) -> Array:
+        return self.rng.random((count, len(self)))
+
+    def coins(self, count: int) -> Array:
+        return self.rng.integers(2, size=(count, len(self)), dtype=bool)
+
+    def shuffled(self, values: Array) -> Array:
+        rows = self.rng.permuted(np.broadcast_to(values, (len(self), len(values))), axis=1)
+        return np.ascontiguousarray(rows.astype(narrowed(values).dtype).T)
+
+
+@dataclass(frozen=True)
+class BatchParadigm(Paradigm):
+    """A paradigm that is written once, for batches. One session is a batch of one.
+
+    A subclass that overrides `draw` or `script` is played through those, session by session.
+    """
+
+    def draw_batch(self, streams: Streams) -> Batch:
+        """Draw the schedules of many sessions."""
+        raise NotImplementedError
+
+    @abstractmethod
+    def script_batch(self, schedule: Batch) -> Script:
+        """Lay out a batch, or one schedule. Any column of the script may be `Coded`."""
+
+    def draw(self, rng: np.random.Generator) -> Schedule:
+        batch = self.draw_batch(Streams([rng]))
+        return {name: widened(decoded(column)[:, 0]) for name, column in batch.items()}
+
+    def draw_each(self, rngs: Sequence[np.random.Generator]) -> list[Schedule]:
+        if not draws_batches(self):
+            return super().draw_each(rngs)
+        by_session = {}
+        for name, column in self.draw_batch(Streams(rngs)).items():
+            rows = decoded(column).T
+            by_session[name] = widened(np.broadcast_to(rows, (len(rngs), rows.shape[1])))
+        return [{name: rows[i] for name, rows in by_session.items()} for i in range(len(rngs))]
+
+    def script(self, schedule: Schedule) -> Script:
+        script = self.script_batch(schedule)
+        forks = [Fork(fork.target, _decoded(fork.values)) for fork in script.forks]
+        seen, info, spare = map(_decoded, (script.seen, script.info, script.spare))
+        return Script(seen, decoded(script.rewards), info, forks, spare)
+
+
+def _decoded(columns: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: decoded(column) for name, column in columns.items()}
+
+
+def draws_batches(paradigm: Paradigm) -> bool:
+    return type(paradigm).draw is BatchParadigm.draw
+
+
+def scripts_batches(paradigm: Paradigm) -> bool:
+    return type(paradigm).script is BatchParadigm.script

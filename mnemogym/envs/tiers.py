@@ -1,0 +1,130 @@
+"""The Easy and Hard version of each experiment, and the return at which an ID counts as solved.
+
+A tier is its experiment with other defaults, for reinforcement learning. Nobody has tested people
+on it. A `reward_threshold` is the return whose normalised value is `solved`.
+"""
+
+# ruff: noqa: C408
+
+from dataclasses import dataclass, field, fields
+from typing import Any, NamedTuple, get_type_hints
+
+from mnemogym.registry import locate
+
+
+class Level(NamedTuple):
+    solved: float
+    reward_threshold: float
+    options: dict[str, Any]
+
+
+class Experiment(NamedTuple):
+    paradigm: str
+    middle: Level
+    easy: Level
+    hard: Level
+
+
+_EASY_CARDS = dict(trials=20, lead_in=1, min_lag=1, max_lag=1, p_old=1.0, shuffle_roles=False)
+_HARD_CARDS = dict(noise=0.25, min_lag=12, max_lag=12)
+_FACTORS = dict(observation="factors", sequences=1, context_tests="none")
+_PATH = ((0, 1), (1, 2), (2, 3))
+_RING = tuple((node, (node + 1) % 32) for node in range(32))
+
+EXPERIMENTS = {
+    "EGO-Momennejad-v0": Experiment(
+        "mnemogym.envs.momennejad:Momennejad",
+        Level(0.9, 1.9, {}),
+        Level(0.75, 1.75, dict(learning_trajectories=1, relearning_trajectories=1)),
+        Level(0.75, 1.75, dict(experiment=2, condition="policy")),
+    ),
+    "EGO-Beukers-v0": Experiment(
+        "mnemogym.envs.beukers:Beukers",
+        Level(0.9, 380, {}),
+        Level(0.75, 17.5, dict(graphs=1, story_states=4, curriculum="easy=A10", test_stories=10)),
+        Level(0.5, 120, dict(graphs=4, noise=0.1, curriculum="hard=I60", test_stories=20)),
+    ),
+    "EGO-Flesch-v0": Experiment(
+        "mnemogym.envs.flesch:Flesch",
+        Level(0.9, 5400, {}),
+        Level(0.75, 573.1, dict(curriculum="easy=A50", test_trials=1, reward_test=True)),
+        Level(0.5, 390.8, dict(curriculum="hard=R12", test_trials=40, reward_test=True)),
+    ),
+    "EpisodicPolicy-DuncanShohamy-v0": Experiment(
+        "mnemogym.envs.cards:DuncanShohamy",
+        Level(0.9, 56, {}),
+        Level(0.75, 11.12, _EASY_CARDS),
+        Level(0.75, 53.41, _HARD_CARDS),
+    ),
+    "EpisodicPolicy-LuckyColor-v0": Experiment(
+        "mnemogym.envs.cards:LuckyColor",
+        Level(0.5, 58.57, {}),  # the oracle is told the lucky colour
+        Level(0.75, 12.36, _EASY_CARDS),
+        Level(0.5, 58.17, _HARD_CARDS),
+    ),
+    "Sparsity-Triads-v0": Experiment(
+        "mnemogym.envs.triads:Triads",
+        Level(0.9, 34.2, {}),
+        Level(0.75, 5.25, dict(triads=2, objects=6, repetitions=1)),
+        Level(0.75, 115.5, dict(triads=2, chain_length=12, objects=24, repetitions=2)),
+    ),
+    "Sparsity-GraphDistance-v0": Experiment(
+        "mnemogym.envs.graph_distance:GraphDistance",
+        Level(0.9, 193.8, {}),
+        Level(0.75, 7, dict(graph=_PATH, mini_blocks=2, repetitions=1, judgments=4)),
+        Level(0.75, 56, dict(graph=_RING, repetitions=2, judgments=2)),
+    ),
+    "WiNN-WCST-v0": Experiment(
+        "mnemogym.envs.wcst:CardSorting",
+        Level(0.85, 91760, {}),
+        Level(0.75, 350, dict(_FACTORS, rules_per_factor=1, block_trials=50)),
+        Level(
+            0.5, 120, dict(_FACTORS, rules_per_factor=1, block_trials=20, condition="compositional")
+        ),
+    ),
+}
+
+
+class Tier(NamedTuple):
+    """An Easy or Hard ID. Its `options` replace the defaults of the ID `middle`."""
+
+    middle: str
+    level: str
+    options: dict[str, Any]
+    paradigm: str
+    solved: float
+    reward_threshold: float
+
+
+TIERS = {
+    middle.replace("-v0", f"{name}-v0"): Tier(
+        middle,
+        name,
+        level.options,
+        f"{__name__}:{experiment.paradigm.partition(':')[2]}{name}",
+        level.solved,
+        level.reward_threshold,
+    )
+    for middle, experiment in EXPERIMENTS.items()
+    for name, level in (("Easy", experiment.easy), ("Hard", experiment.hard))
+}
+
+
+def __getattr__(name: str) -> type:
+    """Build a tier's class, such as `BeukersEasy`, when it is first asked for."""
+    tier = next((tier for tier in TIERS.values() if tier.paradigm == f"{__name__}:{name}"), None)
+    if tier is None:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    base = locate(EXPERIMENTS[tier.middle].paradigm)
+    hints, about = get_type_hints(base), {spec.name: spec.metadata for spec in fields(base)}
+    namespace = {
+        "__module__": __name__,
+        "__doc__": base.__doc__,
+        "__annotations__": {option: hints[option] for option in tier.options},
+        **{key: field(default=value, metadata=about[key]) for key, value in tier.options.items()},
+        "SHORT": {},
+        "TRAIN_CONDITION": tier.options.get("condition"),
+        "studied_conditions": lambda self: (self.condition,),
+    }
+    globals()[name] = dataclass(frozen=True)(type(name, (base,), namespace))
+    return globals()[name]
