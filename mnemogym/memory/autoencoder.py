@@ -3,7 +3,7 @@
 import numpy as np
 
 from mnemogym.interface import Array
-from mnemogym.jit import kernel, tanh32
+from mnemogym.jit import kernel, subroutine, tanh32
 
 _ZERO, _ONE = np.float32(0), np.float32(1)  # plain literals would make the sums float64
 
@@ -28,7 +28,7 @@ def _read_each(encoder: Array, decoder: Array, rate: Array, stimuli: Array, show
     return errors
 
 
-@kernel
+@subroutine
 def read(encoder: Array, decoder: Array, rate: float, x: Array) -> float:
     """Return the error on `x` and take a step on it. Entries that `x` lacks count as 0."""
     units, features = encoder.shape

@@ -183,7 +183,8 @@ def _model(
         ELSEWHERE: {"default": _RATINGS},
     }
     search = {"learning_rate": (0.1, 0.5, 0.9)}
-    return Model(summary, config, build, presets, _check, chunk=100, search=search)
+    graded = {"preference": "preference"}
+    return Model(summary, config, build, presets, _check, chunk=100, search=search, graded=graded)
 
 
 _RATINGS = Preset("our reconstruction", knows="It sees where a trajectory ends.")

@@ -68,6 +68,7 @@ MODEL = Model(
     build,
     presets=PRESETS,
     check=check,
+    graded={"preference": "preference"},
     chunk=50,
     search={"learning_rate": (0.0, 0.5, 2.0), "state_weight": (0.5, 0.7, 0.9)},
 )

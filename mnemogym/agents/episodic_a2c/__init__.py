@@ -57,6 +57,7 @@ MODEL = Model(
         },
     },
     check=_check,
+    graded={role: role for role in ("retrieved", "card_familiarity", "left_recalled")},
     chunk=100,
     participants=1000,
     pretraining=Pretraining(_train, steps=352_000, models=10),

@@ -1,32 +1,66 @@
 """The Wisconsin Neural Network: a fast context sets the gains of a frozen CNN (Sommers et al.)."""
 
-from dataclasses import dataclass, replace
+import math
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from mnemogym.agents.backend import Backends
 from mnemogym.agents.model import ELSEWHERE, Model, Preset
-from mnemogym.agents.winn.cohort import ADAPTATION, FAMILIAR, SorterConfig, Sorters, check
-from mnemogym.agents.winn.design import Design
+from mnemogym.agents.winn.backbone import SHIPPED, backbone, map_shapes
+from mnemogym.agents.winn.cohort import Sorters
+from mnemogym.agents.winn.config import SorterConfig, WinnConfig, is_module
+from mnemogym.errors import UsageError
 from mnemogym.interface import Task
-from mnemogym.settings import setting
+
+MAX_ATTENTION = 50_000_000  # weights; with Adam's moments and a probe's copy, 1.2 GB
+FAMILIAR = "Its backbone was distilled on unlabelled scenes of the training pool."
+ADAPTATION = (
+    "It learns from questions alone, taking the option nearer to the feedback as the label; "
+    "vectors, joined with the two options, go through two random dense layers in place of the CNN."
+)
+NORMALISED = " Post hoc: layer normalisation was chosen because it keeps CNN-f's last layer active."
+GRADED = {role: role for role in ("loss", "loss_after_inner_loop", "inner_steps", "context")}
+
+BACKENDS = Backends(
+    __name__,
+    Sorters,
+    tested="4f263fa4",
+    tolerance=1e-3,
+    stock=lambda config: not is_module(config.backbone),
+    limits={"max_inner_steps": 2},
+)
 
 
-@dataclass(frozen=True)
-class WinnConfig(SorterConfig):
-    context_size: int = setting(100, "Numbers in the context, c.", low=1, high=1000)
-    context_rate: float = setting(0.01, "Adam's rate for the context.", low=0, high=10)
-    context_decay: float = setting(1e-4, "Times c, added to the gradient of c.", low=0, high=10)
-    train_backbone: bool = setting(False, "Whether the slow step moves the convolutions.")
-    train_attention: bool = setting(True, "Whether it moves the attention, W and b.")
-    train_readout: bool = setting(True, "Whether it moves the readout, R and r.")
+def check(config: SorterConfig, task: Task) -> None:
+    if task.goal != "match":
+        raise UsageError(
+            "This model sorts stimuli by their labels, and this task gives payoffs. "
+            "Use it on WiNN-WCST-v0, EGO-Flesch-v0 or EGO-Beukers-v0."
+        )
+    architecture = config.architecture(task)
+    if not task.pixels:
+        if config.backbone not in (*SHIPPED, "random"):
+            raise UsageError(
+                f"backbone={config.backbone!r} needs images, and this task shows vectors. "
+                "Leave it out, or set the option observation=pixels."
+            )
+        return
+    if is_module(architecture.backbone):
+        from mnemogym.agents.winn.network import GatedCNN
 
-    def design(self, task: Task) -> Design:
-        parts = ("backbone", "attention", "readout")
-        return replace(
-            super().design(task),
-            trained=tuple(part for part in parts if getattr(self, f"train_{part}")),
-            context_size=self.context_size,
-            context_rate=self.context_rate,
-            context_decay=self.context_decay,
+        neurons = sum(
+            GatedCNN(replace(architecture, context_size=0), np.random.default_rng(0)).sizes
+        )
+    else:
+        layers = backbone(architecture.backbone, architecture.shape, np.random.default_rng(0))
+        neurons = sum(map(math.prod, map_shapes(layers, architecture.shape)[1:]))
+    if neurons * architecture.context_size > MAX_ATTENTION:
+        raise UsageError(
+            f"{neurons:,} neurons times a context of {architecture.context_size:,} is past the "
+            f"limit of {MAX_ATTENTION:,} attention weights. Use a smaller backbone or "
+            "context_size."
         )
 
 
@@ -37,7 +71,7 @@ def _preset(**settings: Any) -> Preset:
 MODEL = Model(
     "A frozen CNN whose gains follow a context inferred from errors (Sommers et al.).",
     WinnConfig,
-    Sorters,
+    BACKENDS.build,
     presets={
         "WiNN-WCST-v0": {
             "reference": _preset(),
@@ -48,12 +82,17 @@ MODEL = Model(
             "fixed-readout": _preset(train_readout=False),
             "fixed-attention": _preset(train_attention=False),
             "fixed-both": _preset(train_readout=False, train_attention=False),
+            "layer-norm": Preset(
+                "our reconstruction", {"layer_norm": True}, knows=FAMILIAR + NORMALISED
+            ),
         },
         ELSEWHERE: {
             "default": Preset("our reconstruction", {"backbone": "generic"}, knows=ADAPTATION)
         },
     },
     check=check,
+    backend=BACKENDS.name,
+    graded=GRADED,
     chunk=1,
     participants=10,
     search={"learning_rate": (1e-4, 1e-3, 1e-2), "context_rate": (0.01, 0.1)},

@@ -17,6 +17,7 @@ from mnemogym.interface import Array
 SHIPPED = ("scenes", "generic")
 CONVOLUTIONS = ((16, 6, 4), (32, 3, 2), (64, 3, 2), (64, 3, 1))  # channels, kernel, stride
 PADDING = 1
+NORM_EPSILON = 1e-5  # of layer normalisation, as PyTorch has it
 _DENSE = ((128, 1, 1), (128, 1, 1))  # a vector is an image of one pixel
 
 
@@ -51,6 +52,12 @@ def map_shapes(layers: Sequence[Layer], shape: tuple[int, ...]) -> list[tuple[in
             )
         shapes.append((*sides, channels))
     return shapes
+
+
+def linear(inputs: int, outputs: int, rng: np.random.Generator) -> Array:
+    """Return a linear layer as PyTorch starts it: a row for each input, then the bias."""
+    bound = max(inputs, 1) ** -0.5
+    return rng.uniform(-bound, bound, (inputs + 1, outputs)).astype(np.float32)
 
 
 def save(layers: Sequence[Layer], path: str | Path) -> None:

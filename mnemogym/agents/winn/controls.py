@@ -1,23 +1,15 @@
 """WiNN's controls: the same CNN and readout with no context, so the weights do all the adapting."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from mnemogym.agents.model import ELSEWHERE, Model, Preset
-from mnemogym.agents.winn.cohort import ADAPTATION, FAMILIAR, SorterConfig, Sorters, check
-from mnemogym.settings import setting
+from mnemogym.agents.winn import ADAPTATION, BACKENDS, FAMILIAR, GRADED, NORMALISED, check
+from mnemogym.agents.winn.config import CnnConfig
 
 _FAST_RATES = {"fast": 1e-4, "fast-high": 1e-2, "fast-low": 1e-6}
 _OUR_READING = (
     " Our reading of the paper's 101 updates: up to 100 while the answer is wrong, then one."
 )
-
-
-@dataclass(frozen=True)
-class CnnConfig(SorterConfig):
-    max_inner_steps: int = setting(
-        0, "The most weight steps before the one that every label gets.", low=0, high=10_000
-    )
 
 
 def _preset(note: str = "", **settings: Any) -> Preset:
@@ -28,7 +20,7 @@ def _preset(note: str = "", **settings: Any) -> Preset:
 MODEL = Model(
     "WiNN's controls: a CNN that follows a rule by changing its weights.",
     CnnConfig,
-    Sorters,
+    BACKENDS.build,
     presets={
         "WiNN-WCST-v0": {
             "slow": _preset(),
@@ -42,12 +34,18 @@ MODEL = Model(
                 )
                 for name, rate in _FAST_RATES.items()
             },
+            "slow-layer-norm": _preset(NORMALISED, layer_norm=True),
+            "fast-layer-norm": _preset(
+                _OUR_READING + NORMALISED, max_inner_steps=100, layer_norm=True
+            ),
         },
         ELSEWHERE: {
             "default": Preset("our reconstruction", {"backbone": "generic"}, knows=ADAPTATION)
         },
     },
     check=check,
+    backend=BACKENDS.name,
+    graded=GRADED,
     chunk=1,
     participants=10,
     search={"learning_rate": (1e-4, 1e-3, 1e-2), "max_inner_steps": (0, 100)},

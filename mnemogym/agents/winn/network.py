@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from mnemogym.agents.winn.backbone import Layer, backbone
-from mnemogym.agents.winn.design import Design, linear
+from mnemogym.agents.winn.backbone import NORM_EPSILON, Layer, backbone, linear
+from mnemogym.agents.winn.config import Architecture, is_module
 from mnemogym.errors import UsageError
 from mnemogym.interface import Array, Tensors
 from mnemogym.registry import locate
@@ -17,15 +17,15 @@ from mnemogym.registry import locate
 class GatedCNN(nn.Module):
     """A backbone, a gain on each of its neurons, and a readout. With no context, no gains."""
 
-    def __init__(self, design: Design, rng: np.random.Generator):
+    def __init__(self, architecture: Architecture, rng: np.random.Generator):
         super().__init__()
-        self.backbone = _stages(design, rng).eval()
-        self.maps = _map_shapes(self.backbone, design)
+        self.backbone = _stages(architecture, rng).eval()
+        self.maps = _map_shapes(self.backbone, architecture)
         self.sizes = [int(np.prod(shape)) for shape in self.maps]
         self.readout = _linear(linear(self.maps[-1][2], 2, rng))
-        self.context = nn.Parameter(torch.ones(design.context_size))
-        if design.context_size:
-            self.attention = _linear(linear(design.context_size, sum(self.sizes), rng))
+        self.context = nn.Parameter(torch.ones(architecture.context_size))
+        if architecture.context_size:
+            self.attention = _linear(linear(architecture.context_size, sum(self.sizes), rng))
 
     def forward(self, image: Tensor) -> Tensor:
         """Return two logits for an image of shape (height, width, channels)."""
@@ -33,28 +33,28 @@ class GatedCNN(nn.Module):
         if not len(self.context):
             activity = self.backbone(activity)
         else:
-            gains = (1 + self.attention(self.context)).split(self.sizes)
+            gains = (1 + self.attention(self.context)).split(self.sizes)  # g = 1 + W c + b
             for stage, gain, shape in zip(self.backbone, gains, self.maps, strict=True):
                 activity = gain.view(shape).permute(2, 0, 1) * stage(activity)
         return self.readout(activity.mean(dim=(0, 2, 3)))
 
 
-class TorchNetwork:
-    """A `GatedCNN` with its two optimisers."""
+class Network:
+    """One participant's `GatedCNN` with its two optimisers, looking at one input at a time."""
 
-    def __init__(self, design: Design, rng: np.random.Generator, device: str):
+    def __init__(self, architecture: Architecture, rng: np.random.Generator, device: str):
         self.device = device
-        self.module = module = GatedCNN(design, rng).to(device).requires_grad_(False)
-        weights = [p for part in design.trained for p in getattr(module, part).parameters()]
+        self.module = module = GatedCNN(architecture, rng).to(device).requires_grad_(False)
+        weights = [p for part in architecture.trained for p in getattr(module, part).parameters()]
         for parameter in (module.context, *weights):
             parameter.requires_grad_(True)
         self.optimisers = {
             "context": torch.optim.Adam(
-                [module.context], design.context_rate, weight_decay=design.context_decay
+                [module.context], architecture.context_rate, weight_decay=architecture.context_decay
             ),
-            "weights": torch.optim.Adam([{"params": weights}], design.learning_rate),
+            "weights": torch.optim.Adam([{"params": weights}], architecture.learning_rate),
         }
-        self.image = torch.zeros(design.shape, device=device)
+        self.image = torch.zeros(architecture.shape, device=device)
         self.logits: Tensor | None = None
 
     def __getstate__(self) -> dict[str, object]:
@@ -65,19 +65,24 @@ class TorchNetwork:
         return self.module.context.numpy(force=True)
 
     def see(self, image: Array) -> None:
+        """Take a float32 input in the architecture's shape."""
         self.image = torch.from_numpy(image).to(self.device)
 
     def respond(self) -> float:
+        """Return the logit of action 1 minus that of action 0. Each step needs a new response."""
         self.logits = logits = self.module(self.image)
         return (logits[1] - logits[0]).item()
 
     def step_context(self, label: int) -> None:
+        """Take one Adam step on the context."""
         self._step(self.optimisers["context"], label)
 
     def step_weights(self, label: int) -> None:
+        """Take one Adam step on the trained parts."""
         self._step(self.optimisers["weights"], label)
 
     def state(self) -> Tensors:
+        """Return all that learning changes."""
         tensors = {f"module.{name}": value for name, value in self.module.state_dict().items()}
         for name, optimiser in self.optimisers.items():
             for index, moments in optimiser.state_dict()["state"].items():
@@ -105,22 +110,26 @@ class TorchNetwork:
         optimiser.step()
 
 
-def _stages(design: Design, rng: np.random.Generator) -> nn.Sequential:
-    if not design.swapped:
-        return nn.Sequential(*map(_stage, backbone(design.backbone, design.shape, rng)))
+def _stages(architecture: Architecture, rng: np.random.Generator) -> nn.Sequential:
+    if not is_module(architecture.backbone):
+        layers = backbone(architecture.backbone, architecture.shape, rng)
+        return nn.Sequential(*(_stage(layer, architecture.layer_norm) for layer in layers))
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(int(rng.integers(2**63)))
-        stages = locate(design.backbone)()
+        stages = locate(architecture.backbone)()
     if not isinstance(stages, nn.Sequential) or not len(stages):
-        raise UsageError(f"{design.backbone}() must return a torch.nn.Sequential of stages.")
+        raise UsageError(f"{architecture.backbone}() must return a torch.nn.Sequential of stages.")
     return stages
 
 
-def _stage(layer: Layer) -> nn.Module:
+def _stage(layer: Layer, layer_norm: bool = False) -> nn.Module:
     channels, inputs, kernel, _ = layer.weight.shape
     convolution = nn.Conv2d(inputs, channels, kernel, layer.stride, layer.padding, device="meta")
     convolution.weight = nn.Parameter(torch.tensor(layer.weight))
     convolution.bias = nn.Parameter(torch.tensor(layer.bias))
+    if layer_norm:  # one group is the whole map
+        norm = nn.GroupNorm(1, channels, NORM_EPSILON, affine=False)
+        return nn.Sequential(convolution, norm, nn.ReLU())
     return nn.Sequential(convolution, nn.ReLU())
 
 
@@ -132,17 +141,19 @@ def _linear(rows: Array) -> nn.Linear:
 
 
 @torch.no_grad()
-def _map_shapes(stages: nn.Sequential, design: Design) -> Sequence[tuple[int, int, int]]:
+def _map_shapes(
+    stages: nn.Sequential, architecture: Architecture
+) -> Sequence[tuple[int, int, int]]:
     """Return each stage's height, width and channels."""
-    activity, shapes = torch.zeros(design.shape).permute(2, 0, 1)[None], []
+    activity, shapes = torch.zeros(architecture.shape).permute(2, 0, 1)[None], []
     for number, stage in enumerate(stages):
         try:
             activity = stage(activity)
             _, channels, height, width = activity.shape
         except (RuntimeError, ValueError) as error:
             raise UsageError(
-                f"Stage {number} of {design.backbone} failed ({error}). Each stage must take and "
-                "return maps of shape (1, channels, height, width)."
+                f"Stage {number} of {architecture.backbone} failed ({error}). Each stage must "
+                "take and return maps of shape (1, channels, height, width)."
             ) from error
         shapes.append((height, width, channels))
     return shapes

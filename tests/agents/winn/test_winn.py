@@ -63,6 +63,8 @@ def odd_backbone(tmp_path):
         ("winn", {"train_attention": False, "train_readout": False}),
         ("winn", {"train_backbone": True, "backbone": "odd", "context_size": 7}),
         ("winn", {"options": {"observation": "factors"}}),
+        ("winn", {"layer_norm": True}),
+        ("cnn", {"layer_norm": True}),
         ("cnn", {"max_inner_steps": 0}),
         ("cnn", {"inner_loop": "always", "max_inner_steps": 2}),
     ],
