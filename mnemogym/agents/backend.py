@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
-from typing import Any, Literal
+from typing import Any
 from zlib import crc32
 
 import numpy as np
@@ -24,7 +24,6 @@ _MEMBERS = 3  # the most participants in it, where a cohort's settings differ
 _ITEMS = 5  # so few that they recur
 _PACKAGE = Path(__file__).parents[1]
 
-Backend = Literal["auto", "torch"]
 BACKEND_HELP = (
     "`auto` runs the compiled kernel while it agrees with the PyTorch definition. `torch` always "
     "runs the definition."

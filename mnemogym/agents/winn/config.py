@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from mnemogym.agents.backend import BACKEND_HELP, Backend
+from mnemogym.agents.backend import BACKEND_HELP
 from mnemogym.errors import UsageError
 from mnemogym.interface import Task
 from mnemogym.settings import Settings, setting
@@ -56,7 +56,7 @@ class SorterConfig(Settings):
     temperature: float = setting(
         0.0, "The softmax temperature of the choice, in logits. At 0 the larger logit wins.", low=0
     )
-    backend: Backend = setting("auto", BACKEND_HELP)
+    backend: Literal["auto", "torch"] = setting("auto", BACKEND_HELP)
 
     def __post_init__(self) -> None:
         super().__post_init__()
