@@ -20,6 +20,7 @@ from mnemogym.studies.wcst import SHORTENED, SMALLEST_LEAD, context_only, criter
 
 _EXPERIMENTS = 10
 _GENERIC = {"backbone": "generic"}
+_ABLATED = ("unfrozen", "fixed-readout", "fixed-attention", "fixed-both")
 # Arm: agent, preset, when context-only tests are made, and experiments in the quick protocol.
 _ARMS = {
     "winn": ("winn", "reference", "sequence", 10),
@@ -39,10 +40,13 @@ _ARMS = {
     "fixed-both": ("winn", "fixed-both", "last", 5),
     "cnn-fh-101": ("cnn", "paper-fast-high", "none", 0),
     "cnn-fl-101": ("cnn", "paper-fast-low", "none", 0),
-    # The participants of `winn` again, with tests after every block: six times the cost.
+    "layer-norm-winn": ("winn", "layer-norm", "none", 0),
+    "layer-norm-cnn-s": ("cnn", "slow-layer-norm", "none", 0),
+    "layer-norm-cnn-f": ("cnn", "fast-layer-norm", "none", 0),
+    # The same participants again, with tests after every block: six times the cost.
     "winn-by-block": ("winn", "reference", "block", 0),
+    **{f"{name}-by-block": ("winn", name, "block", 0) for name in _ABLATED},
 }
-_FULL_TESTS = {"sequence": "ends", "last": "block"}
 
 _FEWEST_TRIALS = 5  # half the criterion's streak
 _SAME_SPEED = 10  # trials
@@ -50,6 +54,10 @@ _ABLATION = 0.05  # the loss of accuracy that parts "impaired" from "not impaire
 _OUR_READING = (
     "This control stops its inner loop once the answer is right, which is our reading. Over long "
     "sessions it can lose its active units and fall to chance, as the paper's CNN-f does not."
+)
+_POST_HOC = (
+    "Post hoc: both networks have layer normalisation, chosen because it keeps CNN-f learning. "
+    "CNN-f stops its inner loop once the answer is right, which is our reading."
 )
 
 
@@ -59,7 +67,7 @@ def _arms(full: bool) -> dict[str, Job]:
         if full or quick:
             options: dict[str, Any] = {} if full else dict(SHORTENED)
             if agent == "winn" and (full or tests != "sequence"):  # else the preset's own
-                options["context_tests"] = _FULL_TESTS.get(tests, tests) if full else tests
+                options["context_tests"] = "ends" if tests == "sequence" else tests
             settings = _GENERIC if arm.startswith("generic-cnn") else {}
             size = _EXPERIMENTS if full else quick
             jobs[arm] = Job(
@@ -84,6 +92,7 @@ def _finding(
     rival: str | None = None,
 ) -> Finding:
     note = _OUR_READING if _ARMS[rival or arm][1].startswith("fast") else ""
+    note = _POST_HOC if arm.startswith("layer-norm") else note
     return Finding(
         f"winn-{name}",
         claim,
@@ -98,7 +107,7 @@ def _finding(
 
 
 def _beats(rival: str, name: str, panel: str = "2D", figure: str = "controls") -> list[Finding]:
-    winn = "generic-winn" if rival.startswith("generic") else "winn"
+    winn = f"{rival.partition('cnn')[0]}winn" if "cnn" in rival else "winn"  # the same backbone
     return [
         _finding(
             f"beats-{rival}",
@@ -156,13 +165,13 @@ def _ablations(runs: Mapping[str, Run]) -> matplotlib.figure.Figure:
 
 
 def _by_block(runs: Mapping[str, Run]) -> matplotlib.figure.Figure:
-    if any(run.options["context_tests"] != "block" for run in runs.values()):
-        raise Missing("Only --full tests after every block.")
-    return wcst.draw_context_only(runs)
+    tested = {arm: run for arm, run in runs.items() if run.options["context_tests"] == "block"}
+    if not tested:
+        raise Missing("No run with tests after every block was played.")
+    return wcst.draw_context_only(tested)
 
 
 _CONTROLS = [arm for arm in _ARMS if arm.startswith("cnn")]
-_ABLATED = ("unfrozen", "fixed-readout", "fixed-attention", "fixed-both")
 
 PAPER = Paper(
     "WiNN: sparks of cognitive flexibility",
@@ -186,6 +195,8 @@ PAPER = Paper(
         ),
         *_beats("generic-cnn-s", "CNN-s, both on the generic backbone", figure="generic"),
         *_beats("generic-cnn-f", "CNN-f, both on the generic backbone", figure="generic"),
+        *_beats("layer-norm-cnn-s", "CNN-s, both with layer normalisation", figure="layer-norm"),
+        *_beats("layer-norm-cnn-f", "CNN-f, both with layer normalisation", figure="layer-norm"),
         *_beats("random", "WiNN on a random, frozen backbone", "2E", "backbones"),
         *_beats("random-unfrozen", "WiNN on a random, unfrozen backbone", "2E", "backbones"),
         _finding(
@@ -265,6 +276,13 @@ PAPER = Paper(
             *("generic-winn", "generic-cnn-s", "generic-cnn-f"),
         ),
         _figure(
+            "layer-norm",
+            "WiNN and its controls with layer normalisation, which is post hoc, with one standard "
+            "error. After Figures 2B to 2D.",
+            wcst.draw_learning,
+            *("layer-norm-winn", "layer-norm-cnn-s", "layer-norm-cnn-f"),
+        ),
+        _figure(
             "backbones",
             "WiNN on a pretrained or a random backbone, frozen or not. After Figure 2E.",
             wcst.draw_learning,
@@ -282,7 +300,7 @@ PAPER = Paper(
             "Context-only accuracy after every block, with one standard error. After Figures 3A, "
             "3B and 4.",
             _by_block,
-            "winn-by-block",
+            *(arm for arm in _ARMS if arm.endswith("by-block")),
             *_ABLATED,
         ),
     ],
