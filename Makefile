@@ -16,15 +16,15 @@ test: $(VENV)/has-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/mkdocs build --strict --quiet
+	$(BIN)/python -m zensical build --strict
 	$(BIN)/pytest --quiet --numprocesses auto --dist worksteal
 
-# The tests again, with every dependency at the lowest version that pyproject.toml allows.
+# The tests again, with every dependency but PyTorch at the lowest version that pyproject.toml allows.
 test-lowest:
 	$(PYTHON) -m venv .venv-lowest
 	grep -oE '"[a-z0-9_-]+(\[[a-z]+\])?>=[0-9.]+' pyproject.toml \
-		| sed -E 's/"//; s/\[.*\]//; s/>=/==/' | grep -v setuptools > .venv-lowest/lowest.txt
-	.venv-lowest/bin/python -m pip install --quiet -c .venv-lowest/lowest.txt -e '.[dev]'
+		| sed -E 's/"//; s/\[.*\]//; s/>=/==/' | grep -vE 'setuptools|^torch=' > .venv-lowest/lowest.txt
+	.venv-lowest/bin/python -m pip install --quiet -c constraints.txt -c .venv-lowest/lowest.txt -e '.[dev]'
 	.venv-lowest/bin/pytest --quiet --numprocesses auto --dist worksteal
 
 bench: $(VENV)/has-bench
@@ -33,7 +33,7 @@ bench: $(VENV)/has-bench
 # Rewrites the generated parts of docs/, and builds the manual into site/.
 docs: $(VENV)/has-dev
 	$(BIN)/python docs/generate.py
-	$(BIN)/mkdocs build --strict
+	$(BIN)/python -m zensical build --strict --clean
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -37,7 +37,10 @@ class Events:
         self._file.write(kept[:keep])
         self._writer = RecordWriter(self._file)
         for file in earlier:
-            file.unlink(missing_ok=True)
+            if file.stat().st_size:
+                file.write_bytes(b"")  # TensorBoard's Python reader stalls if its file is gone
+            else:
+                file.unlink()
         if not self.size():
             self._write(Event(file_version="brain.Event:2"))
 

@@ -3,6 +3,7 @@
 import os
 import resource
 import shlex
+import shutil
 import signal
 import socket
 import subprocess
@@ -12,6 +13,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
+import psutil
 import pytest
 from pandas.testing import assert_frame_equal
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -255,3 +258,86 @@ def test_saved_weights_play_fresh_sessions_without_training(module, cli):
     assert early.groupby("participant")["model"].first().tolist() == [0, 1, 0, 1]
     assert early["total"].max() < late["total"].max()  # the weight only grows
     assert early["state"].tolist()[:60] != late["state"].tolist()[:60]
+
+
+def test_a_stopped_extension_leaves_the_finished_run_as_it_was(module, cli, monkeypatch):
+    module("slow", AGENT)
+    words = (*TRAIN[:-1], 13, "--condition", "reward", "--out", "run", "--jobs", 1)
+    cli(*words)
+    cli("evaluate", "run")
+    shutil.copytree("run/trials", "run/trials_n13")
+    before, store, stored = mnemogym.load("run"), simulate.store_chunk, []
+
+    def store_two(*arguments):
+        if len(stored) == 2:
+            raise KeyboardInterrupt
+        stored.append(store(*arguments))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(simulate, "store_chunk", store_two)
+        assert cli(*words, "--participants", 100_000)[0] == 130
+    assert Path("run/report.html").exists()
+    assert_frame_equal(mnemogym.load("run"), before)
+    assert "Nothing was left" in cli(*words)[1]
+
+    assert cli(*words, "--participants", 60)[0] == 0
+    assert len(pd.read_parquet("run/trials")) == len(mnemogym.load("run")) == len(before) * 60 / 13
+    assert len(pd.read_parquet("run/trials_n13")) == len(before)
+    assert not Path("run/report.html").exists()  # it was about 13 people
+
+
+def is_running(pid):
+    with suppress(psutil.NoSuchProcess):
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+@pytest.mark.parametrize(
+    ("whom", "number", "status", "message"),
+    [
+        ("command", signal.SIGTERM, 143, "Stopped"),
+        ("command", signal.SIGKILL, -9, ""),
+        ("worker", signal.SIGKILL, 1, "A worker was killed"),
+    ],
+)
+def test_no_worker_outlives_its_command(module, whom, number, status, message):
+    module("slow", AGENT)
+    Path("hold").touch()
+    words = ("mnemogym", *TRAIN, "--out", "run", "--jobs", 2)
+    with started(*words, stderr=subprocess.PIPE) as process:
+        wait_for("held-*", count=2)
+        workers = [int(file.name.removeprefix("held-")) for file in Path().glob("held-*")]
+        os.kill(process.pid if whom == "command" else workers[0], number)
+        printed = process.communicate(timeout=90)[1]  # returns once all have closed the pipe
+        assert process.returncode == status and message in printed and "Traceback" not in printed
+        assert not any(map(is_running, workers))
+
+
+def test_a_chunk_that_was_saved_again_counts_as_damaged(finishes_unbroken):
+    finishes_unbroken()
+    file = sorted(Path("run/trials").iterdir())[0]
+    pd.read_parquet(file).iloc[1:].to_parquet(file)
+    with pytest.raises(UsageError, match=f"such as {file.stem}"):
+        mnemogym.load("run")
+    finishes_unbroken()
+
+
+@pytest.mark.parametrize(
+    "text", ['{"format": 1, "lr": 0.1}', '{"lr": 0.1}', "[1]", '{"format": "a"}']
+)
+def test_another_programs_run_json_is_named(cli, text):
+    Path("run").mkdir()
+    Path("run/run.json").write_text(text)
+    for words in (("evaluate", "run"), (*TRAIN[:4], "random", "--out", "run")):
+        status, printed = cli(*words)
+        assert status == 2 and "another program's" in printed
+    assert Path("run/run.json").read_text() == text
+
+
+def test_weights_from_a_gpu_are_retested_on_a_cpu(module, cli):
+    module("long", RESUMABLE)
+    cli(*TRAIN[:4], "long:MODEL", "--participants", 2, "--out", "run", "--jobs", 1)
+    record = Path("run/run.json")
+    record.write_text(record.read_text().replace('"device": "cpu"', '"device": "cuda"'))
+    assert cli("evaluate", "run", "--out", "again", "--jobs", 1)[0] == 0
+    assert Run("again").record["device"] == "cpu"

@@ -4,9 +4,12 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
 
 import mnemogym
 from mnemogym.errors import UsageError
+from mnemogym.runs.grid import Grid
 from mnemogym.runs.job import Job
 from mnemogym.runs.spreadsheet import as_csv
 from mnemogym.runs.sweep import Range, Sweep
@@ -88,3 +91,46 @@ def test_a_bad_file_names_its_fault(tmp_path, old, new, message):
 def test_text_cannot_become_a_formula():
     table = pd.DataFrame({"label": ["=1+1", "@x", "plain"], "number": [-1, 2, 3]})
     assert as_csv(table) == "label,number\n'=1+1,-1\n'@x,2\nplain,3\n"
+
+
+def test_a_flag_wins_over_the_file_even_at_its_default(cli):
+    Path("sweep.toml").write_text("seed = 7" + TOML)
+    assert cli("sweep", "sweep.toml", "--seed", 0, "--out", "s", "--jobs", 1)[0] == 0
+    assert {run.record["seed"] for _, run in Grid("s")} == {0}
+    status, printed = cli("sweep", "sweep.toml", "--set", "temperature=1", "--out", "t")
+    assert status == 2 and "temperature is both set and varied" in printed
+
+
+class Contextual:
+    def __init__(self, context=None):
+        pass
+
+    def act(self, observation):
+        return [0.5, 0.5]
+
+    def learn(self, observation, action, after):
+        pass
+
+
+def test_a_varied_name_never_replaces_a_column_and_tensorboard_gets_one_type(folder):
+    grid = {"context": [None, 5, "wide"]}
+    arguments = {"participants": 1, "conditions": "interleaved", "jobs": 1}
+    report = mnemogym.sweep(Contextual, "EGO-Flesch-v0", grid=grid, **arguments)
+    trials = mnemogym.load(report.folder)
+    assert set(trials["context"]) == {1, 2} and set(trials["varied_context"].dropna()) == {
+        5,
+        "wide",
+    }
+    shown = []
+    for _, run in Grid(report.folder):
+        events = EventAccumulator(str(run.curve_folder("interleaved"))).Reload()
+        (content,) = events.PluginTagToContent("hparams").values()
+        hparams = HParamsPluginData.FromString(content).session_start_info.hparams
+        shown += [hparams["context"].string_value] if "context" in hparams else []
+    assert shown == ["5", "wide"]
+
+
+def test_a_sweep_that_could_not_finish_is_refused(cli, snapshot):
+    grid = ("--grid", "stickiness=" + ",".join(map(str, range(30))), "--participants", 100_000)
+    status, printed = cli("sweep", *BASE, *grid, "--out", "s")
+    assert status == 2 and "30 runs would take 5,994,000,000" in printed and not snapshot()

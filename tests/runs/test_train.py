@@ -1,9 +1,16 @@
 """Runs: their table, their seeds, and what a folder accepts."""
 
 import json
+import re
 import shutil
+import subprocess
+import sys
+import time
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from urllib.error import HTTPError
+from urllib.request import urlopen
 
 import gymnasium as gym
 import numpy as np
@@ -16,6 +23,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
 
 import mnemogym
+from mnemogym.agents import agent_name, find_model
 from mnemogym.errors import AgentError, UsageError
 from mnemogym.report.evaluate import evaluate
 from mnemogym.runs.job import Job
@@ -247,3 +255,58 @@ def test_a_newer_format_is_refused_by_name(folder):
     for use in (mnemogym.load, evaluate, lambda run: train(JOB, run, ONE)):
         with pytest.raises(UsageError, match=r"format 2.*Upgrade"):
             use("run")
+
+
+@pytest.mark.parametrize("out", ["lr:0.1", "a[1]*", "s3://x", "Zoë #1?"])
+def test_any_path_holds_a_run_whose_table_can_be_changed(folder, out):
+    train(replace(JOB, participants=2, conditions=["a"]), out, ONE)
+    table = mnemogym.load(out)
+    table.loc[0, ["trial", "p_action_1"]] = 7
+    assert table["trial"].to_numpy()[:2].tolist() == [7, 1] and evaluate(out).results
+
+
+def test_an_open_tensorboard_shows_a_rerun(module):
+    module("mine", FIXED)
+    Path("logs").mkdir()
+    flags = "--logdir logs --host 127.0.0.1 --port 0 --reload_interval 1 --load_fast true"
+    command = [sys.executable, "-m", "tensorboard.main", *flags.split()]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as board:
+        try:
+            address = next(
+                m[0] for line in board.stderr if (m := re.search(r"http://127\S+", line))
+            )
+            query = f"{address}data/plugin/scalars/scalars?run=tensorboard/a&tag=test_accuracy"
+            for p in (1.0, 0.5):
+                shutil.rmtree("logs/tensorboard", ignore_errors=True)
+                shutil.rmtree("run", ignore_errors=True)
+                job = replace(JOB, agent="mine:Fixed", participants=1, settings={"p": p})
+                table = train(job, "run", ONE).table().query("condition == 'a' and phase == 'test'")
+                shutil.copytree("run/tensorboard", "logs/tensorboard")
+                deadline, shown = time.monotonic() + 60, []
+                while shown != pytest.approx([table["p_correct"].mean()]):
+                    assert time.monotonic() < deadline, shown
+                    time.sleep(0.2)
+                    with suppress(HTTPError), urlopen(query) as reply:
+                        shown = [value for *_, value in json.load(reply)]
+        finally:
+            board.terminate()
+
+
+def test_chunks_shrink_with_the_session_and_what_cannot_fit_is_refused(snapshot):
+    def hungry(gigabytes, **more):
+        model = replace(find_model("random"), memory=lambda *_: gigabytes * 1e9, **more)
+        return replace(JOB, agent=agent_name(model))
+
+    with pytest.raises(UsageError, match=r"about 3.0 GB.*Shorten"):
+        train(hungry(3), "run", ONE)
+    with pytest.raises(UsageError, match="about 120 CPU-hours"):
+        train(hungry(0, seconds=lambda *_: 3600), "run", ONE)
+    assert not snapshot()
+    assert train(hungry(0.12), "run", ONE).record["chunk"] == 4  # in 0.5 GB
+
+
+def test_any_agent_can_be_given_a_temperature(module):
+    module("mine", FIXED)
+    job = replace(JOB, agent="mine:Fixed", participants=1, individuals=[{"temperature": 2}])
+    # Odds of 4 to 1 become odds of 2 to 1.
+    assert np.allclose(train(job, "run", ONE).table()["p_action_1"], 2 / 3)
