@@ -5,7 +5,16 @@ import sys
 from importlib import import_module
 
 # `workers` is first, because the peak memory of a child process starts at its parent's.
-NAMES = ("workers", "environments", "startup", "ego", "episodic_policy", "sparsity", "winn")
+NAMES = (
+    "workers",
+    "environments",
+    "startup",
+    "runner",
+    "ego",
+    "episodic_policy",
+    "sparsity",
+    "winn",
+)
 
 for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
     os.environ[variable] = "1"

@@ -73,5 +73,5 @@ def measure() -> list[Ratio]:
         _ratio(Forgetful, "EGO-Beukers-v0", "blocked", 100),
         _ratio(Idle, "EGO-Beukers-v0", "blocked", 100),
         _ratio(Idle, "EGO-Momennejad-v0", "reward", 1000),
-        _ratio(Idle, "EpisodicPolicy-DuncanShohamy-v0", "autocorrelated", 200),
+        _ratio(Idle, "EpisodicPolicy-DuncanShohamy-v0", "correlated", 200),
     ]

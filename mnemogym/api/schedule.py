@@ -61,10 +61,11 @@ def schedule(
 
     from mnemogym.runs.spreadsheet import as_csv
 
+    numbers = range(participant, participant + count)
     sessions = {
-        (condition, number): pd.DataFrame(plan.schedule(condition, number))
+        (condition, number): pd.DataFrame(session)
         for condition in plan.conditions
-        for number in range(participant, participant + count)
+        for number, session in zip(numbers, plan.schedules(condition, numbers), strict=True)
     }
     table = pd.concat(sessions, names=["condition", "participant", "trial"])
     table = table.reset_index(drop=participants is None and len(sessions) == 1)

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import MISSING, asdict, dataclass, field, fields, replace
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Integral
 from typing import Any
 
@@ -112,11 +112,15 @@ class Plan:
         own = None if self._paradigm.PAIRED else condition
         return stream(self.job.seed, own, participant, name)
 
+    def schedules(self, condition: str, participants: Sequence[int]) -> list[Schedule]:
+        paradigm = self.paradigm(condition)
+        rngs = [self.stream(condition, participant, "schedule") for participant in participants]
+        if self.job.schedule is None:
+            return paradigm.draw_each(rngs)
+        return list(map(partial(self.job.schedule.draw, paradigm, condition), participants, rngs))
+
     def schedule(self, condition: str, participant: int) -> Schedule:
-        paradigm, rng = self.paradigm(condition), self.stream(condition, participant, "schedule")
-        if self.job.schedule:
-            return self.job.schedule.draw(paradigm, condition, participant, rng)
-        return paradigm.draw(rng)
+        return self.schedules(condition, [participant])[0]
 
     @cached_property
     def source(self) -> Source:

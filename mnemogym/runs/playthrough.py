@@ -55,7 +55,7 @@ class Playthrough:
         name_rngs: Callable[[], Sequence[np.random.Generator]] | None = None,
     ):
         self.cohort = cohort
-        self.sessions = Sessions(paradigm, [paradigm.script(schedule) for schedule in schedules])
+        self.sessions = Sessions.of(paradigm, schedules)
         self.names = names
         self.learning = learning
         self.first_trial = first_trial

@@ -90,7 +90,7 @@ class Simulation:
         self.names = [f"participant {p} of {condition}" for p in participants]
         self.configs, lapses = zip(*map(plan.individual, participants), strict=True)
         self.lapse = np.array(lapses)
-        self.schedules = [plan.schedule(condition, p) for p in participants]
+        self.schedules = plan.schedules(condition, participants)
         self.probes: list[tuple[Probe, ...]] = []
         if plan.job.schedule is None:  # probes belong to the paradigm's own designs
             pairs = zip(self.schedules, self._rngs("probes"), strict=True)
