@@ -7,7 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mnemogym.api import PathArgument, out_folder
+from mnemogym.api import PathArgument, listed, out_folder
 from mnemogym.errors import UsageError
 from mnemogym.records import read_record
 from mnemogym.report import evaluate as reports
@@ -51,9 +51,9 @@ def evaluate(
         jobs: Local processes for the fresh sessions; one for each core by default.
         progress: Whether to show their progress.
     """
-    folders, labels = _sources(runs, [labels] if isinstance(labels, str) else list(labels))
+    folders, labels = _sources(runs, listed(labels))
     asked: dict[str, Any] = {
-        "conditions": [conditions] if isinstance(conditions, str) else conditions or None,
+        "conditions": listed(conditions) or None,
         "checkpoint": checkpoint,
         "participants": participants,
         "seed": seed,

@@ -1,7 +1,8 @@
 import inspect
+import re
 
 from mnemogym.agents import AGENTS, find_model
-from mnemogym.envs import PARADIGMS, make_paradigm
+from mnemogym.envs import PARADIGMS, TIERS, make_paradigm
 from mnemogym.errors import unknown
 from mnemogym.papers import PAPERS
 from mnemogym.report import reference
@@ -12,11 +13,11 @@ def main(name: str | None = None, /) -> None:
     """Show the environments, agents and papers.
 
     Args:
-        name: Show this one's options and findings, settings and presets, or arms.
+        name: Show this one's options and findings, settings and presets, or runs.
     """
     if name is None:
         tables = reference.overview()
-    elif name in PARADIGMS.names():
+    elif name in PARADIGMS.names() or name in TIERS or re.search(r":.*-v\d+$", name):
         print(inspect.getdoc(make_paradigm(name, {})), end="\n\n")
         tables = reference.paradigm_tables(name)
     elif name in AGENTS.names() or ":" in name:
@@ -26,6 +27,8 @@ def main(name: str | None = None, /) -> None:
     elif name in PAPERS.names():
         tables = reference.paper_tables(name)
     else:
-        raise unknown("name", name, sorted({*PARADIGMS.names(), *AGENTS.names(), *PAPERS.names()}))
+        raise unknown(
+            "name", name, sorted({*PARADIGMS.names(), *TIERS, *AGENTS.names(), *PAPERS.names()})
+        )
     for table in tables:
         show_table(table)

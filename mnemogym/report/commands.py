@@ -4,15 +4,21 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Mapping, Sequence
+from math import prod
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+from mnemogym.envs import PARADIGMS, TIERS
+from mnemogym.registry import is_importable, plugins
 
 if TYPE_CHECKING:
+    from mnemogym.runs.grid import Grid
     from mnemogym.runs.run import Run
 
-IN_PYTHON = "# In Python, after `import mnemogym` and the cell or script that defines the agent:"
+IN_PYTHON = "# In Python, after `import mnemogym` and the cell or script that defines your classes:"
 _FLAGS = ("preset", "participants", "seed", "steps", "models", "train_condition")
-_PYTHON_ONLY = ("individuals", "train_options", "train_seed", "checkpoint", "tuned_on")
+_PAIRS = {"settings": "--set", "options": "--env-set", "train_options": "--train-env-set"}
+_NOT_ARGUMENTS = ("individuals", "train_seed", "checkpoint", "tuned_on")  # set by a fit or retest
 
 
 def command(*words: object) -> str:
@@ -45,7 +51,7 @@ class Code(str):
 
 def needs_python(*values: object) -> bool:
     """Whether any of these names something in a notebook or script, which no command can import."""
-    return any(str(value).startswith("__main__:") for value in values)
+    return not all(is_importable(str(value)) for value in values)
 
 
 def as_argument(agent: str) -> str:
@@ -57,39 +63,70 @@ def evaluation_commands(
     runs: Sequence[Run], labels: Sequence[str] = (), out: Path | None = None
 ) -> list[str]:
     """Return the lines that make some runs and their report, for a shell or else for Python."""
-    jobs = {str(run.folder): run.record["job"] for run in runs if _made_by_train(run)}
+    trained = [run for run in runs if _made_by_train(run)]
     folders = [str(run.folder) for run in runs]
-    named = [value for job in jobs.values() for value in (job["agent"], *job["settings"].values())]
-    if not needs_python(*named):
+    if all(map(_runs_in_a_shell, trained)):
+        lines = [command("train", *job_words(r.record["job"]), "--out", r.folder) for r in trained]
         flags = flag_words({"label": tuple(labels), "out": out})
-        lines = [command("train", *job_words(job), "--out", to) for to, job in jobs.items()]
         return [*lines, command("evaluate", *folders, *flags)]
+    lines = [_job_call("train", run.record["job"], out=str(run.folder)) for run in trained]
     keywords = {"labels": list(labels), "out": out and str(out)}
-    return [
-        IN_PYTHON,
-        *(_train_call(job, folder) for folder, job in jobs.items()),
-        call("evaluate", *folders, **{name: given for name, given in keywords.items() if given}),
-    ]
+    return [IN_PYTHON, *lines, call("evaluate", *folders, **_given(keywords))]
 
 
-def job_words(job: dict) -> list[object]:
+def sweep_commands(grid: Grid) -> list[str]:
+    """Return the lines that make a full grid again. Of a random search, they make the report."""
+    first, cells = grid.first(), list(grid.cells.values())
+    levels = {name: list({str(c[name]): c[name] for c in cells}.values()) for name in grid.axes}
+    crossed = prod(map(len, levels.values())) == len(cells)
+    if not (crossed and _made_by_train(first)) or len({run.record["seed"] for _, run in grid}) > 1:
+        return [command("evaluate", grid.folder)]
+    job, axes = dict(first.record["job"]), {}
+    for kind, argument in (("settings", "grid"), ("options", "option_grid")):
+        axes[argument] = {name: levels[name] for name in levels if name in job[kind]}
+        job[kind] = {name: value for name, value in job[kind].items() if name not in levels}
+    values = [value for own in levels.values() for value in own]
+    if not _runs_in_a_shell(first) or needs_python(*values) or any("," in str(v) for v in values):
+        return [IN_PYTHON, _job_call("sweep", job, **axes, out=str(grid.folder))]
+    words = job_words(job)
+    for flag, varied in zip(("--grid", "--env-grid"), axes.values(), strict=True):
+        words += _pair_words(flag, {name: ",".join(map(str, own)) for name, own in varied.items()})
+    return [command("sweep", *words, "--out", grid.folder)]
+
+
+def job_words(job: Mapping[str, Any]) -> list[object]:
     words = ["--env", job["env"], "--agent", job["agent"]]
-    for name in _FLAGS:
-        if job[name] is not None:
-            words += [f"--{name.replace('_', '-')}", job[name]]
-    words += [word for condition in job["conditions"] for word in ("--condition", condition)]
-    for flag, values in (("--set", job["settings"]), ("--env-set", job["options"])):
-        words += [word for name, value in values.items() for word in (flag, f"{name}={value}")]
+    words += flag_words({name: job[name] for name in _FLAGS})
+    words += flag_words({"condition": tuple(job["conditions"])})
+    for name, flag in _PAIRS.items():
+        words += _pair_words(flag, job[name] or {})
     return words + (["--device", job["device"]] if job["device"] != "cpu" else [])
 
 
+def _pair_words(flag: str, values: Mapping[str, object]) -> list[object]:
+    return [word for name, value in values.items() for word in (flag, f"{name}={value}")]
+
+
+def _job_call(function: str, job: Mapping[str, Any], **more: object) -> str:
+    keywords = {name: job[name] for name in (*_FLAGS, "conditions", *_PAIRS)}
+    keywords["device"] = None if job["device"] == "cpu" else job["device"]
+    return call(function, as_argument(job["agent"]), job["env"], **_given(keywords | more))
+
+
+def _given(keywords: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in keywords.items() if value not in (None, [], {})}
+
+
 def _made_by_train(run: Run) -> bool:
-    job = run.record.get("job")
-    return bool(job) and not any(job.get(name) not in (None, []) for name in _PYTHON_ONLY)
+    """Whether the record has all that `train` was given. Of a schedule it has only a digest."""
+    job = run.record.get("job", {})
+    return bool(job) and not (run.record.get("schedule") or _given(job).keys() & _NOT_ARGUMENTS)
 
 
-def _train_call(job: dict, folder: str) -> str:
-    given = {name: job[name] for name in (*_FLAGS, "conditions", "settings", "options")}
-    given["device"] = None if job["device"] == "cpu" else job["device"]
-    keywords = {name: value for name, value in given.items() if value not in (None, [], {})}
-    return call("train", as_argument(job["agent"]), job["env"], **keywords, out=folder)
+def _runs_in_a_shell(run: Run) -> bool:
+    env = run.record["env"]
+    ours = env in TIERS or PARADIGMS.paths.get(env, "").startswith("mnemogym.")
+    if not (ours or ":" in env or env in plugins("paradigms")):
+        return False  # it was registered by the notebook or script that ran it
+    settings = run.record["job"]["settings"].values()
+    return run.record.get("importable", True) and not needs_python(env, run.agent, *settings)

@@ -12,6 +12,7 @@ from mnemogym.errors import UsageError
 from mnemogym.records import read_record
 from mnemogym.registry import locate
 from mnemogym.report.folder import check_folder
+from mnemogym.report.verdicts import plural
 
 if TYPE_CHECKING:
     from mnemogym.report.report import Report
@@ -58,8 +59,8 @@ def _report(paths: list[Path], labels: Sequence[str], out: Path | None) -> Repor
         raise UsageError("Name the folder of at least one run.")
     if labels and len(labels) != len(paths):
         raise UsageError(
-            f"There are {len(labels)} labels for {len(paths)} folders. Give one in `labels=` for "
-            "each, in the same order."
+            f"Got {plural(len(labels), 'label')} for {plural(len(paths), 'folder')}. Give one in "
+            "`labels=` for each, in the same order."
         )
     if not all(isinstance(label, str) and label.strip() for label in labels):
         raise UsageError(f"A label must be text that is not empty, and these are {list(labels)}.")

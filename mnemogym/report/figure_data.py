@@ -1,5 +1,6 @@
 """The numbers that a figure shows, read off its artists, so that a user's figure has them too."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,9 +11,13 @@ from matplotlib.collections import LineCollection, PathCollection, PolyCollectio
 from matplotlib.colors import to_hex
 from matplotlib.container import BarContainer
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Rectangle
 from matplotlib.ticker import FixedLocator
 
 COLUMNS = ["panel", "series", "mark", "x", "y", "low", "high", "value", "x_name", "y_name"]
+_UNNAMED = re.compile(r"_*(child\d|container\d|nolegend_|$)")
+_GUIDES = ("chance", "boundary")
 _CENTRAL = ("bar", "line", "point")  # the marks to which an interval may belong
 
 Marks = tuple[str, Any, Any, dict[str, Any]]  # their kind, artist, colour and columns
@@ -30,7 +35,7 @@ def figure_data(figure: Figure) -> pd.DataFrame:
         _hex(colour): label
         for _, marks in drawn
         for _, artist, colour, _ in marks
-        if (label := _label(artist))
+        if (label := _label(artist)) and not artist.get_label().startswith("_")
     }
     tables = []
     for index, (axes, marks) in enumerate(drawn):
@@ -59,8 +64,9 @@ def _marks(axes: Axes) -> Iterator[Marks]:
         points = np.asarray(line.get_xydata())
         if line.get_transform() == axes.transData:
             kind = "point" if line.get_linestyle() == "None" else "line"
+            kind = "individual" if line.get_gid() == "individuals" else kind
             yield kind, line, line.get_color(), _xy(points)
-        elif _label(line):  # across the whole panel, such as a published value
+        elif _label(line) or line.get_gid():  # across the whole panel, such as a published value
             across = line.get_transform() == axes.get_yaxis_transform()
             level = {"y": points[:1, 1]} if across else {"x": points[:1, 0]}
             yield "level", line, line.get_color(), level
@@ -74,6 +80,13 @@ def _marks(axes: Axes) -> Iterator[Marks]:
             corners = pd.DataFrame(_xy(np.concatenate([p.vertices for p in each.get_paths()])))
             band = corners.groupby("x")["y"].agg(low="min", high="max").reset_index()
             yield "band", each, each.get_facecolor(), dict(band)
+    for patch in axes.patches:
+        if (
+            isinstance(patch, Rectangle)
+            and patch.get_data_transform() == axes.get_yaxis_transform()
+        ):
+            low, high = patch.get_bbox().intervaly
+            yield "band", patch, patch.get_facecolor(), {"low": [low], "high": [high]}
     for image in axes.images:
         values = np.ma.filled(np.ma.asarray(image.get_array(), float), np.nan)
         if values.ndim == 2:  # a photograph is no data
@@ -133,8 +146,11 @@ def _xy(points: np.ndarray) -> dict[str, Any]:
 
 
 def _label(artist: Any) -> str:
+    """An underscore keeps a label out of the legend, and begins those that Matplotlib makes up."""
     label = artist.get_label() or ""
-    return "" if label.startswith("_") else _text(label)
+    if not _UNNAMED.match(label):
+        return _text(label.removeprefix("_"))
+    return artist.get_gid() if isinstance(artist, Line2D) and artist.get_gid() in _GUIDES else ""
 
 
 def _text(text: str) -> str:

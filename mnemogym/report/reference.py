@@ -6,31 +6,34 @@ from dataclasses import fields
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 from mnemogym.agents import AGENTS, find_model
-from mnemogym.agents.model import ELSEWHERE
-from mnemogym.envs import PARADIGMS, make_paradigm
+from mnemogym.agents.model import ELSEWHERE, Preset
+from mnemogym.envs import PARADIGMS, TIERS, make_paradigm
 from mnemogym.papers import PAPERS
 from mnemogym.report.table import Table, number
-from mnemogym.runs.sweep import Sweep
 from mnemogym.settings import Settings
-from mnemogym.studies import find_study
 
 
 def overview() -> list[Table]:
+    """It imports no built-in model or paper, which would take seconds."""
     paradigms = {env: make_paradigm(env, {}) for env in PARADIGMS.names()}
     environments = [
         [env, ", ".join(paradigm.conditions()), (inspect.getdoc(paradigm) or "").split("\n")[0]]
         for env, paradigm in paradigms.items()
     ]
-    agents = [[name, find_model(name).summary] for name in AGENTS.names()]
-    papers = [[name, PAPERS.load(name).citation] for name in PAPERS.names()]
+    tiers = [[env, tier.middle, _listed(tier.options)] for env, tier in TIERS.items()]
+    agents = [[name, AGENTS.summary(name) or find_model(name).summary] for name in AGENTS.names()]
+    papers = [[name, PAPERS.summary(name) or PAPERS.load(name).citation] for name in PAPERS.names()]
     return [
         Table("Environments", ["ID", "Conditions", "Task"], environments),
+        Table("Tiers", ["ID", "Version of", "Options"], tiers),
         Table("Agents", ["Name", "Model"], agents),
         Table("Papers", ["Name", "Citation"], papers),
     ]
 
 
 def paradigm_tables(env: str) -> list[Table]:
+    from mnemogym.studies import find_study
+
     paradigm = make_paradigm(env, {})
     options = _fields(paradigm)
     options[0][2] = ", ".join(paradigm.conditions())
@@ -57,9 +60,7 @@ def agent_tables(name: str) -> list[Table]:
             label,
             preset.origin,
             _listed({**preset.settings, **preset.options}),
-            " ".join(
-                [preset.knows, *[f"Tuned on {', '.join(preset.tuned_on)}."] * bool(preset.tuned_on)]
-            ),
+            _preset_notes(preset),
         ]
         for env, named in model.presets.items()
         for label, preset in named.items()
@@ -77,6 +78,8 @@ def agent_tables(name: str) -> list[Table]:
 
 
 def paper_tables(name: str) -> list[Table]:
+    from mnemogym.runs.sweep import Sweep
+
     paper = PAPERS.load(name)
     default, rows = paper.arms(False), []
     for label, arm in {**default, **paper.arms(True)}.items():
@@ -85,9 +88,16 @@ def paper_tables(name: str) -> list[Table]:
         rows.append([label, job.env, job.agent, varied, "" if label in default else "--full"])
     return [
         Table(
-            f"Arms of the paper {name}", ["Arm", "Paradigm", "Agent", "Varies", "Only with"], rows
+            f"The runs of the paper {name}, which --arm selects",
+            ["Name", "Paradigm", "Agent", "Varies", "Only with"],
+            rows,
         )
     ]
+
+
+def _preset_notes(preset: Preset) -> str:
+    tuned = f" Tuned on {', '.join(preset.tuned_on)}." if preset.tuned_on else ""
+    return preset.knows + tuned
 
 
 def _fields(defaults: Settings) -> list[list[str]]:

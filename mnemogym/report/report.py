@@ -22,6 +22,7 @@ from mnemogym.report.figure_data import figure_data
 from mnemogym.report.folder import Format, check_folder, put, written
 from mnemogym.report.table import Table, interval, number
 from mnemogym.report.verdicts import (
+    applies,
     grouped,
     published,
     source,
@@ -226,15 +227,6 @@ def render(figure: matplotlib.figure.Figure, format: str = "png", **options: Any
     return buffer.getvalue()
 
 
-def literal(label: str) -> str:
-    """Return a user's text so that Matplotlib shows it as it is.
-
-    It would read text between dollar signs as mathematics, and drop a legend's entry that begins
-    with an underscore.
-    """
-    return re.sub("^_", " _", label.replace("$", r"\$"))
-
-
 def prose(text: str) -> str:
     """Escape text for a page, and set what lies between backticks as code."""
     return Markup(re.sub("`(.+?)`", r"<code>\1</code>", escape(text)))
@@ -268,4 +260,5 @@ _TEMPLATES.filters |= {
     each.__name__: each
     for each in (prose, number, interval, verdict, published, source, grouped, tally_table)
 }
+_TEMPLATES.tests["applying"] = applies
 _TEMPLATES.filters["base64"] = lambda data: b64encode(data).decode()

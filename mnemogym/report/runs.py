@@ -7,12 +7,14 @@ from pathlib import Path
 
 from mnemogym.errors import UsageError
 from mnemogym.report.commands import command, evaluation_commands
-from mnemogym.report.report import Report, draw, literal
+from mnemogym.report.report import Report, draw
 from mnemogym.report.table import Table, interval
 from mnemogym.report.verdicts import headline, main_results, tally_sentence
 from mnemogym.runs.run import Run
 from mnemogym.studies import find_study
 from mnemogym.studies.accuracy import by_condition, draw_accuracy
+from mnemogym.studies.measures import left_out
+from mnemogym.studies.plot import literal
 from mnemogym.studies.result import judge
 from mnemogym.studies.study import Figure
 
@@ -82,10 +84,7 @@ def short_name(run: Run) -> str:
 
 def cautions(run: Run, label: str) -> list[str]:
     """Return what a reader must know of a run before trusting its numbers."""
-    found = []
-    if reason := run.record.get("unrepeatable"):
-        found.append(f"The run of {label} is unrepeatable: {reason}")
-    return found
+    return [*run.notes, *(f"{label}: {sentence}" for sentence in left_out(run))]
 
 
 def _without_module(label: str) -> str:
@@ -149,7 +148,7 @@ def _describe(report: Report, groups: Groups) -> None:
 def _illustrate(report: Report, env: str, runs: Mapping[str, Run]) -> None:
     plain = Figure(f"{env}-accuracy", "Test accuracy, with 95% intervals.", draw_accuracy)
     labelled = {literal(label): run for label, run in runs.items()}
-    for figure in find_study(env).figures or [plain]:
+    for figure in find_study(next(iter(runs.values()))).figures or [plain]:
         if figure.id in report.figures:  # a variant has the figures of the paradigm beside it
             name, figure = figure.id, replace(figure, id=f"{env}-{figure.id}")
             report.results = [

@@ -13,7 +13,15 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from mnemogym.report.table import Table, interval
-from mnemogym.report.verdicts import grouped, listed, plural, published, tally_table, verdict
+from mnemogym.report.verdicts import (
+    applies,
+    grouped,
+    listed,
+    plural,
+    published,
+    tally_table,
+    verdict,
+)
 
 if TYPE_CHECKING:
     from mnemogym.report.report import Report
@@ -64,7 +72,7 @@ def show_table(table: Table) -> None:
 
 
 def _show_results(results: Sequence[Result]) -> None:
-    for env, findings in grouped(result for result in results if result.estimate).items():
+    for env, findings in grouped(filter(applies, results)).items():
         table = _frame(env, ("Finding", "Published", "Agent", "Measured [95%]", "Verdict"))
         for first, *others in findings.values():
             about = [first.finding.id, f"{published(first)} ({first.finding.source})"]

@@ -1,6 +1,6 @@
 """A sweep's report: each measure against what was varied, and a map of where findings hold."""
 
-import shlex
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from mnemogym.report.commands import command
-from mnemogym.report.report import MARKS, Report, draw, literal
+from mnemogym.report.commands import sweep_commands
+from mnemogym.report.report import MARKS, Report, draw
 from mnemogym.report.runs import cautions, short_name
-from mnemogym.report.table import Table, interval
-from mnemogym.report.verdicts import counts, listed, plural, published, tally
+from mnemogym.report.table import Table, interval, number
+from mnemogym.report.verdicts import VERDICTS, applies, listed, plural, published
 from mnemogym.runs.grid import Grid
 from mnemogym.runs.spreadsheet import as_csv
 from mnemogym.studies import plot
@@ -28,7 +28,7 @@ from mnemogym.studies.study import Figure
 _LISTED_CELLS = 40
 _LEVELS = 12  # an axis with more distinct numbers is drawn to scale
 _LINES = 6  # with more combinations of the other axes, each axis gets a figure of points
-_KINDS = ("holds", "fails", "undecided", "not counted")
+_LINE_COLOURS = ("#0072B2", "#CC79A7", "#6A3D9A", "#8C6D31", "#56B4E9", "#222222")  # no verdict's
 
 
 def sweep_report(folder: Path, label: str | None = None) -> Report:
@@ -43,17 +43,11 @@ def sweep_report(folder: Path, label: str | None = None) -> Report:
         report.warnings += [line for line in cautions(run, label) if line not in report.warnings]
     _tabulate(report, grid, scores, results)
 
-    measured = {name: r for cell in results for name, r in cell.items() if r.estimate}
+    measured = {name: r for cell in results for name, r in cell.items() if applies(r)}
     findings = {name: [cell.get(name) for cell in results] for name in measured}
-    counted = {name: tally(filter(None, cells)) for name, cells in findings.items()}
     report.headline = _headline(grid, results, findings)
     if findings:
-        rows = [[name, *(str(found[kind]) for kind in _KINDS)] for name, found in counted.items()]
-        note = (
-            "A cell is not counted where it has no verdict, or its preset was tuned on the finding."
-        )
-        header = ["Finding", *map(str.capitalize, _KINDS)]
-        report.tables.append(Table("Cells by verdict", header, rows, note))
+        report.tables.append(_cells_by_verdict(findings))
         rows = [
             [n, r.finding.claim, published(r), r.finding.rule.text] for n, r in measured.items()
         ]
@@ -68,15 +62,15 @@ def sweep_report(folder: Path, label: str | None = None) -> Report:
         ]
         report.tables.append(Table("Test accuracy", [*grid.axes, *conditions], rows))
     accuracies = {name: [cell.get(name) for cell in scores] for name in conditions}
-    varied = pd.DataFrame(list(grid.cells.values()))
+    varied = _varied(grid)
     drawn = [draw(figure, varied) for figure in _figures(varied, findings, accuracies)]
     report.pictures = [picture for picture in drawn if picture]
     report.notes.append(
         f"Each cell has {first.record['participants']:,} participants a condition, and a row in "
-        "sweep.csv. A cell that is picked for its verdicts is a fit: test it on another seed."
+        "sweep.csv. A cell that is picked for its verdicts is a fit: test it on another seed. "
+        "`tensorboard --logdir` on the sweep's folder shows every cell's learning curves."
     )
-    tensorboard = shlex.join(["tensorboard", "--logdir", str(grid.folder)])
-    report.commands = [command("evaluate", grid.folder), tensorboard]
+    report.commands = sweep_commands(grid)
     return report
 
 
@@ -87,7 +81,7 @@ def _tabulate(
     results: Sequence[Mapping[str, Result]],
 ) -> None:
     """Give the report a row for each cell in `sweep.csv`, and for each finding too in `table`."""
-    records, wide, long = [], [], []
+    records, wide, long, places = [], [], [], []
     for index, (folder, values) in enumerate(grid.cells.items()):
         accuracy = {f"accuracy:{name}": score.value for name, score in scores[index].items()}
         row: dict[str, Any] = dict(accuracy)
@@ -96,19 +90,32 @@ def _tabulate(
             name, (low, high) = record["id"], record["interval"] or (None, None)
             row |= {name: record["measured"], f"{name}:low": low, f"{name}:high": high}
             row |= {f"{name}:verdict": record["verdict"]}
+        places += [index] * max(len(own), 1)
         wide.append(row | {"folder": folder})
         records += [record | {"cell": values} for record in own]
-        long += [{"cell": index, **record, **accuracy} for record in own or [{}]]
+        long += [{**record, **accuracy} for record in own or [{}]]
     cells, rows = pd.DataFrame(wide), pd.DataFrame(long)
-    varied = pd.DataFrame(list(grid.cells.values()))
-    varied = varied.rename(columns=_free_names(grid.axes, {*cells, *rows}))
+    varied = (
+        _varied(grid).reset_index(names="").set_axis(grid.column_names({*cells, *rows}), axis=1)
+    )
     report.records = records
-    report.files["sweep.csv"] = as_csv(varied.join(cells))
-    report.frame = varied.iloc[rows["cell"]].reset_index(drop=True).join(rows)
+    report.files["sweep.csv"] = as_csv(varied.iloc[:, 1:].join(cells))
+    report.frame = varied.iloc[places].reset_index(drop=True).join(rows)
 
 
-def _free_names(names: Sequence[str], taken: Collection[str]) -> dict[str, str]:
-    return {name: f"varied:{name}" for name in names if name in taken}
+def _varied(grid: Grid) -> pd.DataFrame:
+    return pd.DataFrame(list(grid.cells.values()), columns=grid.axes)
+
+
+def _cells_by_verdict(findings: Mapping[str, Sequence[Result | None]]) -> Table:
+    rows = []
+    for name, cells in findings.items():
+        results = list(filter(None, cells))
+        verdicts = [result.verdict for result in results]
+        marks = Counter(mark for result in results for mark in result.marks)
+        marked = ", ".join(f"{mark} in {count}" for mark, count in marks.items())
+        rows.append([name, *(str(verdicts.count(verdict)) for verdict in VERDICTS), marked])
+    return Table("Cells by verdict", ["Finding", *VERDICTS, "Marked"], rows)
 
 
 def _headline(
@@ -120,13 +127,13 @@ def _headline(
     if not findings:
         return f"{text} No published finding applies."
     cells = [result for result in next(iter(findings.values())) if result and result.estimate]
-    ordered = sorted((r.estimate for r in cells if r.estimate), key=lambda e: e.value)
+    values = [result.estimate.value for result in cells if result.estimate]
     holding = sum(result.verdict == "holds" for result in cells)
-    text += f" “{cells[0].finding.claim.removesuffix('.')}” measures from {ordered[0].value:z.3g} "
-    text += f"to {ordered[-1].value:z.3g}, and holds in {holding:,} of the cells"
+    text += f" “{cells[0].finding.claim.removesuffix('.')}” measures from {number(min(values))} "
+    text += f"to {number(max(values))}, and holds in {holding:,} of the cells"
     if any(result.fitted for result in cells):
         text += " (the preset was tuned on it)"
-    held = [sum(counts(r) and r.verdict == "holds" for r in cell.values()) for cell in results]
+    held = [sum(r.counted and r.verdict == "holds" for r in cell.values()) for cell in results]
     if max(held) == 0:
         return f"{text}."
     best = list(grid.cells.values())[int(np.argmax(held))]
@@ -217,7 +224,7 @@ def _panels(titles: Collection[str], **options: Any) -> tuple[matplotlib.figure.
     size = (3.1, 2.4) if columns == 3 else (7 / columns, 3.2)
     figure, panels = plot.panels(columns, -(-len(titles) // columns), size, **options)
     for axes, title in zip(panels, titles, strict=False):
-        axes.set_title(literal(title), fontsize=9)
+        axes.set_title(plot.literal(title), fontsize=9)
     for axes in panels[len(titles) :]:
         axes.remove()
     return figure, panels[: len(titles)]
@@ -242,7 +249,7 @@ def _trace(
         own = x[names == name].sort_values().index
         if varied[axis].map(str).nunique() <= _LEVELS:  # keeps the intervals apart
             x[own] += 0.3 * (index - (names.nunique() - 1) / 2) / names.nunique()
-        colour = plot.COLOURS[index] if lines else "#777777"
+        colour = _LINE_COLOURS[index] if lines else "#777777"
         joined = "-" if lines is not None and numeric else ""
         axes.plot(
             x[own],
@@ -250,7 +257,7 @@ def _trace(
             linestyle=joined,
             linewidth=1,
             color=colour,
-            label=literal(name),
+            label=plot.literal(name),
             **style,
         )
         axes.vlines(x[own], *ends[own].T, color=colour, linewidth=1)
@@ -301,7 +308,7 @@ def _places(axes: Axes, which: str, values: pd.Series) -> pd.Series:
         scale["scale"], places = "log" if wide else "linear", values
     else:
         codes, levels = (values if numeric else values.map(str)).factorize(sort=numeric)
-        labels = [f"{v:.3g}" if numeric else literal(v[:16]) for v in levels]
+        labels = [f"{v:.3g}" if numeric else plot.literal(v[:16]) for v in levels]
         scale |= {"ticks": range(len(levels)), "ticklabels": labels}
         places = pd.Series(codes, values.index)
     axes.set(**{which + key: value for key, value in scale.items()})

@@ -2,38 +2,43 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from mnemogym.report.table import Table, interval, number
+from mnemogym.report.table import NONE, Table, interval, number
 
 if TYPE_CHECKING:
     from mnemogym.studies.result import Result
 
 VERDICTS = ("holds", "fails", "undecided", "not-applicable")
+_SOURCES = {"people": "people", "model": "the paper's model", "user": "your own"}
+_UNCOUNTED = {
+    "": "tuned on",
+    "design": "another design",
+    "chance": "accuracy at chance",
+    "ability": "a required ability is not shown",
+}
 _NAMED_AGENTS = 4  # the opening of a report on more only points to the tally
 
 
-def counts(result: Result) -> bool:
-    return result.verdict != "not-applicable" and not result.fitted
+def applies(result: Result) -> bool:
+    """Whether a report shows a result. It folds the others away."""
+    return result.estimate is not None and result.cause != "experiment"
 
 
 def verdict(result: Result) -> str:
-    provisional = result.provisional and result.verdict != "not-applicable"
-    marks = [mark for mark, on in (("fitted", result.fitted), ("provisional", provisional)) if on]
-    return f"{result.verdict} ({', '.join(marks)})" if marks else result.verdict
+    return f"{result.verdict} ({', '.join(result.marks)})" if result.marks else result.verdict
 
 
 def published(result: Result) -> str:
     finding = result.finding
     if finding.published is None:
-        return "direction only"
+        return NONE if finding.source == "user" else "direction only"
     return number(finding.published, finding.published_error)
 
 
 def source(result: Result) -> str:
-    return "people" if result.finding.source == "people" else "the paper's model"
+    return _SOURCES[result.finding.source]
 
 
 def grouped(results: Iterable[Result]) -> dict[str, dict[str, list[Result]]]:
@@ -44,19 +49,12 @@ def grouped(results: Iterable[Result]) -> dict[str, dict[str, list[Result]]]:
     return groups
 
 
-def tally(results: Iterable[Result]) -> Counter[str]:
-    """Count the verdicts that are evidence. Every other measured result is `not counted`."""
-    return Counter(r.verdict if counts(r) else "not counted" for r in results if r.estimate)
-
-
 def tally_table(results: Sequence[Result]) -> Table:
     groups: dict[tuple[str, str], list[Result]] = {}
-    for result in results:
-        if result.estimate:
-            groups.setdefault((result.env, result.label), []).append(result)
-    kinds = ("holds", "fails", "undecided", "not counted")
-    rows = [[*about, *(str(tally(own)[kind]) for kind in kinds)] for about, own in groups.items()]
-    return Table("Tally", ["Paradigm", "Agent", *map(str.capitalize, kinds)], rows)
+    for result in filter(applies, results):
+        groups.setdefault((result.env, result.label), []).append(result)
+    rows = [[*about, *map(str, _counts(own))] for about, own in groups.items()]
+    return Table("Tally", ["Paradigm", "Agent", "Holds", "Fails", "Undecided", "Not counted"], rows)
 
 
 def verdict_table(results: Sequence[Result]) -> Table:
@@ -65,26 +63,28 @@ def verdict_table(results: Sequence[Result]) -> Table:
         for findings in grouped(results).values()
         for group in findings.values()
         for r in group
-        if r.estimate
+        if applies(r)
     ]
     return Table("Verdicts", ["Finding", "Published", "Agent", "Measured [95%]", "Verdict"], rows)
 
 
 def tally_sentence(results: Sequence[Result]) -> str:
-    """Return such words as "of 9 findings, 6 hold, 2 fail and 1 is undecided"."""
-    found = tally(results)
-    apart = found.pop("not counted", 0)
-    forms = {"holds": "hold", "fails": "fail", "undecided": "are undecided"}
-    single = {"holds": "holds", "fails": "fails", "undecided": "is undecided"}
-    parts = [f"{n} {(single if n == 1 else forms)[k]}" for k in forms if (n := found[k])]
-    text = f"of {plural(found.total(), 'finding')}, {listed(parts)}"
+    """Return such words as "6 of 9 findings hold, 2 fail and 1 is undecided"."""
+    results = [r for r in results if applies(r) and r.finding.source != "user"]
+    holds, fails, undecided, apart = _counts(results)
+    total = holds + fails + undecided
+    parts = [f"{holds} of {plural(total, 'finding')} {'holds' if holds == 1 else 'hold'}"]
+    if fails:
+        parts.append(f"{fails} {'fails' if fails == 1 else 'fail'}")
+    if undecided:
+        parts.append(f"{undecided} {'is' if undecided == 1 else 'are'} undecided")
     if not apart:
-        return text if parts else "no published finding applies"
-    why = listed(dict.fromkeys(_why_apart(r) for r in results if r.estimate and not counts(r)))
+        return listed(parts) if total else "no published finding applies"
+    why = "; ".join(dict.fromkeys(_UNCOUNTED[r.cause] for r in results if not r.counted))
     verb = "is" if apart == 1 else "are"
-    if not parts:
+    if not total:
         return f"{plural(apart, 'finding')} {verb} measured but not counted ({why})"
-    return f"{text}; {apart} more {verb} not counted ({why})"
+    return f"{listed(parts)}; {apart} more {verb} not counted ({why})"
 
 
 def headline(results: Sequence[Result]) -> str:
@@ -97,15 +97,17 @@ def headline(results: Sequence[Result]) -> str:
     sentences = [f"For {label}, {tally_sentence(own)}." for label, own in agents.items()]
     if first := main_results(results):
         ours = listed(f"{interval(result.estimate)} for {result.label}" for result in first)
-        if first[0].finding.published is not None:
+        if first[0].finding.published is not None and first[0].cause != "design":
             ours += f", against a published {published(first[0])} for {source(first[0])}"
-        sentences.append(f"“{first[0].finding.claim.removesuffix('.')}” measures {ours}.")
+        size = f"“{first[0].finding.claim.removesuffix('.')}” measures {ours}."
+        own = first[0].finding.source == "user"  # their own question comes before the published
+        sentences = [size, *sentences] if own else [*sentences, size]
     return " ".join(sentences)
 
 
 def main_results(results: Sequence[Result]) -> list[Result]:
     """Return the results on the first measured finding, as a study lists its main one first."""
-    measured = grouped(result for result in results if result.estimate)
+    measured = grouped(filter(applies, results))
     return next((group for findings in measured.values() for group in findings.values()), [])
 
 
@@ -118,5 +120,9 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def _why_apart(result: Result) -> str:
-    return "tuned on" if result.fitted else "no verdict"
+def _counts(results: Sequence[Result]) -> tuple[int, int, int, int]:
+    """Return how many results hold, fail, are undecided and are not counted."""
+    from mnemogym.studies.result import tally  # not at the top, as `mnemogym list` imports this
+
+    found = tally(results)
+    return found.holds, found.fails, found.undecided, found.tuned + found.not_applicable

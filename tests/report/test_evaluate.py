@@ -1,18 +1,33 @@
+import errno
 import json
+import random
 import re
 import shlex
 import shutil
 from pathlib import Path
+from xml.etree import ElementTree
 
+import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
 import mnemogym
+from mnemogym.errors import UsageError
 from mnemogym.report.evaluate import evaluate
+from mnemogym.report.runs import short_labels
 
 TRAIN = ("train", "--env", "EGO-Beukers-v0", "--jobs", 1, "--participants", 20)
 TWO = ("--condition", "blocked", "--condition", "interleaved")
 LEAD = "beukers-blocked-beats-interleaved"
+ENV = "EGO-Beukers-v0"
+SMALL = {"participants": 6, "conditions": ["blocked", "interleaved"], "jobs": 1, "progress": False}
+
+
+@pytest.fixture
+def played(folder):
+    return lambda agent, out=None, **more: mnemogym.train(
+        agent, ENV, out=out or agent, **SMALL | more
+    )
 
 
 def findings(folder):
@@ -42,12 +57,6 @@ def test_findings_are_measured_on_the_table_beside_people(cli):
     )
 
 
-def test_another_layout_gets_no_verdict_against_people(cli):
-    cli(*TRAIN, *TWO, "--agent", "latent-cause", "--env-set", "layout=paper", "--out", "run")
-    cli("evaluate", "run")
-    assert findings("run")["latent-cause", LEAD]["reason"] == "It needs the option layout=human."
-
-
 def test_users_text_stays_text_and_the_printed_command_repeats_the_run(cli, module):
     module(
         "mine",
@@ -68,3 +77,164 @@ def test_users_text_stays_text_and_the_printed_command_repeats_the_run(cli, modu
     shutil.move("my run", "before")
     assert cli(*words[1:], "--jobs", 1)[0] == 0
     assert_frame_equal(mnemogym.load("my run"), mnemogym.load("before"))
+
+
+def test_labels_name_the_runs_everywhere_and_a_joint_report_has_its_own_folder(played, snapshot):
+    cause, guess = played("latent-cause"), played("random")
+    before = snapshot()
+    report = mnemogym.evaluate({"_mine": cause, "$1 and $2": str(guess.folder)}, out="joint")
+    assert before.items() <= snapshot().items()
+    assert list(report.table) == list(json.loads(Path("joint/findings.json").read_text())[0])
+    assert report.table["label"].unique().tolist() == ["_mine", "$1 and $2"]
+    report.save("paper", format="svg")
+    drawing = ElementTree.parse("paper/figures/beukers-accuracy.svg")
+    texts = {(node.text or "").strip() for node in drawing.iterfind(".//{*}text")}
+    assert {"_mine", "$1 and $2", "Test accuracy"} <= texts
+    assert len(repr(report)) < 700 and "<html" not in report._repr_html_()
+
+
+def test_runs_of_one_agent_are_told_apart_by_what_differs(played):
+    shared = {"concentration_sd": 0.25, "smoothing": 0.5}
+    runs = [played("latent-cause", f"s{n}", settings=shared | {"stickiness": n}) for n in (4, 6)]
+    twins = [played("random", name) for name in ("left", "right")]
+    assert short_labels([*runs, *twins]) == [
+        "latent-cause (stickiness=4.0)",
+        "latent-cause (stickiness=6.0)",
+        "random (left)",
+        "random (right)",
+    ]
+
+
+def test_saved_figures_and_tables_hold_the_runs_numbers(played, cli):
+    run = played("latent-cause")
+    assert cli("evaluate", run.folder, "--save", "paper")[0] == 0
+    test = run.table().query("phase == 'test'")
+    expected = test.groupby("condition")["p_correct"].mean().to_dict()
+    shown = pd.read_csv("paper/figures/beukers-accuracy.csv").query("mark == 'bar'")
+    ours = shown[shown["series"].str.startswith("latent-cause")]
+    assert ours.set_index("x_name")["y"].to_dict() == pytest.approx(expected)
+    table = pd.read_csv("paper/tables/test-accuracy-on-ego-beukers-v0.csv")
+    assert table.loc[0, list(expected)].to_dict() == pytest.approx(expected)
+    assert f"{expected['blocked']:.3f}" in Path("paper/tables/verdicts.tex").read_text()
+    pdf = Path("paper/figures/beukers-accuracy.pdf").read_bytes()
+    assert b"/FontFile2" in pdf and b"/Type3" not in pdf  # an embedded font, not drawn letters
+
+
+def test_saving_replaces_no_file_of_the_users(played, snapshot):
+    report = mnemogym.evaluate(played("random"))
+    report.save("paper")
+    report.save("paper", format="svg")
+    assert Path("paper/figures/beukers-accuracy.pdf").exists()
+    Path("paper/tables/verdicts.tex").write_text("an hour of work")
+    before = snapshot()
+    with pytest.raises(UsageError, match=r"verdicts\.tex is your own file"):
+        report.save("paper", format="png")
+    assert snapshot() == before
+
+
+@pytest.mark.parametrize("indexed", [True, False], ids=["now", "release 0.1.0"])
+def test_a_new_report_leaves_no_stale_figure_and_all_of_the_users(played, indexed):
+    stories = played("random")
+    trees = mnemogym.train("random", "EGO-Flesch-v0", participants=2, conditions="blocked", jobs=1)
+    mnemogym.evaluate(stories, trees)
+    figures = stories.folder / "figures"
+    shutil.copy(figures / "flesch-accuracy.png", figures / "kept.png")
+    (figures / "flesch-learning.png").write_text("drawn over")
+    if not indexed:
+        (stories.folder / ".report.json").unlink()
+    report = mnemogym.evaluate(stories)
+    assert {path.stem for path in figures.iterdir()} == {*report.figures, "kept", "flesch-learning"}
+
+
+def test_a_read_only_run_shows_its_scorecard_and_can_be_saved_elsewhere(played, cli, monkeypatch):
+    run, write = played("latent-cause"), Path.write_bytes
+
+    def refusing(path, content):
+        if run.folder.resolve() in path.resolve().parents:
+            raise OSError(errno.EROFS, "Read-only file system")
+        return write(path, content)
+
+    monkeypatch.setattr(Path, "write_bytes", refusing)  # permissions do not bind a superuser
+    status, printed = cli("evaluate", run.folder)
+    assert status == 0 and LEAD in printed and "--save FOLDER" in printed
+    assert not (run.folder / "report.html").exists()
+    status, printed = cli("evaluate", run.folder, "--save", "copy")
+    assert status == 0 and "copy/report.html" in printed and Path("copy/report.html").exists()
+
+
+def test_the_report_opens_on_the_users_own_contrast_and_folds_what_does_not_apply(played):
+    own = {"options": {"curriculum": "short=A5 B5 I150"}, "conditions": ["short", "interleaved"]}
+    report = mnemogym.evaluate(played("latent-cause", **own))
+    page = (report.folder / "report.html").read_text()
+    shown, folded = page[page.index("<h1>") :].split("<details>")
+    assert "higher after short than after interleaved" in report.headline
+    assert re.search(r'<tbody id="(.+?)"', shown)[1] == "short-beats-interleaved"
+    assert "Blocked training beats" in folded and "Blocked training beats" not in shown
+
+
+def test_tuned_findings_and_other_designs_stay_out_of_the_headlines_count(played):
+    stock = mnemogym.evaluate(played("latent-cause"))
+    measured = stock.table["measured"].notna().sum()
+    assert f"of {measured - 3} findings" in stock.headline  # the preset was tuned on three
+    assert "3 more are not counted (tuned on)" in stock.headline
+    other = mnemogym.evaluate(played("latent-cause", "other", options={"layout": "paper"}))
+    assert "measured but not counted (another design)" in other.headline
+    assert "published" not in other.headline
+
+
+def test_people_who_answered_nothing_are_named(played):
+    trials = played("latent-cause").table()
+    trials = trials.drop(columns=["p_correct", "correct", "reward"]).astype({"participant": str})
+    trials = trials[trials["asked"] & (trials["condition"] == "blocked")]
+    trials["participant"] = "p" + trials["participant"]
+    trials["action"] = trials["action"].where(trials["participant"] != "p3")
+    report = mnemogym.evaluate(mnemogym.import_trials(trials, ENV, out="people"))
+    assert "p3" in repr(report) and "p3" in Path("people/report.html").read_text()
+
+
+def test_a_class_without_a_module_gets_a_call_that_repeats_it_or_a_warning(folder):
+    class Lucky:
+        def __init__(self, rng, lean=0.5):
+            self.p = lean * rng.random()
+
+        def act(self, observation):
+            return [1 - self.p, self.p]
+
+        def learn(self, observation, action, after):
+            pass
+
+    run = mnemogym.train(Lucky, ENV, settings={"lean": 0.9}, out="run", **SMALL)
+    report, trials = mnemogym.evaluate(run), run.table()
+    assert set(report.table["label"]) == {"Lucky (lean=0.9)"} and not report.warnings
+    shutil.rmtree("run")
+    exec("\n".join(report.commands), {"mnemogym": mnemogym, "Lucky": Lucky})
+    assert_frame_equal(mnemogym.load("run"), trials)
+
+    class Unseeded(Lucky):
+        def __init__(self):
+            self.p = random.random()
+
+    with pytest.warns(UserWarning):
+        run = mnemogym.train(Unseeded, ENV, **SMALL)
+    (warning,) = mnemogym.evaluate(run).warnings
+    assert "cannot be repeated" in warning
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["run", "--label", "a", "--label", "b"], "2 labels for 1 folder"),
+        (["run", "other", "--label", "a", "--label", "a"], "labelled 'a'"),
+        (["run", "--out", "run/run.json"], "is a file"),
+        (["run", "--save", "run/run.json"], "is a file"),
+        (["run", "--seed", "3"], "--out"),
+        (["run", "--seed", "3", "--out", "new"], "holds no weights"),
+        (["run", "nowhere"], "holds no run"),
+    ],
+)
+def test_bad_input_is_refused_and_nothing_is_written(played, cli, snapshot, words, message):
+    for name in ("run", "other"):
+        played("random", name, participants=2)
+    before = snapshot()
+    status, printed = cli("evaluate", *words)
+    assert status == 2 and message in printed and snapshot() == before
