@@ -10,6 +10,9 @@ _MODULES = {
     "Flatten": "flatten",
     "History": "history",
     "MemoryCredit": "memory_credit",
+    "SB3VecEnv": "sb3_vec_env",
+    "VectorFlatten": "flatten",
+    "VectorHistory": "history",
 }
 __all__ = list(_MODULES)
 

@@ -5,6 +5,8 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
+from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
+from gymnasium.vector.utils import batch_space
 
 from mnemogym.errors import UsageError
 from mnemogym.interface import Array, Observation
@@ -21,19 +23,21 @@ class History(gym.Wrapper, gym.utils.RecordConstructorArgs):
     one-hot, and zero after a step that asked nothing. A plain `Box` becomes the key `observation`.
 
     Args:
-        env: An environment with `Discrete` actions, and a `Box` or a flat `Dict` of them.
+        env: An environment with `Discrete` actions, and a `Box` or a flat `Dict` of them. A vector
+            environment gives a `VectorHistory`.
         steps: How many, the present one included. 1 only adds the previous action.
     """
+
+    def __new__(cls, env: Any = None, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(env, VectorEnv):
+            return VectorHistory(env, *args, **kwargs)
+        return super().__new__(cls)
 
     def __init__(self, env: gym.Env, steps: int = 8):
         gym.utils.RecordConstructorArgs.__init__(self, steps=steps)
         gym.Wrapper.__init__(self, env)
-        if not (isinstance(steps, int | np.integer) and 1 <= steps <= MAX_STEPS):
-            raise UsageError(f"steps={steps!r} must be a whole number from 1 to {MAX_STEPS:,}.")
-        if not isinstance(env.action_space, spaces.Discrete) or env.action_space.start:
-            raise UsageError(f"History needs Discrete actions from 0, not {env.action_space}.")
+        self._answers = _answers(env.action_space, steps)
         self._plain = isinstance(env.observation_space, spaces.Box)
-        self._answers = np.eye(env.action_space.n, dtype=np.float32)
         self._no_answer = np.zeros_like(self._answers[0])
         self._space = history_space(env.observation_space, steps, len(self._answers))
         self.observation_space = self._space
@@ -56,6 +60,66 @@ class History(gym.Wrapper, gym.utils.RecordConstructorArgs):
         self._recent = push(self._recent, observation, answer)
         # Copies, because the caller may write into them.
         return {key: value.copy() for key, value in self._recent.items()}
+
+
+class VectorHistory(VectorWrapper):
+    """`History` for every member of a vector environment. A member's reset empties its history."""
+
+    def __init__(self, env: VectorEnv, steps: int = 8):
+        super().__init__(env)
+        if env.metadata.get("autoreset_mode") == AutoresetMode.SAME_STEP:
+            raise UsageError(
+                "History needs to see each episode's last observation, which SAME_STEP hides. "
+                "Use AutoresetMode.NEXT_STEP, or put History around each member."
+            )
+        self._answers = _answers(env.single_action_space, steps)
+        self._plain = isinstance(env.single_observation_space, spaces.Box)
+        space = history_space(env.single_observation_space, steps, len(self._answers))
+        self.single_observation_space = space
+        self.observation_space = batch_space(space, self.num_envs)
+        self._recent = blank(space, self.num_envs)
+        self._ended = np.zeros(self.num_envs, bool)
+
+    def reset(
+        self, *, seed: Any = None, options: dict[str, Any] | None = None
+    ) -> tuple[Observation, dict[str, Any]]:
+        fresh = (options or {}).get("reset_mask", np.ones(self.num_envs, bool))
+        observation, info = self.env.reset(seed=seed, options=options)
+        before = self._recent
+        self._push(observation, np.zeros((self.num_envs, len(self._answers)), np.float32), fresh)
+        for key, value in self._recent.items():
+            value[~fresh] = before[key][~fresh]
+        self._ended &= ~fresh
+        return self._copy(), info
+
+    def step(self, actions: Any) -> tuple[Observation, Any, Any, Any, dict[str, Any]]:
+        observation, rewards, terminated, truncated, info = self.env.step(actions)
+        answers = self._answers[actions]
+        if "asked" in self._recent:
+            answers *= self._recent["asked"][:, -1:] > 0
+        self._push(observation, answers, self._ended)
+        self._ended = terminated | truncated
+        return self._copy(), rewards, terminated, truncated, info
+
+    def _push(self, observation: Any, answers: Array, fresh: Array) -> None:
+        if fresh.any():
+            answers[fresh] = 0
+            for value in self._recent.values():
+                value[fresh] = 0
+        observation = {"observation": observation} if self._plain else observation
+        self._recent = push(self._recent, observation, answers)
+
+    def _copy(self) -> Observation:
+        return {key: value.copy() for key, value in self._recent.items()}
+
+
+def _answers(actions: gym.Space, steps: int) -> Array:
+    """Check the arguments of a history, and return each action's one-hot code."""
+    if not (isinstance(steps, int | np.integer) and 1 <= steps <= MAX_STEPS):
+        raise UsageError(f"steps={steps!r} must be a whole number from 1 to {MAX_STEPS:,}.")
+    if not isinstance(actions, spaces.Discrete) or actions.start:
+        raise UsageError(f"History needs Discrete actions from 0, not {actions}.")
+    return np.eye(actions.n, dtype=np.float32)
 
 
 def history_space(space: gym.Space, steps: int, actions: int = 2) -> spaces.Dict:

@@ -1,0 +1,106 @@
+"""A Gymnasium vector environment, as Stable-Baselines3 expects one."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.wrappers.vector import DictInfoToList
+from stable_baselines3.common.vec_env import VecEnv
+
+from mnemogym.errors import UsageError
+from mnemogym.interface import Array
+
+
+class SB3VecEnv(VecEnv):
+    """Equal, step for step, to `make_vec_env` over single environments, at a fraction of the cost.
+
+    A member starts anew within its last step. That step's `info` has `terminal_observation`, and
+    `episode` with the return `r` and the length `l`, from which the library logs `ep_rew_mean`.
+
+    Args:
+        envs: The result of `gym.make_vec`, inside any vector wrappers.
+        info: Whether the environment's own `info` is passed on. Training is faster without it.
+    """
+
+    def __init__(self, envs: VectorEnv, info: bool = True):
+        if not isinstance(envs, VectorEnv):
+            raise UsageError(
+                f"SB3VecEnv needs the result of gym.make_vec, not a {type(envs).__name__}. "
+                "Stable-Baselines3 takes a single environment as it is."
+            )
+        if envs.metadata.get("autoreset_mode") == AutoresetMode.SAME_STEP:
+            raise UsageError("SB3VecEnv resets members itself. Use AutoresetMode.NEXT_STEP.")
+        self._info = info
+        self.vector_env: Any = DictInfoToList(envs) if info else envs
+        self._returns, self._lengths = np.zeros(envs.num_envs), np.zeros(envs.num_envs, int)
+        super().__init__(envs.num_envs, envs.single_observation_space, envs.single_action_space)
+
+    def reset(self) -> Any:
+        return self._begin(np.ones(self.num_envs, bool))
+
+    def step_async(self, actions: Array) -> None:
+        self._actions = actions
+
+    def step_wait(self) -> Any:
+        observation, rewards, terminated, truncated, infos = self.vector_env.step(self._actions)
+        infos = infos if self._info else [{} for _ in range(self.num_envs)]
+        ended = terminated | truncated
+        self._returns += rewards
+        self._lengths += 1
+        if ended.any():
+            for i in np.flatnonzero(ended):
+                infos[i] |= {
+                    "terminal_observation": _member(observation, i),
+                    "TimeLimit.truncated": bool(truncated[i] and not terminated[i]),
+                    "episode": {"r": float(self._returns[i]), "l": int(self._lengths[i])},
+                }
+            observation = self._begin(ended)
+        return observation, rewards.astype(np.float32), ended, infos
+
+    def close(self) -> None:
+        self.vector_env.close()
+
+    def get_attr(self, attr_name: str, indices: Any = None) -> list[Any]:
+        """The members are one object, so each gives the same value."""
+        return [getattr(self.vector_env.unwrapped, attr_name) for _ in self._get_indices(indices)]
+
+    def set_attr(self, attr_name: str, value: Any, indices: Any = None) -> None:
+        self._refuse_some(indices)
+        setattr(self.vector_env.unwrapped, attr_name, value)
+
+    def env_method(
+        self, method_name: str, *args: Any, indices: Any = None, **kwargs: Any
+    ) -> list[Any]:
+        self._refuse_some(indices)
+        return [getattr(self.vector_env.unwrapped, method_name)(*args, **kwargs)] * self.num_envs
+
+    def env_is_wrapped(self, wrapper_class: type, indices: Any = None) -> list[bool]:
+        """It does the work of `Monitor`, for which `evaluate_policy` looks."""
+        return [wrapper_class.__name__ == "Monitor" for _ in self._get_indices(indices)]
+
+    def _begin(self, members: Array) -> Any:
+        """Start some members' next episodes, with any seeds and options that were set for them."""
+        shared = self._options[0]
+        if any(options is not shared and (options or shared) for options in self._options):
+            raise UsageError("The members share their options. Give set_options one dict.")
+        options = shared if members.all() else shared | {"reset_mask": members.copy()}
+        seeded = any(seed is not None for seed in self._seeds)
+        observation, infos = self.vector_env.reset(
+            seed=self._seeds if seeded else None, options=options or None
+        )
+        self._reset_seeds()
+        self._reset_options()
+        self._returns[members] = self._lengths[members] = 0
+        for i in np.flatnonzero(members) if self._info else ():
+            self.reset_infos[i] = infos[i]
+        return observation
+
+    def _refuse_some(self, indices: Any) -> None:
+        if indices is not None:
+            raise UsageError("The members are one object. Leave out `indices=`.")
+
+
+def _member(observation: Any, index: int) -> Any:
+    if isinstance(observation, dict):
+        return {key: value[index].copy() for key, value in observation.items()}
+    return observation[index].copy()
