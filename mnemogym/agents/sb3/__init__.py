@@ -1,12 +1,20 @@
-"""A2C, PPO and recurrent PPO from Stable-Baselines3: trained over many sessions, tested frozen."""
+"""Agents from Stable-Baselines3: trained on the rewards of many sessions, and tested frozen."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
-from mnemogym.agents.model import ELSEWHERE, Model, Preset, Pretraining, Training
-from mnemogym.agents.sb3.config import A2CConfig, Config, PPOConfig, RecurrentPPOConfig, check
+from mnemogym.agents.model import Model, Preset, Pretraining, Training
+from mnemogym.agents.sb3 import presets
+from mnemogym.agents.sb3.config import (
+    A2CConfig,
+    Config,
+    PPOConfig,
+    RecurrentPPOConfig,
+    RelationalPPOConfig,
+    check,
+    rounded,
+    window_bytes,
+)
 from mnemogym.interface import Cohort, Setup, Tensors
-
-_KNOWS = "It was pretrained on the rewards of many sessions, and its weights are frozen at test."
 
 
 # Both import on use, so that listing the models does not load PyTorch.
@@ -17,29 +25,29 @@ def _train(config: Config, training: Training) -> Iterator[tuple[int, Tensors]]:
 
 
 def _build(configs: Sequence[Config], setup: Setup) -> Cohort:
-    from mnemogym.agents.sb3.cohort import FrozenPolicy
+    from mnemogym.agents.sb3.cohort import frozen
     from mnemogym.agents.sb3.policy import load_policy
 
-    return FrozenPolicy(load_policy(configs[0], setup), configs, setup.task)
+    policy = load_policy(configs[0], setup.task, setup.weights, setup.device)
+    return frozen(policy, configs, setup.task)
 
 
-def _model(summary: str, config: type[Config]) -> Model:
-    presets = {ELSEWHERE: {"default": Preset("our reconstruction", knows=_KNOWS)}}
-    if config.history > 2:  # each further image makes the CNN dearer
-        short = Preset("our reconstruction", {"history": 2}, knows=_KNOWS)
-        presets["WiNN-WCST-v0"] = {"default": short}
+def _model(config: type[Config], named: Mapping[str, Mapping[str, Preset]], steps: int) -> Model:
     return Model(
-        summary,
+        "",
         config,
         _build,
-        presets,
+        named,
         check,
         chunk=50,
-        pretraining=Pretraining(_train, steps=200_000, models=3),
+        pretraining=Pretraining(_train, steps, models=3, rounded=rounded),
         search={"learning_rate": [config.learning_rate * factor for factor in (0.25, 1, 4)]},
+        backend=lambda *_: "torch",
+        memory=window_bytes,
     )
 
 
-A2C_MODEL = _model("Stable-Baselines3's A2C on the last few steps.", A2CConfig)
-PPO_MODEL = _model("Stable-Baselines3's PPO on the last few steps.", PPOConfig)
-RECURRENT_PPO_MODEL = _model("Stable-Baselines3's PPO with an LSTM.", RecurrentPPOConfig)
+A2C_MODEL = _model(A2CConfig, presets.A2C, 200_000)
+PPO_MODEL = _model(PPOConfig, presets.PPO, 200_000)
+RECURRENT_PPO_MODEL = _model(RecurrentPPOConfig, presets.RECURRENT, 200_000)
+RELATIONAL_PPO_MODEL = _model(RelationalPPOConfig, presets.RELATIONAL, 60_000)

@@ -3,36 +3,91 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from stable_baselines3.common.policies import ActorCriticPolicy
 
 from mnemogym.agents.choice import choose
-from mnemogym.agents.sb3.config import Config
+from mnemogym.agents.sb3.config import Config, RelationalPPOConfig, flat
 from mnemogym.agents.sb3.policy import LstmPolicy
-from mnemogym.agents.sb3.view import View
 from mnemogym.interface import Array, Observation, Task
 from mnemogym.settings import each
+from mnemogym.wrappers.flatten import flatten
+from mnemogym.wrappers.history import blank, history_space, push
+
+_ANSWERS = np.eye(2, dtype=np.float32)
 
 
 class FrozenPolicy:
-    def __init__(self, policy: ActorCriticPolicy, configs: Sequence[Config], task: Task):
-        self.policy = policy
-        self._view = View(task, configs[0].history, len(configs))
-        self._temperature = each(configs, "temperature")
-        zeros = torch.zeros(1, len(configs), configs[0].units, device=policy.device)
-        self._state: Any = (zeros, zeros)
-        self._no_start = torch.zeros(len(configs), device=policy.device)
+    """It is shown what `History`, and `Flatten` where it was used, showed it in training."""
 
-    @torch.no_grad()
+    def __init__(self, policy: ActorCriticPolicy, configs: Sequence[Config], task: Task):
+        config, self._members = configs[0], len(configs)
+        self.policy = policy
+        self._flat, self._pixels = flat(config, task), task.pixels
+        self._temperature = each(configs, "temperature")
+        self._recent = blank(history_space(task.observation_space, config.history), self._members)
+        self._answer = np.zeros((self._members, 2), np.float32)
+        zeros = torch.zeros(1, self._members, config.units, device=policy.device)
+        self._state: Any = (zeros, zeros)
+        self._no_start = torch.zeros(self._members, device=policy.device)
+
     def act(self, observation: Observation) -> Array:
-        inputs: Any = self.policy.obs_to_tensor(self._view.see(observation))[0]
-        choice: Any
-        if isinstance(self.policy, LstmPolicy):
-            choice, self._state = self.policy.get_distribution(inputs, self._state, self._no_start)
-        else:
-            choice = self.policy.get_distribution(inputs)
-        logits = choice.distribution.logits.numpy(force=True)
-        return choose(logits[:, 1] - logits[:, 0], self._temperature)
+        self._recent = push(self._recent, observation, self._answer)
+        self._answer = np.zeros_like(self._answer)  # a frozen probe never tells the action
+        return self._choose(self._recent)
 
     def learn(self, observation: Observation, action: Array, after: Observation) -> None:
-        self._view.note(observation, action)
+        self._answer = _ANSWERS[action] * observation["asked"]
+
+    @torch.no_grad()
+    def _choose(self, recent: Observation) -> Array:
+        inputs: Any
+        if self._flat:
+            inputs = torch.as_tensor(flatten(recent, self._members), device=self.policy.device)
+        else:
+            inputs = {k: torch.as_tensor(v, device=self.policy.device) for k, v in recent.items()}
+            if self._pixels:
+                inputs["stimulus"] = inputs["stimulus"].permute(0, 3, 1, 2)
+        if isinstance(self.policy, LstmPolicy):
+            choice: Any
+            choice, self._state = self.policy.get_distribution(inputs, self._state, self._no_start)
+            logits = choice.distribution.logits
+        else:
+            logits = self.policy.logits(inputs)  # type: ignore[operator]
+        logits = logits.numpy(force=True)
+        return choose(logits[:, 1] - logits[:, 0], self._temperature)
+
+
+class FrozenRelationalPolicy(FrozenPolicy):
+    """Its window grows with the session, up to `test_history`, and only `learn` writes to it."""
+
+    def __init__(
+        self, policy: ActorCriticPolicy, configs: Sequence[RelationalPPOConfig], task: Task
+    ):
+        super().__init__(policy, configs, task)
+        self._limit = configs[0].test_history or configs[0].history
+        self._sizes = {k: v.shape[-1] // configs[0].history for k, v in self._recent.items()}
+        self._steps = 0
+        self._resize(min(configs[0].history, self._limit))
+
+    def act(self, observation: Observation) -> Array:
+        if self._steps == (length := self._recent["asked"].shape[1]) < self._limit:
+            self._resize(min(length + length // 4 + 1, self._limit))
+        self._shown = push(self._recent, observation, self._answer)
+        return self._choose(self._shown)
+
+    def learn(self, observation: Observation, action: Array, after: Observation) -> None:
+        super().learn(observation, action, after)
+        self._recent, self._steps = self._shown, self._steps + 1
+
+    def _resize(self, steps: int) -> None:
+        for key, values in self._recent.items():
+            width = steps * self._sizes[key]
+            older = np.zeros((*values.shape[:-1], width), values.dtype)
+            self._recent[key] = np.concatenate([older, values], axis=-1)[..., -width:]
+
+
+def frozen(policy: ActorCriticPolicy, configs: Sequence[Any], task: Task) -> FrozenPolicy:
+    relational = isinstance(configs[0], RelationalPPOConfig)
+    return (FrozenRelationalPolicy if relational else FrozenPolicy)(policy, configs, task)

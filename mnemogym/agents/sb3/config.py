@@ -1,45 +1,53 @@
-"""The settings of the three algorithms. Names are those of Stable-Baselines3 where it has one."""
+"""The settings of the four agents. Names are those of Stable-Baselines3 where it has one."""
 
 from dataclasses import dataclass
 
 from mnemogym.errors import UsageError
 from mnemogym.interface import Task
+from mnemogym.registry import locate
 from mnemogym.settings import Settings, setting
 from mnemogym.wrappers.history import MAX_STEPS
 
 _MIN_SIDE = 36  # pixels; the stock CNN fails on less
+MAX_IMAGES = 21  # of 64 rows; with more, Stable-Baselines3 takes the rows for the channels
 _MAX_ROLLOUT = 500_000_000  # numbers in the observations of one rollout
+_RATE = "The optimiser's learning rate."
+_N_ENVS = "Sessions that are played side by side."
+_N_STEPS = "Steps of each session between two updates."
+_EPOCHS = "Passes over each rollout."
 
 
 @dataclass(frozen=True)
 class Config(Settings):
-    """What the three have in common."""
+    """What the four have in common."""
 
     history: int = setting(
         8, "Steps that the policy sees, each with the action before it.", low=1, high=MAX_STEPS
     )
     units: int = setting(64, "Width of each layer after the input or the CNN.", low=1, high=2048)
-    learning_rate: float = setting(0.002, "Of the optimiser.", low=0, high=1)
+    learning_rate: float = setting(0.002, _RATE, low=0, high=1)
     gamma: float = setting(0.0, "Discount for one step.", low=0, high=1)
     gae_lambda: float = setting(0.95, "Decay of the advantage estimate.", low=0, high=1)
     ent_coef: float = setting(0.01, "Weight of the entropy bonus.", low=0, high=10)
-    n_envs: int = setting(16, "Sessions that are played side by side.", low=1, high=1024)
-    n_steps: int = setting(125, "Steps of each between two updates.", low=1, high=100_000)
-    checkpoints: int = setting(5, "How many are saved, evenly spaced.", low=1, high=1000)
+    n_envs: int = setting(16, _N_ENVS, low=1, high=1024)
+    n_steps: int = setting(125, _N_STEPS, low=1, high=100_000)
+    checkpoints: int = setting(
+        5, "Evenly spaced checkpoints, beside one near the start.", low=1, high=1000
+    )
     temperature: float = setting(
-        1.0, "Of choices at test: 1 samples from the policy, and 0 is greedy.", low=0
+        1.0, "Softmax temperature at test: 1 samples from the policy, and 0 is greedy.", low=0
     )
 
 
 @dataclass(frozen=True)
 class A2CConfig(Config):
-    learning_rate: float = setting(0.0007, "Of the optimiser.", low=0, high=1)
-    n_steps: int = setting(5, "Steps of each between two updates.", low=1, high=100_000)
+    learning_rate: float = setting(0.0007, _RATE, low=0, high=1)
+    n_steps: int = setting(5, _N_STEPS, low=1, high=100_000)
 
 
 @dataclass(frozen=True)
 class PPOConfig(Config):
-    n_epochs: int = setting(4, "Passes over each rollout.", low=1, high=100)
+    n_epochs: int = setting(4, _EPOCHS, low=1, high=100)
     minibatches: int = setting(4, "Gradient steps in each pass.", low=1)
     clip_range: float = setting(0.2, "How far a probability ratio may move.", low=0, high=1)
 
@@ -59,7 +67,48 @@ class RecurrentPPOConfig(PPOConfig):
     )
 
 
+@dataclass(frozen=True)
+class RelationalPPOConfig(PPOConfig):
+    history: int = setting(64, "Steps that it remembers in training.", low=2, high=MAX_STEPS)
+    units: int = setting(32, "Width of the two networks that read the memory.", low=1, high=2048)
+    learning_rate: float = setting(0.01, _RATE, low=0, high=1)
+    n_envs: int = setting(40, _N_ENVS, low=1, high=1024)
+    n_steps: int = setting(50, _N_STEPS, low=1, high=100_000)
+    n_epochs: int = setting(2, _EPOCHS, low=1, high=100)
+    test_history: int | None = setting(
+        None, "Steps that it remembers at test; `history` if left out.", low=2, high=10_000
+    )
+    memory: str | None = setting(
+        None, "Your own memory module in place of ours, as `package.module:Class`."
+    )
+
+
+def flat(config: Config, task: Task) -> bool:
+    """Return whether the policy sees one vector, rather than the keys of `History`."""
+    return not (task.pixels or isinstance(config, RelationalPPOConfig))
+
+
+def rollout_shape(config: Config, budget: int) -> tuple[int, int]:
+    """Return `n_envs` and `n_steps`, made smaller where the budget holds no whole rollout."""
+    n_envs = min(config.n_envs, budget)
+    return n_envs, min(config.n_steps, budget // n_envs)
+
+
+def rounded(config: Config, budget: int) -> int:
+    """Return the steps that a budget buys, which are whole rollouts."""
+    n_envs, n_steps = rollout_shape(config, budget)
+    return budget - budget % (n_envs * n_steps)
+
+
+def window_bytes(config: Config, task: Task, steps: int) -> float:
+    """Return the memory that one participant's history takes at test, with its copies."""
+    longest = max(config.history, min(steps, getattr(config, "test_history", None) or 0))
+    return 16 * longest * sum(map(task.size, task.observation_space))
+
+
 def check(config: Config, task: Task) -> None:
+    if isinstance(config, RelationalPPOConfig):
+        _check_relational(config, task)
     if task.pixels:
         *sides, channels = task.shape("stimulus")
         if min(sides) < _MIN_SIDE:
@@ -76,3 +125,16 @@ def check(config: Config, task: Task) -> None:
             f"One rollout would hold {numbers:,} numbers, and the limit is {_MAX_ROLLOUT:,}. "
             "Lower n_envs, n_steps or history."
         )
+
+
+def _check_relational(config: RelationalPPOConfig, task: Task) -> None:
+    if task.pixels and max(config.history, config.test_history or 0) > MAX_IMAGES:
+        raise UsageError(
+            f"The relational policy remembers at most {MAX_IMAGES} images. Use the preset "
+            f"`pixels`, or set history and test_history to {MAX_IMAGES} or less."
+        )
+    if config.memory is not None:
+        from mnemogym.agents.sb3.relational import IMAGE_FEATURES, build_memory
+
+        size = IMAGE_FEATURES if task.pixels else task.size("stimulus")
+        build_memory(locate(config.memory), size, task.size("option_0"))

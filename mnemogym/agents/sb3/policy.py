@@ -2,17 +2,63 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from gymnasium import spaces
 from sb3_contrib.common.recurrent.policies import RecurrentActorCriticPolicy
 from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.torch_layers import CombinedExtractor
+from stable_baselines3.common.utils import ConstantSchedule, obs_as_tensor
 from stable_baselines3.common.vec_env import VecTransposeImage
 
-from mnemogym.agents.sb3.config import Config, RecurrentPPOConfig
-from mnemogym.agents.sb3.view import View
+from mnemogym.agents.sb3.config import (
+    Config,
+    PPOConfig,
+    RecurrentPPOConfig,
+    RelationalPPOConfig,
+    flat,
+)
+from mnemogym.agents.sb3.relational import RelationalExtractor
 from mnemogym.errors import UsageError
-from mnemogym.interface import Setup, Task, Tensors
+from mnemogym.interface import Task, Tensors
+from mnemogym.registry import locate
+from mnemogym.wrappers.flatten import flat_space
+from mnemogym.wrappers.history import history_space
+
+
+class Policy(ActorCriticPolicy):
+    """The stock policy for two actions, without the distribution objects that are half its cost."""
+
+    def forward(self, obs: Any, deterministic: bool = False) -> Any:
+        log_p, values = self._heads(obs)
+        draws = 0.5 if deterministic else torch.rand(len(log_p), 1, device=log_p.device)
+        actions = (log_p[:, 1:].exp() > draws).long()
+        return actions[:, 0], values, log_p.gather(1, actions)[:, 0]
+
+    def evaluate_actions(self, obs: Any, actions: torch.Tensor) -> Any:
+        log_p, values = self._heads(obs)
+        return values, log_p.gather(1, actions[:, None])[:, 0], -(log_p.exp() * log_p).sum(1)
+
+    def extract_features(self, obs: Any, features_extractor: Any = None) -> Any:
+        if isinstance(self.features_extractor, RelationalExtractor):
+            return self.features_extractor(obs)  # it scales only the pixels that it uses
+        return super().extract_features(obs, features_extractor)
+
+    def obs_to_tensor(self, observation: Any) -> Any:
+        extractor = self.features_extractor
+        if not isinstance(extractor, RelationalExtractor) or extractor.encoder:
+            return super().obs_to_tensor(observation)
+        extractor.check(observation)  # in place of the library's check, which fixes the length
+        rows = {key: np.atleast_2d(values) for key, values in observation.items()}
+        return obs_as_tensor(rows, self.device), observation["asked"].ndim == 2
+
+    def logits(self, obs: Any) -> torch.Tensor:
+        features: Any = self.extract_features(obs)
+        return self.action_net(self.mlp_extractor.forward_actor(features))
+
+    def _heads(self, obs: Any) -> tuple[torch.Tensor, torch.Tensor]:
+        actor, critic = self.mlp_extractor(self.extract_features(obs))
+        return self.action_net(actor).log_softmax(1), self.value_net(critic)
 
 
 class LstmPolicy(RecurrentActorCriticPolicy):
@@ -39,37 +85,54 @@ class LstmPolicy(RecurrentActorCriticPolicy):
 def architecture(config: Config, task: Task) -> tuple[type[ActorCriticPolicy], dict[str, Any]]:
     """Return the policy's class and its `policy_kwargs`."""
     kwargs: dict[str, Any] = {"activation_fn": torch.nn.ReLU, "net_arch": [config.units] * 2}
-    if task.pixels:
+    if isinstance(config, PPOConfig):
+        kwargs["optimizer_kwargs"] = {"eps": 1e-5, "fused": True}  # the library's eps
+    if isinstance(config, RelationalPPOConfig):
+        own = {"memory": config.memory and locate(config.memory), "units": config.units}
+        kwargs |= {"features_extractor_class": RelationalExtractor, "net_arch": []}
+        kwargs["features_extractor_kwargs"] = own
+    elif task.pixels:
         kwargs["features_extractor_class"] = CombinedExtractor  # a CNN for each image
     if not isinstance(config, RecurrentPPOConfig):
-        return ActorCriticPolicy, kwargs
+        return Policy, kwargs
     # The critic reads the actor's LSTM, which halves the cost.
     lstm = {"lstm_hidden_size": config.units, "shared_lstm": True, "enable_critic_lstm": False}
     return LstmPolicy, kwargs | lstm | {"net_arch": [config.units]}
 
 
-def load_policy(config: Config, setup: Setup) -> ActorCriticPolicy:
-    space: Any = View(setup.task, config.history, 1).space
-    if setup.task.pixels:
-        space["stimulus"] = VecTransposeImage.transpose_space(space["stimulus"])
-    kind, kwargs = architecture(config, setup.task)
+def load_policy(config: Config, task: Task, weights: Tensors, device: str) -> ActorCriticPolicy:
+    recent = history_space(task.observation_space, config.history)
+    if task.pixels:
+        recent["stimulus"] = VecTransposeImage.transpose_space(recent["stimulus"])  # type: ignore[arg-type]
+    space = flat_space(recent) if flat(config, task) else recent
+    kind, kwargs = architecture(config, task)
+    kwargs["optimizer_class"] = _no_optimiser
     with torch.random.fork_rng(devices=[]):  # the first weights are thrown away
-        policy = kind(space, spaces.Discrete(2), lambda _: 0.0, ortho_init=False, **kwargs)
-    set_weights(policy, setup.weights)
-    return policy.to(setup.device)
+        policy = kind(space, spaces.Discrete(2), ConstantSchedule(0), ortho_init=False, **kwargs)
+    set_weights(policy, weights)
+    return policy.to(device).eval()
+
+
+def _no_optimiser(*args: Any, **kwargs: Any) -> None:
+    """A frozen policy needs none, and PyTorch takes a second to make its first."""
 
 
 def get_weights(policy: ActorCriticPolicy) -> Tensors:
-    return {f"policy.{k}": v.numpy(force=True).copy() for k, v in policy.named_parameters()}
+    return {f"policy.{k}": v.numpy(force=True).copy() for k, v in _state(policy).items()}
 
 
 @torch.no_grad()
 def set_weights(policy: ActorCriticPolicy, tensors: Tensors) -> None:
-    for name, parameter in policy.named_parameters():
+    for name, parameter in _state(policy).items():
         saved = tensors.get(f"policy.{name}")
         if saved is None or saved.shape != parameter.shape:
             raise UsageError(
                 f"The saved weights do not fit the network at {name}. "
-                "Keep the history and units that they were trained with."
+                "Keep the history, units and memory that they were trained with."
             )
         parameter.copy_(torch.tensor(saved))
+
+
+def _state(policy: ActorCriticPolicy) -> dict[str, torch.Tensor]:
+    """A user's memory module may have buffers too, such as a batch norm's."""
+    return dict(policy.named_parameters()) | dict(policy.named_buffers())

@@ -1,6 +1,8 @@
 """Training with Stable-Baselines3, from one checkpoint to the next."""
 
+import time
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,15 +12,18 @@ from sb3_contrib.common.recurrent.type_aliases import RNNStates
 from stable_baselines3 import A2C, PPO
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.utils import set_random_seed
+from stable_baselines3.common.vec_env import VecTransposeImage
 
 from mnemogym.agents.model import Training
-from mnemogym.agents.sb3 import held_out
-from mnemogym.agents.sb3.config import Config, PPOConfig, RecurrentPPOConfig
+from mnemogym.agents.sb3.cohort import frozen
+from mnemogym.agents.sb3.config import Config, PPOConfig, RecurrentPPOConfig, rollout_shape
 from mnemogym.agents.sb3.policy import LstmPolicy, architecture, get_weights, set_weights
 from mnemogym.agents.sb3.sessions import TrainingSessions, seed_of
 from mnemogym.interface import Tensors
 
 _LOG_STEPS = 2000  # between two points of a curve, at least
+_HELD_OUT_SESSIONS = 8
+_HELD_OUT_STEPS = 1000  # of each; only card sorting has more
 
 
 def train(config: Config, training: Training) -> Iterator[tuple[int, Tensors]]:
@@ -29,41 +34,73 @@ def train(config: Config, training: Training) -> Iterator[tuple[int, Tensors]]:
         learner.restore(*training.resume)
     rollout = algorithm.n_envs * algorithm.n_steps
     rollouts, stride = training.steps // rollout, -(-_LOG_STEPS // rollout) * rollout
-    for i in range(1, config.checkpoints + 1):
-        stop = i * rollouts // config.checkpoints * rollout
+    stops = {i * rollouts // config.checkpoints * rollout for i in range(1, config.checkpoints + 1)}
+    # One early checkpoint lets the runner check stored weights by a short replay.
+    for stop in sorted(stops | {min(stride, max(stops))}):
         if stop <= algorithm.num_timesteps:
             continue
-        # Stable-Baselines3 draws from the global generators.
-        set_random_seed(seed_of(training.seed, algorithm.num_timesteps) % 2**32)
         while left := stop - algorithm.num_timesteps:
+            # Stable-Baselines3 draws from the global generators.
+            set_random_seed(seed_of(training.seed, algorithm.num_timesteps) % 2**32)
             learner.learn(min(left, stride))
-        for name, value in held_out.score(algorithm.policy, config, training).items():
-            training.log(f"held_out/{name}", value, stop)
+        if stop in stops:
+            for name, value in _held_out(algorithm.policy, config, training).items():
+                learner.log(f"held_out/{name}", value)
         yield stop, learner.state()
+
+
+def _held_out(policy: Any, config: Config, training: Training) -> dict[str, float]:
+    """Return the mean return and the accuracy in each phase, on the same sessions every time."""
+    rng, members = np.random.default_rng(training.seed), np.arange(_HELD_OUT_SESSIONS)
+    envs = training.make_vec(len(members))
+    observation, info = envs.reset(seed=rng.integers(2**63, size=len(members)).tolist())
+    cohort = frozen(policy.eval(), [replace(config, temperature=1)] * len(members), training.task)
+    earned, phases, p_correct, playing = 0.0, [], [], np.ones(len(members), bool)
+    for _ in range(_HELD_OUT_STEPS):
+        probabilities, best = cohort.act(observation), info["correct_action"]
+        scored = playing & (best >= 0)
+        phases.append(info["phase"][scored])
+        p_correct.append(probabilities[members, best][scored])
+        actions = (rng.random(len(members)) < probabilities[:, 1]).astype(int)
+        after, rewards, ended, _, info = envs.step(actions)
+        cohort.learn(observation, actions, after)
+        observation, earned = after, earned + (rewards * playing).mean()
+        if not (playing := playing & ~ended).any():
+            break
+    phase, p = np.concatenate(phases), np.concatenate(p_correct)
+    scores = {f"accuracy_{name}": p[phase == name].mean() for name in np.unique(phase)}
+    scores["return"] = earned
+    if not playing.any():
+        scores["normalized_return"] = training.normalize(earned)
+    return scores
 
 
 class Learner:
     """An algorithm with its environments, and all that changes in them as tensors."""
 
     def __init__(self, config: Config, training: Training):
-        self._log = training.log
-        self._sessions = TrainingSessions(
-            training, config.history, min(config.n_envs, training.steps)
-        )
-        self.algorithm = _algorithm(config, training, self._sessions)
+        self._training = training
+        n_envs, n_steps = rollout_shape(config, training.steps)
+        self._sessions = TrainingSessions(training, config, n_envs)
+        self.algorithm = _algorithm(config, training, self._sessions, n_steps)
         self.algorithm.set_logger(Logger(None, []))
 
     def learn(self, steps: int) -> None:
-        algorithm, sessions = self.algorithm, self._sessions
+        algorithm, sessions, started = self.algorithm, self._sessions, time.perf_counter()
         algorithm.learn(steps, log_interval=None, reset_num_timesteps=False)
         points = algorithm.logger.name_to_value.copy()
+        points["time/fps"] = steps / (time.perf_counter() - started)
         points["rollout/reward_per_step"] = algorithm.rollout_buffer.rewards.mean() * sessions.scale
         if sessions.returns:
-            points["rollout/ep_rew_mean"] = np.mean(sessions.returns)
+            points["rollout/ep_rew_mean"] = earned = float(np.mean(sessions.returns))
+            points["rollout/normalized_return"] = self._training.normalize(earned)
             sessions.returns.clear()
         for tag, value in points.items():
-            if np.isfinite(value):  # explained variance is NaN in a rollout that pays nothing
-                self._log(tag, float(value), algorithm.num_timesteps)
+            self.log(tag, value)
+
+    def log(self, tag: str, value: float) -> None:
+        if np.isfinite(value):  # explained variance is NaN in a rollout that pays nothing
+            self._training.log(tag, float(value), self.algorithm.num_timesteps)
 
     def state(self) -> Tensors:
         policy = self.algorithm.policy
@@ -71,8 +108,7 @@ class Learner:
         for index, moments in policy.optimizer.state_dict()["state"].items():
             for name, value in moments.items():
                 tensors[f"optimiser.{index}.{name}"] = value.numpy(force=True).copy()
-        tensors["counts"] = np.array([self._sessions.round, self.algorithm._n_updates])
-        tensors["actions"] = np.array(self._sessions.actions, np.int8)
+        tensors |= self._sessions.state() | {"updates": np.array(self.algorithm._n_updates)}
         if isinstance(policy, LstmPolicy):
             tensors["lstm"] = torch.stack(self.algorithm._last_lstm_states.pi).numpy(force=True)
         return tensors
@@ -87,20 +123,18 @@ class Learner:
                 moments.setdefault(int(index), {})[name] = torch.tensor(value)
         optimiser.load_state_dict(optimiser.state_dict() | {"state": moments})
         algorithm.num_timesteps = step
-        self._sessions.round, algorithm._n_updates = tensors["counts"].tolist()
-        observation = algorithm.env.reset()
-        for actions in tensors["actions"]:
-            observation = algorithm.env.step(actions)[0]
-        algorithm._last_obs = observation
-        algorithm._last_episode_starts = np.full(algorithm.n_envs, not tensors["actions"].size)
+        algorithm._n_updates = int(tensors["updates"])
+        algorithm._last_obs = self._sessions.restore(tensors)
+        if isinstance(algorithm.env, VecTransposeImage):
+            algorithm._last_obs = algorithm.env.transpose_observations(algorithm._last_obs)
+        algorithm._last_episode_starts = tensors["ages"] == 0
         if isinstance(algorithm.policy, LstmPolicy):
             state = tuple(torch.tensor(tensors["lstm"], device=algorithm.device))
             algorithm._last_lstm_states = RNNStates(state, state)
 
 
-def _algorithm(config: Config, training: Training, envs: TrainingSessions) -> Any:
+def _algorithm(config: Config, training: Training, envs: TrainingSessions, n_steps: int) -> Any:
     policy, policy_kwargs = architecture(config, training.task)
-    n_steps = min(config.n_steps, training.steps // envs.num_envs)  # a small budget still trains
     shared = ("learning_rate", "gamma", "gae_lambda", "ent_coef")
     kwargs = {name: getattr(config, name) for name in shared}
     kwargs |= {"n_steps": n_steps, "policy_kwargs": policy_kwargs}

@@ -7,13 +7,14 @@ from mnemogym.agents import find_model
 from mnemogym.agents.model import Training
 from mnemogym.envs import make_paradigm
 from mnemogym.envs.single import SessionEnv
+from mnemogym.envs.vector import SessionVectorEnv
 
 
 @pytest.fixture
 def prepare():
     """Return a function that sets up a tiny pretraining on short sessions."""
 
-    def prepare(agent, env_id, steps, options=(), resume=None, **settings):
+    def prepare(agent, env_id, steps, options=(), resume=None, conditions=None, **settings):
         short = make_paradigm(env_id, {}).SHORT
         paradigm = make_paradigm(env_id, {**short, **dict(options)})
         model, curves = find_model(agent), defaultdict(list)
@@ -28,6 +29,8 @@ def prepare():
             resume=resume,
             device="cpu",
             log=lambda tag, value, step: curves[tag].append((step, value)),
+            make_vec=lambda members: SessionVectorEnv(paradigm, members, conditions=conditions),
+            normalize=lambda earned: earned / 10,
         )
         return SimpleNamespace(
             model=model,

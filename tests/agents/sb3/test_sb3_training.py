@@ -2,18 +2,18 @@ import numpy as np
 import pytest
 import torch
 from sb3_contrib.common.recurrent.policies import RecurrentActorCriticPolicy
+from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.torch_layers import NatureCNN
-from stable_baselines3.common.vec_env import DummyVecEnv
 
 from mnemogym.agents.sb3.policy import LstmPolicy
-from mnemogym.agents.sb3.sessions import TrainingSessions, seed_of
+from mnemogym.agents.sb3.sessions import TrainingSessions
 from mnemogym.agents.sb3.training import Learner
 from mnemogym.envs import PARADIGMS
 from mnemogym.errors import UsageError
 from mnemogym.runs.job import Job, Plan
-from mnemogym.wrappers import Flatten, History
 
 AGENTS = ["sb3-a2c", "sb3-ppo", "sb3-recurrent-ppo"]
+RELATIONAL_PPO = "mnemogym.agents.sb3:RELATIONAL_PPO_MODEL"
 TEN_TRIALS = {"curriculum": "short=A3 B3", "test_trials": 4}
 
 
@@ -60,31 +60,56 @@ def test_resuming_gives_the_weights_and_curves_of_unbroken_training(prepare, age
     np.random.seed(1)  # noqa: NPY002
     rest = prepare(*arguments, (stop, saved[stop]), n_steps=n_steps, checkpoints=2)
     np.testing.assert_equal(rest.train(), {2 * stop: saved[2 * stop]})
+    del rest.curves["time/fps"], whole.curves["time/fps"]
     assert rest.curves == {tag: points[1:] for tag, points in whole.curves.items()}
+
+
+@pytest.mark.parametrize(
+    ("env_id", "options", "conditions"),
+    [
+        ("EGO-Momennejad-v0", {"experiment": 2, "learning_trajectories": 2}, "all"),
+        ("EGO-Flesch-v0", TEN_TRIALS | {"observation": "pixels"}, None),
+    ],
+    ids=["sessions that end apart", "pixels"],
+)
+def test_the_relational_policy_resumes_exactly(prepare, env_id, options, conditions):
+    n_steps = 50 if conditions else 7
+    settings = {"conditions": conditions, "n_steps": n_steps, "checkpoints": 2, "history": 6}
+    arguments, stop = (RELATIONAL_PPO, env_id, 8 * n_steps, options), 4 * n_steps
+    saved = prepare(*arguments, **settings).train()
+    assert len(set(saved[stop]["ages"])) == (2 if conditions else 1)
+    rest = prepare(*arguments, (stop, saved[stop]), **settings).train()
+    np.testing.assert_equal(rest, {2 * stop: saved[2 * stop]})
 
 
 @pytest.mark.parametrize(
     ("budget", "stops"), [(1, [1]), (30, [28]), (128, [64, 128]), (250, [64, 192])]
 )
-def test_training_stays_within_the_budget(prepare, budget, stops):
+def test_the_recorded_budget_is_what_is_trained(prepare, monkeypatch, budget, stops):
     job = prepare("sb3-ppo", "EGO-Flesch-v0", budget, TEN_TRIALS, checkpoints=2)
+    taken, step = [], TrainingSessions.step
+    monkeypatch.setattr(TrainingSessions, "step", lambda s, a: taken.extend(a) or step(s, a))
     assert list(job.train()) == stops
+    plan = Plan(Job("EGO-Flesch-v0", "sb3-ppo", settings=vars(job.config), steps=budget))
+    assert plan.training["steps"] == len(taken) == stops[-1]
 
 
-def test_the_training_sessions_equal_the_public_wrappers_in_a_dummy_vec_env(prepare):
-    training = prepare("sb3-ppo", "EGO-Momennejad-v0", 1).training
-    ours = TrainingSessions(training, history=3, members=1)
-    theirs = DummyVecEnv([lambda: Flatten(History(training.make_env(), 3))])
-    assert ours.observation_space == theirs.observation_space
-    theirs.seed(seed_of(0, 0, 0))
-    assert np.array_equal(ours.reset(), theirs.reset())
-    rng, ended = np.random.default_rng(0), [False]
-    while not ended[0]:
-        actions = rng.integers(2, size=1)
-        (seen, reward, ended, _), expected = ours.step(actions), theirs.step(actions)
-        assert (reward, ended) == expected[1:3]
-        assert ended[0] or np.array_equal(seen, expected[0])
-    assert np.array_equal(seen[0], theirs.envs[0].reset(seed=seed_of(0, 1, 0))[0])
+def test_the_first_checkpoint_of_a_long_training_is_early(prepare):
+    job = prepare("sb3-ppo", "EGO-Flesch-v0", 10**7, TEN_TRIALS, n_envs=16, n_steps=125)
+    assert next(job.model.pretraining.train(job.config, job.training))[0] == 2000
+
+
+def test_the_lean_policy_scores_and_samples_as_the_stock_one(prepare):
+    job = prepare("sb3-ppo", "EGO-Flesch-v0", 64)
+    policy = Learner(job.config, job.training).algorithm.policy
+    with torch.no_grad():
+        policy.action_net.bias[1] = 1
+    seen = torch.rand(4000, *policy.observation_space.shape)
+    actions, values, log_p = policy(seen)
+    stock = ActorCriticPolicy.evaluate_actions(policy, seen, actions)
+    torch.testing.assert_close(policy.evaluate_actions(seen, actions), stock)
+    torch.testing.assert_close((values, log_p), stock[:2])
+    assert actions.float().mean() == pytest.approx(0.731, abs=0.025)  # the logistic of 1
 
 
 def test_the_fast_lstm_trains_as_the_stock_one(prepare, monkeypatch):
