@@ -1,18 +1,36 @@
-"""The time of an import in a fresh interpreter."""
+"""The time of an import, a listing and a refusal, each in a fresh interpreter."""
 
+import os
 import subprocess
 import sys
 
 from benchmarks.ratio import Ratio
 
+TRAIN = "-m mnemogym train --env EGO-Beukers-v0"
+CASES = {
+    "import mnemogym": ["-c", "import mnemogym"],
+    "`list`": ["-m", "mnemogym", "list"],
+    "A refused flag": f"{TRAIN} --agnet ego".split(),
+    "A refused name": f"{TRAIN} --agent eggo".split(),
+    "A refused setting": f"{TRAIN} --agent ego --set rate=1".split(),
+}
 
-def _seconds(module: str) -> float:
-    script = f"from time import process_time as t; s = t(); import {module}; print(t() - s)"
-    return float(subprocess.check_output([sys.executable, "-c", script]))
+
+def _seconds(words: list[str]) -> float:
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    usage = os.wait4(subprocess.Popen([sys.executable, *words], **quiet).pid, 0)[2]
+    return usage.ru_utime + usage.ru_stime
 
 
 def measure() -> list[Ratio]:
-    rounds = [(_seconds("mnemogym"), _seconds("gymnasium")) for _ in range(10)]
-    ours, theirs = map(min, zip(*rounds, strict=True))
-    detail = f"{1000 * ours:.0f} ms against {1000 * theirs:.0f} ms"
-    return [Ratio("import mnemogym", "import gymnasium", theirs / ours, 1 / 1.3, detail)]
+    commands = [["-c", "import gymnasium"], *CASES.values()]
+    theirs, *ours = map(min, zip(*([*map(_seconds, commands)] for _ in range(5)), strict=True))
+    return [
+        Ratio(
+            what,
+            "import gymnasium",
+            theirs / seconds,
+            detail=f"{1000 * seconds:.0f} ms against {1000 * theirs:.0f} ms",
+        )
+        for what, seconds in zip(CASES, ours, strict=True)
+    ]

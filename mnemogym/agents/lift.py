@@ -38,25 +38,29 @@ class Lifted:
         self._members: list[Observation] = []
 
     def act(self, observation: Observation) -> Array:
-        answers: list[Any] = []
+        flat: list[float] = []  # NumPy reads this several times faster than a list of pairs
         try:
             for agent, own in zip(self.agents, self._split(observation), strict=True):
-                answers.append(_pair(agent.act(own)))
+                answer = agent.act(own)
+                plain = type(answer) in (list, tuple) and len(answer) == 2
+                first, second = answer if plain else _pair(answer)
+                flat += float(first), float(second)
         except Exception as error:
-            raise MemberError(len(answers)) from error
-        return np.array(answers, np.float64)
+            raise MemberError(len(flat) // 2) from error
+        return np.array(flat).reshape(-1, 2)
 
     def learn(self, observation: Observation, action: Array, after: Observation) -> None:
-        steps = zip(self._split(observation), action.tolist(), self._split(after), strict=True)
-        member = 0
+        columns = self.agents, self._split(observation), action.tolist(), self._split(after)
+        agent = None
         try:
-            for member, (own, own_action, own_after) in enumerate(steps):
-                self.agents[member].learn(own, own_action, own_after)
+            for agent, own, own_action, own_after in zip(*columns, strict=True):
+                agent.learn(own, own_action, own_after)
         except Exception as error:
-            raise MemberError(member) from error
+            raise MemberError([*map(id, self.agents)].index(id(agent))) from error
 
     def columns(self) -> Tensors:
-        return _stack(agent.columns() for agent in self._able("columns"))
+        able = self._able("columns")
+        return _stack(agent.columns() for agent in able) if able else {}
 
     def representations(self, catalogue: Array | None) -> Tensors:
         return _stack(
@@ -154,7 +158,7 @@ def user_model(cls: Any) -> Model:
     build = _Builder(cls, [key for key in _SUPPLIED if key in parameters])
     summary = (cls.__doc__ or name).strip().splitlines()[0]
     declared = {key: getattr(cls, key.upper(), {}) for key in ("search", "graded")}
-    return Model(summary, config, build, chunk=10, **declared)
+    return Model(summary, config, build, chunk=10, largest_chunk=100, **declared)
 
 
 @dataclass(frozen=True)
@@ -186,17 +190,11 @@ def _same(value: Any) -> Any:
     return value
 
 
-def _pair(answer: Any) -> tuple[float, float]:
-    try:
-        pair = answer.tolist() if hasattr(answer, "tolist") else answer
-        first, second = (
-            pair if len(pair) == 2 and type(pair[0]) is not list else np.ravel(pair)
-        )  # a batch of one
-        return float(first), float(second)
-    except (TypeError, ValueError, KeyError):
-        raise ValueError(
-            f"act returned {answer!r}. Return two probabilities, such as [0.5, 0.5]."
-        ) from None
+def _pair(answer: Any) -> list[float]:
+    pair = np.asarray(answer.tolist() if hasattr(answer, "detach") else answer, np.float64)
+    if pair.size != 2:
+        raise ValueError(f"act returned {answer!r}. Return two probabilities, such as [0.5, 0.5].")
+    return pair.ravel().tolist()
 
 
 def _batch(observation: Observation) -> Observation:

@@ -132,6 +132,8 @@ class Model:
         memory: Takes (settings, task, steps) and returns the bytes that one participant needs,
             where that grows with the session. The runner sizes its chunks by it.
         seconds: The same for CPU time, so that a run that would take days is refused.
+        largest_chunk: How far `chunk` may grow in a large run of short sessions, where that spreads
+            the runner's own cost.
     """
 
     summary: str
@@ -147,6 +149,7 @@ class Model:
     backend: Callable[[Any, Task, str], str] = _python
     memory: Callable[[Any, Task, int], float] = _little
     seconds: Callable[[Any, Task, int], float] = _little
+    largest_chunk: int = 0
 
     def preset(self, env_ids: str | Sequence[str], name: str | None) -> tuple[str, Preset]:
         """Return the named preset for a paradigm, or its default, with the name.

@@ -98,6 +98,7 @@ def hand_made(
 def _table(given: Any, paradigm: Paradigm) -> pd.DataFrame:
     import pandas as pd
 
-    if isinstance(given, str | PathLike):
-        return pd.read_csv(given)
-    return pd.DataFrame(given)
+    from mnemogym.people.importer import read_schedule
+
+    is_file = isinstance(given, str | PathLike)
+    return read_schedule(Path(given).expanduser() if is_file else pd.DataFrame(given), paradigm)

@@ -193,7 +193,8 @@ class Plan:
 
     def chunk(self) -> int:
         """Return how many participants are played together: fewer, where sessions are long."""
-        return int(max(1, min(self.model.chunk, CHUNK_BYTES // self._bytes)))
+        grown = min(self.model.largest_chunk, self.participants // 4, 50_000 // max(self.lengths))
+        return int(max(1, min(max(self.model.chunk, grown), CHUNK_BYTES // self._bytes)))
 
     @cached_property
     def _bytes(self) -> float:

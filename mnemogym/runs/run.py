@@ -82,6 +82,9 @@ class RunRecord(TypedDict, total=False):
     unfit: str  # why it cannot be fitted
     played: bool
     dataset: str
+    credit: str
+    licence: str
+    notes: list[str]  # what the import assumed
     growing: bool  # a server may add files, and lists each once it is whole
     unfinished: list[str]  # who has begun, and is left out
     simulated: str  # the agent that answered in place of people

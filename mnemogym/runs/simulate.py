@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mnemogym.envs.paradigm import Probe, Schedule
+from mnemogym.envs.paradigm import Paradigm, Probe, Schedule
 from mnemogym.errors import UsageError
 from mnemogym.interface import Array, Cohort, Freezes, Represents, Resumes, Setup, Tensors
 from mnemogym.records import lock
@@ -92,7 +92,8 @@ class Simulation:
         self.lapse = np.array(lapses)
         self.schedules = plan.schedules(condition, participants)
         self.probes: list[tuple[Probe, ...]] = []
-        if plan.job.schedule is None:  # probes belong to the paradigm's own designs
+        # Probes belong to the paradigm's own designs.
+        if plan.job.schedule is None and type(self.paradigm).probes is not Paradigm.probes:
             pairs = zip(self.schedules, self._rngs("probes"), strict=True)
             self.probes = list(zip(*(self.paradigm.probes(*pair) for pair in pairs), strict=True))
         self.choices = self._rngs("choice")
