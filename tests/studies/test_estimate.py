@@ -3,7 +3,14 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from mnemogym.studies.estimate import Estimate, Missing, bootstrap, difference, mean
+from mnemogym.studies.estimate import (
+    Estimate,
+    Missing,
+    bootstrap,
+    difference,
+    mean,
+    without_intervals,
+)
 from mnemogym.studies.finding import above, below, within
 
 RNG = np.random.default_rng(0)
@@ -51,3 +58,27 @@ def test_one_unit_gives_no_interval_and_none_gives_no_estimate():
 )
 def test_verdicts(rule, interval, verdict):
     assert rule.verdict(Estimate(sum(interval) / 2, 0.1, interval, 10)) == verdict
+
+
+def test_the_bootstrap_takes_its_degrees_of_freedom_from_the_smallest_group():
+    estimate = difference(FIRST.iloc[:3], SECOND.set_axis(range(100, 130)))
+    low, high = estimate.interval
+    assert (high - low) / 2 / estimate.error == pytest.approx(4.303, abs=1e-3)  # t with 2, by table
+    assert estimate.error == pytest.approx(np.hypot(FIRST.iloc[:3].sem(), SECOND.sem()), rel=0.1)
+
+
+def test_intervals_cover_the_truth_about_95_times_in_100(monkeypatch):
+    monkeypatch.setattr("mnemogym.studies.estimate.RESAMPLES", 60)
+    rng, covered = np.random.default_rng(1), []
+    for _ in range(300):
+        few, many = pd.Series(rng.normal(1, 2, 4)), pd.Series(rng.normal(0, 1, 12), range(10, 22))
+        intervals = (mean(few).interval, difference(few, many).interval)
+        covered.append([low < 1 < high for low, high in intervals])
+    assert np.mean(covered, axis=0) == pytest.approx([0.95, 0.95], abs=0.03)
+
+
+def test_a_search_can_skip_the_resampling():
+    with without_intervals():
+        estimate = bootstrap(np.median, FIRST)
+    assert (estimate.value, estimate.interval) == (FIRST.median(), None)
+    assert bootstrap(np.median, FIRST).interval

@@ -1,6 +1,8 @@
 import pandas as pd
 import pytest
 
+import mnemogym
+from mnemogym.studies.accuracy import FinalAccuracy
 from mnemogym.studies.measures import at_chance
 from mnemogym.studies.trials import Trials
 
@@ -20,3 +22,10 @@ def test_chance(train, test, expected):
         for unit, score in enumerate(scores)
     ]
     assert at_chance(Trials(pd.DataFrame(rows), "Mine-v0")) is expected
+
+
+@pytest.mark.parametrize(("env", "units"), [("EGO-Flesch-v0", 6), ("Sparsity-GraphDistance-v0", 3)])
+def test_conditions_are_paired_only_where_participants_share_their_seeds(env, units):
+    conditions = ["blocked", "interleaved"]
+    run = mnemogym.train("random", env, participants=3, conditions=conditions, jobs=1)
+    assert FinalAccuracy(*conditions)(run).n == units
