@@ -17,6 +17,7 @@ def reproduce(
     *,
     full: bool = False,
     arms: str | Sequence[str] = (),
+    participants: int | None = None,
     seed: int = 0,
     out: PathArgument | None = None,
     jobs: int | None = None,
@@ -30,6 +31,7 @@ def reproduce(
         paper: `ego`, `episodic-policy`, `sparsity`, `winn`, or one that a package adds.
         full: Whether to run at the paper's size.
         arms: Only these of the paper's named runs, which `mnemogym list PAPER` shows.
+        participants: At most so many in each condition of each run, to save time.
         seed: Another seed repeats the paper on other participants.
         out: The folder for the runs and the report; a temporary one by default.
         jobs: Local processes; one for each core by default.
@@ -42,11 +44,13 @@ def reproduce(
 
     from mnemogym.papers import reproduce as papers
     from mnemogym.report.evaluate import evaluate
-    from mnemogym.runs.job import check_whole
+    from mnemogym.runs.job import MAX_PARTICIPANTS, check_whole
     from mnemogym.runs.workers import Workers
 
     check_whole("seed", seed, 0, 2**31)
+    if participants is not None:
+        check_whole("participants", participants, 1, MAX_PARTICIPANTS)
     workers, folder = Workers(jobs, scheduler, shard, progress), out_folder(out)
     only = [arms] if isinstance(arms, str) else arms
-    finished = papers.reproduce(paper, folder, workers, full, only, seed)
+    finished = papers.reproduce(paper, folder, workers, full, only, seed, participants)
     return evaluate(folder) if finished and shard is None else None

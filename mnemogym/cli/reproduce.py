@@ -16,6 +16,7 @@ def main(
     out: Path,
     full: bool = False,
     arm: tuple[str, ...] = (),
+    participants: int | None = None,
     seed: int = 0,
     workers: Workers = LOCAL,
 ) -> None:
@@ -26,6 +27,7 @@ def main(
         out: The folder for the runs and the report.
         full: Run at the paper's size.
         arm: Play only this one of the runs that `mnemogym list PAPER` shows; repeat for more.
+        participants: At most so many in each condition of each run, to save time.
         seed: Another seed repeats the paper on other participants.
     """
     if arm and not paper:
@@ -33,7 +35,13 @@ def main(
     folders = {paper: out} if paper else {name: out / name for name in PAPERS.names()}
     for name, folder in folders.items():
         report = reproduce(
-            name, full=full, arms=names(arm), seed=seed, out=folder, **asdict(workers)
+            name,
+            full=full,
+            arms=names(arm),
+            participants=participants,
+            seed=seed,
+            out=folder,
+            **asdict(workers),
         )
         if report is None:
             print(UNFINISHED)

@@ -15,7 +15,7 @@ from mnemogym.errors import unknown
 from mnemogym.papers import PAPERS
 from mnemogym.records import check_same, lock, read_record, write_record
 from mnemogym.runs.grid import Grid, play
-from mnemogym.runs.job import Job
+from mnemogym.runs.job import Job, Plan
 from mnemogym.runs.run import Run
 from mnemogym.runs.sweep import Sweep
 from mnemogym.runs.workers import Workers
@@ -85,8 +85,12 @@ def reproduce(
     full: bool = False,
     only: Sequence[str] = (),
     seed: int = 0,
+    participants: int | None = None,
 ) -> bool:
-    """Play a paper's arms, or `only` some, and return whether all of those are finished."""
+    """Play a paper's arms, or `only` some, and return whether all of those are finished.
+
+    `participants` caps those of every arm. A later call without the cap extends the arms.
+    """
     paper = PAPERS.load(name)
     arms = paper.arms(full)
     for arm in only:
@@ -98,7 +102,8 @@ def reproduce(
     def record() -> None:
         with lock(folder, "paper"):
             played = {*(only or arms), *check_same(folder, "paper", identity).get("arms", ())}
-            write_record(folder, "paper", identity | {"arms": [a for a in arms if a in played]})
+            others = {"arms": [arm for arm in arms if arm in played], "participants": participants}
+            write_record(folder, "paper", identity | others)
 
     def begin() -> None:
         minutes = paper.minutes[full]
@@ -106,18 +111,25 @@ def reproduce(
         if is_new:
             record()
 
-    work = {folder / "arms" / arm: _reseeded(arms[arm], seed) for arm in only or arms}
+    def as_asked(arm: Job | Sweep) -> Job | Sweep:
+        if isinstance(arm, Sweep):
+            return replace(arm, job=_as_asked(arm.job, seed, participants))
+        return _as_asked(arm, seed, participants)
+
+    work = {folder / "arms" / arm: as_asked(arms[arm]) for arm in only or arms}
     # Further arms are recorded once they are finished, so that the earlier ones stay readable.
     if finished := play(work, workers, begin):
         record()
     return finished
 
 
-def _reseeded(arm: Job | Sweep, seed: int) -> Job | Sweep:
-    """Move an arm's own seed, which keeps it apart from other arms, to a range of its own."""
-    if isinstance(arm, Sweep):
-        return replace(arm, job=replace(arm.job, seed=arm.job.seed + (seed << 16)))
-    return replace(arm, seed=arm.seed + (seed << 16))
+def _as_asked(job: Job, seed: int, most: int | None) -> Job:
+    """Cap an arm's participants. Its own seed, which sets it apart, moves to a range of its own."""
+    job = replace(job, seed=job.seed + (seed << 16))
+    if most is None:
+        return job
+    models = job.models and min(job.models, most)
+    return replace(job, participants=min(Plan(job).participants, most), models=models)
 
 
 def read_sweep(file: Path, divisor: int, **changes: Any) -> Sweep:

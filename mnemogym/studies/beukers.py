@@ -130,7 +130,7 @@ def _share(group: str, data: Data, condition: str) -> Estimate:
 STUDY = Study(
     "EGO-Beukers-v0",
     depending_on(
-        {"layout": "human", "test_stories": 40},
+        {"layout": "human", "test_stories": 40, "graphs": 2, "story_states": 5, "noise": 0},
         [
             *(PEOPLE.lead(*pair, claim, above(SMALLEST_LEAD)) for pair, claim in _LEADS.items()),
             *(PEOPLE.level(name, MARGIN, note=_ATTENTIVE) for name in PEOPLE.estimates()),

@@ -357,7 +357,7 @@ def _of_the_model(
 
 
 # The source studies' numbers are not known to us, so imported sessions may be of any length.
-_DESIGN = {"trials": 100, "p_old": 0.5, "min_lag": 5, "max_lag": 30}
+_DESIGN = {"trials": 100, "p_old": 0.5, "min_lag": 5, "max_lag": 30, "noise": 0}
 _OLD_VALUE = _of_people(
     "duncan-shohamy-old-value",
     "The more an old card paid, the more often it is chosen again.",

@@ -181,7 +181,7 @@ def _beyond_the_means(people: People) -> list[Finding]:
 
 def _experiment(rules: str, training: Finding, *at_test: Finding) -> list[Finding]:
     options = {"protocol": "human", "rules": rules}
-    whole = options | {"test_trials": {None, 200}}
+    whole = options | {"test_trials": {None, 200}, "reward_test": False}
     return [
         *depending_on(options, [training], design=partial(_other_design, rules, False)),
         *depending_on(whole, at_test, design=partial(_other_design, rules, True)),

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -163,7 +164,7 @@ def other_length(data: Data, test_matters: bool = True) -> str:
             return ""
         if "probe" in table and not data.people:
             table = table[table["probe"] < 0]
-        paradigm = usual.of(vars(usual) | {"condition": condition})
+        paradigm = replace(usual, condition=condition)
         script = paradigm.script(paradigm.draw(np.random.default_rng(0)))
         session = pd.DataFrame({**script.info, "asked": script.seen["asked"] > 0})
         expected = _counts(session[session["asked"]] if table["asked"].all() else session)

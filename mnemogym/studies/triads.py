@@ -35,6 +35,7 @@ PEOPLE = {
 }
 _MARGIN = 0.05  # about three standard errors of people's means
 _SMALLEST_COSINE = 0.01
+_DESIGN = {"repetitions": 30, "triads": 6, "chain_length": 3}
 # In the one list of Noh, Zhou et al., blocked and interleaved triads also differ in direction.
 _LIKE_STREAMS = {"directions": {"per-trial", "per-pair"}}
 
@@ -183,7 +184,7 @@ _FINDINGS = [
 
 STUDY = Study(
     "Sparsity-Triads-v0",
-    depending_on({"repetitions": 30}, _FINDINGS, design=other_training),
+    depending_on(_DESIGN, _FINDINGS, design=other_training),
     [
         Figure(
             "triads-accuracy",

@@ -5,6 +5,7 @@ time and reduced as it is read, so that judging it takes little memory at any si
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import fields
 from functools import wraps
 from itertools import groupby
@@ -100,13 +101,13 @@ def remembered(function: Callable[..., T]) -> Callable[..., T]:
 def lineage(data: Data | str) -> list[str]:
     """Return the ids whose findings apply, the nearest first. It imports no module of a run's."""
     if isinstance(data, str):
-        known = ":" in data or data in (*envs.PARADIGMS.names(), *getattr(envs, "TIERS", ()))
+        known = ":" in data or data in (*envs.PARADIGMS.names(), *envs.TIERS)
         return envs.lineage(data) if known else [data]
     return data.record.get("lineage") or lineage(data.env)
 
 
 def is_tier(env: Data | str) -> bool:
-    return any(name in getattr(envs, "TIERS", ()) for name in lineage(env))
+    return any(name in envs.TIERS for name in lineage(env))
 
 
 def paradigm_of(env: Data | str, options: Mapping[str, Any]) -> Paradigm | None:
@@ -114,7 +115,8 @@ def paradigm_of(env: Data | str, options: Mapping[str, Any]) -> Paradigm | None:
     for name in lineage(env):
         if name in envs.PARADIGMS.names():
             known = {spec.name for spec in fields(envs.PARADIGMS.load(name))}
-            return envs.make_paradigm(name, {k: v for k, v in options.items() if k in known})
+            with suppress(UsageError):  # a variant may allow values that its parent does not
+                return envs.make_paradigm(name, {k: v for k, v in options.items() if k in known})
     return None
 
 

@@ -196,9 +196,9 @@ def test_card_sorting(unseen, verdict):
     rows = pd.DataFrame(
         {"participant": who, "rule_kind": kind, "sequence": at, "block": at, "p_correct": p}
         | {
-            "rule_floor_hue": len(kind),
-            "rule_wall_hue": -1,
-            "rule_object_hue": -1,
+            "rule_floor": len(kind),
+            "rule_wall": -1,
+            "rule_object": -1,
             "rule_shape": -1,
         }
         for who in (0, 1)

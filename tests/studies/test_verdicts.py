@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import replace
+from dataclasses import fields, replace
 
 import numpy as np
 import pandas as pd
@@ -168,7 +168,7 @@ class Leaning:
 
 class Logging(Leaning):
     def columns(self):
-        names = ("preference", "score", "unit", "retrieved", "choice", "probe", "card_familiarity")
+        names = ("preference", "score", "unit", "retrieved", "choice", "card_familiarity")
         return dict.fromkeys(names, 9.0)
 
     def representations(self, catalogue):
@@ -191,7 +191,7 @@ def test_what_an_agent_logs_moves_no_finding(env):
 
 def test_own_curricula_get_rows_that_no_tally_counts():
     scores = {"blocked": [1, 0, 0, 1], "mine": [1, 1, 1, 0], "yours": [1, 0, 0, 0]}
-    table = people({(f"{c}{i}", c): x + [i] for c, x in scores.items() for i in (0, 1)}).answers
+    table = people({(f"{c}{i}", c): [*x, i] for c, x in scores.items() for i in (0, 1)}).answers
     found = judge(Trials(table, STORIES, {"curriculum": "mine=A5 B5; yours=I10"}))
     own = {r.finding.id: r.estimate.value for r in found if r.finding.source == "user"}
     expected = {"mine-beats-yours": 0.4, "mine-beats-blocked": 0.2, "yours-beats-blocked": -0.2}
@@ -233,6 +233,15 @@ def test_a_run_read_in_parts_gives_the_measures_of_its_whole_table(monkeypatch):
     assert in_parts == pytest.approx(at_once) and "answers" not in vars(run)
 
 
+@pytest.mark.parametrize("env", studies.STUDIES)
+def test_every_option_is_named_by_a_finding_or_known_to_leave_the_design_alone(env):
+    harmless = {"condition", "shuffle_roles", "curriculum", "correlation"}  # they pick conditions
+    harmless |= {"observation", "cue_width", "objects", "shapes_file", "cache_dir"}  # the encoding
+    harmless |= {"lead_in", "lists", "validation_trials", "context_tests"}
+    named = {name for finding in find_study(env).findings for name in finding.options}
+    assert {spec.name for spec in fields(make_paradigm(env, {}))} - harmless == named
+
+
 def test_the_version_rises_with_any_change_of_a_rule():
     rules = [
         (f.id, f.rule.text, f.published, sorted(f.options), [each.claim for each in f.requires])
@@ -240,4 +249,4 @@ def test_the_version_rises_with_any_change_of_a_rule():
         for f in find_study(env).findings
     ]
     digest = hashlib.sha256(json.dumps(rules).encode()).hexdigest()[:8]
-    assert (studies.VERSION, digest) == (2, "DIGEST")
+    assert (studies.VERSION, digest) == (2, "d2bce823")

@@ -15,6 +15,7 @@ import matplotlib.figure
 import numpy as np
 import pandas as pd
 
+from mnemogym.envs.curriculum import CurriculumParadigm
 from mnemogym.studies import plot
 from mnemogym.studies.accuracy import FinalAccuracy, learns
 from mnemogym.studies.estimate import Estimate, Missing, bootstrap
@@ -25,7 +26,7 @@ from mnemogym.studies.trials import Data, paradigm_of, summary
 Curve = Callable[[Data, str], pd.DataFrame]
 """Gives a condition's accuracy with a row for each unit, and a column for the start of each bin."""
 
-_MOST_BOUNDARIES = 20
+_MOST_BOUNDARIES = 20  # in a panel
 
 
 def margin(error: float) -> float:
@@ -210,13 +211,9 @@ class People:
 
 
 def boundaries(data: Data, condition: str) -> list[int]:
-    """Return the trials on which a block of one context begins or ends, and the first of the test.
-
-    Very short blocks are not marked.
-    """
-    paradigm: Any = paradigm_of(data, {**data.options, "condition": condition})
-    rng = np.random.default_rng(0)
-    changes = np.diff([paradigm.draw_contexts(rng) for _ in range(30)]) != 0
-    steady = np.pad(~changes.any(axis=0), 1)  # in every draw, so not within a shuffled stretch
-    places = np.flatnonzero(~steady[1:-1] & (steady[:-2] | steady[2:])) + 1
-    return [*(places.tolist() if len(places) <= _MOST_BOUNDARIES else []), changes.shape[1] + 1]
+    """Return the trials at which the blocks end, or only the last if the blocks are many."""
+    paradigm = paradigm_of(data, {**data.options, "condition": condition})
+    if not isinstance(paradigm, CurriculumParadigm) or data.record.get("schedule"):
+        return []
+    ends = np.cumsum([count for _, count in paradigm.blocks()]).tolist()
+    return ends if len(ends) <= _MOST_BOUNDARIES else ends[-1:]
