@@ -36,7 +36,7 @@ def reproduce(
         out: The folder for the runs and the report; a temporary one by default.
         jobs: Local processes; one for each core by default.
         scheduler: The address of a Dask scheduler, whose workers play in their place.
-        shard: As `2/4`, the second of four parts of the work. There is then no report, and the
+        shard: As `0/4`, the first of four parts of the work. There is then no report, and the
             result is None. Once all parts are played, the same call without it gives the report.
         progress: Whether to show the expected time and the progress.
     """

@@ -13,7 +13,7 @@ def reproduce(arms, participants, **more):
 
 
 def test_a_reproduction_grows_by_participants_and_says_what_was_not_played(folder):
-    assert reproduce(ARM, 2, shard="1/1") is None
+    assert reproduce(ARM, 2, shard="0/1") is None
     table = reproduce(ARM, 3).table.set_index("id")
     assert table.loc["momennejad-reward-revalues", "n"] == 3
     assert set(table["cause"][table["measured"].isna()]) == {"not-played"}
@@ -26,7 +26,7 @@ def test_a_stopped_extension_leaves_the_finished_runs_readable(folder, monkeypat
     def stop(*arguments):
         raise KeyboardInterrupt
 
-    reproduce(ARM, 2, shard="1/1")
+    reproduce(ARM, 2, shard="0/1")
     monkeypatch.setattr("mnemogym.runs.simulate.store_chunk", stop)
     with pytest.raises(KeyboardInterrupt):
         reproduce(OTHER, 2)
