@@ -1,10 +1,10 @@
-from importlib.util import find_spec
+import webbrowser
+from contextlib import suppress
 from pathlib import Path
 
+from mnemogym.api.serve import need_extra
 from mnemogym.cli.flags import Pairs, pairs
 from mnemogym.envs import plain_id
-from mnemogym.errors import UsageError
-from mnemogym.people.recording import Recording
 from mnemogym.report.commands import command, flag_words
 
 
@@ -18,8 +18,9 @@ def main(
     env_set: Pairs = (),
     pace: float = 1.2,
     seed: int = 0,
+    port: int = 0,
 ) -> None:
-    """Take an experiment yourself, with the left and right arrow keys. Each answer is saved.
+    """Take an experiment yourself, in your browser. Each answer is saved.
 
     Args:
         env: An environment, such as EGO-Flesch-v0.
@@ -30,23 +31,37 @@ def main(
         env_set: One of the environment's options; repeat for more.
         pace: Seconds for which feedback stays, and any screen without a question.
         seed: With your label, it decides the schedule.
+        port: The page's port; any free one if left out.
     """
-    if find_spec("pygame") is None:
-        raise UsageError("The window needs pygame-ce. Install the extra `play`.")
-    from mnemogym.people.window import Window
+    need_extra("play")
+    from mnemogym.people.playing import Player
+    from mnemogym.people.web.app import Page, make_app
+    from mnemogym.people.web.server import address_of, listen, running
 
     out = out or Path("runs", "play", plain_id(env) + "-short" * short)
-    recording = Recording(env, out, participant, condition or "", pairs(env_set), short, seed)
-    with Window(f"mnemogym: {plain_id(env)}", pace) as window:
-        finished = recording.take(window)
+    player = Player(env, out, participant, condition or "", pairs(env_set), short, seed)
+    page = Page(player.paradigm.INSTRUCTIONS, player.recording.ratings, pace, stoppable=True)
+    with (
+        player.alone(),
+        listen(port=port) as listener,
+        running(make_app(player, page), listener),
+        suppress(KeyboardInterrupt),
+    ):
+        link = f"{address_of(listener)}?participant=you"
+        print(f"Take the experiment at {link}", flush=True)
+        print("Escape on that page, or Ctrl-C here, stops and keeps your answers.", flush=True)
+        webbrowser.open(link)
+        while not player.over.wait(0.5):
+            continue
+    recording = player.recording
     table = recording.table()
     if not (answers := table["action"].count()):
         print("There was no answer to save.")
         return
     print(f"The answers of {recording.participant} ({answers}) are saved in {out}.")
     if scored := table["correct"].count():
-        print(f"Right: {table['correct'].sum():.0f} of the {scored} that had a better side.")
-    if finished:
+        print(f"Right: {table['correct'].sum():g} of the {scored} that had a better side.")
+    if recording.finished:
         print(f"For the findings: {command('evaluate', out)}")
         return
     flags = {"out": out, "participant": recording.participant, "condition": condition}

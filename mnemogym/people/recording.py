@@ -1,188 +1,130 @@
-"""One person taking a session. Each answer is stored as it is given."""
+"""One person's way through a session: the screen that is due, and their responses so far."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from itertools import count
-from os import PathLike
-from pathlib import Path
-from typing import Any, Protocol
-from zlib import crc32
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from filelock import Timeout
 
 from mnemogym.envs import make_paradigm
-from mnemogym.envs.paradigm import View
+from mnemogym.envs.paradigm import Paradigm, Schedule, Tile, View
 from mnemogym.envs.sessions import Sessions
-from mnemogym.errors import UsageError
-from mnemogym.files import folder_name
-from mnemogym.people.cells import Unfit, label
 from mnemogym.people.importer import people_record
-from mnemogym.people.session import as_stored, scored
-from mnemogym.records import check_same, lock, read_record, versions, write_record
-from mnemogym.runs.job import check_whole
-from mnemogym.runs.seeds import participant_stream
-from mnemogym.runs.store import write_trials
+from mnemogym.people.session import rated, scored
+
+# Practice teaches the controls on material of its own. The task's stimuli would teach something
+# that no model is shown, and a fit would then miss the person's first trials.
+_WATCHING = (View("A screen without a question moves on by itself.", Tile("Just watch")),)
+_CHOOSING = tuple(
+    View("Which is the same?", Tile(cue), (Tile(left), Tile(right)), Tile(f"The answer was {cue}"))
+    for cue, left, right in ("774", "282", "535", "996")
+)
+_RATING = (
+    View("Which would you rather drink?", options=(Tile("Water"), Tile("Juice"))),
+    View("Which season do you prefer?", options=(Tile("Spring"), Tile("Autumn"))),
+)
 
 
-class Quit(Exception):
-    """The person has closed the window."""
+@dataclass(frozen=True)
+class Response:
+    """What a person did on one step. None stands for what was not asked, or is not known.
 
+    Attributes:
+        answer: The action, or their rating of action 1 from 0 to 1.
+        response_time: Seconds from the frame that showed the question.
+        lost_focus: Whether they left the page since the step before.
+        paused: Whether a break, a reload or a lost connection came before the step.
+    """
 
-class Screen(Protocol):
-    """Where a person sees the steps. `done` is the share of the session that is over."""
-
-    def instruct(self, title: str, text: str) -> None:
-        """Show a page until they go on."""
-
-    def ask(self, view: View, done: float) -> tuple[int, float]:
-        """Return their action, and its response time in seconds."""
-
-    def show(self, view: View, done: float, action: int | None) -> None:
-        """Show a step with what follows it, for a moment. `action` is None if nothing was asked."""
+    answer: float | None = None
+    response_time: float | None = None
+    lost_focus: bool | None = None
+    paused: bool | None = None
 
 
 class Recording:
-    """A session in a run folder that may hold other people's. Making one writes nothing.
+    """A session, in memory. Steps count from 0, and those of the practice are negative.
 
     Args:
-        participant: Their label; the first free `player-N` if left out. A session that this label
-            has begun goes on after its last answer.
-        short: Take the paradigm's version of a few minutes.
-        seed: With the label, it decides the schedule.
+        ratings: Whether questions are answered with a rating instead of a choice.
+        practice: Whether a few steps that teach the controls come first.
     """
 
     def __init__(
         self,
-        env: str,
-        folder: str | PathLike[str],
-        participant: str | None = None,
-        condition: str = "",
-        options: Mapping[str, Any] | None = None,
-        short: bool = False,
-        seed: int = 0,
+        paradigm: Paradigm,
+        schedule: Schedule,
+        participant: str,
+        ratings: bool,
+        practice: bool,
     ):
-        check_whole("seed", seed, 0, 2**63 - 1)
-        given = {**(make_paradigm(env, {}).SHORT if short else {}), **(options or {})}
-        self.paradigm = make_paradigm(env, {"condition": condition} | given)
-        given.pop("condition", None)
-        self.folder = Path(folder)
-        self.record = people_record(env, self.paradigm, given) | {"seed": seed, "played": True}
-        self._held_conditions()
-        self.participant = self._label(participant)
-        name = f"{self.paradigm.condition}.{folder_name(self.participant)}"
-        self.file = self.folder / "trials" / f"{name}.parquet"
-        rng = participant_stream(seed, self.paradigm, crc32(self.participant.encode()), "schedule")
-        self.sessions = Sessions(self.paradigm, [self.paradigm.script(self.paradigm.draw(rng))])
-        self.actions, self.times, self.rewards = np.full((3, self.sessions.steps), np.nan)
-        self._catch_up()
+        self.paradigm, self.participant, self.ratings = paradigm, participant, ratings
+        script = paradigm.script(schedule)
+        self._sessions = Sessions(paradigm, [script])
+        self._asked, self._starts = script.seen["asked"] > 0, script.seen["start"] > 0
+        self._practice: tuple[View, ...] = ()
+        if practice:
+            watching = () if self._asked.all() else _WATCHING
+            self._practice = watching + (_RATING if ratings else _CHOOSING)
+        self.steps = len(script)
+        self.step = -len(self._practice)
+        self.responses: dict[int, Response] = {}
+        self._rewards = np.zeros(self.steps)
 
-    def take(self, screen: Screen) -> bool:
-        """Run the session, and return whether the person finished it."""
-        sessions = self.sessions
-        with self._alone():
-            try:
-                title = "Welcome back" if sessions.t else "Instructions"
-                screen.instruct(title, self.paradigm.INSTRUCTIONS)
-                while (t := sessions.t) < sessions.steps:
-                    done, action = t / sessions.steps, None
-                    if sessions.asked()[0]:
-                        action, self.times[t] = screen.ask(self._view(t), done)
-                        self.actions[t] = action
-                    self._advance()
-                    if action is not None or sessions.t == sessions.steps:
-                        self._save()
-                    screen.show(self._view(t), done, action)
-                screen.instruct("Thank you", "That was all, and your answers are saved.")
-            except Quit:
-                pass
-        return sessions.t == sessions.steps
+    @property
+    def finished(self) -> bool:
+        return self.step == self.steps
+
+    @property
+    def asked(self) -> bool:
+        """Whether the step that is due wants an answer."""
+        if self.step < 0:
+            return self._practice[self.step].options is not None
+        return bool(self._asked[self.step])
+
+    @property
+    def pausable(self) -> bool:
+        """Whether a break may come before the step that is due: never within a story or journey."""
+        return self.step > 0 and bool(self._starts[self.step] or not self._starts[1:].any())
+
+    def view(self, step: int) -> View:
+        """Return a step's screen. Its feedback is right only once the step has been taken."""
+        if step < 0:
+            return self._practice[step]
+        return self.paradigm.view(self._sessions.row(0, step))
+
+    def take(self, response: Response) -> None:
+        """Move on by one step."""
+        if self.step >= 0:
+            action = int((response.answer or 0) > 0.5)
+            self._rewards[self.step] = self._sessions.advance(np.array([action]))[0]
+        self.responses[self.step] = response
+        self.step += 1
 
     def table(self) -> pd.DataFrame:
-        """Return the steps so far."""
-        t, history = self.sessions.t, self.sessions.history()
-        seen = {name: rows[0, :t] for name, rows in history.items()}
-        return pd.DataFrame(scored(seen, self.actions[:t], self.rewards[:t])).assign(
-            condition=self.paradigm.condition,
-            participant=self.participant,
-            trial=np.arange(t),
-            response_time=self.times[:t],
+        """Return the steps so far as rows of a run, without the practice."""
+        done = max(self.step, 0)
+        given = {
+            field.name: np.array(
+                [getattr(self.responses[t], field.name) for t in range(done)], float
+            )
+            for field in fields(Response)
+        }
+        answers = given.pop("answer")
+        actions = np.where(np.isnan(answers), np.nan, answers > 0.5)
+        seen = {name: rows[0, :done] for name, rows in self._sessions.history().items()}
+        table = pd.DataFrame(scored(seen, actions, self._rewards[:done]) | given).assign(
+            condition=self.paradigm.condition, participant=self.participant, trial=np.arange(done)
         )
+        return rated(table.assign(rating=answers)) if self.ratings else table
 
-    def _view(self, t: int) -> View:
-        history = self.sessions.history()
-        return self.paradigm.view({name: rows[0, t].item() for name, rows in history.items()})
 
-    def _advance(self) -> None:
-        t = self.sessions.t
-        self.rewards[t] = self.sessions.advance((self.actions[t, None] == 1).astype(int))[0]
+def given_options(env: str, options: Mapping[str, Any] | None, short: bool) -> dict[str, Any]:
+    """Return the options that someone asked for, over those of the short version if they did."""
+    return {**(make_paradigm(env, {}).SHORT if short else {}), **(options or {})}
 
-    def _save(self) -> None:
-        with lock(self.folder, "run"):
-            held = self._held_conditions()
-            if self.paradigm.condition not in held:
-                played = {*held, self.paradigm.condition}
-                conditions = [name for name in self.paradigm.conditions() if name in played]
-                record = self.record | {"conditions": conditions, "versions": versions()}
-                write_record(self.folder, "run", record)
-            write_trials(self.file, as_stored(self.table()))
 
-    def _held_conditions(self) -> list[str]:
-        """Return the conditions that the folder has, if it is this experiment's."""
-        check_same(self.folder, "run", {})
-        if not (self.folder / "run.json").is_file():
-            return []
-        held = read_record(self.folder, "run")
-        if any(
-            held.get(name) != self.record[name] for name in ("env", "options", "seed", "played")
-        ):
-            raise UsageError(
-                f"{self.folder} holds a different run, or the experiment with other options. "
-                "Give another --out."
-            )
-        return held["conditions"]
-
-    def _label(self, participant: str | None) -> str:
-        if participant is None:
-            names = (f"player-{number}" for number in count(1))
-            return next(n for n in names if not any(self.folder.glob(f"trials/*.{n}.parquet")))
-        try:
-            return label(participant)
-        except Unfit as fault:
-            raise UsageError(f"Cannot use --participant {participant[:200]!r}{fault}") from None
-
-    def _catch_up(self) -> None:
-        """Take up the answers that are stored."""
-        if not self.file.exists():
-            return
-        try:
-            stored = pd.read_parquet(self.file)
-        except ValueError as error:
-            raise UsageError(f"{self.file} is damaged. Give another --participant.") from error
-        if len(stored) >= self.sessions.steps:
-            raise UsageError(
-                f"{self.participant!r} has finished {self.paradigm.condition} in {self.folder}. "
-                "Give another --participant or --condition."
-            )
-        self.actions[: len(stored)] = stored["action"]
-        self.times[: len(stored)] = stored["response_time"]
-        while self.sessions.t < len(stored):
-            self._advance()
-        design = list(self.paradigm.COLUMNS)
-        if not (self.table()[design].to_numpy() == stored[design].to_numpy()).all():
-            raise UsageError(
-                f"The session in {self.file} was drawn by another version, and cannot go on. "
-                "Give another --participant."
-            )
-
-    @contextmanager
-    def _alone(self) -> Iterator[None]:
-        try:
-            with lock(self.folder, self.file.stem).acquire(timeout=0):
-                self._catch_up()  # another window may have gone on since we looked
-                yield
-        except Timeout:
-            raise UsageError(
-                f"{self.participant!r} is playing in another window. Give another --participant."
-            ) from None
+def usual_record(env: str) -> dict[str, Any]:
+    """Return what stands for an option that is newer than a stored run."""
+    return {"options": people_record(env, make_paradigm(env, {}), {})["options"]}

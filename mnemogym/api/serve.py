@@ -1,0 +1,242 @@
+"""`mnemogym.serve`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from importlib.util import find_spec
+from pathlib import Path
+from queue import SimpleQueue
+from threading import Thread
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from mnemogym.agents import AgentLike, agent_name
+from mnemogym.api import PathArgument, listed, out_folder
+from mnemogym.api.schedule import ScheduleArgument, hand_made
+from mnemogym.envs import make_paradigm
+from mnemogym.envs.paradigm import Paradigm
+from mnemogym.errors import UsageError
+from mnemogym.runs.job import Job, Plan, check_whole
+from mnemogym.runs.run import Run
+from mnemogym.runs.workers import Workers
+
+if TYPE_CHECKING:
+    from mnemogym.people.web.roster import Roster
+
+PLACES, SIMULATED_PLACES = 500, 10  # in each condition, unless they are given
+
+
+class Server:
+    """An experiment that is being served, until `stop` or the end of a `with` block.
+
+    Attributes:
+        address: Where it listens. `address + "?participant=LABEL"` is one person's link.
+        folder: The run's folder.
+    """
+
+    def __init__(self, address: str, roster: Roster, thread: Thread, resources: ExitStack):
+        self.address, self.folder = address, roster.folder
+        self._roster, self._thread, self._resources = roster, thread, resources
+
+    @property
+    def run(self) -> Run:
+        """The run of those who have finished by now."""
+        return Run(self.folder)
+
+    def wait(self) -> None:
+        """Block until Ctrl-C."""
+        while self._thread.is_alive():
+            self._thread.join(0.5)
+
+    def stop(self) -> None:
+        """Stop listening. The same call of `serve` goes on from here."""
+        self._resources.close()
+
+    def summary(self) -> str:
+        """Say how many have finished each condition, and how many have not."""
+        return self._roster.summary()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *raised: object) -> None:
+        self.stop()
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    def __repr__(self) -> str:
+        where = f"at {self.address}" if self._thread.is_alive() else "stopped"
+        return f"<Server of {self.folder}, {where}. {self.summary()}>"
+
+
+def serve(
+    env: str,
+    *,
+    out: PathArgument,
+    conditions: str | Sequence[str] = (),
+    participants: int | None = None,
+    short: bool = False,
+    options: Mapping[str, Any] | None = None,
+    schedule: ScheduleArgument | None = None,
+    seed: int = 0,
+    consent: PathArgument | None = None,
+    instructions: PathArgument | None = None,
+    completion_url: str = "",
+    practice: bool = True,
+    pace: float = 1.2,
+    break_minutes: float = 5.0,
+    key: PathArgument | None = None,
+    host: str = "127.0.0.1",
+    port: int = 8000,
+    simulate: AgentLike | None = None,
+    settings: Mapping[str, Any] | None = None,
+    progress: bool = True,
+) -> Server:
+    """Start to serve an experiment to browsers, and return at once. The same call resumes it.
+
+    Args:
+        env: An environment, such as EGO-Flesch-v0.
+        out: The run's folder.
+        conditions: Those to which people go. If left out: those that your options define, or else
+            all that the findings need.
+        participants: How many are to finish each condition. If left out: as many as a schedule
+            lists, or else 500, or 10 when simulated.
+        short: Serve the version of a few minutes.
+        options: The environment's options.
+        schedule: A hand-made design, as `train` takes it.
+        seed: A condition's nth place has the schedule of participant n in `train` with this seed.
+        consent: A UTF-8 text file, to which people agree before anything is stored.
+        instructions: A UTF-8 text file, in place of the paradigm's instructions.
+        completion_url: The link that people get once they have finished.
+        practice: Whether a few steps that teach the controls come first.
+        pace: Seconds for which feedback stays, and any screen without a question.
+        break_minutes: Minutes between breaks; 0 for none.
+        key: The CSV file of recruitment IDs; `<out>.key.csv`, beside the folder, if left out.
+        host: The address to listen on. The default is reached from this machine alone.
+        port: The port; 0 for any free one.
+        simulate: An agent, for a dry run. Scripted participants fill every place with its answers,
+            the run is marked as simulated, and the server has stopped when this returns.
+        settings: That agent's settings.
+        progress: Whether to print a line when someone starts or finishes.
+    """
+    need_extra("web")
+    from mnemogym.people.importer import people_record
+    from mnemogym.people.recording import given_options
+    from mnemogym.people.web.app import Page, make_app
+    from mnemogym.people.web.roster import MAX_PEOPLE, Roster
+    from mnemogym.people.web.scripted import fill_places
+    from mnemogym.people.web.server import address_of, listen, running
+
+    if settings and simulate is None:
+        raise UsageError("`settings=` are those of a simulated agent. Name it as `simulate=`.")
+    given = given_options(env, options, short)
+    if "condition" in given:
+        raise UsageError("The condition is no option here. Give it as `conditions=`.")
+    paradigm, design = make_paradigm(env, given), hand_made(schedule, env, given)
+    if participants is None:
+        usual = PLACES if simulate is None else SIMULATED_PLACES
+        participants = design.sessions if design and design.sessions > 1 else usual
+    check_whole("participants", participants, 1, MAX_PEOPLE)
+    names = listed(conditions) or ([] if design else _own_conditions(env, paradigm))
+    # People meet the sessions of an agent that asks for no options of its own.
+    plan = Plan(Job(env, "random", participants, seed, names, options=given, schedule=design))
+    page = Page(
+        _text(instructions, "instructions") or paradigm.INSTRUCTIONS,
+        paradigm.RATED,
+        pace,
+        _text(consent, "consent"),
+        break_minutes,
+        completion_url,
+    )
+    identity = people_record(env, paradigm, given) | {
+        "served": True,
+        "seed": seed,
+        "schedule": design and design.digest,
+        "ratings": page.ratings,
+        "pace": pace,
+        "practice": practice,
+        "simulated": None if simulate is None else agent_name(simulate),
+    }
+    folder = Path(out).expanduser()
+    keys = Path(f"{folder.resolve()}.key.csv" if key is None else key).expanduser()
+
+    with ExitStack() as resources:
+        say = resources.enter_context(_printer(progress))
+        if simulate is not None:
+            model = _model_run(simulate, settings, plan)
+            identity["simulated_settings"] = model.settings
+        roster = Roster(plan, identity, page.consent, folder, keys, say)
+        listener = resources.enter_context(listen(host, port if simulate is None else 0))
+        resources.enter_context(roster.opened())
+        app = make_app(roster, page, limited=simulate is None)
+        thread = resources.enter_context(running(app, listener))
+        if simulate is not None:
+            fill_places(address_of(listener), roster, model)
+            return Server(address_of(listener), roster, thread, ExitStack())
+        return Server(address_of(listener), roster, thread, resources.pop_all())
+
+
+def need_extra(extra: str) -> None:
+    if not (find_spec("fastapi") and find_spec("uvicorn")):
+        raise UsageError(f"The page needs FastAPI and Uvicorn. Install the extra `{extra}`.")
+
+
+def _own_conditions(env: str, paradigm: Paradigm) -> list[str]:
+    """Return the conditions of a design that the options define, such as a curriculum."""
+    built_in = make_paradigm(env, {}).conditions()
+    own = [name for name in paradigm.conditions() if name not in built_in]
+    return own if paradigm.condition in own else []
+
+
+def _text(file: PathArgument | None, name: str) -> str:
+    if file is None:
+        return ""
+    try:
+        text = Path(file).expanduser().read_text("utf-8-sig")
+    except (OSError, UnicodeError) as error:
+        raise UsageError(
+            f"Cannot read `{name}=` ({str(error)[:300]}). Give a plain text file, saved as UTF-8."
+        ) from error
+    if not text.strip():
+        raise UsageError(f"{file} is empty. Write the text into it, or leave out `{name}=`.")
+    return text
+
+
+def _model_run(agent: AgentLike, settings: Mapping[str, Any] | None, plan: Plan) -> Run:
+    """Play the agent through the sessions that the scripted participants will be served."""
+    job = replace(plan.job, agent=agent_name(agent), settings=settings or {})
+    own = Plan(job)
+    for name in plan.conditions:
+        served, met = plan.schedule(name, 0), own.schedule(name, 0)
+        if not all(np.array_equal(served[column], met[column]) for column in served):
+            usual = ", ".join(f"{k}={getattr(plan.paradigm(name), k)}" for k in own.preset.options)
+            raise UsageError(
+                f"The preset of {job.agent} changes the experiment. Give {usual} as `options=`."
+            )
+
+    from mnemogym.runs.train import train
+
+    return train(job, out_folder(None), Workers(1, progress=False))
+
+
+@contextmanager
+def _printer(progress: bool) -> Iterator[Callable[[str], None]]:
+    """Print from a thread, so that a terminal that is paused or closed holds up no participant."""
+    lines: SimpleQueue[str | None] = SimpleQueue()
+
+    def drain() -> None:
+        for line in iter(lines.get, None):
+            if progress:
+                with suppress(OSError):
+                    print(line, flush=True)
+
+    (thread := Thread(target=drain, daemon=True)).start()
+    try:
+        yield lines.put
+    finally:
+        lines.put(None)
+        thread.join(5)

@@ -1,0 +1,1 @@
+"""The page on which people take an experiment, and its server. It needs the extra `web`."""
