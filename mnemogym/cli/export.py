@@ -1,25 +1,16 @@
 from pathlib import Path
 
-from mnemogym import load
-from mnemogym.errors import UsageError
-from mnemogym.files import write_new
-from mnemogym.runs.spreadsheet import as_csv
+from mnemogym.api.people import export
 
 
 def main(folder: Path, /, out: Path, questions: bool = False) -> None:
-    """Write the trials of a run or a sweep as CSV, one row a step.
+    """Write a run or a sweep to one file: its trials, or a transcript of each session.
 
     Args:
         folder: A run or a sweep.
-        out: A new CSV file.
-        questions: Leave out the steps that ask nothing.
+        out: A new file. FILE.csv has one row a step. FILE.jsonl has one line a session, in words,
+            with each choice between << and >>.
+        questions: Leave out of a CSV file the steps that ask nothing.
     """
-    if out.suffix.lower() != ".csv":
-        raise UsageError(f"An export is CSV, and {out} is named otherwise. End its name in .csv.")
-    table = load(folder)
-    if questions:
-        table = table[table["asked"]]
-    # Without a byte-order mark, Excel garbles labels such as Zoë.
-    text = as_csv(table)
-    write_new(out, text if text.isascii() else f"\ufeff{text}")
-    print(f"{out} has {len(table):,} rows.")
+    count = export(folder, out, questions=questions)
+    print(f"{out} has {count:,} {'rows' if out.suffix.lower() == '.csv' else 'transcripts'}.")

@@ -123,11 +123,20 @@ def measurements(cells: pd.Series) -> tuple[pd.Series, pd.Series]:
     """Read a column in which most cells differ. Return its numbers, and where it has other text."""
     if pd.api.types.is_numeric_dtype(cells):
         return cells.astype(float), pd.Series(False, cells.index)
-    text = cells.astype("string[pyarrow]").fillna("").str.strip().str.lower()
-    text = text.str.replace("−", "-").str.replace(",", ".")
-    numeric = text.str.fullmatch(_NUMBER.pattern).astype(bool)
+    text = cells.astype("string[pyarrow]").fillna("")
+    numeric = text.str.fullmatch(_NUMBER.pattern).to_numpy(bool)
+    other = np.zeros(len(text), bool)
+    if (odd := ~numeric & (text != "").to_numpy(bool)).any():
+        text = text.copy()
+        text[odd] = convert(text[odd], plain).to_numpy()
+        numeric = text.str.fullmatch(_NUMBER.pattern).to_numpy(bool)
+        other = ~numeric & ~text.isin(_BLANK).to_numpy()
+    if (commas := numeric & text.str.contains(",", regex=False).to_numpy(bool)).any():
+        if text[commas].str.fullmatch(_GROUPED.pattern).all():  # thousands, or fractions?
+            numeric, other = numeric & ~commas, other | commas
+        text = text.str.replace(",", ".")
     values = text.where(numeric).astype("float64[pyarrow]").to_numpy(float, na_value=np.nan)
-    return pd.Series(values, cells.index), ~numeric & ~text.isin(_BLANK)
+    return pd.Series(values, cells.index), pd.Series(other, cells.index)
 
 
 def covariate(cells: pd.Series) -> pd.Series:

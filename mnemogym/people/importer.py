@@ -14,9 +14,9 @@ import pyarrow.compute as pc
 from mnemogym.envs import lineage, make_paradigm
 from mnemogym.envs.paradigm import Paradigm
 from mnemogym.errors import UsageError
-from mnemogym.people.cells import key, listing
-from mnemogym.people.layout import SESSION, Layout, read_trials
-from mnemogym.people.rebuild import rebuild, usual_counts, usual_session
+from mnemogym.people.cells import convert, key, label, listing
+from mnemogym.people.layout import SESSION, Layout, read_column, read_trials
+from mnemogym.people.rebuild import rebuild, schedule_columns, usual_counts, usual_session
 from mnemogym.people.session import RESPONSES, as_stored
 from mnemogym.people.sources import Source, read_source
 from mnemogym.records import check_same, claim
@@ -85,6 +85,22 @@ def import_table(
     return Run(folder)
 
 
+def read_schedule(source: Source, paradigm: Paradigm) -> pd.DataFrame:
+    """Return a hand-made design's columns, read as people's trials are.
+
+    `condition`, `participant` and `trial` come too, where the table has them.
+    """
+    names = {key(name): name for name in (*SESSION, "trial", *paradigm.COLUMNS)}
+    table = read_source(source, names, Layout()).cells.rename(columns=names)
+    columns = {
+        name: convert(cells, label)
+        if name in SESSION
+        else read_column(cells, paradigm, Layout(), [])
+        for name, cells in table.items()
+    }
+    return pd.DataFrame(columns).reset_index(drop=True)
+
+
 def people_record(env: str, paradigm: Paradigm, given: Mapping[str, Any]) -> dict[str, Any]:
     """Return what `run.json` says of any people's run.
 
@@ -105,8 +121,7 @@ def _with_evident(
     options: Mapping[str, Any], trials: pd.DataFrame, paradigm: Paradigm, notes: list[str]
 ) -> dict[str, Any]:
     """Add the options in which the trials show that they are not of the design that was named."""
-    given = trials.filter(list(paradigm.COLUMNS))
-    evident = paradigm.evident_options({name: given[name].to_numpy() for name in given})
+    evident = paradigm.evident_options(schedule_columns(trials, paradigm))
     other = {name: value for name, value in evident.items() if getattr(paradigm, name) != value}
     for name, value in other.items():
         if name in options:

@@ -97,7 +97,9 @@ def read_trials(
             )
     # A row that is no trial, such as one of totals, shows best in its condition.
     names = dict.fromkeys([*SESSION, *sorted(ours, key=lambda name: (name != "trial", name))])
-    trials = pd.DataFrame({name: _values(ours[name], paradigm, layout, notes) for name in names})
+    trials = pd.DataFrame(
+        {name: read_column(ours[name], paradigm, layout, notes) for name in names}
+    )
     _check_labels(trials["participant"])
     if layout.between:
         trials["participant"] = trials["condition"] + "/" + trials["participant"]
@@ -156,7 +158,9 @@ def _replaced(
     return changed
 
 
-def _values(column: pd.Series, paradigm: Paradigm, layout: Layout, notes: list[str]) -> pd.Series:
+def read_column(
+    column: pd.Series, paradigm: Paradigm, layout: Layout, notes: list[str]
+) -> pd.Series:
     name = str(column.name)
     recode, argument = layout.recode.get(name, {}), "recode"
     if name == "condition" and layout.conditions:
@@ -177,7 +181,7 @@ def _values(column: pd.Series, paradigm: Paradigm, layout: Layout, notes: list[s
         times, other = cells.measurements(column)
         if other.any():
             notes.append(
-                f"Response times that are no number, and are left empty: {other.sum():,}, the "
+                f"Response times that are no plain number, and are left empty: {other.sum():,}, the "
                 f"first in row {cells.place(other.idxmax())}."
             )
         return times

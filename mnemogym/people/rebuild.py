@@ -2,14 +2,14 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
 import pandas as pd
 
-from mnemogym.envs.paradigm import Paradigm, Schedule
+from mnemogym.envs.paradigm import MAX_STEPS, Paradigm, Schedule
 from mnemogym.errors import UsageError
 from mnemogym.interface import Array
 from mnemogym.people.cells import place, refuse
@@ -77,6 +77,10 @@ def sessions(trials: pd.DataFrame, paradigm: Paradigm) -> list[Session]:
     ]
 
 
+def schedule_columns(trials: pd.DataFrame, paradigm: Paradigm) -> Schedule:
+    return {name: _array(trials[name]) for name in paradigm.COLUMNS if name in trials}
+
+
 @cache
 def usual_session(paradigm: Paradigm) -> pd.DataFrame:
     """Return a session as the paradigm itself lays it out."""
@@ -135,7 +139,7 @@ def _as_recorded(trials: pd.DataFrame, paradigm: Paradigm) -> pd.DataFrame:
     """Take the table's word for what was right."""
     parts = []
     for condition, rows in trials.groupby("condition", sort=False):
-        given = {name: rows[name].to_numpy() for name in paradigm.COLUMNS if name in rows}
+        given = schedule_columns(rows, paradigm)
         if "correct_action" in rows or "rating" not in rows:
             inferred = Paradigm.infer(paradigm, given)  # the right answers are in the table
         else:
@@ -167,7 +171,7 @@ def _as_recorded(trials: pd.DataFrame, paradigm: Paradigm) -> pd.DataFrame:
 
 
 def _from_schedules(trials: pd.DataFrame, paradigm: Paradigm) -> tuple[pd.DataFrame, str]:
-    given = {name: _array(trials[name]) for name in paradigm.COLUMNS if name in trials}
+    given = schedule_columns(trials, paradigm)
     everyone = sessions(trials, paradigm)
     columns = _followed(everyone, given, trials)
     for name, values in given.items():
@@ -197,10 +201,10 @@ def _from_schedules(trials: pd.DataFrame, paradigm: Paradigm) -> tuple[pd.DataFr
             "has a value of correct that its stimulus and action contradict. Check which response "
             "is action 1, or give correct an empty heading in `columns=`.",
         )
-    if not unfit and derived:
+    if not unfit and columns.keys() & derived:
         try:  # as a fit will: what was worked out must be valid too
             for session in everyone:
-                _schedule(session, columns, trials.index)
+                _schedule(session, session.paradigm.checked, columns, trials.index)
         except UsageError as error:
             unfit = str(error)
     return table, unfit
@@ -220,9 +224,15 @@ def _followed(everyone: list[Session], given: Schedule, trials: pd.DataFrame) ->
         alike[session.paradigm, session.rows.stop - session.rows.start].append(session)
     actions, parts, order = trials["action"].to_numpy(), [], []
     for (paradigm, steps), group in alike.items():
+        if steps > MAX_STEPS:
+            raise UsageError(
+                f"The session of {group[0]} has {steps:,} rows, and the limit is {MAX_STEPS:,}. "
+                "Check the column participant."
+            )
         size = max(1, _TOGETHER // steps)
         for batch in (group[start : start + size] for start in range(0, len(group), size)):
-            schedules = [_schedule(session, given, trials.index) for session in batch]
+            # The cells are checked already.
+            schedules = [_schedule(each, paradigm.complete, given, trials.index) for each in batch]
             if "phase" not in given:
                 for session, schedule in zip(batch, schedules, strict=True):
                     _check_countable(session, schedule)
@@ -233,10 +243,12 @@ def _followed(everyone: list[Session], given: Schedule, trials: pd.DataFrame) ->
     return {name: np.concatenate([p[name].ravel() for p in parts])[back] for name in parts[0]}
 
 
-def _schedule(session: Session, columns: Mapping[str, Array], index: pd.Index) -> Schedule:
-    """Return a session's checked schedule. A refusal names the row, not the step."""
+def _schedule(
+    session: Session, check: Callable[[Schedule], Schedule], columns: Schedule, index: pd.Index
+) -> Schedule:
+    """Return a session's schedule, as `check` leaves it. A refusal names the row, not the step."""
     try:
-        return session.paradigm.checked({k: values[session.rows] for k, values in columns.items()})
+        return check({k: values[session.rows] for k, values in columns.items()})
     except UsageError as error:
         if step := re.search(r"[Ss]tep (\d+)", str(error)):
             row = place(index[session.rows.start + int(step[1])])

@@ -18,7 +18,7 @@ def follow(paradigm: Paradigm, schedules: Sequence[Schedule], actions: Array) ->
 
     NaN is a missed response.
     """
-    sessions = Sessions(paradigm, [paradigm.script(schedule) for schedule in schedules])
+    sessions = Sessions.of(paradigm, schedules)
     rewards = [sessions.advance(((step == 1) & sessions.asked()).astype(int)) for step in actions.T]
     return scored(sessions.history(), actions, np.transpose(rewards))
 

@@ -87,13 +87,11 @@ def read_sheet(
             frame = file.read().to_pandas(ignore_metadata=True)
             return from_frame(frame.set_axis(frame.index + 2), wanted)
         if suffix == ".xlsx":
-            return _collect(_sheets(data, wanted, sheet), wanted)
+            rows = max(_sheets(data, wanted, sheet), key=lambda rows: _header(rows, wanted)[0])
+            return _collect(_as_lists(rows()), *_header(rows, wanted), wanted)
         text, notes = _decoded(data, encoding, path)
-        if re.match(r'\s*(\[\s*[{\]]|\{\s*")', text):
-            found = from_frame(_records(text), wanted)
-        else:
-            with _long_cells():
-                found = _collect([partial(_text_rows, text, mark) for mark in _SEPARATORS], wanted)
+        is_json = re.match(r'\s*(\[\s*[{\]]|\{\s*")', text)
+        found = from_frame(_records(text), wanted) if is_json else _delimited(text, wanted)
         return Sheet(found.cells, found.unused, notes)
     except _DAMAGE as error:
         raise UsageError(
@@ -127,12 +125,13 @@ def _decoded(data: bytes, encoding: str | None, path: Path) -> tuple[str, list[s
         )
     assumed = text.original_encoding == "cp1252" and not encoding
     note = "Text is read as Windows-1252. If labels look wrong, give `encoding=`."
-    return text.unicode_markup or "", [note] if assumed else []
+    # Files that were joined end to end have a byte-order mark each.
+    return (text.unicode_markup or "").replace("\ufeff", ""), [note] if assumed else []
 
 
 def _records(text: str) -> pd.DataFrame:
     """Read JSON as jsPsych writes it: lists of trials, one after another, or a trial a line."""
-    decoder, space = json.JSONDecoder(), re.compile(r"[\s\ufeff]*")
+    decoder, space = json.JSONDecoder(), re.compile(r"\s*")
     records: list[Any] = []
     end = 0
     while (start := space.match(text, end).end()) < len(text):  # type: ignore[union-attr]
@@ -160,10 +159,35 @@ def _long_cells() -> Iterator[None]:
         csv.field_size_limit(before)
 
 
-def _text_rows(text: str, separator: str) -> Iterator[Sequence[str]]:
-    # Files that were joined end to end have a byte-order mark each.
-    source = io.TextIOWrapper(io.BytesIO(text.replace("\ufeff", "").encode()), "utf-8")
-    lines = (line.rstrip(" \n") + "\n" for line in source)
+def _delimited(text: str, wanted: Collection[str]) -> Sheet:
+    data = text.encode()
+    if b"\r" in data:
+        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    with _long_cells():
+        headers = {mark: _header(partial(_text_rows, data, mark), wanted) for mark in _SEPARATORS}
+        separator = max(headers, key=lambda mark: headers[mark][0])
+        rows = _split(data, separator) or _as_lists(_text_rows(data, separator))
+    return _collect(rows, *headers[separator], wanted)
+
+
+def _split(data: bytes, separator: str) -> pa.ListArray | None:
+    """Return the rows, several times faster than `csv`, unless quotes do more than wrap a cell."""
+    if data.count(b"\n") > MAX_ROWS:
+        return None  # these may be line breaks within cells, which `csv` can tell from rows
+    lines = pc.split_pattern(pa.array([data], pa.binary()).view(pa.string()), "\n").values
+    rows = pc.split_pattern(lines, separator)
+    if b'"' not in data:
+        return rows
+    cells = rows.values
+    wrapped = pc.and_(pc.starts_with(cells, '"'), pc.ends_with(cells, '"'))
+    wrapped = pc.and_(wrapped, pc.greater(pc.binary_length(cells), 1))
+    if 2 * wrapped.true_count != data.count(b'"'):
+        return None
+    return pa.ListArray.from_arrays(rows.offsets, pc.ascii_trim(cells, '"'))
+
+
+def _text_rows(data: bytes, separator: str) -> Iterator[Sequence[str]]:
+    lines = (line.decode().rstrip(" \n") + "\n" for line in io.BytesIO(data))
     # Strict, or one stray quote would swallow the rows after it.
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
 
@@ -235,31 +259,31 @@ def _as_lists(rows: Iterator[Sequence[str]]) -> pa.ListArray:
             return pa.concat_arrays(batches)
 
 
-def _collect(readings: Sequence[Rows], wanted: Collection[str]) -> Sheet:
-    """Read the best of several readings. Joined files repeat their header, in any order."""
-    (found, number), best = max(((_header(r, wanted), r) for r in readings), key=lambda x: x[0][0])
+def _collect(rows: pa.ListArray, found: int, number: int, wanted: Collection[str]) -> Sheet:
+    """Take the rows under the header that `_header` found.
+
+    Files that were joined end to end repeat their header, with its columns in any order.
+    """
+    offsets, cells = rows.offsets.to_numpy(), pc.utf8_trim_whitespace(rows.values)
+    lengths, sizes = np.diff(offsets), pc.binary_length(cells).to_numpy()
+    if not sizes.any():
+        return Sheet(pd.DataFrame(), [])
     if not found:
-        if not any("".join(row).strip() for row in islice(best(), _HEADER_WITHIN)):
-            return Sheet(pd.DataFrame(), [])
         raise UsageError(
             f"None of the first {_HEADER_WITHIN} rows names a column such as participant or "
             "trial. Add a header, or say what yours are called with `columns=`."
         )
-    rows = _as_lists(best())
-    offsets, cells = rows.offsets.to_numpy(), pc.utf8_trim_whitespace(rows.values)
-    lengths = np.diff(offsets)
-
-    def tally(flags: pa.Array) -> np.ndarray:
-        """Return how many of the cells before each one have a flag, and then how many in all."""
-        return np.concatenate([[0], flags.to_numpy(zero_copy_only=False).cumsum(dtype=np.int32)])
 
     def row(index: int) -> list[str]:
         return cells[offsets[index] : offsets[index + 1]].to_pylist()
 
-    filled = tally(pc.not_equal(cells, ""))
-    headings = [cell for cell in row(number - 1) if key(cell) in wanted]
-    known = np.diff(tally(pc.is_in(cells, pa.array(headings)))[offsets])
-    later = np.flatnonzero(known[number:] >= max(2, found / 2)) + number
+    before = np.zeros(len(sizes) + 1, np.int32)  # the bytes of all the cells before each
+    sizes.cumsum(out=before[1:])
+    headings = pa.array([cell for cell in row(number - 1) if key(cell) in wanted])
+    long_enough = np.flatnonzero(sizes >= min(len(cell.as_py()) for cell in headings))
+    known = long_enough[np.asarray(pc.is_in(cells.take(long_enough), headings))]
+    known_in_row = np.bincount(offsets.searchsorted(known, "right") - 1)
+    later = np.flatnonzero(known_in_row[number:] >= max(2, found / 2)) + number
     titles = [row(index) for index in range(number - 1)]
     parts, unused = [], []
     for start, end in zip([number - 1, *later], [*later, len(rows)], strict=True):
@@ -268,9 +292,9 @@ def _collect(readings: Sequence[Rows], wanted: Collection[str]) -> Sheet:
         while end - 1 > start and row(end - 1) in titles:  # those of the next file
             end -= 1
         body = np.arange(start + 1, end)
-        body = body[filled[offsets[body + 1]] > filled[offsets[body]]]
+        body = body[before[offsets[body + 1]] > before[offsets[body]]]
         beyond = offsets[body] + np.minimum(lengths[body], len(header))
-        if (long := body[filled[offsets[body + 1]] > filled[beyond]]).size:
+        if (long := body[before[offsets[body + 1]] > before[beyond]]).size:
             raise UsageError(
                 f"Row {long[0] + 1} has more cells than the header. Put quotes around any value "
                 "that holds the separator, such as a decimal comma."

@@ -118,3 +118,34 @@ def test_empty_tables_and_those_past_the_limits_are_refused(imported, trees, mon
     assert "over 5 rows" in imported(trees)
     monkeypatch.setattr(sheet, "MAX_BYTES", 1000)
     assert "MB" in imported(gzip.compress(b" " * 2000), name="t.csv.gz")
+
+
+def test_quotes_around_every_cell_or_within_one_change_nothing(imported, trees):
+    rows = [line.split(",") for line in trees.splitlines()]
+    wrapped = "\n".join(",".join(f'"{cell}"' for cell in row) for row in rows)
+    pd.testing.assert_frame_equal(imported(wrapped), imported(trees))
+    page = '"<p class=""a"">one,\ntwo</p>"'
+    within = "\n".join(f"{page},{line}" for line in trees.splitlines())
+    pd.testing.assert_frame_equal(imported(within), imported(trees))
+
+
+@pytest.mark.parametrize("cell", ["x" * 140_000, '"' + "x," * 70_000 + '"'], ids=["bare", "quoted"])
+def test_a_huge_cell_in_an_unused_column_stops_nothing(imported, trees, cell):
+    saved = trees.replace("response_time", "response_time,image").replace("1.25", f"1.25,{cell}")
+    pd.testing.assert_frame_equal(imported(saved), imported(trees))
+
+
+@pytest.mark.parametrize("cell", ["#DIV/0!", '"1,250"'])
+def test_an_unreadable_response_time_is_left_empty_and_named(imported, trees, cell):
+    table = imported(trees.replace("1.25", cell).replace("0.5", " ０.５"))
+    assert "left empty: 1, the first in row 2" in imported.printed
+    assert table["response_time"].fillna(-1).tolist()[:3] == [-1, 0.5, 0.75]
+
+
+def test_joined_files_may_each_have_a_title_a_mark_and_their_own_order(imported, trees):
+    rows = [line.split(",") for line in trees.splitlines()]
+    first, second = rows[:5], [row[::-1] for row in (rows[0], *rows[5:])]
+    parts = [
+        "\ufeffTrees\n" + "".join(f"{','.join(r)}\n" for r in part) for part in (first, second)
+    ]
+    pd.testing.assert_frame_equal(imported("".join(parts)), imported(trees))
