@@ -7,7 +7,6 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
@@ -66,6 +65,8 @@ def import_table(
     table = _with_covariates(rebuilt.table, covariates, paradigm, notes)
     if published is None:
         table = _name_dropouts(table, layout.exclude_dropouts, notes)
+        published = {"notes": notes + _on_responses(table)}
+    table = table.drop(columns="_session")
     hashes = pd.util.hash_pandas_object(table[sorted(table)], index=False).to_numpy()
     identity = people_record(env, paradigm, options)
     identity["trials_hash"] = hashlib.sha256(hashes.tobytes()).hexdigest()[:16]
@@ -75,7 +76,7 @@ def import_table(
         "conditions": conditions,
         "files": {f"{name}.people.parquet": int(rows[name]) for name in conditions},
         "unfit": rebuilt.unfit,
-        **(published or {"notes": notes + _on_responses(table)}),
+        **published,
     }
     # The record lists the files, so a stopped import is never read as a smaller one.
     claim(folder, "run", identity, others, people_record(env, make_paradigm(env, {}), {}))
@@ -136,13 +137,14 @@ def _with_evident(
     return {**options, **other}
 
 
+def _sessions(rows: pd.DataFrame) -> pd.DataFrame:
+    """Return the condition and participant of each `_session`."""
+    return rows[["_session", *SESSION]].drop_duplicates("_session").set_index("_session")
+
+
 def _names(rows: pd.DataFrame) -> str:
-    pairs = rows[SESSION].drop_duplicates().to_numpy()
+    pairs = _sessions(rows).to_numpy()
     return ", ".join(f"{participant!r} in {condition}" for condition, participant in pairs)
-
-
-def _by_session(values: pd.Series, table: pd.DataFrame, how: str) -> pd.Series:
-    return values.groupby([table[name] for name in SESSION], sort=False).transform(how)
 
 
 def _who_answered(trials: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
@@ -156,7 +158,7 @@ def _who_answered(trials: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
     trials = trials.drop(columns=responses.columns[responses.isna().all()])
     chosen = trials.filter(["action", "rating"])
     given = (trials[["correct"]] if chosen.columns.empty else chosen).notna().any(axis=1)
-    answered = _by_session(given, trials, "any")
+    answered = given.groupby(trials["_session"]).transform("any")
     if answered.all():
         return trials
     notes.append(f"Left out, for giving no response: {_names(trials[~answered])}.")
@@ -170,7 +172,8 @@ def _countable(trials: pd.DataFrame, paradigm: Paradigm, notes: list[str]) -> pd
         name: (usual_counts(replace(paradigm, condition=name)) or (0, 0))[0]
         for name in trials["condition"].unique()
     }
-    short = _by_session(numbers, trials, "nunique") < trials["condition"].map(needed)
+    found = numbers.groupby(trials["_session"]).transform("nunique")
+    short = found < trials["condition"].map(needed)
     if short.all() or not short.any():
         return trials
     notes.append(f"Dropouts, who are left out: {_names(trials[short])}.")
@@ -184,15 +187,15 @@ def _name_dropouts(table: pd.DataFrame, exclude: bool, notes: list[str]) -> pd.D
         notes.append("No question has the phase test, so there is no test accuracy.")
         tested = table["asked"]
     answered = tested & table["action" if "action" in table else "correct"].notna()
-    counts = table[SESSION].assign(asked=tested, answered=answered).groupby(SESSION, sort=False)
-    asked, answers = (counts[name].sum() for name in ("asked", "answered"))
-    usual = asked.groupby(level="condition").transform("quantile", 0.5, interpolation="higher")
+    asked, answers = (flags.groupby(table["_session"]).sum() for flags in (tested, answered))
+    condition = _sessions(table)["condition"]
+    usual = asked.groupby(condition).transform("quantile", 0.5, interpolation="higher")
     # Where the number of questions is itself drawn, only a clear shortfall counts.
-    fixed = (asked == usual).groupby(level="condition").transform("mean") >= 0.5
+    fixed = (asked == usual).groupby(condition).transform("mean") >= 0.5
     dropped = (answers == 0) | (asked < usual.where(fixed, 0.75 * usual))
     if not dropped.any():
         return table
-    rows = dropped.to_numpy()[counts.ngroup()]
+    rows = table["_session"].map(dropped)
     if exclude and not dropped.all():
         notes.append(f"Dropouts, who are left out: {_names(table[rows])}.")
         return table[~rows]
@@ -210,7 +213,7 @@ def _with_covariates(
     if covariates.columns.empty:
         return table
     ours = {key(name) for name in (*_RESERVED, *paradigm.COLUMNS, *usual_session(paradigm))}
-    names = {name: f"own_{name}" for name in covariates if key(name) in ours}
+    names = {name: f"own_{name}" for name in covariates if key(name) in ours or name in table}
     notes += [f"The name {old} is ours, so yours is kept as {new}." for old, new in names.items()]
     if len(covariates) > len(table):
         covariates = covariates[covariates.index.isin(table.index)]
@@ -224,10 +227,10 @@ def _on_responses(table: pd.DataFrame) -> list[str]:
         notes.append(f"Missed responses, which {fate}: {missed:,}.")
     if unscored := (asked & table["correct"].isna()).sum():
         notes.append(f"Questions without a score, which accuracy leaves out: {unscored:,}.")
-    lengths = table.groupby(SESSION).size()
-    if (lengths.groupby(level="condition").nunique() > 1).any():
+    sessions, lengths = _sessions(table), table["_session"].value_counts()
+    if (lengths.groupby(sessions["condition"]).nunique() > 1).any():
         notes.append(f"Sessions differ in length: {lengths.min():,} to {lengths.max():,} rows.")
-    if shared := np.sum(lengths.groupby(level="participant").size() > 1):
+    if shared := (sessions["participant"].value_counts() > 1).sum():
         notes.append(
             f"Labels in several conditions, each taken as one person: {shared:,}. "
             "If they are different people, import with `between=`."

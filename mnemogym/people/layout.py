@@ -71,6 +71,8 @@ def read_trials(
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return the trials in order, and the covariates of their rows. Assumptions go into `notes`.
 
+    The trials have a column `_session`, which rises with each condition and participant.
+
     Args:
         table: Cells of any type, headed by the `key` of each heading.
     """
@@ -181,8 +183,8 @@ def read_column(
         times, other = cells.measurements(column)
         if other.any():
             notes.append(
-                f"Response times that are no plain number, and are left empty: {other.sum():,}, the "
-                f"first in row {cells.place(other.idxmax())}."
+                f"Response times that are no plain number, and are left empty: {other.sum():,}, "
+                f"the first in row {cells.place(other.idxmax())}."
             )
         return times
     if name in _OPTIONAL:
@@ -229,17 +231,20 @@ def _check_labels(labels: pd.Series) -> None:
 
 
 def _in_order(trials: pd.DataFrame, paradigm: Paradigm) -> pd.DataFrame:
+    trials = trials.assign(_session=trials.groupby(SESSION).ngroup())
     if "phase" in trials and _restarts(trials):
-        _check_unique(trials, [*SESSION, "phase", "trial"])
+        _check_unique(trials, ["_session", "phase", "trial"])
         trials = _count_on(trials, paradigm.COLUMNS["phase"].choices)
-    _check_unique(trials, [*SESSION, "trial"])
-    return trials.sort_values([*SESSION, "trial"])
+    trials = trials.iloc[np.lexsort((trials["trial"], trials["_session"]))]
+    if not (np.diff(trials["_session"]) | np.diff(trials["trial"])).all():
+        _check_unique(trials, ["_session", "trial"])
+    return trials
 
 
 def _restarts(trials: pd.DataFrame) -> bool:
     """Whether the numbering begins anew in each phase of every session."""
-    starts = trials.groupby([*SESSION, "phase"])["trial"].min()
-    return starts.nunique() == 1 and starts.groupby(level=SESSION).size().max() > 1
+    starts = trials.groupby(["_session", "phase"])["trial"].min()
+    return starts.nunique() == 1 and starts.groupby(level="_session").size().max() > 1
 
 
 def _count_on(trials: pd.DataFrame, phases: tuple[str, ...]) -> pd.DataFrame:
@@ -252,8 +257,8 @@ def _count_on(trials: pd.DataFrame, phases: tuple[str, ...]) -> pd.DataFrame:
             "rows' order, by giving trial an empty heading in `columns=`."
         )
     place = trials["phase"].map({name: i for i, name in enumerate([*own, *phases])})
-    trials = trials.assign(_place=place).sort_values([*SESSION, "_place", "trial"])
-    count = trials.groupby(SESSION).cumcount() + trials["trial"].min()
+    trials = trials.assign(_place=place).sort_values(["_session", "_place", "trial"])
+    count = trials.groupby("_session").cumcount() + trials["trial"].min()
     return trials.assign(trial=count).drop(columns="_place")
 
 

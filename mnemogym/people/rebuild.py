@@ -66,7 +66,7 @@ def rebuild(trials: pd.DataFrame, paradigm: Paradigm, notes: list[str]) -> Rebui
 
 
 def sessions(trials: pd.DataFrame, paradigm: Paradigm) -> list[Session]:
-    starts = np.flatnonzero(~trials.duplicated(SESSION)).tolist()
+    starts = np.flatnonzero(np.diff(trials["_session"], prepend=-1)).tolist()
     paradigms = {name: replace(paradigm, condition=name) for name in trials["condition"].unique()}
     names = trials[SESSION].iloc[starts].to_numpy()
     return [
@@ -121,7 +121,7 @@ def _phases(trials: pd.DataFrame, paradigm: Paradigm, notes: list[str]) -> pd.Se
 
 def _counted_on(trials: pd.DataFrame, name: str, notes: list[str]) -> pd.Series:
     """Return the numbers of trials of several steps, counted on wherever they start again."""
-    numbers, session = trials[name], trials.groupby(SESSION, sort=False).ngroup()
+    numbers, session = trials[name], trials["_session"]
     rise = numbers.groupby(session).diff()
     new_phase = trials["phase"] != trials["phase"].shift() if "phase" in trials else False
     again = (rise < 0) | ((rise == 0) & new_phase)
@@ -193,7 +193,7 @@ def _from_schedules(trials: pd.DataFrame, paradigm: Paradigm) -> tuple[pd.DataFr
         )
         unknown += [name for name in derived if paradigm.COLUMNS[name].counted]
     columns = {name: values for name, values in columns.items() if name not in unknown}
-    kept = trials.filter([*SESSION, "trial", "rating", "response_time"])
+    kept = trials.filter([*SESSION, "_session", "trial", "rating", "response_time"])
     table = kept.assign(**columns)
     if "correct" in trials and "rating" not in trials:
         refuse(

@@ -176,14 +176,19 @@ def _split(data: bytes, separator: str) -> pa.ListArray | None:
         return None  # these may be line breaks within cells, which `csv` can tell from rows
     lines = pc.split_pattern(pa.array([data], pa.binary()).view(pa.string()), "\n").values
     rows = pc.split_pattern(lines, separator)
-    if b'"' not in data:
-        return rows
-    cells = rows.values
-    wrapped = pc.and_(pc.starts_with(cells, '"'), pc.ends_with(cells, '"'))
-    wrapped = pc.and_(wrapped, pc.greater(pc.binary_length(cells), 1))
-    if 2 * wrapped.true_count != data.count(b'"'):
-        return None
-    return pa.ListArray.from_arrays(rows.offsets, pc.ascii_trim(cells, '"'))
+    if b'"' in data:
+        cells = rows.values
+        wrapped = pc.and_(pc.starts_with(cells, '"'), pc.ends_with(cells, '"'))
+        wrapped = pc.and_(wrapped, pc.greater(pc.binary_length(cells), 1))
+        if 2 * wrapped.true_count != data.count(b'"'):
+            return None
+        rows = pa.ListArray.from_arrays(rows.offsets, pc.ascii_trim(cells, '"'))
+    spaced = b" " in data or (b"\t" in data and separator != "\t") or not data.isascii()
+    return _trimmed(rows) if spaced else rows
+
+
+def _trimmed(rows: pa.ListArray) -> pa.ListArray:
+    return pa.ListArray.from_arrays(rows.offsets, pc.utf8_trim_whitespace(rows.values))
 
 
 def _text_rows(data: bytes, separator: str) -> Iterator[Sequence[str]]:
@@ -256,7 +261,7 @@ def _as_lists(rows: Iterator[Sequence[str]]) -> pa.ListArray:
         batches.append(pa.array(batch, pa.list_(pa.string())))
         check_rows(count := count + len(batch))
         if len(batch) < _BATCH:
-            return pa.concat_arrays(batches)
+            return _trimmed(pa.concat_arrays(batches))
 
 
 def _collect(rows: pa.ListArray, found: int, number: int, wanted: Collection[str]) -> Sheet:
@@ -264,7 +269,7 @@ def _collect(rows: pa.ListArray, found: int, number: int, wanted: Collection[str
 
     Files that were joined end to end repeat their header, with its columns in any order.
     """
-    offsets, cells = rows.offsets.to_numpy(), pc.utf8_trim_whitespace(rows.values)
+    offsets, cells = rows.offsets.to_numpy(), rows.values
     lengths, sizes = np.diff(offsets), pc.binary_length(cells).to_numpy()
     if not sizes.any():
         return Sheet(pd.DataFrame(), [])
@@ -299,8 +304,9 @@ def _collect(rows: pa.ListArray, found: int, number: int, wanted: Collection[str
                 f"Row {long[0] + 1} has more cells than the header. Put quotes around any value "
                 "that holds the separator, such as a decimal comma."
             )
+        first, counts = offsets[body], lengths[body]
         columns = {
-            name: cells.take(pa.array(offsets[body] + place, mask=lengths[body] <= place))
+            name: cells.take(pa.array(first + place, mask=counts <= place))
             for name, place in places.items()
         }
         parts.append(pa.table(columns | {"_row": body + 1}))

@@ -137,7 +137,7 @@ def test_a_huge_cell_in_an_unused_column_stops_nothing(imported, trees, cell):
 
 @pytest.mark.parametrize("cell", ["#DIV/0!", '"1,250"'])
 def test_an_unreadable_response_time_is_left_empty_and_named(imported, trees, cell):
-    table = imported(trees.replace("1.25", cell).replace("0.5", " ０.５"))
+    table = imported(trees.replace("1.25", cell).replace("0.5", " \uff10.\uff15"))
     assert "left empty: 1, the first in row 2" in imported.printed
     assert table["response_time"].fillna(-1).tolist()[:3] == [-1, 0.5, 0.75]
 
