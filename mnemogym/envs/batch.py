@@ -37,7 +37,13 @@ def rows_of(table: Array, index: Array) -> Coded:
 
 def one_hot_rows(items: Array, size: int) -> Coded:
     """Return the column `one_hot(items, size)`."""
-    return rows_of(one_hot_table(size), items)
+    return Coded(items, partial(_one_hot, size))
+
+
+def _one_hot(size: int, items: Array) -> Array:
+    if items.size > 200 and items.flat[0] < 0 and items.max() < 0:  # a step that asks nobody
+        return np.zeros((*items.shape, size), np.float32)
+    return one_hot_table(size).take(items, axis=0)
 
 
 def decoded(column: Any) -> Any:
@@ -51,7 +57,7 @@ def right_answer(known: Array, is_action_1: Array) -> Coded:
 
 def scored(seen: Batch, schedule: Batch, correct: Coded) -> Script:
     """Return the script of a task that pays 1 for a right answer."""
-    rewards: Any = one_hot_rows(correct.codes, 2)
+    rewards: Any = rows_of(one_hot_table(2), correct.codes)
     return Script(seen, rewards, schedule | {"correct_action": correct})
 
 
@@ -68,8 +74,8 @@ def narrowed(values: Any) -> Array:
 
 def own(table: Array, index: Array) -> Array:
     """Return `table[index[t, s], s]`: each session `s` looks up its own column of the table."""
-    if table.shape[1] == 1:
-        return table[:, 0].take(index)
+    if table.ndim == 1 or table.shape[1] == 1:
+        return table.take(index)
     if index.shape[1] == 1:
         return table.take(index[:, 0], axis=0)
     # Several times faster than np.take_along_axis.
@@ -132,7 +138,8 @@ class OneStream(Streams):
         return self.rng.integers(2, size=(count, len(self)), dtype=bool)
 
     def shuffled(self, values: Array) -> Array:
-        rows = self.rng.permuted(np.broadcast_to(values, (len(self), len(values))), axis=1)
+        rows = np.tile(values, (len(self), 1))
+        self.rng.permuted(rows, axis=1, out=rows)
         return np.ascontiguousarray(rows.astype(narrowed(values).dtype).T)
 
 

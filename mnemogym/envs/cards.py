@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from mnemogym.envs.batch import Batch, BatchParadigm, Coded, right_answer
+from mnemogym.envs.batch import Batch, BatchParadigm, Coded, Streams, own, right_answer
 from mnemogym.envs.paradigm import (
     Column,
     LazyTile,
@@ -29,7 +29,7 @@ LUCKY_ODDS = np.array([0.096, 0.148, 0.2, 0.252, 0.304])  # a line whose mean is
 _LUCKY_MEAN = float(LUCKY_ODDS @ VALUES)
 _LUCKY_EDGES = LUCKY_ODDS.cumsum()[:-1]
 _SIDES = ("left", "right")
-_NO_CARD = [stimuli.BLANK] * stimuli.BYTES + [0, 0, 0]
+_NO_CARD = np.array([stimuli.BLANK] * stimuli.BYTES + [0, 0, 0], np.float32)
 _MAX_ID = 2**40
 _PHASES = np.array(["lead-in", "test"])
 
@@ -110,33 +110,34 @@ class DuncanShohamy(BatchParadigm):
         scene, card, outcome = (vector(size, -1, 1) for size in (FEATURES, CARD, CARD + 1))
         return Task(observation_space(scene, card, outcome), "earn")
 
-    def draw(self, rng: np.random.Generator) -> Schedule:
+    def draw_batch(self, streams: Streams) -> Batch:
         """An old card is listed as if action 0 had been taken on its source step."""
-        step = np.arange(self.lead_in + self.trials)
-        source = self._draw_sources(rng)
+        steps = self.n_steps()
+        step = np.arange(steps)[:, None]
+        source = streams.each(self._draw_sources)
         old = source >= 0
-        old_side = np.where(old, rng.random(len(step)) < 0.5, -1)
-        first_id = int(rng.integers(_MAX_ID // 2)) if self.shuffle_roles else 0
-        scene, familiar = self._draw_scenes(old, rng)
-        objects = np.arange(first_id, first_id + 2 * len(step)).reshape(2, -1)
-        returns = old_side[old], step[old], source[old]
-        values, colour_columns = self._draw_values(returns, rng)
-        for column in (objects, values):
-            column[returns[:2]] = column[0, returns[2]]
-            column[:, : self.lead_in] = -1
-        return {
-            "phase": _PHASES.take(step >= self.lead_in),
-            "scene": first_id + scene,
-            "scene_familiar": familiar,
-            "left": objects[0],
-            "right": objects[1],
+        old_side = np.where(old, streams.coins(steps), -1)
+        first_id = np.zeros((1, len(streams)), int)
+        if self.shuffle_roles:
+            first_id = streams.integers(_MAX_ID // 2, 1)
+        scene, familiar = self._draw_scenes(old, streams)
+        values, colour_columns = self._draw_values(source, old_side, streams)
+        listed = {
+            "left": first_id + step,
+            "right": first_id + step + steps,
             "left_value": values[0],
             "right_value": values[1],
             "source": source,
             "old_side": old_side,
-        } | colour_columns
+        }
+        cards = _with_old_cards(listed, chosen=0)
+        for column in cards.values():
+            column[: self.lead_in] = -1
+        scenes = {"scene": first_id + scene, "scene_familiar": familiar}
+        phase = {"phase": _PHASES.take(step >= self.lead_in)}
+        return phase | scenes | listed | cards | colour_columns
 
-    def _draw_sources(self, rng: np.random.Generator) -> Array:
+    def _draw_sources(self, rng: np.random.Generator) -> list[int]:
         """Only a card from a pair of new ones returns, and only once."""
         source = [-1] * (self.lead_in + self.trials)
         due: list[int] = []
@@ -148,29 +149,30 @@ class DuncanShohamy(BatchParadigm):
                 del due[0]
             if due and chance < p_old:  # so chance / p_old is uniform again
                 source[step] = due.pop(int(chance / p_old * len(due)))
-        return np.array(source)
+        return source
 
-    def _draw_scenes(self, old: Array, rng: np.random.Generator) -> tuple[Array, Array]:
-        """Return each step's scene, numbered by first appearance, and whether it is familiar."""
+    def _draw_scenes(self, old: Array, streams: Streams) -> tuple[Array, Array]:
+        """Return each step's scene, numbered by first appearance, and whether it is familiar.
+
+        A familiar scene is one that first appeared from `min_lag` to `max_lag` steps ago, or else
+        the latest.
+        """
         rho = self.CORRELATIONS.get(self.condition, self.correlation or 0.0)
-        agrees, pick = rng.random((2, len(old)))
+        agrees, pick = streams.random(2 * len(old)).reshape(2, *old.shape)
         familiar = old == (agrees < (1 + rho) / 2)
         familiar[: self.lead_in] = False
-        known = np.zeros(len(old) + 1, int)  # scenes shown before each step
-        np.cumsum(~familiar, out=known[1:])
-        first = known.take(np.arange(len(old)) - self.max_lag, mode="clip")
-        count = known.take(np.arange(len(old)) + (1 - self.min_lag), mode="clip") - first
+        known = np.zeros((len(old) + 1, len(streams)), int)  # scenes shown before each step
+        np.cumsum(~familiar, axis=0, out=known[1:])
+        step = np.arange(len(old))
+        first = known.take(step - self.max_lag, axis=0, mode="clip")
+        count = known.take(step + (1 - self.min_lag), axis=0, mode="clip") - first
         repeat = np.where(familiar & (count > 0), first + (pick * count).astype(int), known[1:] - 1)
         return repeat, familiar.astype(int)
 
-    def _draw_values(
-        self, returns: tuple[Array, Array, Array], rng: np.random.Generator
-    ) -> tuple[Array, Schedule]:
-        """Return the values by side and step, and any columns on colour.
-
-        `returns` holds the side, the step and the source step of each old card.
-        """
-        return VALUES.take(rng.integers(len(VALUES), size=(2, self.lead_in + self.trials))), {}
+    def _draw_values(self, source: Array, old_side: Array, streams: Streams) -> tuple[Array, Batch]:
+        """Return what each side would pay as a new card, and any columns on colour."""
+        levels = streams.integers(len(VALUES), 2 * len(source))
+        return VALUES.take(levels).reshape(2, *source.shape), {}
 
     def complete(self, schedule: Schedule) -> Schedule:
         schedule = {name: _typed(name, column) for name, column in schedule.items()}
@@ -226,14 +228,8 @@ class DuncanShohamy(BatchParadigm):
         return Script(seen, rewards, schedule | after_left | {"turned": turned}, forks, spare)
 
     def _as_shown(self, schedule: Batch, chosen: int) -> Batch:
-        """Return the cards' columns, if each old card is the one on side `chosen` of its source."""
-        shown = {}
-        for suffix in ("", "_value"):  # the object comes back, and it keeps its value
-            old_card = np.take_along_axis(schedule[_SIDES[chosen] + suffix], schedule["source"], 0)
-            for side, name in enumerate(_SIDES):
-                listed = schedule[name + suffix]
-                shown[name + suffix] = np.where(schedule["old_side"] == side, old_card, listed)
-        return shown
+        """Return the cards' columns for a participant who always takes the side `chosen`."""
+        return _with_old_cards(schedule, chosen)
 
     def _columns(self, schedule: Batch, chosen: int) -> Batch:
         """Return every column of the script that depends on which card came back."""
@@ -243,7 +239,9 @@ class DuncanShohamy(BatchParadigm):
         decided = (shown["left"] >= 0) & (left_worth != right_worth)
         return shown | {
             "correct_action": right_answer(decided, right_worth > left_worth),
-            "rewards": np.stack([shown["left_value"], shown["right_value"]], axis=-1).clip(0),
+            "rewards": np.maximum(
+                np.stack([shown["left_value"], shown["right_value"]], axis=-1), 0
+            ),
             "option_0": Coded(left[..., :-1], _unpacked_card),
             "option_1": Coded(right[..., :-1], _unpacked_card),
             "feedback": Coded(left, _unpacked_card),
@@ -340,23 +338,22 @@ class LuckyColor(DuncanShohamy):
         super().__post_init__()
         _check_order(self, "min_block", "max_block")
 
-    def _draw_values(
-        self, returns: tuple[Array, Array, Array], rng: np.random.Generator
-    ) -> tuple[Array, Schedule]:
-        side, later, source = returns
-        chance = rng.random((4, self.lead_in + self.trials))
-        lengths = chance[3, 1 : 2 + (self.trials - 1) // self.min_block]
+    def _draw_values(self, source: Array, old_side: Array, streams: Streams) -> tuple[Array, Batch]:
+        chance = streams.random(4 * len(source)).reshape(4, *source.shape)
+        for_values, for_colour, for_blocks = chance[:2], chance[2], chance[3]
+        lengths = for_blocks[1 : 2 + (self.trials - 1) // self.min_block]
         lengths = self.min_block + (lengths * (self.max_block - self.min_block + 1)).astype(int)
-        starts = lengths.cumsum() - lengths
-        trial = np.arange(-self.lead_in, self.trials)
-        block = starts.searchsorted(trial, "right") - 1
-        lucky = (block + (self.shuffle_roles and chance[3, 0] < 0.5)) % 2
-        colour = (chance[2] < 0.5).astype(int)
-        colour[later] = colour[source] ^ side
-        values = VALUES.take(_LUCKY_EDGES.searchsorted(chance[:2]))
-        values = np.where(np.array([colour == lucky, colour != lucky]), values, 1 - values)
+        starts = lengths.cumsum(axis=0) - lengths
+        trial = np.arange(-self.lead_in, self.trials)[:, None]
+        opens = np.zeros((len(source) + 1, len(streams)), int)  # the extra row is past the end
+        opens[np.minimum(starts + self.lead_in, len(source)), np.arange(len(streams))] = 1
+        block = opens[:-1].cumsum(axis=0) - 1
+        lucky = (block + (self.shuffle_roles & (for_blocks[0] < 0.5))) % 2
+        colour = _left_colour((for_colour < 0.5).astype(int), source, old_side, chosen=0)
+        values = VALUES.take(_LUCKY_EDGES.searchsorted(for_values))
+        values = np.where([colour == lucky, colour != lucky], values, 1 - values)
         colour[: self.lead_in] = lucky[: self.lead_in] = -1
-        since = np.where(block > 0, trial - starts[block], -1)
+        since = np.where(block > 0, trial - own(starts, block), -1)
         return values, {"left_colour": colour, "lucky": lucky, "since_reversal": since}
 
     def complete(self, schedule: Schedule) -> Schedule:
@@ -370,11 +367,10 @@ class LuckyColor(DuncanShohamy):
         return {"lucky": lucky, "since_reversal": since} | schedule
 
     def _as_shown(self, schedule: Batch, chosen: int) -> Batch:
-        """An old card keeps its colour too, and the new card beside it takes the other."""
+        """An old card keeps its colour too."""
         shown, listed = super()._as_shown(schedule, chosen), schedule["left_colour"]
         old_side = schedule["old_side"]
-        old_colour = np.take_along_axis(listed, schedule["source"], 0) ^ chosen
-        left_colour = np.where(old_side < 0, listed, old_colour ^ old_side)
+        left_colour = _left_colour(listed, schedule["source"], old_side, chosen)
         # The colours' odds mirror each other, so a new card that gets the colour that it was not
         # listed with pays 1 minus its listed value.
         for side, name in enumerate(("left_value", "right_value")):
@@ -385,6 +381,24 @@ class LuckyColor(DuncanShohamy):
     def _mean(self, shown: Mapping[str, Array], side: int) -> Any:
         is_lucky = shown["left_colour"] ^ side == shown["lucky"]
         return np.where(shown["lucky"] < 0, 0.5, np.where(is_lucky, _LUCKY_MEAN, 1 - _LUCKY_MEAN))
+
+
+def _with_old_cards(listed: Batch, chosen: int) -> Batch:
+    """Return both sides' objects and values, with the card chosen at `source` on `old_side`."""
+    shown = {}
+    for suffix in ("", "_value"):  # the object comes back, and it keeps its value
+        old_card = own(listed[_SIDES[chosen] + suffix], listed["source"])
+        for side, name in enumerate(_SIDES):
+            shown[name + suffix] = np.where(
+                listed["old_side"] == side, old_card, listed[name + suffix]
+            )
+    return shown
+
+
+def _left_colour(listed: Array, source: Array, old_side: Array, chosen: int) -> Array:
+    """An old card keeps its colour, and the new card beside it takes the other."""
+    old_colour = own(listed, source) ^ chosen  # a right card has the colour that the left lacks
+    return np.where(old_side < 0, listed, old_colour ^ old_side)
 
 
 def _unpacked_card(codes: Array) -> Array:

@@ -15,7 +15,7 @@ from mnemogym.errors import UsageError
 from mnemogym.interface import Array
 
 _PRECISION = 0.005  # the standard error at which sampling stops, as a share of the scale
-_BATCH_STEPS, _MOST_STEPS = 30_000, 300_000
+_BATCH_STEPS, _MOST_STEPS, _MOST_SESSIONS = 30_000, 300_000, 5_000
 _OF_THE_ENVIRONMENT = ("render_mode", "numeric_info", "draw")  # no return depends on these
 
 
@@ -63,7 +63,7 @@ def _levels(paradigm: Paradigm) -> Levels:
     size = max(_BATCH_STEPS // steps, 2)
     chance: list[float] = []
     oracle: list[float] = []
-    while len(chance) * steps < _MOST_STEPS:
+    while len(chance) * steps < _MOST_STEPS and len(chance) < _MOST_SESSIONS:
         for oracle_plays, totals in enumerate((chance, oracle)):
             sessions = Sessions.drawn(paradigm, OneStream(rng, size))
             totals.extend(_expected(sessions, bool(oracle_plays), rng))

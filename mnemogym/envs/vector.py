@@ -104,7 +104,11 @@ class SessionVectorEnv(VectorEnv):
         ):
             raise gym.error.ResetNeeded("No session is under way. Call reset() to start one.")
         actions = np.asarray(actions)
-        if actions.shape != (size,) or actions.dtype.kind not in "iu" or (actions >> 1).any():
+        if (
+            actions.shape != (size,)
+            or actions.dtype.kind not in "iu"
+            or np.count_nonzero(actions >> 1)
+        ):
             raise UsageError(f"Give {size} actions, each the integer 0 or 1.")
         rewards, ending = [], False
         for members, sessions in self._groups:
@@ -116,7 +120,9 @@ class SessionVectorEnv(VectorEnv):
             else:
                 rewards.append(np.zeros(len(members)))
         reward = self._by_member(rewards).astype(np.float64)
-        terminated, truncated = self._endings() if ending else np.zeros((2, size), bool)
+        terminated, truncated = (
+            self._endings() if ending else (np.zeros(size, bool), np.zeros(size, bool))
+        )
         if waiting is not None:
             terminated, truncated = terminated & ~waiting, truncated & ~waiting
             self._begin(waiting)
