@@ -80,3 +80,41 @@ def test_a_recorded_schedule_gets_its_positions_and_phases():
 def test_a_state_beyond_the_layout_is_refused():
     with pytest.raises(UsageError, match="layout=reference"):
         Beukers().checked(draw(layout="reference"))
+
+
+def moves(schedule):
+    """Return each question as (graph, state, next state)."""
+    asked = schedule["left"] >= 0
+    return np.array([schedule[key][asked] for key in ("graph", "state", "next_state")]).T
+
+
+@pytest.mark.parametrize("layout", ["human", "paper", "reference"])
+def test_more_graphs_each_lead_a_state_to_another_sibling(layout):
+    options = {"graphs": 4, "story_states": 7, "layout": layout, "condition": "interleaved"}
+    schedule = Beukers(**options).checked(draw(**options))
+    assert len(schedule["state"]) == 200 * 7 - 1
+    assert len(set(schedule["state"])) == Beukers(**options).n_states - (layout == "reference")
+    # Four positions are asked, with four siblings each, in four graphs.
+    kinds = np.unique(moves(schedule), axis=0)
+    assert len(kinds) == len(np.unique(kinds[:, :2], axis=0)) == 64
+    assert len(np.unique(kinds[:, 1:], axis=0)) == 64
+    asked = schedule["left"] >= 0
+    on_left, on_right = (
+        schedule[k][asked] == schedule["next_state"][asked] for k in ("left", "right")
+    )
+    assert (on_left != on_right).all() and on_left.mean() == pytest.approx(0.5, abs=0.05)
+
+
+def test_each_new_block_brings_the_next_graph():
+    graph = draw(graphs=3, curriculum="(A1 B1)x2 I4", test_stories=1)["graph"]
+    assert graph[::5][:8].tolist() == [0, 1, 2, 0, 0, 1, 2, 0]
+
+
+@pytest.mark.parametrize("graphs", [1, 2, 5])
+def test_noise_is_the_share_of_moves_that_leave_their_graph(graphs):
+    kinds, counts = np.unique(
+        moves(draw(graphs=graphs, noise=0.2, test_stories=3000)), axis=0, return_counts=True
+    )
+    _, start = np.unique(kinds[:, :2], axis=0, return_inverse=True)
+    usual = sum(counts[start == i].max() for i in set(start))
+    assert usual / counts.sum() == pytest.approx(0.8, abs=0.015)

@@ -182,3 +182,23 @@ def test_the_screen_turns_over_the_chosen_card():
     right_card = env.render().split("[1] ")[1].strip()
     env.step(1)
     assert env.render().startswith(f"Feedback: {right_card} pays $1.00")
+
+
+def test_noise_flips_its_share_of_entries_anew_at_each_showing():
+    actions = np.random.default_rng(0).integers(2, size=110)
+    clean, noisy = (play(gym.make(LUCKY, noise=p), actions, seed=0)[10:] for p in (0, 0.2))
+    flips = np.array(
+        [
+            [a[0][k] != b[0][k] for k in ("option_0", "option_1")]
+            for a, b in zip(clean, noisy, strict=True)
+        ]
+    )
+    assert flips[..., :64].mean() == pytest.approx(0.2, abs=0.012) and not flips[..., 64:].any()
+    twice = [
+        flips[t, info["old_side"]] & flips[info["source"] - 10, actions[info["source"]]]
+        for t, (_, info, *_) in enumerate(noisy)
+        if info["source"] >= 0
+    ]
+    assert np.mean(twice) == pytest.approx(0.2**2, abs=0.012)
+    for now, _, action, reward, after in noisy:
+        assert after["feedback"].tolist() == [*now[f"option_{action}"], reward]

@@ -18,11 +18,11 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import SubprocVecEnv
 
-from mnemogym.envs import PARADIGMS, make_paradigm
+from mnemogym.envs import EXPERIMENTS, make_paradigm
 
 pytestmark = pytest.mark.filterwarnings("error")
 
-IDS = list(PARADIGMS.paths)
+IDS = list(EXPERIMENTS)
 KEYS = {"stimulus", "option_0", "option_1", "asked", "start", "feedback", "feedback_shown"}
 TAKEN = {"episode", "is_success", "terminal_observation", "TimeLimit.truncated", "final_obs"}
 

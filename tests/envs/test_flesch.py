@@ -144,3 +144,39 @@ def test_no_picture_comes_twice_in_a_session():
 def test_a_payoff_between_the_levels_is_refused():
     with pytest.raises(UsageError, match="reward_if_accepted=10 on step 2"):
         Flesch().checked(RECORDED | {"reward_if_accepted": [0, -50, 10, 50]})
+
+
+def test_diagonal_rules_pay_as_in_experiment_1b():
+    # By leafiness and branchiness, in steps of 25 points, from the authors' release.
+    first = [
+        [-2, -2, -2, -1, 0],
+        [-2, -2, -1, 0, 1],
+        [-2, -1, 0, 1, 2],
+        [-1, 0, 1, 2, 2],
+        [0, 1, 2, 2, 2],
+    ]
+    grids, signs = 25 * np.array([first, np.fliplr(first)]), set()
+    for seed in range(20):
+        drawn = Flesch(rules="diagonal").draw(np.random.default_rng(seed))
+        usual = grids[drawn["context"] - 1, drawn["leafiness"] - 1, drawn["branchiness"] - 1]
+        sign = np.sign(
+            [(drawn["reward_if_accepted"] * usual)[drawn["context"] == c].sum() for c in (1, 2)]
+        )
+        assert (drawn["reward_if_accepted"] == usual * sign[drawn["context"] - 1]).all()
+        signs.add(tuple(sign))
+    assert len(signs) == 4
+
+
+@pytest.mark.parametrize("rules", ["cardinal", "diagonal"])
+def test_recorded_payoffs_show_their_rules(rules):
+    recorded = Flesch(rules=rules).draw(np.random.default_rng(0))
+    assert Flesch().evident_options(recorded) == {"rules": rules}
+    assert Flesch().evident_options({"context": recorded["context"]}) == {}
+
+
+def test_a_rewarded_test_pays_and_still_shows_no_feedback():
+    schedule = Flesch().draw(np.random.default_rng(0))
+    hidden, paid = Flesch().script(schedule), Flesch(reward_test=True).script(schedule)
+    assert not hidden.rewards[400:].any()
+    assert (paid.rewards[:, 1] == schedule["reward_if_accepted"]).all()
+    np.testing.assert_equal(paid.seen, hidden.seen)

@@ -91,3 +91,32 @@ def test_a_recorded_question_must_offer_its_answer():
     assert Triads().checked(recorded)["phase"].tolist() == ["study", "test"]
     with pytest.raises(UsageError, match="step 1 must offer"):
         Triads().checked(recorded | {"right": [-1, 3]})
+
+
+@pytest.mark.parametrize(("triads", "foils"), [(2, 1), (4, 1), (8, 3)])
+def test_longer_chains_are_studied_by_neighbours_and_tested_at_every_distance(triads, foils):
+    paradigm = Triads(triads=triads, chain_length=5, repetitions=2)
+    drawn = paradigm.checked(paradigm.draw(np.random.default_rng(0)))
+    role, partner, foil = (drawn[key] for key in ("role", "partner_role", "foil_role"))
+    test = drawn["phase"] == "test"
+    assert (role // 5 == partner // 5).all() and (abs(role - partner)[~test] == 1).all()
+    assert (~test).sum() == triads * 4 * 2
+    distances = np.bincount((role - partner)[test]).tolist()
+    assert distances == [triads * foils * count for count in (0, 4, 3, 2, 1)]
+    assert (foil % 5 == partner % 5)[test].all() and (foil != partner).all()
+    assert set(drawn["pair"][role - partner == 4]) == {"AE"}
+    blocked = drawn["pair"][~test & (drawn["stream"] == "blocked")].tolist()
+    assert blocked == sorted(blocked) and len(blocked) == triads * 4
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"triads": 5}, "even"),
+        ({"objects": 17}, "need 18 objects"),
+        ({"triads": 4, "directions": "authors"}, "per-pair"),
+    ],
+)
+def test_a_design_that_cannot_be_is_refused(options, cause):
+    with pytest.raises(ValueError, match=cause):
+        Triads(**options)
