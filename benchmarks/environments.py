@@ -2,21 +2,30 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
 import popgym  # noqa: F401
 
 from benchmarks.ratio import Ratio, cpu_seconds
-from mnemogym.envs import PARADIGMS
+from mnemogym.envs import EXPERIMENTS
 
-STEPS, MEMBERS, ROUNDS = 30_000, 256, 5
+STEPS, MEMBERS, TOGETHER, ROUNDS = 30_000, 256, 1024, 5
 ONE_SEQUENCE = {"sequences": 1, "block_trials": 200}
-CASES = [(env, {}) for env in PARADIGMS.paths if env != "WiNN-WCST-v0"] + [
+CASES = [(env, {}) for env in EXPERIMENTS if env != "WiNN-WCST-v0"] + [
     ("WiNN-WCST-v0", ONE_SEQUENCE | {"observation": "factors"}),
     ("WiNN-WCST-v0", ONE_SEQUENCE | {"observation": "pixels"}),
     ("EGO-Flesch-v0", {"observation": "pixels"}),
 ]
+LONG = ("EGO-Beukers-v0", "EGO-Flesch-v0", "Sparsity-GraphDistance-v0")
+# The least ratio to CartPole's vector environment. Short sessions reset often, and cards are wide.
+VECTOR_TARGETS = dict.fromkeys(LONG, 1.2) | {
+    "EGO-Momennejad-v0": 0.68,
+    "Sparsity-Triads-v0": 0.6,
+    "EpisodicPolicy-DuncanShohamy-v0": 0.16,
+    "EpisodicPolicy-LuckyColor-v0": 0.14,
+}
 
 
 def _single(env: gym.Env) -> int:
@@ -30,12 +39,23 @@ def _single(env: gym.Env) -> int:
     return steps
 
 
-def _vector(envs: gym.vector.VectorEnv) -> int:
-    actions, steps = np.random.default_rng(0).integers(2, size=(1000, MEMBERS)), 1
+def _vector(envs: gym.vector.VectorEnv, actions: np.ndarray, steps: int) -> int:
     envs.reset()
-    while not envs.step(actions[steps % 1000])[2][0]:
-        steps += 1
-    return steps * MEMBERS
+    for step in range(steps):
+        envs.step(actions[step % len(actions)])
+    return steps * envs.num_envs
+
+
+def _beside_cartpole(env_id: str, members: int, target: float | None, **options: Any) -> Ratio:
+    """Time one whole session of every member, with its reset."""
+    actions = np.random.default_rng(0).integers(2, size=(100, members))
+    ours, theirs = gym.make_vec(env_id, members, **options), gym.make_vec("CartPole-v1", members)
+    steps = ours.unwrapped.paradigm.n_steps()
+    rate, base = _rates(
+        partial(_vector, ours, actions, steps), partial(_vector, theirs, actions, 300)
+    )
+    what = f"{env_id}, {members:,} members{' drawn together' if 'draw' in options else ''}"
+    return Ratio(what, "CartPole-v1's vector environment", rate / base, target, _k(rate, base))
 
 
 def _rates(*players: Callable[[], int]) -> list[float]:
@@ -52,22 +72,15 @@ def measure() -> list[Ratio]:
     vectors = []
     for env_id, options in CASES:
         env = gym.make(env_id, **options)
-        env.reset(seed=0)
         name = f"{env_id} {options.get('observation', '')}".strip()
-        players, pixels = [cartpole, partial(_single, env)], env.unwrapped.task.pixels
+        pixels, length = env.unwrapped.task.pixels, env.unwrapped.paradigm.n_steps()
+        base, one = _rates(cartpole, partial(_single, env))
+        target = 0.15 if pixels else 1.5 if length >= 999 else 1
+        singles.append(Ratio(name, "CartPole-v1", one / base, target, _k(one, base)))
         if not pixels:
-            players.append(partial(_vector, gym.make_vec(env_id, MEMBERS, **options)))
-        base, one, *many = _rates(*players)
-        length = len(env.unwrapped.schedule["phase"])
-        floor = 0.15 if pixels else 1.5 if length >= 999 else 1
-        singles.append(Ratio(name, "CartPole-v1", one / base, floor, _k(one, base)))
-        for rate in many:
-            # Gymnasium's own loop over single environments is too slow to repeat.
-            looped = partial(_vector, gym.make_vec(env_id, MEMBERS, "sync", **options))
-            sync = MEMBERS * length / cpu_seconds(looped)
-            detail = f"{_k(rate, one)}; {rate / sync:.0f}× SyncVectorEnv"
-            vectors.append(Ratio(f"{name}, {MEMBERS} members", "one", rate / one, 10, detail))
-    return singles + vectors
+            vectors.append(_beside_cartpole(env_id, MEMBERS, VECTOR_TARGETS.get(env_id), **options))
+    together = [_beside_cartpole(env_id, TOGETHER, 2, draw="together") for env_id in LONG]
+    return singles + vectors + together
 
 
 def _k(ours: float, theirs: float) -> str:

@@ -58,7 +58,8 @@ def right_answer(known: Array, is_action_1: Array) -> Coded:
 def scored(seen: Batch, schedule: Batch, correct: Coded) -> Script:
     """Return the script of a task that pays 1 for a right answer."""
     rewards: Any = rows_of(one_hot_table(2), correct.codes)
-    return Script(seen, rewards, schedule | {"correct_action": correct})
+    info: Batch = schedule | {"correct_action": correct}
+    return Script(seen, rewards, info)
 
 
 def widened(values: Array) -> Array:

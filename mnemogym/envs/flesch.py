@@ -228,8 +228,8 @@ class Flesch(CurriculumParadigm):
         if simulated:
             return scored(seen, schedule, right_answer(asked, payoff >= 0))
         rewards: Any = Coded(payoff * (shown | self.reward_test), _paid_if_accepted)
-        correct = right_answer(payoff != 0, payoff > 0)
-        return Script(seen, rewards, schedule | {"correct_action": correct})
+        info: Batch = schedule | {"correct_action": right_answer(payoff != 0, payoff > 0)}
+        return Script(seen, rewards, info)
 
     def _stimuli(self, garden: Array, leaves: Array, branches: Array, exemplar: Array) -> Any:
         if self.observation == "pixels":

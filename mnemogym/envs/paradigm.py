@@ -40,7 +40,7 @@ class LazyTile(Tile):
         vars(self).update(text=text, _draw=draw)
 
     @cached_property
-    def image(self) -> Array:  # type: ignore[override]
+    def image(self) -> Array:
         return self._draw()
 
 

@@ -133,11 +133,13 @@ class Triads(PairParadigm):
             backwards = _AUTHORS_BACKWARDS[order]
         pairs = ordered(np.stack([earlier, earlier + 1], axis=1), order, backwards)
         schedule = self.cast(items, pairs, self._draw_questions(streams), streams)
-        role, partner_role = schedule["role"], schedule["partner_role"]
+        role: Array = schedule["role"]
         place = (roles % length).astype(np.int16)
         return schedule | {
             "stream": rows_of(_STREAMS, role // (self.n_roles // 2)),
-            "pair": rows_of(_kinds(length), length * place.take(role) + place.take(partner_role)),
+            "pair": rows_of(
+                _kinds(length), length * place.take(role) + place.take(schedule["partner_role"])
+            ),
         }
 
     def _study_order(self, streams: Streams) -> Array:

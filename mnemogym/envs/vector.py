@@ -74,7 +74,7 @@ class SessionVectorEnv(VectorEnv):
         self._ended: Array | None = None  # the members that wait for a reset
         self._masks: list[str] = []
 
-    @property
+    @property  # type: ignore[misc]
     def np_random(self) -> tuple[np.random.Generator, ...]:  # type: ignore[override]
         """The generator of each member, or the one that draws them together."""
         return tuple(self._generator(i) for i in range(len(self._seeded)))

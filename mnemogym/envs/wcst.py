@@ -185,8 +185,12 @@ class CardSorting(BatchParadigm):
     def picture(self, code: Array) -> Array:
         if self.shapes_file is None:
             return scenes.draw(int(code))
-        from mnemogym.envs.stimuli import shapes3d  # h5py is slow to import
-
+        try:
+            from mnemogym.envs.stimuli import shapes3d
+        except ModuleNotFoundError as error:
+            raise UsageError(
+                f"Reading shapes_file needs {error.name}. Run: pip install 'mnemogym[shapes]'"
+            ) from error
         return shapes3d.images(self.shapes_file, self.cache_dir)[int(code)].copy()
 
     def probes(self, schedule: Schedule, rng: np.random.Generator) -> Sequence[Probe]:

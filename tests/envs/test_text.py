@@ -29,14 +29,15 @@ def readable(rows):
     seeds, texts, answers = map(np.array, zip(*rows, strict=True))
     counts = CountVectorizer(ngram_range=(1, 3), token_pattern=r"[^\s,]+").fit_transform(texts)
     known = seeds % 2 == 0
-    guesses = RidgeClassifier().fit(counts[known], answers[known]).predict(counts[~known])
+    guesses = RidgeClassifier(100).fit(counts[known], answers[known]).predict(counts[~known])
     by_session = pd.Series(guesses == answers[~known]).groupby(seeds[~known]).mean()
     return by_session.mean() > 0.5 + 3.5 * by_session.sem()
 
 
 @pytest.mark.parametrize("env", EXPERIMENTS)
 def test_no_right_answer_can_be_read_from_one_steps_text(env):
-    rows = [(s, *step) for s in range(50) for step in told(env, s)[1] if step[1] >= 0]
+    sessions = 300 if "Momennejad" in env else 50  # its sessions have only two questions
+    rows = [(s, *step) for s in range(sessions) for step in told(env, s)[1] if step[1] >= 0]
     assert not readable(rows)
     # The classifier does find an answer that is given away on half the steps.
     leaks = [

@@ -10,11 +10,13 @@ from pathlib import Path
 PLUGIN = Path(__file__).parents[2] / "examples" / "plugin"
 SCRIPT = """
 import gymnasium as gym
+import mnemogym
 from gymnasium.utils.env_checker import check_env
 from mnemogym.cli import main
 
 job = "--env Reversal-v0 --agent delta-rule --participants 40 --jobs 2 --out run"
 assert main(["train", *job.split()]) == main(["evaluate", "run"]) == 0
+mnemogym.check("Reversal-v0")
 check_env(gym.make("mnemogym_reversal:Reversal-v0").unwrapped)
 """
 
