@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
@@ -40,6 +41,7 @@ class Server:
     def __init__(self, address: str, roster: Roster, thread: Thread, resources: ExitStack):
         self.address, self.folder = address, roster.folder
         self._roster, self._thread, self._resources = roster, thread, resources
+        atexit.register(self.stop)  # which also keeps it serving if nobody holds on to it
 
     @property
     def run(self) -> Run:
@@ -53,6 +55,7 @@ class Server:
 
     def stop(self) -> None:
         """Stop listening. The same call of `serve` goes on from here."""
+        atexit.unregister(self.stop)
         self._resources.close()
 
     def summary(self) -> str:

@@ -1,5 +1,7 @@
 """The server, as scripts meet it."""
 
+import atexit
+import gc
 import json
 import shutil
 import subprocess
@@ -226,6 +228,15 @@ def test_a_folder_goes_on_only_as_it_began(served, visitor):
     with pytest.raises(UsageError, match="missing or damaged"):
         served()
     assert record() == before
+
+
+def test_a_server_that_nobody_holds_goes_on(folder, visitor, monkeypatch):
+    stops = []
+    monkeypatch.setattr(atexit, "register", stops.append)
+    address = mnemogym.serve("EGO-Flesch-v0", out="run", short=True, port=0).address
+    gc.collect()
+    assert visitor(address, participant="ann").take([])["step"] == 0
+    stops[-1]()
 
 
 def test_a_hand_made_schedule_is_served_as_it_stands(served, visitor):

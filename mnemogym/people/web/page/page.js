@@ -4,7 +4,6 @@
 const $ = (id) => document.getElementById(id);
 const frame = () => new Promise(requestAnimationFrame);
 const SIDES = { ArrowLeft: 0, ArrowRight: 1 };
-const ON = [" ", "Enter", "ArrowLeft", "ArrowRight"];
 
 class Stop extends Error {
   constructor(title, text) {
@@ -118,9 +117,12 @@ function showNotice(title, text, ...buttons) {
 async function notice(title, text, ...labels) {
   const buttons = labels.map((label, index) => element("button", index ? "" : "main", label));
   showNotice(title, text, ...buttons);
-  const pressed = await input(performance.now(), (event) => {
-    if (event.type === "click" && buttons.includes(event.target)) return buttons.indexOf(event.target);
-    if (buttons.length === 1 && ON.includes(event.key)) return 0;
+  const since = performance.now();
+  const pressed = await input(since, ({ type, target, key, timeStamp }) => {
+    if (type === "click" && buttons.includes(target)) return buttons.indexOf(target);
+    // An arrow key that comes at once was meant for a question that they expected.
+    const arrow = key in SIDES && timeStamp > since + 500 * about.pace;
+    if (buttons.length === 1 && (arrow || key === " " || key === "Enter")) return 0;
   });
   buttons.forEach((button) => (button.disabled = true));
   return pressed.value;
