@@ -44,6 +44,19 @@ _EVENTS = (
     "Cake arrives",
     "A train passes",
     "A clock strikes",
+    "A letter comes",
+    "Thunder rolls",
+    "A baby cries",
+    "The wind rises",
+    "A chair tips",
+    "Smoke appears",
+    "A coin drops",
+    "A bird sings",
+    "A guest leaves",
+    "Snow falls",
+    "A car honks",
+    "Someone laughs",
+    "The sun sets",
 )
 
 

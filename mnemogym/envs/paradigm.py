@@ -190,7 +190,7 @@ class Paradigm(Settings, ABC):
                 f"A session of {self.condition!r} would have {steps:,} steps and take about "
                 f"{size / 1e6:,.0f} MB for each participant. The limits are {MAX_STEPS:,} steps "
                 f"and {MAX_BYTES / 1e6:,.0f} MB. Shorten it to {most:,} steps or fewer, with "
-                f"{' or '.join(self.LENGTH_OPTIONS) or 'its options'}."
+                f"its options ({', '.join(self.LENGTH_OPTIONS) or 'see `mnemogym list`'})."
             )
 
     def complete(self, schedule: Schedule) -> Schedule:

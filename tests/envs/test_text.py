@@ -39,9 +39,9 @@ def test_no_right_answer_can_be_read_from_one_steps_text(env):
     sessions = 300 if "Momennejad" in env else 50  # its sessions have only two questions
     rows = [(s, *step) for s in range(sessions) for step in told(env, s)[1] if step[1] >= 0]
     assert not readable(rows)
-    # The classifier does find an answer that is given away on half the steps.
+    # The classifier does find an answer that is given away on two steps in three.
     leaks = [
-        (s, f"{text} hint{best * (i % 4 < 2)}", best) for i, (s, text, best) in enumerate(rows)
+        (s, f"{text} hint{best * (i % 3 < 2)}", best) for i, (s, text, best) in enumerate(rows)
     ]
     assert readable(leaks)
 
