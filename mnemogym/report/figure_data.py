@@ -11,7 +11,6 @@ from matplotlib.collections import LineCollection, PathCollection, PolyCollectio
 from matplotlib.colors import to_hex
 from matplotlib.container import BarContainer
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import FixedLocator
 
@@ -88,7 +87,7 @@ def _marks(axes: Axes) -> Iterator[Marks]:
             low, high = patch.get_bbox().intervaly
             yield "band", patch, patch.get_facecolor(), {"low": [low], "high": [high]}
     for image in axes.images:
-        values = np.ma.filled(np.ma.asarray(image.get_array(), float), np.nan)
+        values: np.ndarray = np.ma.filled(np.ma.asarray(image.get_array(), float), np.nan)
         if values.ndim == 2:  # a photograph is no data
             left, right, bottom, top = image.get_extent()
             first, last = (bottom, top) if image.origin == "lower" else (top, bottom)
@@ -150,7 +149,8 @@ def _label(artist: Any) -> str:
     label = artist.get_label() or ""
     if not _UNNAMED.match(label):
         return _text(label.removeprefix("_"))
-    return artist.get_gid() if isinstance(artist, Line2D) and artist.get_gid() in _GUIDES else ""
+    role = getattr(artist, "get_gid", str)()  # a group of bars has none
+    return role if role in _GUIDES else ""
 
 
 def _text(text: str) -> str:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,7 @@ from mnemogym.studies.result import Result, judge
 from mnemogym.studies.study import Figure
 
 _LISTED_CELLS = 40
+_PANELS = 9  # findings in one figure
 _LEVELS = 12  # an axis with more distinct numbers is drawn to scale
 _LINES = 6  # with more combinations of the other axes, each axis gets a figure of points
 _LINE_COLOURS = ("#0072B2", "#CC79A7", "#6A3D9A", "#8C6D31", "#56B4E9", "#222222")  # no verdict's
@@ -38,8 +40,9 @@ def sweep_report(folder: Path, label: str | None = None) -> Report:
     report = Report(f"A sweep of {label} on {first.env}")
     scores, results = [], []  # by cell
     for _, run in grid:
-        scores.append(by_condition(run))
-        results.append({result.finding.id: result for result in judge(run, label)})
+        # Thousands of cells are held at once, and no figure here shows their individuals.
+        scores.append({name: replace(e, individuals=()) for name, e in by_condition(run).items()})
+        results.append({r.finding.id: _without_individuals(r) for r in judge(run, label)})
         report.warnings += [line for line in cautions(run, label) if line not in report.warnings]
     _tabulate(report, grid, scores, results)
 
@@ -72,6 +75,10 @@ def sweep_report(folder: Path, label: str | None = None) -> Report:
     )
     report.commands = sweep_commands(grid)
     return report
+
+
+def _without_individuals(result: Result) -> Result:
+    return replace(result, estimate=result.estimate and replace(result.estimate, individuals=()))
 
 
 def _tabulate(
@@ -111,10 +118,10 @@ def _cells_by_verdict(findings: Mapping[str, Sequence[Result | None]]) -> Table:
     rows = []
     for name, cells in findings.items():
         results = list(filter(None, cells))
-        verdicts = [result.verdict for result in results]
+        verdicts: Counter[str] = Counter(result.verdict for result in results)
         marks = Counter(mark for result in results for mark in result.marks)
         marked = ", ".join(f"{mark} in {count}" for mark, count in marks.items())
-        rows.append([name, *(str(verdicts.count(verdict)) for verdict in VERDICTS), marked])
+        rows.append([name, *(str(verdicts[verdict]) for verdict in VERDICTS), marked])
     return Table("Cells by verdict", ["Finding", *VERDICTS, "Marked"], rows)
 
 
@@ -150,24 +157,29 @@ def _figures(
 ) -> list[Figure]:
     first, *others = varied
     crossed = len(varied[others].map(str).drop_duplicates()) <= _LINES if others else True
+    named = list(findings.items())
+    pages = {
+        f"-{start // _PANELS + 1}" if start else "": dict(named[start : start + _PANELS])
+        for start in range(0, len(named), _PANELS)
+    }
     figures = []
     for axis in [first] if crossed else list(varied)[:4]:
         lines = others if crossed else None
-        suffix = "" if axis == first else f"-by-{axis}"
-        if findings:
-            caption = (
-                f"Each finding's measure against {axis}, with 95% intervals. A finding holds where "
-                "the whole interval lies in the green band."
-            )
-            chart = partial(_measures, findings, axis, lines)
-            figures.append(Figure(f"sweep-measures{suffix}", caption, chart))
+        by = "" if axis == first else f"-by-{axis}"
+        caption = (
+            f"Each finding's measure against {axis}, with 95% intervals. A finding holds where "
+            "the whole interval lies in the green band."
+        )
+        for page, shown in pages.items():
+            chart = partial(_measures, shown, axis, lines)
+            figures.append(Figure(f"sweep-measures{by}{page}", caption, chart))
         if accuracies:
             caption = f"Test accuracy against {axis} in each condition, with 95% intervals."
             chart = partial(_accuracies, accuracies, axis, lines)
-            figures.append(Figure(f"sweep-accuracy{suffix}", caption, chart))
-    if findings and others:
-        caption = "Where each finding holds. Cells that share a place are set side by side."
-        figures.insert(1, Figure("sweep-map", caption, partial(_map, findings)))
+            figures.append(Figure(f"sweep-accuracy{by}", caption, chart))
+    caption = "Where each finding holds. Cells that share a place are set side by side."
+    for page, shown in pages.items() if others else ():
+        figures.append(Figure(f"sweep-map{page}", caption, partial(_map, shown)))
     return figures
 
 
