@@ -10,10 +10,9 @@ from threadpoolctl import threadpool_limits
 from torch.nn.functional import normalize
 
 from benchmarks.ratio import Ratio, cpu_seconds
-from mnemogym.agents.ego import layers
-from mnemogym.agents.ego.definition import context_layer, semantic
-from mnemogym.agents.ego.rollout import START, TIME_SIZE, weights_by_read
-from mnemogym.agents.ego.weights import Sizes
+from mnemogym.agents.ego import network
+from mnemogym.agents.ego.cohort import START, TIME_SIZE, weights_by_read
+from mnemogym.agents.ego.config import Sizes
 from mnemogym.interface import Setup
 from mnemogym.runs.job import Job, Plan
 from mnemogym.runs.playthrough import Playthrough
@@ -34,28 +33,28 @@ def predict_in_a_loop(plan: Plan) -> list[torch.Tensor]:
     """Return one participant's first reads, with preallocated memory and no cohort machinery."""
     config, seen, rng = plan.config, _session(plan), np.random.default_rng(0)
     sizes = Sizes.of(config, plan.paradigm(plan.conditions[0]).task())
-    pathway = semantic(config, sizes, rng) if config.semantic_units else None
-    layer = context_layer(config, sizes, rng)
+    pathway = network.semantic(config, sizes, rng) if config.semantic_units else None
+    layer = network.context_layer(config, sizes, rng)
     rates = dict.fromkeys(pathway.parameters() if pathway else (), config.semantic_rate)
     rates |= {p: config.learning_rate for p in layer.parameters() if p.requires_grad}
-    error = layers.cross_entropy if config.loss == "cross-entropy" else layers.squared_error
+    error = network.cross_entropy if config.loss == "cross-entropy" else network.squared_error
     state_weight, context_weight, _ = np.divide(config.read_weights, config.retrieval_temperature)
     memory = torch.zeros(sizes.state + sizes.context + sizes.outcome, len(seen["asked"])).double()
     activity, filled, reads = torch.zeros(sizes.stimulus).double(), 0, []
     for x, y, shown in zip(seen["stimulus"], seen["feedback"], seen["feedback_shown"], strict=True):
         states, contexts, outcomes = memory[:, :filled].split([len(x), sizes.context, len(y)])
-        fixed = layers.match(x, states, state_weight)
+        fixed = network.match(x, states, state_weight)
         for update in range(config.updates if shown else 1):
             context, activity = layer(x, activity.detach())
-            similarity = fixed + layers.match(context, contexts, context_weight)
-            read = layers.read(similarity, outcomes, config.read_offset)
+            similarity = fixed + network.match(context, contexts, context_weight)
+            read = network.read(similarity, outcomes, config.read_offset)
             output = pathway(torch.cat([x, context]))[0] if pathway else None
             if update == 0:
                 reads.append(read.detach())
             if shown:
                 loss = error(read, y)
                 if output is not None:
-                    loss = loss + layers.squared_error(output, y)
+                    loss = loss + network.squared_error(output, y)
                 for p, slope in zip(rates, torch.autograd.grad(loss, list(rates)), strict=True):
                     p.detach().sub_(slope, alpha=rates[p])
         if shown:
@@ -74,7 +73,7 @@ def roll_out_in_a_loop(plan: Plan) -> list[float]:
     filled, previous, preferences = 0, torch.zeros(size), []
 
     def shares(cues: tuple[torch.Tensor, ...], weight: list[float]) -> torch.Tensor:
-        return torch.softmax(sum(map(layers.match, cues, keys, weight)), dim=0)
+        return torch.softmax(sum(map(network.match, cues, keys, weight)), dim=0)
 
     def value(start: torch.Tensor) -> float:
         total = 0.0

@@ -1,4 +1,4 @@
-"""Training on whole sessions against training step by step."""
+"""Training on the kernels against training in PyTorch alone."""
 
 from functools import partial
 
@@ -7,9 +7,9 @@ import gymnasium as gym
 from benchmarks.ratio import Ratio, cpu_seconds
 from mnemogym.agents.episodic_a2c import MODEL
 from mnemogym.agents.episodic_a2c.config import EpisodicConfig
-from mnemogym.agents.episodic_a2c.training import train
 from mnemogym.agents.model import Training
 from mnemogym.envs.cards import DuncanShohamy
+from mnemogym.envs.sessions import Sessions
 from mnemogym.interface import no_log
 
 ENV_ID = "EpisodicPolicy-DuncanShohamy-v0"
@@ -28,8 +28,11 @@ def _training_seconds(backend: str, steps: int) -> float:
         resume=None,
         device="cpu",
         log=no_log,
+        side_by_side=partial(Sessions, paradigm),
     )
-    return cpu_seconds(lambda: list(train(EpisodicConfig(backend=backend), training)))
+    return cpu_seconds(
+        lambda: list(MODEL.pretraining.train(EpisodicConfig(backend=backend), training))
+    )
 
 
 def measure() -> list[Ratio]:
@@ -43,7 +46,7 @@ def measure() -> list[Ratio]:
         Ratio(what, f"{ALLOWED_SECONDS} CPU-seconds", ALLOWED_SECONDS / fast, 1, f"{fast:.1f} s"),
         Ratio(
             what,
-            "step by step in PyTorch",
+            "PyTorch alone",
             plain / fast,
             detail=f"{plain:.0f} s, extrapolated from 11 of 200 updates",
         ),

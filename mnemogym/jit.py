@@ -108,6 +108,11 @@ def tanh32(x: float) -> float:
     return two * t / (one + t * t)
 
 
+@subroutine
+def sigmoid32(x: float) -> float:
+    return np.float32(0.5) + np.float32(0.5) * tanh32(np.float32(0.5) * x)
+
+
 _BETA_1, _BETA_2, _EPSILON = 0.9, 0.999, 1e-8  # PyTorch's defaults
 # Far below epsilon, these keep idle moments from decaying into denormal numbers, which are slow.
 _LEAST_MEAN, _LEAST_SQUARE = np.float32(1e-22), np.float32(1e-30)

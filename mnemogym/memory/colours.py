@@ -13,8 +13,12 @@ from mnemogym.settings import Settings, each, setting
 
 @dataclass(frozen=True)
 class ColourConfig(Settings):
-    colours: int = setting(2, "Entries at the end of an option that give its colour.", low=0)
-    colour_rate: float = setting(0.3, "alpha, the weight of the latest payoff.", low=0, high=1)
+    colours: int = setting(
+        2, "The number of entries at the end of an option that give its colour.", low=0
+    )
+    colour_rate: float = setting(
+        0.3, "The weight of the latest payoff in a colour's average, alpha.", low=0, high=1
+    )
     colour_rule: Literal["independent", "mirrored"] = setting(
         "independent", "`mirrored` also sets the other colour's average to 1 minus the new one."
     )

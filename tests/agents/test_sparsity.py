@@ -5,11 +5,10 @@ import numpy as np
 import pytest
 import torch
 
-from mnemogym.agents.sparsity import MODEL, kernel
+from mnemogym.agents.sparsity import MODEL, kernel, network
 from mnemogym.agents.sparsity.cohort import cosines
 from mnemogym.agents.sparsity.config import SparsityConfig
-from mnemogym.agents.sparsity.kernel import KernelNetwork
-from mnemogym.agents.sparsity.network import PairNetwork, TorchNetwork
+from mnemogym.agents.sparsity.network import PairNetwork
 from mnemogym.agents.sparsity.training import Plateau, Trainer, batch_bounds, initial_weights
 from mnemogym.envs import make_paradigm
 from mnemogym.envs.sessions import Sessions
@@ -37,18 +36,6 @@ def play(env_id, configs, seeds=None, **options):
     return cohort, np.where(info["correct_action"] == 1, right, 1 - right), info, log
 
 
-@pytest.mark.parametrize("shape", [(1, 1, 1), (8, 3, 32), (9, 40, 33), (37, 5, 100)])
-def test_the_tiled_product_is_numpys_and_writes_nothing_beyond_it(shape):
-    rng, (rows, depth, columns) = np.random.default_rng(0), shape
-    right = kernel._zeros(1, depth * columns)[0, : depth * columns].reshape(depth, columns)
-    right[:], left = rng.normal(size=right.shape), rng.random((rows, depth), np.float32)
-    for layout in (left, np.asfortranarray(left)):
-        product = np.full((rows + 40, columns), 7, np.float32)
-        kernel._multiply(layout, right, product[:rows])
-        np.testing.assert_allclose(product[:rows], left @ right, atol=1e-5)
-        assert (product[rows:] == 7).all()
-
-
 @pytest.mark.parametrize(
     "settings",
     [
@@ -62,10 +49,10 @@ def test_the_kernel_follows_pytorch_through_both_phases(settings):
     config = SparsityConfig(pretraining_epochs=4, epochs=3, **settings)
     inputs, partners = np.random.default_rng(0).integers(18, size=(2, 70))
     trainers = []
-    for backend in (KernelNetwork, TorchNetwork):
+    for backend in (kernel.Network, network.Network):
         rng = np.random.default_rng(1)
         trainers.append(
-            Trainer(config, backend(config, initial_weights(config.widths(36), rng)), rng)
+            Trainer(config, backend(config, initial_weights(config.widths(36), rng), "cpu"), rng)
         )
         trainers[-1].study(inputs, np.eye(36, dtype=np.float32)[partners])
     ours, theirs = trainers
@@ -130,13 +117,13 @@ def test_a_participant_does_not_depend_on_the_cohort():
 
 
 def test_between_questions_it_makes_one_pass_over_the_new_pairs(monkeypatch):
-    passes, train = [], KernelNetwork.train
+    passes, train = [], kernel.Network.train
 
-    def spy(network, epoch, *rest):
+    def spy(own, epoch, *rest):
         passes.append(epoch.inputs.tolist())
-        return train(network, epoch, *rest)
+        return train(own, epoch, *rest)
 
-    monkeypatch.setattr(KernelNetwork, "train", spy)
+    monkeypatch.setattr(kernel.Network, "train", spy)
     config = SparsityConfig(pretraining_epochs=0, epochs=2)
     _, _, info, _ = play("EGO-Beukers-v0", [config], curriculum="short=A2", test_stories=1)
     states = info["state"][0].tolist()

@@ -1,4 +1,4 @@
-"""The floor: a fair coin on every question."""
+"""Chance level: a fair coin on every question."""
 
 from collections.abc import Sequence
 
@@ -22,4 +22,4 @@ class Guessing:
         pass
 
 
-MODEL = Model("A fair coin on every question.", Settings, Guessing)
+MODEL = Model("", Settings, Guessing)

@@ -14,11 +14,17 @@ from mnemogym.settings import Settings, each, setting
 
 @dataclass(frozen=True)
 class LatentCauseConfig(Settings):
-    concentration: float = setting(3.6045, "alpha, the prior count of a fresh cause.", low=1e-6)
-    concentration_sd: float = setting(0.3, "The spread of alpha over participants.", low=0)
-    stickiness: float = setting(5.0568, "beta, the count added to the current cause.", low=0)
-    smoothing: float = setting(0.4359, "lambda, the prior count of a transition.", low=1e-6)
-    temperature: float = setting(0.25, "Of the choice, in units of probability.", low=0)
+    concentration: float = setting(3.6045, "The prior count of a new cause, alpha.", low=1e-6)
+    concentration_sd: float = setting(
+        0.3, "The standard deviation of alpha between participants.", low=0
+    )
+    stickiness: float = setting(
+        5.0568, "The count that is added to the current cause, beta.", low=0
+    )
+    smoothing: float = setting(0.4359, "The prior count of a transition, lambda.", low=1e-6)
+    temperature: float = setting(
+        0.25, "The softmax temperature of the choice, in units of probability.", low=0
+    )
     skipped_move: int = setting(-1, "The move of each story, from 0, that is ignored.", low=-1)
 
 
@@ -79,7 +85,7 @@ def _check(config: LatentCauseConfig, task: Task) -> None:
 
 
 MODEL = Model(
-    "Bayesian inference of which schema a story comes from (Beukers et al. 2024).",
+    "",
     LatentCauseConfig,
     LatentCause,
     presets={

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -15,8 +16,12 @@ from mnemogym.settings import Settings, each, setting
 
 @dataclass(frozen=True)
 class TabularConfig(Settings):
-    learning_rate: float = setting(0.5, "alpha, the share of each error learnt.", low=0, high=1)
-    temperature: float = setting(0.45, "Of the choice, in units of the largest payoff.", low=0)
+    learning_rate: float = setting(
+        0.5, "The share of each error that is learnt, alpha.", low=0, high=1
+    )
+    temperature: float = setting(
+        0.45, "The softmax temperature of the choice, in units of the largest payoff.", low=0
+    )
 
 
 @dataclass(frozen=True)
@@ -30,7 +35,9 @@ class PlanningConfig(TabularConfig):
 
 @dataclass(frozen=True)
 class HybridConfig(PlanningConfig):
-    planning_weight: float = setting(0.87, "lambda, the model-based share.", low=0, high=1)
+    planning_weight: float = setting(
+        0.87, "The share of the model-based system, lambda.", low=0, high=1
+    )
     mix: Literal["values", "choices"] = setting(
         "values", "Average the two systems' values, or let one of them make each choice."
     )
@@ -157,11 +164,6 @@ class Hybrid(Tabular):
         return chosen + self.flip_rate * (1 - 2 * chosen)
 
 
-def _alone(kind: Callable[[Any, int], _Learner]) -> Callable[..., Tabular]:
-    # Not a partial: a run hashes the module in which this function is defined.
-    return lambda configs, setup: Tabular([kind], configs, setup)
-
-
 def _check(config: TabularConfig, task: Task) -> None:
     shape = task.shape("stimulus")
     if task.goal != "earn" or task.pixels or task.shape("option_0") != shape:
@@ -172,7 +174,6 @@ def _check(config: TabularConfig, task: Task) -> None:
 
 
 def _model(
-    summary: str,
     config: type[TabularConfig],
     build: Callable[..., Tabular],
     ratings: Preset,
@@ -184,7 +185,7 @@ def _model(
     }
     search = {"learning_rate": (0.1, 0.5, 0.9)}
     graded = {"preference": "preference"}
-    return Model(summary, config, build, presets, _check, chunk=100, search=search, graded=graded)
+    return Model("", config, build, presets, _check, chunk=100, search=search, graded=graded)
 
 
 _RATINGS = Preset("our reconstruction", knows="It sees where a trajectory ends.")
@@ -192,28 +193,24 @@ _CHOICES = Preset("our reconstruction", {"temperature": 0}, {"experiment": 2}, (
 _DOORS = "It sees where a trajectory ends, and is told that it could pick either of two doors."
 
 MODEL_FREE = _model(
-    "Temporal-difference learning of each state's value.",
     TabularConfig,
-    _alone(ModelFree),
+    partial(Tabular, [ModelFree]),
     _RATINGS,
     _CHOICES,
 )
 MODEL_BASED = _model(
-    "Planning through learnt moves and payoffs.",
     PlanningConfig,
-    _alone(ModelBased),
+    partial(Tabular, [ModelBased]),
     _RATINGS,
     Preset("our reconstruction", {"temperature": 0, "doors": 2}, {"experiment": 2}, (), _DOORS),
 )
 SUCCESSOR = _model(
-    "The successor representation: cached visits times learnt payoffs.",
     TabularConfig,
-    _alone(Successor),
+    partial(Tabular, [Successor]),
     _RATINGS,
     _CHOICES,
 )
 HYBRID = _model(
-    "A mixture of planning and the successor representation (Momennejad et al. 2017).",
     HybridConfig,
     Hybrid,
     Preset(

@@ -1,38 +1,105 @@
 """Episodic Generalization and Optimization (Giallanza, Campbell & Cohen 2024).
 
-One memory (`memory`) and two assemblies around it (`prediction`, `rollout`). What they compute is
-defined in PyTorch (`layers`, `definition`) and compiled for the stock parts (`compiled`).
+`cohort` puts the paper's two assemblies around one `memory`. The equations are in `network`.
 """
 
-from collections.abc import Sequence
 from typing import cast
 
 from gymnasium.spaces import Box
 
-from mnemogym.agents.ego.config import STOCK_LAYERS, EgoConfig
-from mnemogym.agents.ego.prediction import Predicting
-from mnemogym.agents.ego.presets import PRESETS
-from mnemogym.agents.ego.rollout import RollingOut
-from mnemogym.agents.ego.weights import Sizes
-from mnemogym.agents.model import Model
+from mnemogym.agents.backend import Backends
+from mnemogym.agents.ego.cohort import TIME_SIZE, assemble
+from mnemogym.agents.ego.config import STOCK_LAYERS, EgoConfig, Sizes
+from mnemogym.agents.model import ELSEWHERE, Model, Preset
 from mnemogym.errors import UsageError
-from mnemogym.interface import Cohort, Setup, Task
+from mnemogym.interface import Task
 
+BACKENDS = Backends(
+    __name__,
+    assemble,
+    tested="fcf4beff",
+    tolerance=1e-5,
+    stock=lambda config: config.context in STOCK_LAYERS,
+    limits={"updates": 3, "rollouts": 20},
+)
+_SECONDS_PER_ENTRY = 2e-10  # of one sweep over one stored number
 
-def build(configs: Sequence[EgoConfig], setup: Setup) -> Cohort:
-    """Return the cohort, importing only the back end that it needs."""
-    config = configs[0]
-    if config.backend == "auto" and setup.device == "cpu" and config.context in STOCK_LAYERS:
-        from mnemogym.agents.ego.compiled import CompiledNetwork, CompiledReader
+_REVALUATION = {"assembly": "rollout", "reads": 3, "temperature": 0.45}
+_ROLLOUT_LENGTH = "A rollout is as long as a trajectory: three reads."
 
-        if config.assembly == "rollout":
-            return RollingOut(configs, setup, CompiledReader)
-        return Predicting(configs, setup, CompiledNetwork)
-    from mnemogym.agents.ego.definition import TorchNetwork, TorchReader
+_STORIES = {
+    "temperature": 1.0,  # so that choices follow the ratio of the read's mass on the two options
+    "read_offset": 1e-6,
+    "gate_bias": -0.8,
+    "learning_rate": 1.0,
+    "updates": 10,
+    "learns": "both",
+    "loss": "cross-entropy",
+}
 
-    if config.assembly == "rollout":
-        return RollingOut(configs, setup, TorchReader)
-    return Predicting(configs, setup, TorchNetwork)
+_TREES = {"choice": "sum", "context_size": 4, "semantic_units": 32}
+_TREES_REFERENCE = _TREES | {"read_offset": 1e-6, "learning_rate": 0.5, "inhibition": 3.0}
+
+PRESETS = {
+    "EGO-Momennejad-v0": {
+        "reference": Preset(
+            "authors' code", _REVALUATION | {"time_weight": 0.2}, knows=_ROLLOUT_LENGTH
+        ),
+        "paper": Preset(
+            "printed",
+            _REVALUATION
+            | {"input_share": 0.35, "retrieved_share": 0.35, "observing": "sample", "noise": 0.1},
+            knows=_ROLLOUT_LENGTH,
+        ),
+    },
+    "EGO-Beukers-v0": {
+        "reference": Preset("authors' code", _STORIES),
+        "paper": Preset("printed", {"temperature": 1.0}),
+        "bounded": Preset(
+            "our fit",
+            _STORIES | {"learning_rate": 0.5, "updates": 5, "learns": "bias", "bias_limit": 1.0},
+            tuned_on=(
+                "beukers-blocked-beats-interleaved",
+                "beukers-early-beats-interleaved",
+                "beukers-blocked-accuracy",
+                "beukers-interleaved-accuracy",
+                "beukers-early-accuracy",
+            ),
+        ),
+    },
+    "EGO-Flesch-v0": {
+        "reference": Preset(
+            "authors' code",
+            _TREES_REFERENCE,
+            options={"cue_width": 2},
+            knows="Each entry of the context starts by inhibiting a quarter of the hidden units.",
+        ),
+        "paper": Preset("printed", _TREES | {"loss": "mixed"}),
+        "gated-replay": Preset(
+            "our fit",
+            _TREES_REFERENCE | {"cue_entries": 4, "learning_rate": 0.0, "replay": True},
+            options={"cue_width": 2},
+            tuned_on=(
+                "flesch-blocked-beats-interleaved",
+                "flesch-blocked-beats-blocked-2",
+                "flesch-blocked-accuracy",
+                "flesch-interleaved-accuracy",
+                "flesch-blocked-20-accuracy",
+                "flesch-blocked-2-accuracy",
+            ),
+            knows="It is told that the last four entries are the garden, so its context is given "
+            "and not learnt.",
+        ),
+    },
+    ELSEWHERE: {
+        "default": Preset(
+            "our reconstruction",
+            {"reads": 3},
+            knows="Study 2's model as printed: it matches options to a chain of three reads, each "
+            "cued by the last, and where options pay it reads each one's payoff from memory.",
+        )
+    },
+}
 
 
 def check(config: EgoConfig, task: Task) -> None:
@@ -57,18 +124,40 @@ def check(config: EgoConfig, task: Task) -> None:
     if config.loss == "cross-entropy" and feedback.low.min() < 0:
         raise UsageError("This task's feedback can be negative. Set loss=squared.")
     if config.context not in STOCK_LAYERS:
-        from mnemogym.agents.ego.stack import check_layer
+        from mnemogym.agents.ego.network import check_layer
 
         check_layer(config.context, Sizes.of(config, task))
 
 
+def memory(config: EgoConfig, task: Task, steps: int) -> float:
+    """Return one participant's bytes: episodes with room to double, and a probe's copy of them."""
+    return 4 * _entries(config, task) * steps * 4
+
+
+def seconds(config: EgoConfig, task: Task, steps: int) -> float:
+    """Return one participant's CPU time, roughly. Each read sweeps all the steps so far."""
+    sweeps = config.reads + config.updates if config.assembly == "prediction" else 2
+    return _SECONDS_PER_ENTRY * sweeps * _entries(config, task) * steps**2 / 2
+
+
+def _entries(config: EgoConfig, task: Task) -> int:
+    """Return the numbers in one episode."""
+    if config.assembly == "rollout":
+        return 3 * task.size("stimulus") + TIME_SIZE + 1
+    sizes = Sizes.of(config, task)
+    return (sizes.state + sizes.context) * (1 + config.replay) + sizes.outcome
+
+
 MODEL = Model(
-    "A recurrent context that guides reads from episodic memory (Giallanza et al. 2024).",
+    "",
     EgoConfig,
-    build,
+    BACKENDS.build,
     presets=PRESETS,
     check=check,
     graded={"preference": "preference"},
+    backend=BACKENDS.name,
+    memory=memory,
+    seconds=seconds,
     chunk=50,
     search={"learning_rate": (0.0, 0.5, 2.0), "state_weight": (0.5, 0.7, 0.9)},
 )

@@ -1,9 +1,16 @@
-"""EGO's settings. A preset picks the assembly; the settings of an absent part do nothing."""
+"""EGO's settings, and the sizes and starting weights that follow from them.
+
+A preset picks the assembly. The settings of an absent part do nothing.
+"""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Self
 
+import numpy as np
+
+from mnemogym.agents.backend import BACKEND_HELP
 from mnemogym.errors import UsageError
+from mnemogym.interface import Array, Task, Tensors
 from mnemogym.settings import Settings, setting
 
 STOCK_LAYERS = ("gated", "rnn")
@@ -16,10 +23,10 @@ class EgoConfig(Settings):
         "`prediction` learns a context that makes memory predict the feedback (Studies 2 and 3). "
         "`rollout` integrates a context and values a state by rolling memory forward (Study 1).",
     )
-    backend: Literal["auto", "torch"] = setting(
-        "auto", "`auto` runs the stock layers as compiled kernels on the CPU."
+    backend: Literal["auto", "torch"] = setting("auto", BACKEND_HELP)
+    temperature: float = setting(
+        0.0, "The softmax temperature of the choice, in units of `preference`.", low=0
     )
-    temperature: float = setting(0.0, "Of the choice, in units of `preference`.", low=0)
     choice: Literal["ratio", "sum"] = setting(
         "ratio",
         "How a prediction picks a matching option: by the log ratio of its mass on the two, or by "
@@ -27,37 +34,55 @@ class EgoConfig(Settings):
     )
 
     # The memory. These limits keep every exponent of a read below 300.
-    state_weight: float = setting(0.5, "omega_x, of the state in a read.", low=0, high=1)
+    state_weight: float = setting(0.5, "The weight of the state in a read, omega_x.", low=0, high=1)
     context_weight: float | None = setting(
-        None, "omega_c, of the context; what the other two leave of 1 if left out.", low=0, high=1
+        None,
+        "The weight of the context, omega_c. If left out, the three weights sum to 1.",
+        low=0,
+        high=1,
     )
-    time_weight: float = setting(0.0, "omega_tau, of the time code. Rollouts only.", low=0, high=1)
-    retrieval_temperature: float = setting(0.05, "T, of the softmax over memories.", low=0.01)
-    read_offset: float = setting(0.0, "epsilon, taken off each memory's share.", low=0, high=1)
+    time_weight: float = setting(
+        0.0, "The weight of the time code, omega_tau. Only rollouts have one.", low=0, high=1
+    )
+    retrieval_temperature: float = setting(
+        0.05, "The temperature of the softmax over memories, T.", low=0.01
+    )
+    read_offset: float = setting(
+        0.0, "What is taken off each memory's share of a read, epsilon.", low=0, high=1
+    )
     reads: int = setting(
-        1, "Reads behind one answer, each cued by what the last retrieved.", low=1, high=100
+        1,
+        "The number of reads behind one answer, each cued by what the last retrieved.",
+        low=1,
+        high=100,
     )
 
     # The context layer of the prediction assembly.
-    context: str = setting("gated", "The layer: `gated`, `rnn`, or your own as `module:Class`.")
+    context: str = setting(
+        "gated", "The context layer is `gated`, `rnn`, or your own as `module:Class`."
+    )
     context_size: int | None = setting(
         None,
-        "Entries of the context, read out by random weights. If left out, the context has the "
+        "The size of the context, which random weights read out. If left out, the context has the "
         "stimulus's size and the weights start as the identity.",
         low=1,
         high=1_000,
     )
-    gate_bias: float = setting(1.0, "b_z. The gated layer keeps sigmoid(b_z) of its state.")
-    learning_rate: float = setting(2.0, "eta, of the context layer.", low=0)
-    updates: int = setting(1, "K, passes with one SGD step each, on every step.", low=1, high=1_000)
+    gate_bias: float = setting(
+        1.0, "The gate's bias, b_z. The layer keeps sigmoid(b_z) of its state."
+    )
+    learning_rate: float = setting(2.0, "The context layer's learning rate, eta.", low=0)
+    updates: int = setting(
+        1, "The number of passes on every step, K. Each takes one SGD step.", low=1, high=1_000
+    )
     learns: Literal["weights", "bias", "both"] = setting(
         "weights", "Which of a stock layer's W and b learn."
     )
     bias_limit: float | None = setting(None, "The length to which b is cut back.", low=1e-6)
     loss: Literal["squared", "cross-entropy", "mixed"] = setting(
         "squared",
-        "On the read. A semantic pathway adds its own squared error, except that `mixed` is one "
-        "squared error on the mean of the two.",
+        "The loss on the read. A semantic pathway adds its own squared error, except that `mixed` "
+        "is one squared error on the mean of the two.",
     )
     cue_entries: int = setting(
         0,
@@ -67,27 +92,39 @@ class EgoConfig(Settings):
     )
 
     # The semantic pathway.
-    semantic_units: int = setting(0, "Hidden units; 0 leaves the pathway out.", low=0, high=4_096)
-    semantic_rate: float = setting(2.0, "The pathway's learning rate.", low=0)
+    semantic_units: int = setting(
+        0, "The number of hidden units in the semantic pathway. 0 leaves it out.", low=0, high=4_096
+    )
+    semantic_rate: float = setting(2.0, "The semantic pathway's learning rate.", low=0)
     inhibition: float = setting(
         0.0,
         "Above 0, each entry of the context starts by inhibiting its own share of the hidden "
         "units this strongly. At 0 those weights are random.",
         low=0,
     )
-    replay: bool = setting(False, "After each trial, train the pathway on one stored trial.")
+    replay: bool = setting(
+        False, "Whether the pathway is also trained on one stored trial after each trial."
+    )
 
     # The rollout assembly.
-    kept_share: float = setting(0.25, "alpha, of the context that is kept.", low=0, high=1)
-    input_share: float = setting(0.45, "beta, of the state that is added.", low=0, high=1)
-    retrieved_share: float = setting(0.3, "rho, of the retrieved context.", low=0, high=1)
+    kept_share: float = setting(
+        0.25, "The share of the context that is kept, alpha.", low=0, high=1
+    )
+    input_share: float = setting(
+        0.45, "The share of the state that is added to it, beta.", low=0, high=1
+    )
+    retrieved_share: float = setting(
+        0.3, "The share of the retrieved context that is added, rho.", low=0, high=1
+    )
     observing: Literal["blend", "sample"] = setting(
         "blend",
         "While watching, retrieve the mean of all memories and let the time code drift (the "
         "authors' code), or retrieve one memory and add the noise to the context (the paper).",
     )
     noise: float = setting(0.01, "The s.d. of that drift or noise on each step.", low=0)
-    rollouts: int = setting(100, "For each option of a question.", low=1, high=10_000)
+    rollouts: int = setting(
+        100, "The number of rollouts from each option of a question.", low=1, high=10_000
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -120,3 +157,55 @@ class EgoConfig(Settings):
         rest = max(1 - self.state_weight - self.time_weight, 0.0)
         context = rest if self.context_weight is None else self.context_weight
         return self.state_weight, context, self.time_weight
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """Entries of the layer's input, of the state that cues a read, of context and of outcome."""
+
+    stimulus: int
+    state: int
+    context: int
+    outcome: int
+
+    @classmethod
+    def of(cls, config: EgoConfig, task: Task) -> Self:
+        stimulus, option = task.size("stimulus"), task.size("option_0")
+        context = config.cue_entries or config.context_size or stimulus
+        if task.goal == "earn":  # an item predicts its payoff
+            return cls(stimulus, option, context, 1)
+        return cls(stimulus, stimulus, context, option)
+
+
+def draw_semantic(config: EgoConfig, sizes: Sizes, rng: np.random.Generator) -> Tensors:
+    """Return the parameters of `network.Semantic`."""
+    units, inputs = config.semantic_units, sizes.state + sizes.context
+    weights = {
+        "hidden.weight": _uniform(rng, inputs, units, inputs),
+        "hidden.bias": _uniform(rng, inputs, units),
+        "output.weight": _uniform(rng, units, sizes.outcome, units),
+        "output.bias": _uniform(rng, units, sizes.outcome),
+    }
+    if config.inhibition:
+        owner = np.arange(units) * sizes.context // max(units, 1)
+        weights["hidden.weight"][:, sizes.state :] = (
+            -config.inhibition * np.eye(sizes.context)[owner]
+        )
+    return weights
+
+
+def draw_context(config: EgoConfig, sizes: Sizes, rng: np.random.Generator) -> Tensors:
+    """Return the parameters of a stock context layer."""
+    if config.cue_entries or config.context_size is None:
+        weight = np.eye(sizes.stimulus)[-sizes.context :]
+    else:
+        weight = _uniform(rng, sizes.stimulus, sizes.context, sizes.stimulus)
+    weights = {"weight": weight, "bias": np.zeros(sizes.context)}
+    if config.context == "rnn":
+        weights["recurrent"] = _uniform(rng, sizes.stimulus, sizes.stimulus, sizes.stimulus)
+    return weights
+
+
+def _uniform(rng: np.random.Generator, inputs: int, *shape: int) -> Array:
+    """PyTorch's default for a linear layer."""
+    return rng.uniform(-1, 1, shape) / np.sqrt(max(inputs, 1))

@@ -1,19 +1,51 @@
 """A network that learns when to encode and when to retrieve (Lu, Norman & Shohamy)."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
 
-from mnemogym.agents.episodic_a2c.cohort import EpisodicCohort
+import numpy as np
+
+from mnemogym.agents.backend import Backends, MadeUpSessions
+from mnemogym.agents.episodic_a2c.cohort import EpisodicCohort, roll_out
 from mnemogym.agents.episodic_a2c.config import EpisodicConfig
 from mnemogym.agents.model import ELSEWHERE, Model, Preset, Pretraining, Training
 from mnemogym.errors import UsageError
-from mnemogym.interface import Task, Tensors
+from mnemogym.interface import Setup, Task, Tensors
 from mnemogym.memory.colours import check_colours
+
+
+class _PretrainedBackends(Backends):
+    """Compares the two on untrained weights, both as participants and in training."""
+
+    def trace(
+        self, backend: Any, configs: Sequence[Any], task: Task, weights: Tensors | None = None
+    ) -> Iterator[Any]:
+        from mnemogym.agents.episodic_a2c import kernel, training
+
+        rng = np.random.default_rng(0)
+        autoencoder, networks = training.initial_model(configs[0], task, rng, kernel, "cpu")
+        setup = Setup(task, rng.spawn(4), autoencoder | networks.tensors())
+        yield from super().trace(backend, configs, task, setup.weights)
+        played, *rest = roll_out(configs[0], setup, MadeUpSessions(task, 4), backend)
+        yield from (column[played.asked] for column in (*played, *rest))
+
+
+BACKENDS = _PretrainedBackends(
+    __name__,
+    EpisodicCohort,
+    tested="ef0f9251",
+    tolerance=1e-4,
+    mirrored=(
+        "agents/episodic_a2c/cohort.py",
+        *(f"memory/{name}.py" for name in ("autoencoder", "colours", "familiarity", "store")),
+    ),
+)
 
 
 def _train(config: EpisodicConfig, training: Training) -> Iterator[tuple[int, Tensors]]:
     from mnemogym.agents.episodic_a2c.training import train  # playing needs no PyTorch
 
-    return train(config, training)
+    return train(config, training, BACKENDS)
 
 
 def _check(config: EpisodicConfig, task: Task) -> None:
@@ -29,9 +61,9 @@ _KNOWS = "It tells scenes from cards, and a card's object from its colour."
 _PLAIN = Preset("our reconstruction", knows=_KNOWS)
 
 MODEL = Model(
-    "Actor-critic that learns when to encode and when to retrieve (Lu, Norman & Shohamy).",
+    "",
     EpisodicConfig,
-    EpisodicCohort,
+    BACKENDS.build,
     presets={
         "EpisodicPolicy-DuncanShohamy-v0": {
             "reference": _PLAIN,
@@ -42,8 +74,8 @@ MODEL = Model(
                 "our reconstruction",
                 {"colour_rule": "mirrored"},
                 tuned_on=("lucky-color-reversal",),
-                knows=f"{_KNOWS} It assumes that one colour's luck is the other's loss; we added "
-                "that after the plain averages had failed.",
+                knows=f"{_KNOWS} It assumes that one colour's luck is the other's loss. Post hoc: "
+                "chosen to reproduce the finding on reversals.",
             ),
             "paper": _PLAIN,
         },
@@ -58,6 +90,7 @@ MODEL = Model(
     },
     check=_check,
     graded={role: role for role in ("retrieved", "card_familiarity", "left_recalled")},
+    backend=BACKENDS.name,
     chunk=100,
     participants=1000,
     pretraining=Pretraining(_train, steps=352_000, models=10),

@@ -1,8 +1,8 @@
 """The trained model as participants: frozen networks, and memories that start empty."""
 
 from collections.abc import Sequence
-from functools import partial
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -10,9 +10,12 @@ from mnemogym.agents.choice import choose
 from mnemogym.agents.episodic_a2c.config import EpisodicConfig
 from mnemogym.interface import Array, Observation, Setup, Tensors
 from mnemogym.memory.colours import Averages
-from mnemogym.memory.familiarity import AutoencoderKind, Recognition
+from mnemogym.memory.familiarity import Recognition
 from mnemogym.memory.store import Store, nothing_recalled
 from mnemogym.settings import each
+
+if TYPE_CHECKING:
+    from mnemogym.agents.episodic_a2c.network import Network
 
 
 class Deliberation(NamedTuple):
@@ -26,18 +29,24 @@ class Deliberation(NamedTuple):
     evidence: Array  # the decision network's input
 
 
+class Rollout(NamedTuple):
+    """Arrays of shape (sessions, steps, ...). `payoff` is what the feedback showed."""
+
+    deliberation: Deliberation
+    action: Array
+    payoff: Array
+
+
 class EpisodicCohort:
-    """Feel how familiar things are, encode or retrieve, then choose (Lu, Norman & Shohamy)."""
+    """Feel how familiar things are, encode or retrieve, then choose (Figure 1a)."""
 
     deliberation: Deliberation
 
-    def __init__(self, configs: Sequence[EpisodicConfig], setup: Setup):
+    def __init__(self, configs: Sequence[EpisodicConfig], setup: Setup, backend: Any):
         config = configs[0]
-        torch_device = config.torch_device(setup.device)
-        self.recognition = Recognition(
-            configs, setup.weights, config.colours, autoencoders(torch_device)
-        )
-        self.networks = _networks(config, setup.weights, torch_device)
+        autoencoders = backend.autoencoders(setup.device)
+        self.recognition = Recognition(configs, setup.weights, config.colours, autoencoders)
+        self.network: Network = backend.Network(config, setup.weights, setup.device)
         self.stores = [Store() for _ in configs]
         self.averages = Averages(configs)
         self.state = np.zeros((len(configs), config.policy_units), np.float32)
@@ -48,9 +57,9 @@ class EpisodicCohort:
     def act(self, observation: Observation) -> Array:
         asked = observation["asked"][:, 0] > 0
         familiarity = self.recognition.see(observation)
-        state, logit = self.networks.policy(self.state, familiarity)
-        p_retrieve = choose(logit, 1.0)[:, 1]
-        retrieved = asked & ([rng.random() for rng in self.rngs] < p_retrieve)
+        state, logit = self.network.policy(self.state, familiarity)
+        self.p_retrieve = choose(logit, 1.0)[:, 1]
+        retrieved = asked & ([rng.random() for rng in self.rngs] < self.p_retrieve)
         recalled, encoded_at = nothing_recalled(len(asked))
         for i in np.flatnonzero(retrieved):
             cards = observation["option_0"][i], observation["option_1"][i]
@@ -61,7 +70,7 @@ class EpisodicCohort:
         )
         self.state = np.where(asked[:, None], state, self.state)
         # A memory policy that has diverged must not pass for one that always encodes.
-        preference = np.where(np.isnan(logit), np.nan, self.networks.decision(evidence))
+        preference = np.where(np.isnan(logit), np.nan, self.network.decision(evidence))
         return choose(preference, self.temperature)
 
     def learn(self, observation: Observation, action: Array, after: Observation) -> None:
@@ -83,19 +92,19 @@ class EpisodicCohort:
         }
 
 
-def _networks(config: EpisodicConfig, weights: Tensors, torch_device: str | None) -> Any:
-    if torch_device:
-        from mnemogym.agents.episodic_a2c.networks import FrozenNetworks
-
-        return FrozenNetworks(config, weights, torch_device)
-    from mnemogym.agents.episodic_a2c.kernels import CompiledNetworks
-
-    return CompiledNetworks(weights)
-
-
-def autoencoders(torch_device: str | None) -> AutoencoderKind | None:
-    if not torch_device:
-        return None
-    from mnemogym.agents.episodic_a2c.networks import Autoencoders
-
-    return partial(Autoencoders, device=torch_device)
+def roll_out(config: EpisodicConfig, setup: Setup, sessions: Any, backend: Any) -> Rollout:
+    """Let a cohort play training sessions, side by side and without gradients."""
+    if hasattr(backend, "roll_out"):  # the kernel has this whole loop, four times faster
+        return backend.roll_out(config, setup, sessions)
+    cohort = EpisodicCohort([replace(config, temperature=1.0)] * len(setup.rngs), setup, backend)
+    observation, steps = sessions.observe(), []
+    for _ in range(sessions.steps):
+        p_action_1 = cohort.act(observation)[:, 1]
+        action = cohort.deliberation.asked & ([rng.random() for rng in setup.rngs] < p_action_1)
+        sessions.advance(action.astype(np.int64))
+        after = sessions.observe()
+        cohort.learn(observation, action, after)
+        steps.append((*cohort.deliberation, action, after["feedback"][:, -1]))
+        observation = after
+    *parts, action, payoff = (np.stack(column, axis=1) for column in zip(*steps, strict=True))
+    return Rollout(Deliberation(*parts), action, payoff)

@@ -2,19 +2,20 @@
 
 from collections.abc import Iterator
 from math import ceil
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits as surprise
+from torch.nn.functional import binary_cross_entropy_with_logits
 
-from mnemogym.agents.episodic_a2c.cohort import autoencoders
+from mnemogym.agents.backend import Backends
+from mnemogym.agents.episodic_a2c.cohort import Rollout, roll_out
 from mnemogym.agents.episodic_a2c.config import EpisodicConfig
-from mnemogym.agents.episodic_a2c.networks import Networks
-from mnemogym.agents.episodic_a2c.rollout import Rollout, roll_out_by_step, roll_out_whole
+from mnemogym.agents.episodic_a2c.network import ActorCritics
 from mnemogym.agents.model import Training
 from mnemogym.errors import AgentError
-from mnemogym.interface import Array, Tensors
+from mnemogym.interface import Array, Setup, Task, Tensors
 from mnemogym.memory.familiarity import burn_in
 
 BASELINE = 0.5  # the mean payoff; subtracting it leaves the critics less to learn
@@ -29,7 +30,7 @@ def memory_targets(rollout: Rollout, config: EpisodicConfig) -> Array:
     for t in reversed(range(asked.shape[1])):
         from_here = rollout.payoff[:, t] - BASELINE + config.discount * to_come
         targets[:, t] = to_come = np.where(asked[:, t], from_here, to_come)
-    if config.memory_credit:
+    if config.memory_credit:  # gamma * r, to the step that encoded the memory (Figure 1b)
         session, step, side = np.nonzero(encoded_at >= 0)
         credit = config.discount * rollout.payoff[session, step]
         np.add.at(targets, (session, encoded_at[session, step, side]), credit)
@@ -40,11 +41,13 @@ def actor_critic(output: Tensor, action: Tensor, target: Tensor) -> tuple[Tensor
     """Return the actor's loss, the critic's loss and the entropy, given rows of (logit, value)."""
     logit, value = output.unbind(dim=1)
     advantage = target - value
-    actor = surprise(logit, action, reduction="none") * advantage.detach()
-    return actor.mean(), advantage.square().mean() / 2, surprise(logit, logit.sigmoid())
+    log_probability = -binary_cross_entropy_with_logits(logit, action, reduction="none")
+    actor = -log_probability * advantage.detach()
+    entropy = binary_cross_entropy_with_logits(logit, logit.sigmoid())
+    return actor.mean(), advantage.square().mean() / 2, entropy
 
 
-def losses(networks: Networks, rollout: Rollout, config: EpisodicConfig) -> dict[str, Tensor]:
+def losses(networks: ActorCritics, rollout: Rollout, config: EpisodicConfig) -> dict[str, Tensor]:
     """Replay a rollout with gradients. The loss to minimise is under `loss/total`."""
     now, device = rollout.deliberation, networks.policy.head.weight.device
     length = min(config.backprop_steps, now.asked.shape[1])
@@ -80,40 +83,61 @@ def losses(networks: Networks, rollout: Rollout, config: EpisodicConfig) -> dict
     return terms
 
 
-def train(config: EpisodicConfig, training: Training) -> Iterator[tuple[int, Tensors]]:
-    """Yield checkpoints. The budget is rounded up to whole updates."""
-    torch_device = config.torch_device(training.device)
-    roll_out = roll_out_by_step if torch_device else roll_out_whole
-    rng = np.random.default_rng([training.seed, 0])
-    features = max(training.task.size("stimulus"), training.task.size("option_0") - config.colours)
-    autoencoder = burn_in(config, features, rng, autoencoders(torch_device))
+def initial_model(
+    config: EpisodicConfig, task: Task, rng: np.random.Generator, backend: Any, device: str
+) -> tuple[Tensors, ActorCritics]:
+    """Return the autoencoder after its burn-in, and the untrained networks."""
+    features = max(task.size("stimulus"), task.size("option_0") - config.colours)
+    autoencoder = burn_in(config, features, rng, backend.autoencoders(device))
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(int(rng.integers(2**63)))
-        networks = Networks(config).to(training.device)
+        return autoencoder, ActorCritics(config).to(device)
+
+
+def train(
+    config: EpisodicConfig, training: Training, backends: Backends
+) -> Iterator[tuple[int, Tensors]]:
+    """Yield checkpoints. The last update learns from as many steps as are left of the budget."""
+    task, device, rng = training.task, training.device, np.random.default_rng([training.seed, 0])
+    backend = backends.load([config], task, device)
+    autoencoder, networks = initial_model(config, task, rng, backend, device)
     optimiser = torch.optim.Adam(networks.parameters(), config.learning_rate, fused=True)
     steps_per_update = config.sessions_per_update * len(training.draw_script(rng))
     done, updates = 0, ceil(training.steps / steps_per_update)
     if training.resume:
-        done = training.resume[0] // steps_per_update
+        done = ceil(training.resume[0] / steps_per_update)
         networks.restore(training.resume[1])
         _restore_moments(optimiser, training.resume[1])
     for update in range(done + 1, updates + 1):
         rng = np.random.default_rng([training.seed, update])
-        rollout = roll_out(config, autoencoder | networks.tensors(), training, rng)
-        terms = losses(networks, rollout, config)
-        if not terms["loss/total"].isfinite():
-            raise AgentError(
-                f"Training diverged on update {update}. Lower learning_rate or autoencoder_rate."
-            )
-        optimiser.zero_grad()
-        terms["loss/total"].backward()
-        torch.nn.utils.clip_grad_norm_(networks.parameters(), MAX_GRADIENT_NORM)
-        optimiser.step()
-        step = update * steps_per_update
-        for tag, value in (terms | _behaviour(rollout)).items():
-            training.log(tag, value.item(), step)
-        if update % CHECKPOINT_UPDATES == 0 or update == updates:
+        scripts = [training.draw_script(rng) for _ in range(config.sessions_per_update)]
+        setup = Setup(task, rng.spawn(len(scripts)), autoencoder | networks.tensors(), device)
+        rollout = roll_out(config, setup, training.side_by_side(scripts), backend)
+        step = min(update * steps_per_update, training.steps)
+        _keep_first(step - (update - 1) * steps_per_update, rollout)
+        if rollout.deliberation.asked.any():
+            terms = losses(networks, rollout, config)
+            if not terms["loss/total"].isfinite():
+                raise AgentError(
+                    f"Training diverged on update {update}. Lower learning_rate or "
+                    "autoencoder_rate."
+                )
+            optimiser.zero_grad()
+            terms["loss/total"].backward()
+            torch.nn.utils.clip_grad_norm_(networks.parameters(), MAX_GRADIENT_NORM)
+            optimiser.step()
+            for tag, value in (terms | _behaviour(rollout)).items():
+                training.log(tag, value.item(), step)
+        # The first checkpoint is cheap to replay, which shows that a resumed run is the same run.
+        if update in (1, updates) or update % CHECKPOINT_UPDATES == 0:
             yield step, autoencoder | networks.tensors() | _moments(optimiser)
+
+
+def _keep_first(steps: int, rollout: Rollout) -> None:
+    """Leave nothing to learn from after so many steps, counted session by session."""
+    asked, encoded_at = rollout.deliberation.asked, rollout.deliberation.encoded_at
+    beyond = np.arange(asked.size).reshape(asked.shape) >= steps
+    asked[beyond], encoded_at[beyond] = False, -1
 
 
 def _behaviour(rollout: Rollout) -> dict[str, Array]:

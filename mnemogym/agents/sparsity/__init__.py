@@ -1,11 +1,23 @@
 """The feed-forward networks of Noh, Zhou et al. (2026), of any capacity and sparsity."""
 
+from mnemogym.agents.backend import Backends
 from mnemogym.agents.model import ELSEWHERE, Model, Preset
 from mnemogym.agents.sparsity.cohort import SparsityCohort
 from mnemogym.agents.sparsity.config import SparsityConfig
 from mnemogym.errors import UsageError
 from mnemogym.interface import Task
 from mnemogym.registry import locate
+
+BACKENDS = Backends(
+    __name__,
+    SparsityCohort,
+    tested="68dd7a06",
+    tolerance=1e-3,
+    stock=lambda config: not config.module,
+    # Batch norm on the two or three pairs between questions would magnify rounding.
+    limits={"pretraining_epochs": 3, "epochs": 3, "later_epochs": 0},
+    one_hot=True,
+)
 
 _PRINTED = {"penalty": 1.0, "epochs": 100, "lowest_rate": 5e-5}
 _AUTHORS_DIRECTIONS = {"directions": "authors"}
@@ -36,9 +48,9 @@ def _check(config: SparsityConfig, task: Task) -> None:
 
 
 MODEL = Model(
-    "Feed-forward networks that learn pairs under an elastic-net penalty (Noh, Zhou et al. 2026).",
+    "",
     SparsityConfig,
-    SparsityCohort,
+    BACKENDS.build,
     presets={
         "Sparsity-Triads-v0": {
             "reference": Preset("our fit", {}, _AUTHORS_DIRECTIONS, knows=_FITTED.format("it is")),
@@ -64,6 +76,7 @@ MODEL = Model(
         },
     },
     check=_check,
+    backend=BACKENDS.name,
     search={
         "choice": ("similarity", "retrieval"),
         "learning_rate": (0.001, 0.01),

@@ -1,12 +1,14 @@
 """Participants who keep the pairs that they saw, and train a network on them before answering."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+import scipy
 
 from mnemogym.agents.choice import choose
 from mnemogym.agents.sparsity.config import SparsityConfig
-from mnemogym.agents.sparsity.training import Network, Response, Trainer, initial_weights
+from mnemogym.agents.sparsity.training import Response, Trainer, initial_weights
 from mnemogym.errors import UsageError
 from mnemogym.interface import Array, Observation, Setup, Tensors
 from mnemogym.settings import each
@@ -15,13 +17,15 @@ from mnemogym.settings import each
 class SparsityCohort:
     """One network a participant. To earn, it has two more items: being paid, and not being paid."""
 
-    def __init__(self, configs: Sequence[SparsityConfig], setup: Setup):
+    def __init__(self, configs: Sequence[SparsityConfig], setup: Setup, backend: Any):
         self.items, self.earns = setup.task.size("stimulus"), setup.task.goal == "earn"
         self.choice, self.temperature = configs[0].choice, each(configs, "temperature")
         self.log = setup.log
         widths = configs[0].widths(self.items + 2 * self.earns)
         self.trainers = [
-            Trainer(config, _network(config, initial_weights(widths, rng), setup.device), rng)
+            Trainer(
+                config, backend.Network(config, initial_weights(widths, rng), setup.device), rng
+            )
             for config, rng in zip(configs, setup.rngs, strict=True)
         ]
         # The steps that someone has yet to train on, and who has.
@@ -70,7 +74,7 @@ class SparsityCohort:
                     "hidden": hidden[items],
                     "hidden_before": trainer.history.before[items],
                     "output": output[among],
-                    "retrieval": _softmax(output)[among],
+                    "retrieval": scipy.special.softmax(output, axis=1)[among],
                     "hidden_by_epoch": np.array([z[items] for z, _ in course], np.float16),
                     "output_by_epoch": np.array([y[among] for _, y in course], np.float16),
                 }
@@ -107,10 +111,10 @@ class SparsityCohort:
     def _affinity(self, response: Response) -> Array:
         hidden, output = (array.astype(np.float64) for array in response)
         if self.earns:  # the chance that a chain of retrievals from the option ends in being paid
-            moves = _softmax(output)[: self.items]
+            moves = scipy.special.softmax(output, axis=1)[: self.items]
             return np.linalg.solve(np.eye(self.items) - moves[:, :-2], moves[:, -2])
         if self.choice == "retrieval":
-            retrieval = _softmax(output)
+            retrieval = scipy.special.softmax(output, axis=1)
             return retrieval + retrieval.T
         return cosines(hidden)
 
@@ -123,23 +127,8 @@ def cosines(hidden: Array) -> Array:
     return (unit @ unit.swapaxes(-1, -2)).round(12)
 
 
-def _softmax(output: Array) -> Array:
-    weights = np.exp(output - output.max(axis=1, keepdims=True))
-    return weights / weights.sum(axis=1, keepdims=True)
-
-
 def _which(stimuli: Array) -> Array:
     items = stimuli.argmax(axis=1)
     if np.count_nonzero(stimuli) != len(items) or (stimuli.max(axis=1) != 1).any():
         raise UsageError("sparsity needs one-hot stimuli. Use it on a task that has them.")
     return items
-
-
-def _network(config: SparsityConfig, weights: Sequence[Array], device: str) -> Network:
-    if config.backend == "torch" or config.module or device != "cpu":
-        from mnemogym.agents.sparsity.network import TorchNetwork
-
-        return TorchNetwork(config, weights, device)
-    from mnemogym.agents.sparsity.kernel import KernelNetwork
-
-    return KernelNetwork(config, weights)

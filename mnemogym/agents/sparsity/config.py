@@ -3,33 +3,43 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from mnemogym.agents.backend import BACKEND_HELP
 from mnemogym.settings import Settings, setting
 
 
 @dataclass(frozen=True)
 class SparsityConfig(Settings):
     capacity: int = setting(
-        32, "h, the width of the outer hidden layers; the inner two have h/2.", low=2, high=1024
+        32, "The width of the outer hidden layers, h. The inner two have h/2.", low=2, high=1024
     )
-    embedding: int = setting(18, "e, the width of the middle layer.", low=1, high=256)
+    embedding: int = setting(18, "The width of the middle layer, e.", low=1, high=256)
     alpha: float = setting(0.1, "The share of the penalty that is L1, not L2.", low=0, high=1)
     penalty: float = setting(
-        0.01, "lambda, the scale of the penalty. The paper prints none, which reads as 1.", low=0
+        0.01, "The scale of the penalty, lambda. The paper prints none, which reads as 1.", low=0
     )
     dropout: float = setting(0.3, "The chance that a hidden unit is dropped.", low=0, high=0.99)
-    learning_rate: float = setting(0.001, "Of AdamW, at the start of each phase.", low=0, high=1)
-    weight_decay: float = setting(0.001, "Of AdamW.", low=0, high=1)
-    patience: int = setting(20, "Epochs without improvement that leave the rate unhalved.", low=0)
-    lowest_rate: float = setting(1e-5, "The floor of the halved learning rate.", low=0)
-    batch_size: int = setting(32, "Consecutive pairs in one update.", low=2, high=4096)
+    learning_rate: float = setting(
+        0.001, "AdamW's learning rate at the start of each phase.", low=0, high=1
+    )
+    weight_decay: float = setting(0.001, "AdamW's weight decay.", low=0, high=1)
+    patience: int = setting(
+        20, "The learning rate halves after more epochs than this without improvement.", low=0
+    )
+    lowest_rate: float = setting(1e-5, "The learning rate is never halved to below this.", low=0)
+    batch_size: int = setting(
+        32, "The number of consecutive pairs in one update.", low=2, high=4096
+    )
     pretraining_epochs: int = setting(
-        100, "Updates of reproducing the items seen before the first question.", low=0, high=10_000
+        100, "The number of updates in which it learns to reproduce the items.", low=0, high=10_000
     )
     epochs: int = setting(
-        125, "Passes over the pairs seen before the first question.", low=1, high=10_000
+        125,
+        "The number of passes over the pairs seen before the first question.",
+        low=1,
+        high=10_000,
     )
     later_epochs: int = setting(
-        1, "Passes over pairs that arrive between questions.", low=0, high=10_000
+        1, "The number of passes over pairs that arrive between questions.", low=0, high=10_000
     )
     choice: Literal["similarity", "retrieval"] = setting(
         "similarity",
@@ -37,10 +47,10 @@ class SparsityConfig(Settings):
         "probability that either retrieves the other. Where the goal is to earn, it always "
         "retrieves.",
     )
-    temperature: float = setting(0.0, "Of the choice, in units of cosine or probability.", low=0)
-    backend: Literal["auto", "torch"] = setting(
-        "auto", "`auto` runs the Numba kernel where it applies; `torch` runs the PyTorch module."
+    temperature: float = setting(
+        0.0, "The softmax temperature of the choice, in units of cosine or probability.", low=0
     )
+    backend: Literal["auto", "torch"] = setting("auto", BACKEND_HELP)
     module: str = setting(
         "", "Your own subclass of `PairNetwork`, as `package.module:Class`. It runs in PyTorch."
     )

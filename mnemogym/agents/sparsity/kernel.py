@@ -6,33 +6,24 @@ weights, its bias and, in a hidden layer, the gain and shift of its batch norm.
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
 from mnemogym.agents.sparsity.config import SparsityConfig
 from mnemogym.agents.sparsity.training import EMBEDDING_LAYER, INITIAL_BIAS, Epoch, Response
 from mnemogym.interface import Array
-from mnemogym.jit import kernel
+from mnemogym.jit import adam, adam_factors, kernel, subroutine
 
 f32 = np.float32
 _HIDDEN = 5  # layers
 _LINE = 16  # floats in a cache line
-_TILE_ROWS, _TILE_COLUMNS = 8, 32  # half of the registers, with AVX-512
 _NORM_EPSILON, _NORM_MOMENTUM = f32(1e-5), f32(0.1)
-_BETA_1, _BETA_2, _ADAM_EPSILON = 0.9, 0.999, 1e-8
 # Under L2 an unused parameter decays towards denormal numbers, which are 100 times slower.
 _LEAST_PARAMETER, _LEAST_GRADIENT = f32(1e-10), f32(1e-15)
 
 
-class KernelNetwork:
-    """The `Network` that sweeps run."""
-
-    def __init__(self, config: SparsityConfig, weights: Sequence[Array]):
+class Network:
+    def __init__(self, config: SparsityConfig, weights: Sequence[Array], device: str):
         blocks = [
             np.vstack([weight, np.outer((INITIAL_BIAS, 1, 0), np.ones(weight.shape[1]))])
             for weight in weights
@@ -75,86 +66,19 @@ class KernelNetwork:
         ]
 
 
-@kernel
+@subroutine
 def _whole_lines(size: int) -> int:
     return -(-size // _LINE) * _LINE
 
 
-@kernel
+@subroutine
 def _zeros(rows: int, columns: int) -> Array:
-    """Return rows that begin on a cache line, with room after them for `_tile` to read."""
-    flat = np.zeros(rows * _whole_lines(columns) + _LINE + _TILE_COLUMNS, f32)
+    """Return rows that begin on a cache line."""
+    flat = np.zeros(rows * _whole_lines(columns) + _LINE, f32)
     return _matrix(flat, -(np.int64(flat.ctypes.data) // 4) % _LINE, rows, _whole_lines(columns))
 
 
-@intrinsic
-def _tile(typing: Any, left: Any, right: Any, product: Any, row: Any, column: Any) -> Any:
-    """Fill the tile of `left @ right` that begins at (row, column), summing in registers.
-
-    On products this small, BLAS spends most of its time on calls and on packing its operands.
-    Whole vectors are read from `right`, so it must come from `_zeros`. `left` may be transposed.
-    """
-
-    def generate(context: Any, code: ir.IRBuilder, signature: Any, arguments: Any) -> None:
-        def vector_at(matrix: int, i: ir.Value, j: ir.Value) -> ir.Value:
-            return code.bitcast(address(matrix, i, j), vector.as_pointer())
-
-        def address(matrix: int, i: ir.Value, j: ir.Value) -> ir.Value:
-            kind = signature.args[matrix]
-            return cgutils.get_item_pointer(context, code, kind, arrays[matrix], [i, j])
-
-        def spread(value: ir.Value) -> ir.Value:
-            lanes = code.insert_element(ir.VectorType(value.type, width)(None), value, int32(0))
-            return code.shuffle_vector(lanes, lanes, ir.VectorType(int32, width)(None))
-
-        width, int32, (row, column) = _TILE_COLUMNS, ir.IntType(32), arguments[3:]
-        vector = ir.VectorType(ir.FloatType(), width)
-        arrays = [
-            context.make_array(signature.args[i])(context, code, arguments[i]) for i in range(3)
-        ]
-        height, depth = cgutils.unpack_tuple(code, arrays[0].shape)
-        # Past the last row, the tile repeats its first; past the last column, it stores nothing.
-        rows = [code.add(row, row.type(i)) for i in range(_TILE_ROWS)]
-        rows = [code.select(code.icmp_signed("<", i, height), i, row) for i in rows]
-        remaining = code.trunc(code.sub(code.extract_value(arrays[2].shape, 1), column), int32)
-        inside = code.icmp_signed(
-            "<", ir.VectorType(int32, width)([*range(width)]), spread(remaining)
-        )
-        sums = [cgutils.alloca_once_value(code, vector(None)) for _ in rows]
-        with cgutils.for_range(code, depth) as loop:
-            values = code.load(vector_at(1, loop.index, column), align=4)
-            for i, total in zip(rows, sums, strict=True):
-                term = code.fmul(
-                    spread(code.load(address(0, i, loop.index))), values, flags=["contract"]
-                )
-                code.store(code.fadd(code.load(total), term, flags=["contract"]), total)
-        kind = ir.FunctionType(ir.VoidType(), [vector, vector.as_pointer(), int32, inside.type])
-        store = cgutils.get_or_insert_function(
-            code.module, kind, f"llvm.masked.store.v{width}f32.p0"
-        )
-        for i, total in zip(rows, sums, strict=True):
-            code.call(store, [code.load(total), vector_at(2, i, column), int32(4), inside])
-
-    return types.void(left, right, product, types.intp, types.intp), generate
-
-
-@kernel
-def _multiply(left: Array, right: Array, product: Array) -> None:
-    for column in range(0, right.shape[1], _TILE_COLUMNS):
-        for row in range(0, len(left), _TILE_ROWS):
-            _tile(left, right, product, row, column)  # type: ignore[call-arg]
-
-
-@kernel
-def _transpose(matrix: Array, flat: Array) -> Array:
-    turned = _matrix(flat, 0, matrix.shape[1], matrix.shape[0])
-    for j in range(matrix.shape[1]):
-        for i in range(matrix.shape[0]):
-            turned[j, i] = matrix[i, j]
-    return turned
-
-
-@kernel
+@subroutine
 def _matrix(flat: Array, start: int, rows: int, columns: int) -> Array:
     return flat[start : start + rows * columns].reshape(rows, columns)
 
@@ -175,7 +99,6 @@ def _train(
     normed, active = _zeros(1, most * units[-1])[0], _zeros(1, most * units[-1])[0]
     scales, mean = np.empty(units[-1], f32), np.empty(widest, f32)
     errors, spare = _zeros(1, most * widest)[0], _zeros(1, most * widest)[0]
-    turned = _zeros(1, 2 * most * widest)[0]
     gradients = _zeros(1, np.diff(starts).max() + 3 * widest)[0]
     loss, right = 0.0, 0
 
@@ -187,7 +110,7 @@ def _train(
             hidden = layer < _HIDDEN
             x = _matrix(normed if hidden else errors, most * unit * hidden, size, n_out)
             if layer:
-                _multiply(_matrix(active, most * units[layer - 1], size, n_in), weights, x)
+                np.dot(_matrix(active, most * units[layer - 1], size, n_in), weights, x)
             else:  # a one-hot input picks a row
                 for i in range(size):
                     item = inputs[first + i]
@@ -222,14 +145,9 @@ def _train(
                     for j in range(n_out):
                         by_rest[0, j] += error[i, j]
             if layer:
-                _multiply(_matrix(active, most * units[layer - 1], size, n_in).T, error, by_weight)
+                np.dot(_matrix(active, most * units[layer - 1], size, n_in).T, error, by_weight)
                 weights = _matrix(theta, start, n_in, n_out)
-                if weights.size > size * (n_in + n_out):  # transpose whichever is less
-                    back = _matrix(errors, 0, n_in, size)
-                    _multiply(weights, _transpose(error, spare), back)
-                    _transpose(back, spare)
-                else:
-                    _multiply(error, _transpose(weights, turned), _matrix(spare, 0, size, n_in))
+                np.dot(error, weights.T, _matrix(spare, 0, size, n_in))
                 errors, spare = spare, errors
             else:
                 for i in range(size):
@@ -241,7 +159,7 @@ def _train(
     return loss, right / len(inputs)
 
 
-@kernel
+@subroutine
 def _measure(x: Array, bias: Array, mean: Array, scale: Array, running: Array, unit: int) -> None:
     """Find each unit's mean and 1/SD over a batch, and move the running statistics."""
     size, width = x.shape
@@ -261,7 +179,7 @@ def _measure(x: Array, bias: Array, mean: Array, scale: Array, running: Array, u
         scale[j] = f32(1) / np.sqrt(scale[j] * share + _NORM_EPSILON)
 
 
-@kernel
+@subroutine
 def _activate(
     x: Array, y: Array, mean: Array, scale: Array, rest: Array, kept: Array, first: int, unit: int,
     boost: float,
@@ -276,7 +194,7 @@ def _activate(
             y[i, j] = activity if (activity > _LEAST_PARAMETER) & keep[j] else f32(0)
 
 
-@kernel
+@subroutine
 def _score(x: Array, bias: Array, targets: Array, reconstruct: bool) -> tuple[float, int]:
     """Replace the outputs by the loss's gradient. Return the loss and the number right."""
     size, width = x.shape
@@ -305,7 +223,7 @@ def _score(x: Array, bias: Array, targets: Array, reconstruct: bool) -> tuple[fl
     return loss / size, right
 
 
-@kernel
+@subroutine
 def _unwind(
     error: Array, x: Array, y: Array, gain: Array, scale: Array, boost: float, by_rest: Array
 ) -> None:
@@ -324,7 +242,7 @@ def _unwind(
             error[i, j] = _flush(centred * gain[j] * scale[j], _LEAST_GRADIENT)
 
 
-@kernel
+@subroutine
 def _update(
     state: Array, start: int, stop: int, gradients: Array, optimiser: tuple, update: int
 ) -> float:
@@ -332,22 +250,19 @@ def _update(
     rate, weight_decay, penalty, alpha = optimiser
     theta, first, second = state[0, start:stop], state[1, start:stop], state[2, start:stop]
     l1, l2 = f32(penalty * alpha), f32(penalty * (1 - alpha))
-    root = np.sqrt(1 - _BETA_2**update)
-    stride, epsilon = f32(rate * root / (1 - _BETA_1**update)), f32(_ADAM_EPSILON * root)
+    factors = adam_factors(rate, update, np.float32)
     decay, total = f32(1 - rate * weight_decay), f32(0)
     for i in range(len(theta)):
         value = theta[i]
         pull = l1 if value > 0 else -l1 if value < 0 else f32(0)
         total += (pull + l2 * value) * value
         gradient = _flush(gradients[i] + pull + f32(2) * l2 * value, _LEAST_GRADIENT)
-        m = _flush(f32(_BETA_1) * first[i] + f32(1 - _BETA_1) * gradient, _LEAST_GRADIENT)
-        v = f32(_BETA_2) * second[i] + f32(1 - _BETA_2) * gradient * gradient
-        first[i], second[i] = m, v
-        theta[i] = _flush(value * decay - stride * m / (np.sqrt(v) + epsilon), _LEAST_PARAMETER)
+        change, first[i], second[i] = adam(gradient, first[i], second[i], factors)
+        theta[i] = _flush(value * decay - change, _LEAST_PARAMETER)
     return float(total)
 
 
-@kernel
+@subroutine
 def _flush(value: float, least: float) -> float:
     return f32(0) if abs(value) < least else value  # type: ignore[return-value]
 
@@ -362,7 +277,7 @@ def _respond(
         n_in, n_out, unit = widths[layer], widths[layer + 1], units[layer]
         if layer:
             below, x = x, np.empty((len(x), n_out), f32)
-            _multiply(below, _matrix(theta, starts[layer], n_in, n_out), x)
+            np.dot(below, _matrix(theta, starts[layer], n_in, n_out), x)
         rest = theta[starts[layer] + n_in * n_out :]
         for j in range(n_out):
             slope, offset = f32(1), rest[j]

@@ -55,10 +55,10 @@ def _linear(weight: Array) -> nn.Linear:
     return linear
 
 
-class TorchNetwork:
-    """The `Network` that trains a `PairNetwork` by autograd."""
+class Network:
+    """A `PairNetwork` with its optimiser."""
 
-    def __init__(self, config: SparsityConfig, weights: Sequence[Array], device: str = "cpu"):
+    def __init__(self, config: SparsityConfig, weights: Sequence[Array], device: str):
         self.config, self.device = config, device
         definition = locate(config.module) if config.module else PairNetwork
         self.module = definition(config, weights).to(device)
@@ -66,10 +66,15 @@ class TorchNetwork:
         self.restart()
 
     def restart(self) -> None:
+        """Forget the optimiser's state."""
         decay = self.config.weight_decay
         self.optimiser = torch.optim.AdamW(self.module.parameters(), weight_decay=decay)
 
     def train(self, epoch: Epoch, kept: Array, rate: float) -> tuple[float, float]:
+        """Return the loss, summed over batches, and the share of right outputs.
+
+        `kept` says which hidden units escape dropout, with one row a pair.
+        """
         inputs, targets, masks = (
             torch.as_tensor(array, device=self.device)
             for array in (epoch.inputs, epoch.targets, kept)
@@ -90,5 +95,6 @@ class TorchNetwork:
 
     @torch.no_grad()
     def respond(self) -> tuple[Array, Array]:
+        """Respond to every item, without dropout."""
         embedding, output = self.module.eval()(self.items)
         return embedding.cpu().numpy(), output.cpu().numpy()

@@ -2,12 +2,15 @@
 
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Protocol
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mnemogym.agents.sparsity.config import SparsityConfig
 from mnemogym.interface import Array
+
+if TYPE_CHECKING:
+    from mnemogym.agents.sparsity.network import Network
 
 INITIAL_BIAS = 0.01
 EMBEDDING_LAYER = 2  # of the five hidden layers, from 0
@@ -32,22 +35,6 @@ class Epoch:
     targets: Array
     bounds: Array
     reconstruct: bool
-
-
-class Network(Protocol):
-    """A network with its optimiser."""
-
-    def restart(self) -> None:
-        """Forget the optimiser's state."""
-
-    def train(self, epoch: Epoch, kept: Array, rate: float) -> tuple[float, float]:
-        """Return the loss, summed over batches, and the share of right outputs.
-
-        `kept` says which hidden units escape dropout, with one row a pair.
-        """
-
-    def respond(self) -> Response:
-        """Respond to every item, without dropout."""
 
 
 def initial_weights(widths: tuple[int, ...], rng: np.random.Generator) -> list[Array]:
@@ -82,24 +69,22 @@ class Plateau:
 
 
 @dataclass
-class History:
+class LearningCurves:
     """What the first training left: (loss, accuracy) by epoch, and responses along the way."""
 
     pretraining: list[tuple[float, float]] = field(default_factory=list)
     training: list[tuple[float, float]] = field(default_factory=list)
-    before: Array = field(
-        default_factory=lambda: np.empty(0)
-    )  # the embedding after pretraining alone
+    before: Array = field(default_factory=lambda: np.empty(0))  # the embedding after pretraining
     snapshots: list[Response] = field(default_factory=list)
 
 
 class Trainer:
     """Pretrains a network on the first pairs' items, then trains it on them and later pairs."""
 
-    def __init__(self, config: SparsityConfig, network: Network, rng: np.random.Generator):
+    def __init__(self, config: SparsityConfig, network: "Network", rng: np.random.Generator):
         self.config, self.network, self.rng = config, network, rng
         self.plateau = Plateau(config.learning_rate, config.patience, config.lowest_rate)
-        self.history = History()
+        self.history = LearningCurves()
         self._units = sum(config.widths(0))
 
     def study(self, inputs: Array, targets: Array) -> None:

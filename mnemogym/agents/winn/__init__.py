@@ -26,7 +26,7 @@ GRADED = {role: role for role in ("loss", "loss_after_inner_loop", "inner_steps"
 BACKENDS = Backends(
     __name__,
     Sorters,
-    tested="4f263fa4",
+    tested="8a6a1be2",
     tolerance=1e-3,
     stock=lambda config: not is_module(config.backbone),
     limits={"max_inner_steps": 2},
@@ -69,7 +69,7 @@ def _preset(**settings: Any) -> Preset:
 
 
 MODEL = Model(
-    "A frozen CNN whose gains follow a context inferred from errors (Sommers et al.).",
+    "",
     WinnConfig,
     BACKENDS.build,
     presets={

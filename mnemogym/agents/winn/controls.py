@@ -18,7 +18,7 @@ def _preset(note: str = "", **settings: Any) -> Preset:
 
 
 MODEL = Model(
-    "WiNN's controls: a CNN that follows a rule by changing its weights.",
+    "",
     CnnConfig,
     BACKENDS.build,
     presets={

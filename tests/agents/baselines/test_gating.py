@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from mnemogym.agents.baselines.gating import HEBBIAN, MLP
-from mnemogym.agents.baselines.gating.kernel import CompiledNetwork
+from mnemogym.agents.baselines.gating.kernel import Network
 from mnemogym.envs import make_paradigm
 from mnemogym.errors import UsageError
 from mnemogym.interface import Setup
@@ -20,7 +20,7 @@ def floats(values):
 
 
 def test_one_step_of_both_rules_by_hand():
-    network = CompiledNetwork(floats([[[0.2]]]), floats([[0.0]]), floats([0.5]), floats([0.1]))
+    network = Network(floats([[[0.2]]]), floats([[0.0]]), floats([0.5]), floats([0.1]), "cpu")
     x = floats([[2.0]])
     assert network.respond(x) == [0]
     network.learn(floats([2.0]), np.array([True]))

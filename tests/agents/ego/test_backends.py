@@ -3,7 +3,6 @@ from copy import deepcopy
 import numpy as np
 import pytest
 
-from mnemogym.agents.ego.kernels import _exp
 from mnemogym.runs.playthrough import Playthrough
 
 STORIES, TREES, REVALUATION = "EGO-Beukers-v0", "EGO-Flesch-v0", "EGO-Momennejad-v0"
@@ -71,9 +70,3 @@ def test_a_frozen_copy_stores_episodes_and_keeps_its_weights(play, backend):
     np.testing.assert_allclose(outputs[0], run.numbers["hidden"], atol=1e-6)
     assert np.abs(outputs[1] - run.numbers["hidden"]).max() > 0.01
     assert run.cohort.memory.filled.tolist() == [30]
-
-
-def test_the_vectorised_exponential():
-    points = np.append(np.random.default_rng(0).uniform(-700, 700, 500), [-700, 0, 700])
-    np.testing.assert_allclose([_exp(x) for x in points], np.exp(points), rtol=1e-12)
-    assert np.isnan(_exp(np.nan))

@@ -1,10 +1,13 @@
+from functools import partial
+
 import gymnasium as gym
 import pytest
 
+from mnemogym.agents.episodic_a2c import MODEL
 from mnemogym.agents.episodic_a2c.config import EpisodicConfig
-from mnemogym.agents.episodic_a2c.training import train
 from mnemogym.agents.model import Training
 from mnemogym.envs import make_paradigm
+from mnemogym.envs.sessions import Sessions
 from mnemogym.interface import no_log
 
 
@@ -21,6 +24,7 @@ def training():
             resume=resume,
             device="cpu",
             log=log,
+            side_by_side=partial(Sessions, paradigm),
         )
 
     return make
@@ -30,5 +34,7 @@ def training():
 def weights(training):
     """A model that has begun to learn, so that every input matters to it."""
     config = EpisodicConfig(sessions_per_update=4, learning_rate=0.05)
-    *_, (_, tensors) = train(config, training("EpisodicPolicy-LuckyColor-v0", 4_000))
+    *_, (_, tensors) = MODEL.pretraining.train(
+        config, training("EpisodicPolicy-LuckyColor-v0", 4_000)
+    )
     return tensors

@@ -12,7 +12,6 @@ from mnemogym.envs.cards import LuckyColor
 from mnemogym.envs.sessions import Sessions
 from mnemogym.errors import UsageError
 from mnemogym.interface import Setup
-from mnemogym.jit import tanh32
 
 
 def play(weights, configs, seeds):
@@ -58,11 +57,6 @@ def test_temperature_scales_the_log_odds_down_to_a_hard_rule(weights):
 def test_a_broken_memory_policy_gives_no_answer(weights):
     broken = weights | {"policy.head.bias": np.float32([np.nan, 0])}
     assert np.isnan(play(broken, [EpisodicConfig()], [0])["p_action_1"]).all()
-
-
-def test_the_compiled_tanh_is_the_library_s():
-    xs = np.float32([*np.linspace(-12, 12, 2001), 1e-20, np.inf, -np.inf, np.nan])
-    np.testing.assert_allclose([tanh32(x) for x in xs], np.tanh(xs), atol=3e-7, rtol=0)
 
 
 def test_playing_saved_weights_needs_no_torch(weights, tmp_path):

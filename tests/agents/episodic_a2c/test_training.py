@@ -4,14 +4,21 @@ import numpy as np
 import pytest
 import torch
 
-from mnemogym.agents.episodic_a2c.cohort import Deliberation
+from mnemogym.agents.episodic_a2c import MODEL, kernel, network
+from mnemogym.agents.episodic_a2c.cohort import Deliberation, Rollout, roll_out
 from mnemogym.agents.episodic_a2c.config import EpisodicConfig
-from mnemogym.agents.episodic_a2c.networks import FrozenNetworks
-from mnemogym.agents.episodic_a2c.rollout import Rollout, roll_out_by_step, roll_out_whole
-from mnemogym.agents.episodic_a2c.training import actor_critic, losses, memory_targets, train
+from mnemogym.agents.episodic_a2c.training import actor_critic, losses, memory_targets
 from mnemogym.errors import AgentError
+from mnemogym.interface import Setup
 
 DS, LUCKY = "EpisodicPolicy-DuncanShohamy-v0", "EpisodicPolicy-LuckyColor-v0"
+train = MODEL.pretraining.train
+
+
+def play(config, weights, training, rng, backend=kernel):
+    scripts = [training.draw_script(rng) for _ in range(config.sessions_per_update)]
+    setup = Setup(training.task, rng.spawn(len(scripts)), weights)
+    return roll_out(config, setup, training.side_by_side(scripts), backend)
 
 
 @pytest.mark.parametrize(("credit", "on_the_encoding"), [(True, 0.5 * 0.75), (False, 0)])
@@ -41,17 +48,15 @@ def test_the_actor_critic_gradient_by_hand():
         (DS, {}),
         (LUCKY, {"colour_rate": 0.6}),
         (LUCKY, {"colour_rule": "mirrored", "temperature": 0}),
-        (LUCKY, {"backend": "torch", "autoencoder_rate": 0.3}),
+        (LUCKY, {"autoencoder_rate": 0.3}),
         ("EGO-Momennejad-v0", {"colours": 0}),
     ],
 )
-def test_the_fast_rollout_equals_stepping_through_the_environment(
-    env_id, settings, training, weights
-):
+def test_the_compiled_rollout_equals_the_cohort_s(env_id, settings, training, weights):
     config = EpisodicConfig(sessions_per_update=3, **settings)
     whole, by_step = (
-        roll_out(config, weights, training(env_id), np.random.default_rng(1))
-        for roll_out in (roll_out_whole, roll_out_by_step)
+        play(config, weights, training(env_id), np.random.default_rng(1), backend)
+        for backend in (kernel, network)
     )
     assert (whole.deliberation.encoded_at >= 0).any() == (env_id in (DS, LUCKY))
     for ours, theirs in zip((*whole[0], *whole[1:]), (*by_step[0], *by_step[1:]), strict=True):
@@ -60,8 +65,8 @@ def test_the_fast_rollout_equals_stepping_through_the_environment(
 
 def test_cutting_the_gradient_leaves_the_loss_as_it_is(training, weights):
     config = EpisodicConfig(sessions_per_update=2)
-    rollout = roll_out_whole(config, weights, training(DS), np.random.default_rng(0))
-    networks = FrozenNetworks(config, weights, "cpu").networks
+    rollout = play(config, weights, training(DS), np.random.default_rng(0))
+    networks = network.Network(config, weights, "cpu").module
     whole, *cut = (
         losses(networks, rollout, replace(config, backprop_steps=steps))["loss/total"].item()
         for steps in (1000, 1, 7)
@@ -70,7 +75,7 @@ def test_cutting_the_gradient_leaves_the_loss_as_it_is(training, weights):
 
 
 def test_both_back_ends_train_the_same_weights(training):
-    (fast,), (plain,) = (
+    (_, fast), (_, plain) = (
         train(EpisodicConfig(sessions_per_update=2, backend=name), training(LUCKY, 180, trials=20))
         for name in ("auto", "torch")
     )
@@ -81,16 +86,31 @@ def test_both_back_ends_train_the_same_weights(training):
 
 def test_resumed_training_ends_with_the_weights_of_unbroken_training(training):
     config, budget = EpisodicConfig(sessions_per_update=1), 55 * 30
-    midway, unbroken = train(config, training(DS, budget, trials=20))
+    _, midway, unbroken = train(config, training(DS, budget, trials=20))
     torch.manual_seed(1)
     (resumed,) = train(config, training(DS, budget, trials=20, resume=midway))
     np.testing.assert_equal(resumed, unbroken)
     assert (midway[1]["decision.0.weight"] != unbroken[1]["decision.0.weight"]).any()
 
 
+def test_training_learns_from_exactly_its_budget(training):
+    def last(steps):
+        logged = {}
+        given = training(DS, steps, log=lambda tag, value, step: logged.update({tag: value}))
+        *_, (step, tensors) = train(EpisodicConfig(), given)
+        assert step == steps
+        return logged.get("train/reward"), tensors
+
+    rng = np.random.default_rng([0, 1])
+    first = play(EpisodicConfig(), last(5)[1], training(DS), rng)  # the lead-in teaches nothing
+    assert last(5)[0] is None
+    assert last(100)[0] == pytest.approx(first.payoff[0, 10:100].mean())
+    assert last(1760)[0] == pytest.approx(first.payoff[:, 10:].mean())
+
+
 def test_the_seed_alone_decides_the_weights(training):
     def first_layer(seed):
-        ((_, tensors),) = train(EpisodicConfig(sessions_per_update=1), training(DS, seed=seed))
+        ((_, tensors),) = train(EpisodicConfig(sessions_per_update=1), training(DS, 110, seed=seed))
         return tensors["policy.cell.weight_ih"]
 
     before, first = torch.get_rng_state(), first_layer(0)
@@ -108,7 +128,7 @@ def test_training_teaches_it_to_retrieve_after_a_familiar_scene(training):
 
     config = EpisodicConfig(sessions_per_update=16)
     *_, (_, tensors) = train(config, training(DS, 176_000, log=log, condition="correlated"))
-    test = roll_out_whole(config, tensors, training(DS), np.random.default_rng(0)).deliberation
+    test = play(config, tensors, training(DS), np.random.default_rng(0)).deliberation
     scene, retrieved = test.familiarity[test.asked][:, 0], test.retrieved[test.asked]
     assert retrieved[scene > 1].mean() - retrieved[scene <= 1].mean() > 0.15
     assert np.mean(curves["train/reward"][-10:]) > 0.53
@@ -119,4 +139,4 @@ def test_training_teaches_it_to_retrieve_after_a_familiar_scene(training):
 def test_diverging_is_reported(training, weights):
     broken = weights | {"policy.head.bias": np.float32([np.nan, 0])}
     with pytest.raises(AgentError, match="diverged on update 1"):
-        list(train(EpisodicConfig(sessions_per_update=1), training(DS, resume=(0, broken))))
+        list(train(EpisodicConfig(sessions_per_update=1), training(DS, 110, resume=(0, broken))))

@@ -1,10 +1,13 @@
 """The networks of Flesch et al. (2023): a plain one, and one with Hebbian context gating."""
 
+from mnemogym.agents.backend import Backends
 from mnemogym.agents.baselines.gating.cohort import Gating
 from mnemogym.agents.baselines.gating.config import HebbianConfig, MLPConfig, NetworkConfig
 from mnemogym.agents.model import ELSEWHERE, Model, Preset
 from mnemogym.errors import UsageError
 from mnemogym.interface import Task
+
+BACKENDS = Backends(__name__, Gating, tested="f50e174d", tolerance=1e-5)
 
 _TUNED_ON = (
     "flesch-blocked-beats-interleaved",
@@ -44,9 +47,9 @@ def _check(config: NetworkConfig, task: Task) -> None:
 
 
 MLP = Model(
-    "One hidden layer trained by gradient descent, trial by trial (Flesch et al. 2023).",
+    "",
     MLPConfig,
-    Gating,
+    BACKENDS.build,
     presets={
         "EGO-Flesch-v0": {
             "reference": _on_trees({}, "The source's values for blocked training."),
@@ -58,14 +61,15 @@ MLP = Model(
         ELSEWHERE: _ELSEWHERE,
     },
     check=_check,
+    backend=BACKENDS.name,
     chunk=100,
     search={"learning_rate": (0.05, 0.2, 0.8)},
 )
 
 HEBBIAN = Model(
-    "The same network with Oja's rule and a sluggish context cue (Flesch et al. 2023).",
+    "",
     HebbianConfig,
-    Gating,
+    BACKENDS.build,
     presets={
         "EGO-Flesch-v0": {
             "reference": _on_trees(
@@ -90,6 +94,7 @@ HEBBIAN = Model(
         ELSEWHERE: _ELSEWHERE,
     },
     check=_check,
+    backend=BACKENDS.name,
     chunk=100,
     search={"learning_rate": (0.05, 0.2, 0.8)},
 )

@@ -1,7 +1,7 @@
 """What the networks are shown, what they are paid, and how they choose."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,14 +11,13 @@ from mnemogym.interface import Array, Observation, Setup, Tensors
 from mnemogym.settings import each
 
 if TYPE_CHECKING:
-    from mnemogym.agents.baselines.gating.kernel import CompiledNetwork
     from mnemogym.agents.baselines.gating.network import Network
 
 
 class Gating:
     """One network a participant, whose output is the log-odds of action 1."""
 
-    def __init__(self, configs: Sequence[NetworkConfig], setup: Setup):
+    def __init__(self, configs: Sequence[NetworkConfig], setup: Setup, backend: Any):
         self.config = config = configs[0]
         size, shown = len(configs), setup.task.size("stimulus")
         self.split = shown - config.cue_size
@@ -31,7 +30,7 @@ class Gating:
         self.cue = np.zeros((size, config.cue_size), np.float32)
         self.frozen = False
         inputs = shown + config.sees_options * setup.task.size("option_0")
-        self.network = _network(configs, setup, inputs)
+        self.network = _network(configs, setup, inputs, backend)
 
     def act(self, observation: Observation) -> Array:
         features, cue = np.hsplit(observation["stimulus"], [self.split])
@@ -80,18 +79,12 @@ class Gating:
 
 
 def _network(
-    configs: Sequence[NetworkConfig], setup: Setup, inputs: int
-) -> "Network | CompiledNetwork":
+    configs: Sequence[NetworkConfig], setup: Setup, inputs: int, backend: Any
+) -> "Network":
     units = configs[0].hidden_size
     weights = np.empty((len(configs), inputs + 1, units), np.float32)
     for own, rng in zip(weights, setup.rngs, strict=True):
         rng.standard_normal(out=own, dtype=np.float32)
     first, second = 0.01 * weights[:, :-1], 0.1 * weights[:, -1]
     rates = [each(configs, name).astype(np.float32) for name in ("learning_rate", "hebbian_rate")]
-    if configs[0].backend == "auto" and setup.device == "cpu":
-        from mnemogym.agents.baselines.gating.kernel import CompiledNetwork
-
-        return CompiledNetwork(first, second, *rates)
-    from mnemogym.agents.baselines.gating.network import Network
-
-    return Network(first, second, rates[0], rates[1], setup.device)
+    return backend.Network(first, second, *rates, setup.device)

@@ -3,25 +3,26 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
+from mnemogym.agents.backend import BACKEND_HELP
 from mnemogym.settings import Settings, setting
 
 HIDDEN_BIAS = 0.1  # fixed
 
 
 def _learning_rate(default: float) -> Any:
-    return setting(default, "eta, the step of gradient descent.", low=0, high=1)
+    return setting(default, "The learning rate of gradient descent, eta.", low=0, high=1)
 
 
 def _cue_gain(default: float) -> Any:
-    return setting(default, "kappa, the size of the cue in the input.", low=0, high=8)
+    return setting(default, "The size of the cue in the input, kappa.", low=0, high=8)
 
 
 def _temperature(default: float) -> Any:
-    return setting(default, "T, of the choice, in units of the network's output.", low=0)
+    return setting(default, "The softmax temperature of the choice, T, in log odds.", low=0)
 
 
 def _centred(default: bool) -> Any:
-    return setting(default, "Subtract from each input the mean of those seen so far.")
+    return setting(default, "Whether the mean of the inputs so far is taken off each.")
 
 
 @dataclass(frozen=True)
@@ -32,12 +33,10 @@ class NetworkConfig(Settings):
     cue_gain: float = _cue_gain(2.0)
     temperature: float = _temperature(1.0)
     centred: bool = _centred(False)
-    hidden_size: int = setting(100, "Hidden units.", low=1, high=10_000)
+    hidden_size: int = setting(100, "The number of hidden units.", low=1, high=10_000)
     cue_size: int = setting(2, "How many entries at the end of the stimulus are the cue.", low=0)
-    sees_options: bool = setting(False, "Add option 1 minus option 0 to the input.")
-    backend: Literal["auto", "torch"] = setting(
-        "auto", "`auto` uses compiled kernels on the CPU; `torch` uses the PyTorch definition."
-    )
+    sees_options: bool = setting(False, "Whether option 1 minus option 0 joins the input.")
+    backend: Literal["auto", "torch"] = setting("auto", BACKEND_HELP)
 
 
 @dataclass(frozen=True)
@@ -52,7 +51,12 @@ class HebbianConfig(NetworkConfig):
     cue_gain: float = _cue_gain(3.0)
     temperature: float = _temperature(0.681)
     centred: bool = _centred(True)
-    hebbian_rate: float = setting(0.00258, "eta_H, the step of Oja's rule.", low=0, high=0.005)
+    hebbian_rate: float = setting(
+        0.00258, "The learning rate of Oja's rule, eta_H.", low=0, high=0.005
+    )
     cue_rate: float = setting(
-        0.57, "a, how far the sluggish cue moves to the present one; 1 is no lag.", low=0, high=1
+        0.57,
+        "How far the sluggish cue moves to the present one, a. At 1 it has no lag.",
+        low=0,
+        high=1,
     )

@@ -4,13 +4,15 @@ import numpy as np
 
 from mnemogym.agents.baselines.gating.config import HIDDEN_BIAS
 from mnemogym.interface import Array
-from mnemogym.jit import kernel
+from mnemogym.jit import kernel, sigmoid
 
 _BIAS, _ZERO, _ONE = np.float32(HIDDEN_BIAS), np.float32(0), np.float32(1)
 
 
-class CompiledNetwork:
-    def __init__(self, first: Array, second: Array, learning_rate: Array, hebbian_rate: Array):
+class Network:
+    def __init__(
+        self, first: Array, second: Array, learning_rate: Array, hebbian_rate: Array, device: str
+    ):
         self.inputs = first.shape[1]
         self.weights = first, second, np.zeros(len(first), np.float32)
         self.rates = learning_rate, hebbian_rate
@@ -62,7 +64,7 @@ def _update(
     for p in range(size):
         if not taught[p]:
             continue
-        accept = _ONE / (_ONE + np.exp(-out[p]))
+        accept = np.float32(sigmoid(out[p]))
         step, oja = learning_rate[p] * gain[p] * accept * (_ONE - accept), hebbian_rate[p]
         squared = _ZERO
         for i in range(inputs):

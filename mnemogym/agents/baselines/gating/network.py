@@ -1,4 +1,4 @@
-"""The network and its two learning rules, in PyTorch."""
+"""The network and its two learning rules, in PyTorch: the definition to read and to change."""
 
 import torch
 from torch import Tensor
@@ -8,7 +8,7 @@ from mnemogym.interface import Array
 
 
 class Network:
-    """out = v . relu(V'x + 0.1) + v0, with a leading participant axis on every weight."""
+    """out = v . relu(V'x + HIDDEN_BIAS) + v0, with a leading participant axis on every weight."""
 
     def __init__(
         self, first: Array, second: Array, learning_rate: Array, hebbian_rate: Array, device: str

@@ -1,23 +1,13 @@
 """An LSTM that learns within the session and has no episodic memory."""
 
-from collections.abc import Sequence
-
+from mnemogym.agents.backend import Backends
 from mnemogym.agents.baselines.lstm.cohort import GRID, Lstm
 from mnemogym.agents.baselines.lstm.config import LstmConfig
 from mnemogym.agents.model import ELSEWHERE, Model, Preset
 from mnemogym.errors import UsageError
-from mnemogym.interface import Cohort, Setup, Task
+from mnemogym.interface import Task
 
-
-def build(configs: Sequence[LstmConfig], setup: Setup) -> Cohort:
-    """Return the cohort, importing only the back end that it needs."""
-    if configs[0].backend == "auto" and setup.device == "cpu":
-        from mnemogym.agents.baselines.lstm.kernel import CompiledNetwork
-
-        return Lstm(configs, setup, CompiledNetwork)
-    from mnemogym.agents.baselines.lstm.definition import TorchNetwork
-
-    return Lstm(configs, setup, TorchNetwork)
+BACKENDS = Backends(__name__, Lstm, tested="c2a76ef2", tolerance=1e-7, limits={"window": 5})
 
 
 def check(config: LstmConfig, task: Task) -> None:
@@ -31,9 +21,9 @@ def check(config: LstmConfig, task: Task) -> None:
 
 
 MODEL = Model(
-    "An LSTM without episodic memory, trained online to predict the feedback.",
+    "",
     LstmConfig,
-    build,
+    BACKENDS.build,
     presets={
         "EGO-Beukers-v0": {
             "reference": Preset(
@@ -57,6 +47,7 @@ MODEL = Model(
         },
     },
     check=check,
+    backend=BACKENDS.name,
     chunk=25,
     search={"learning_rate": (0.003, 0.01, 0.03), "window": (1, 5, 20)},
 )

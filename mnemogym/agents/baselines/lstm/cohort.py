@@ -1,7 +1,7 @@
 """What the LSTM is shown and taught, whichever back end does the arithmetic."""
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple, Protocol
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -10,10 +10,13 @@ from mnemogym.agents.choice import choose
 from mnemogym.interface import Array, Observation, Setup, Tensors
 from mnemogym.settings import each
 
+if TYPE_CHECKING:
+    from mnemogym.agents.baselines.lstm.network import Network
+
 GRID = 8  # an image is averaged down to this many cells a side
 
 
-class Tape(NamedTuple):
+class Window(NamedTuple):
     """The steps since each participant's last update."""
 
     origin: Array  # the state before them: (participants, 2, units), output then cell
@@ -23,25 +26,10 @@ class Tape(NamedTuple):
     length: Array  # (participants,)
 
 
-class Network(Protocol):
-    """`definition.TorchNetwork` or `kernel.CompiledNetwork`."""
-
-    def step(self, inputs: Array, state: Array) -> tuple[Array, Array]:
-        """Return the logits and the new state."""
-
-    def update(self, tape: Tape, due: Array, rates: Array) -> Array:
-        """Take one Adam step on each due participant's mean loss, and return that loss."""
-
-
 class Lstm:
     """Predict the feedback online, with backpropagation through a short window."""
 
-    def __init__(
-        self,
-        configs: Sequence[LstmConfig],
-        setup: Setup,
-        network: Callable[[Array, Array, bool, str], Network],
-    ):
+    def __init__(self, configs: Sequence[LstmConfig], setup: Setup, backend: Any):
         self.config, self.task, size = configs[0], setup.task, len(configs)
         self.rates = each(configs, "learning_rate")
         self.temperature = each(configs, "temperature")
@@ -57,9 +45,10 @@ class Lstm:
             np.stack([rng.uniform(-1, 1, shape) for rng in setup.rngs]) / np.sqrt(units)
             for shape in ((inputs + units + 1, 4 * units), (units + 1, outputs))
         )
-        self.network = network(layer, readout, self.config.readout == "softmax", setup.device)
+        softmax = self.config.readout == "softmax"
+        self.network: Network = backend.Network(layer, readout, softmax, setup.device)
         self.state = np.zeros((size, 2, units))
-        self.tape = Tape(
+        self.window = Window(
             self.state.copy(),
             np.zeros((size, window, inputs)),
             np.zeros((size, window, outputs)),
@@ -74,8 +63,8 @@ class Lstm:
             self.state[observation["start"][:, 0] > 0] = 0
         extras = [observation[key].reshape(len(self.members), -1) for key in self.extras]
         inputs = np.hstack([self._features(observation["stimulus"]), *extras], dtype=np.float64)
-        np.copyto(self.tape.origin, self.state, where=self.tape.length[:, None, None] == 0)
-        self.tape.inputs[self.members, self.tape.length] = inputs
+        np.copyto(self.window.origin, self.state, where=self.window.length[:, None, None] == 0)
+        self.window.inputs[self.members, self.window.length] = inputs
         logits, self.state = self.network.step(inputs, self.state)
         self.loss = np.full(len(inputs), np.nan)
         if self.earns:
@@ -86,19 +75,19 @@ class Lstm:
         return choose(value, self.temperature)
 
     def learn(self, observation: Observation, action: Array, after: Observation) -> None:
-        tape, ends = self.tape, self.config.resets & (after["start"][:, 0] > 0)
+        window, ends = self.window, self.config.resets & (after["start"][:, 0] > 0)
         target, taught = after["feedback"], after["feedback_shown"] * ~ends[:, None]
         if self.earns:  # the chosen side learns its payoff
             target, taught = target[:, -1:], taught * observation["asked"] * np.eye(2)[action]
-        tape.targets[self.members, tape.length] = target.reshape(len(target), -1)
-        tape.taught[self.members, tape.length] = taught
-        tape.length[:] += 1
-        ends |= tape.length == self.config.window
+        window.targets[self.members, window.length] = target.reshape(len(target), -1)
+        window.taught[self.members, window.length] = taught
+        window.length[:] += 1
+        ends |= window.length == self.config.window
         if ends.any():
-            due = ends & tape.taught.any(axis=(1, 2)) & (self.rates > 0)
+            due = ends & window.taught.any(axis=(1, 2)) & (self.rates > 0)
             if due.any():
-                self.loss = np.where(due, self.network.update(tape, due, self.rates), np.nan)
-            tape.length[ends] = tape.taught[ends] = 0
+                self.loss = np.where(due, self.network.update(window, due, self.rates), np.nan)
+            window.length[ends] = window.taught[ends] = 0
 
     def columns(self) -> Tensors:
         return {"loss": self.loss}
@@ -107,7 +96,7 @@ class Lstm:
         """`hidden` is the layer's output after one stimulus, from a cleared state."""
         if catalogue is None:
             return {}
-        inputs, hidden = np.zeros_like(self.tape.inputs[:, 0]), []
+        inputs, hidden = np.zeros_like(self.window.inputs[:, 0]), []
         for stimulus in catalogue.swapaxes(0, 1):
             features = self._features(stimulus)
             inputs[:, : features.shape[1]] = features

@@ -1,18 +1,15 @@
-"""The arithmetic of `definition`, compiled, with backpropagation through time written out."""
+"""The arithmetic of `network.py`, compiled, with backpropagation through time written out."""
 
 import math
 
 import numpy as np
 
-from mnemogym.agents.baselines.lstm.cohort import Tape
-from mnemogym.agents.baselines.lstm.config import DECAYS, EPSILON
+from mnemogym.agents.baselines.lstm.cohort import Window
 from mnemogym.interface import Array
-from mnemogym.jit import kernel
+from mnemogym.jit import adam, adam_factors, kernel, sigmoid, subroutine, tanh
 
 
-class CompiledNetwork:
-    """Equal to `definition.TorchNetwork`. It never imports PyTorch."""
-
+class Network:
     def __init__(self, layer: Array, readout: Array, softmax: bool, device: str):
         self.softmax = softmax
         # Along the second axis: the weights, then Adam's two moments.
@@ -22,17 +19,12 @@ class CompiledNetwork:
     def step(self, inputs: Array, state: Array) -> tuple[Array, Array]:
         return _step(self.layer, self.readout, inputs, state)
 
-    def update(self, tape: Tape, due: Array, rates: Array) -> Array:
+    def update(self, window: Window, due: Array, rates: Array) -> Array:
         self.updates += due
-        return _update(self.layer, self.readout, self.softmax, *tape, due, rates, self.updates)
+        return _update(self.layer, self.readout, self.softmax, *window, due, rates, self.updates)
 
 
-@kernel
-def _sigmoid(x: float) -> float:
-    return 1 / (1 + math.exp(-x))
-
-
-@kernel
+@subroutine
 def _accumulate(out: Array, vector: Array, rows: Array) -> None:
     """out += vector @ the first rows."""
     for j in range(len(vector)):
@@ -42,7 +34,7 @@ def _accumulate(out: Array, vector: Array, rows: Array) -> None:
                 out[i] += value * rows[j, i]
 
 
-@kernel
+@subroutine
 def _add_outer(rows: Array, left: Array, right: Array) -> None:
     for j in range(len(left)):
         value = left[j]
@@ -51,7 +43,7 @@ def _add_outer(rows: Array, left: Array, right: Array) -> None:
                 rows[j, i] += value * right[i]
 
 
-@kernel
+@subroutine
 def _add_back(out: Array, rows: Array, slope: Array) -> None:
     """out += the first rows @ slope."""
     for j in range(len(out)):
@@ -61,7 +53,7 @@ def _add_back(out: Array, rows: Array, slope: Array) -> None:
         out[j] += total
 
 
-@kernel
+@subroutine
 def _forward(
     layer: Array, readout: Array, x: Array, before: Array, after: Array, gates: Array, logits: Array
 ) -> None:
@@ -73,10 +65,10 @@ def _forward(
     _accumulate(gates, before[0], layer[len(x) :])
     for k in range(4 * units):
         is_g = 2 * units <= k < 3 * units
-        gates[k] = 2 * _sigmoid(2 * gates[k]) - 1 if is_g else _sigmoid(gates[k])
+        gates[k] = tanh(gates[k]) if is_g else sigmoid(gates[k])
     for k in range(units):
         after[1, k] = gates[units + k] * before[1, k] + gates[k] * gates[2 * units + k]
-        after[0, k] = gates[3 * units + k] * (2 * _sigmoid(2 * after[1, k]) - 1)
+        after[0, k] = gates[3 * units + k] * tanh(after[1, k])
     for k in range(len(logits)):
         logits[k] = readout[-1, k]
     _accumulate(logits, after[0], readout)
@@ -91,7 +83,7 @@ def _step(layer: Array, readout: Array, inputs: Array, state: Array) -> tuple[Ar
     return logits, after
 
 
-@kernel
+@subroutine
 def _loss(logits: Array, targets: Array, taught: Array, softmax: bool) -> float:
     """Return one step's loss, and replace the logits by its gradient."""
     top, total, mass, loss = -np.inf, 0.0, 0.0, 0.0
@@ -107,17 +99,17 @@ def _loss(logits: Array, targets: Array, taught: Array, softmax: bool) -> float:
             logits[k] = mass * math.exp(z - top) / total - taught[k] * targets[k]
         else:
             loss += taught[k] * (max(z, 0.0) - z * targets[k] + math.log1p(math.exp(-abs(z))))
-            logits[k] = taught[k] * (_sigmoid(z) - targets[k])
+            logits[k] = taught[k] * (sigmoid(z) - targets[k])
     return loss
 
 
-@kernel
+@subroutine
 def _back_through_cell(gates: Array, before: Array, after: Array, slopes: Array) -> None:
     """Replace the gates by the gradient at their inputs, and carry the cell's slope back."""
     units = before.shape[1]
     for k in range(units):
         i, f, g, o = gates[k], gates[units + k], gates[2 * units + k], gates[3 * units + k]
-        squashed = 2 * _sigmoid(2 * after[1, k]) - 1
+        squashed = tanh(after[1, k])
         cell = slopes[1, k] + slopes[0, k] * o * (1 - squashed * squashed)
         gates[k] = cell * g * i * (1 - i)
         gates[units + k] = cell * before[1, k] * f * (1 - f)
@@ -126,17 +118,15 @@ def _back_through_cell(gates: Array, before: Array, after: Array, slopes: Array)
         slopes[0, k], slopes[1, k] = 0.0, cell * f
 
 
-@kernel
+@subroutine
 def _adam(stacked: Array, gradient: Array, steps: float, rate: float, count: int) -> None:
     """Step on the gradient's mean over `steps`, and clear it."""
     weight, mean, square = stacked[0].ravel(), stacked[1].ravel(), stacked[2].ravel()
     slope = gradient.ravel()
-    size, unbias = rate / (1 - DECAYS[0] ** count), 1 / (1 - DECAYS[1] ** count)
+    factors = adam_factors(rate, count, np.float64)
     for k in range(len(slope)):
-        g, slope[k] = slope[k] / steps, 0.0
-        mean[k] += (1 - DECAYS[0]) * (g - mean[k])
-        square[k] += (1 - DECAYS[1]) * (g * g - square[k])
-        weight[k] -= size * mean[k] / (math.sqrt(square[k] * unbias) + EPSILON)
+        change, mean[k], square[k] = adam(slope[k] / steps, mean[k], square[k], factors)
+        weight[k], slope[k] = weight[k] - change, 0.0
 
 
 @kernel

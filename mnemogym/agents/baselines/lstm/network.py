@@ -1,15 +1,16 @@
-"""The LSTM as a PyTorch cohort. This is the definition; `kernel` must equal it."""
+"""The LSTM in PyTorch, for a whole cohort: the definition to read and to change."""
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from mnemogym.agents.baselines.lstm.cohort import Tape
-from mnemogym.agents.baselines.lstm.config import DECAYS, EPSILON
+from mnemogym.agents.baselines.lstm.cohort import Window
 from mnemogym.interface import Array
 
+DECAYS, EPSILON = (0.9, 0.999), 1e-8  # Adam's, as PyTorch has them
 
-class TorchNetwork:
+
+class Network:
     """Adam is written out, because each participant has their own rate and count of updates."""
 
     def __init__(self, layer: Array, readout: Array, softmax: bool, device: str):
@@ -21,13 +22,15 @@ class TorchNetwork:
 
     @torch.no_grad()
     def step(self, inputs: Array, state: Array) -> tuple[Array, Array]:
+        """Return the logits and the new state."""
         logits, following = self._forward(self._tensor(inputs), self._tensor(state))
         return logits.cpu().numpy(), following.cpu().numpy()
 
-    def update(self, tape: Tape, due: Array, rates: Array) -> Array:
-        state, inputs, targets, taught, _ = map(self._tensor, tape)
+    def update(self, window: Window, due: Array, rates: Array) -> Array:
+        """Take one Adam step on each due participant's mean loss, and return that loss."""
+        state, inputs, targets, taught, _ = map(self._tensor, window)
         steps = []
-        for t in range(tape.length.max()):
+        for t in range(window.length.max()):
             logits, state = self._forward(inputs[:, t], state)
             steps.append((taught[:, t] * self._losses(logits, targets[:, t])).sum(dim=1))
         loss = torch.stack(steps).sum(dim=0) / taught.amax(dim=2).sum(dim=1).clamp(min=1)

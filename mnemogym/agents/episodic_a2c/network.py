@@ -1,10 +1,13 @@
-"""The three networks in PyTorch. After changing one, run with `backend=torch`."""
+"""The three networks of Figure 1a in PyTorch: the definition to read and to change."""
+
+from functools import partial
 
 import torch
 from torch import Tensor, nn
 
 from mnemogym.agents.episodic_a2c.config import EpisodicConfig
 from mnemogym.interface import Array, Tensors
+from mnemogym.memory.familiarity import AutoencoderKind
 
 
 class Autoencoders:
@@ -16,10 +19,6 @@ class Autoencoders:
         self.rate = torch.tensor(rate, device=device)
 
     def read(self, stimuli: Array, shown: Array) -> Array:
-        """Learn each participant's stimuli in turn, and return the error on each beforehand.
-
-        `stimuli` is (participants, turns, features). Those not `shown` are skipped, with error 0.
-        """
         xs, masks = (torch.as_tensor(a, device=self.rate.device) for a in (stimuli, shown))
         errors = []
         for x, mask in zip(xs.unbind(dim=1), masks.unbind(dim=1), strict=True):
@@ -31,6 +30,10 @@ class Autoencoders:
                 self.decoder -= changes[1]
             errors.append(error.detach())
         return torch.stack(errors, dim=1).numpy(force=True)
+
+
+def autoencoders(device: str) -> AutoencoderKind:
+    return partial(Autoencoders, device=device)
 
 
 class MemoryPolicy(nn.Module):
@@ -48,7 +51,7 @@ class MemoryPolicy(nn.Module):
         return state, self.head(state)
 
 
-class Networks(nn.Module):
+class ActorCritics(nn.Module):
     """What reinforcement learning trains.
 
     `decision` maps what was recalled and the two colour averages to (the logit of action 1, the
@@ -68,22 +71,22 @@ class Networks(nn.Module):
         self.load_state_dict({name: torch.tensor(weights[name]) for name in self.state_dict()})
 
 
-class FrozenNetworks:
-    """`Networks` with given weights, from arrays to arrays."""
+class Network:
+    """`ActorCritics` with given weights, from arrays to arrays."""
 
     def __init__(self, config: EpisodicConfig, weights: Tensors, device: str):
         with torch.device("meta"):  # initialising would draw from the global generator
-            networks = Networks(config)
-        self.networks = networks.to_empty(device=device).requires_grad_(False)
-        self.networks.restore(weights)
+            module = ActorCritics(config)
+        self.module = module.to_empty(device=device).requires_grad_(False)
+        self.module.restore(weights)
         self.device = device
 
     def policy(self, state: Array, familiarity: Array) -> tuple[Array, Array]:
-        after, output = self.networks.policy(self._tensor(state), self._tensor(familiarity))
+        after, output = self.module.policy(self._tensor(state), self._tensor(familiarity))
         return after.numpy(force=True), output[:, 0].numpy(force=True)
 
     def decision(self, evidence: Array) -> Array:
-        return self.networks.decision(self._tensor(evidence))[:, 0].numpy(force=True)
+        return self.module.decision(self._tensor(evidence))[:, 0].numpy(force=True)
 
     def _tensor(self, values: Array) -> Tensor:
         return torch.as_tensor(values, device=self.device)

@@ -1,4 +1,4 @@
-"""The arithmetic of `definition`, compiled, with its gradients written out.
+"""The arithmetic of `network.py`, compiled, with its gradients written out.
 
 Kernels whose names start with an underscore work on one participant. `layer` is (h, R, W, b),
 `pathway` is (A, B, beta) with A transposed and `a` as its last row, and `memory` is the stored
@@ -6,46 +6,121 @@ Kernels whose names start with an underscore work on one participant. `layer` is
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
-from mnemogym.agents.ego.memory import BLOCK, TINY
-from mnemogym.interface import Array
-from mnemogym.jit import kernel
+from mnemogym.agents.ego.cohort import Passes, Prediction
+from mnemogym.agents.ego.config import EgoConfig, Sizes, draw_context, draw_semantic
+from mnemogym.agents.ego.memory import BLOCK, TINY, Memory
+from mnemogym.interface import Array, Setup, Tensors
+from mnemogym.jit import exp, kernel, sigmoid, subroutine, tanh
 
 Arrays = tuple[Array, ...]
 
-_TAYLOR = tuple(1 / math.factorial(power) for power in range(11, -1, -1))
+
+class Reader:
+    def __init__(self, memory: Memory, device: str):
+        self.memory = memory
+
+    def shares(self, weights: Array, state: Array, contexts: Array, time: Array) -> Array:
+        keys = self.memory["state"], self.memory["context"], self.memory["time"]
+        return shares(weights, state, contexts, time, keys, self.memory.filled)
 
 
-@kernel
-def _exp(x: float) -> float:
-    """exp to 14 digits, for |x| up to 700. Unlike the C library's, it lets a loop vectorise."""
-    twos = x * math.log2(math.e)
-    whole = np.floor(twos + 0.5)
-    rest, result = (twos - whole) * math.log(2), 0.0
-    for coefficient in _TAYLOR:
-        result = result * rest + coefficient
-    return result * np.int64((np.int32(whole) + 1023) << 52).view(np.float64)
+class Network:
+    def __init__(self, configs: Sequence[EgoConfig], setup: Setup, memory: Memory):
+        size, sizes = len(configs), Sizes.of(configs[0], setup.task)
+        members = list(zip(configs, setup.rngs, strict=True))
+        self.memory = memory
+        self.has_pathway = configs[0].semantic_units > 0
+        self.settings = _settings(configs)
+        if self.has_pathway:
+            drawn = _stack([draw_semantic(config, sizes, rng) for config, rng in members])
+            hidden = np.hstack([drawn["hidden.weight"].mT, drawn["hidden.bias"][:, None]])
+            self.pathway = hidden.copy(), drawn["output.weight"], drawn["output.bias"]
+        else:
+            self.pathway = np.zeros((size, 0, 0)), np.zeros((size, 0, 0)), np.zeros((size, 0))
+        drawn = _stack([draw_context(config, sizes, rng) for config, rng in members])
+        recurrent = drawn.get("recurrent", np.zeros((size, 0, 0)))
+        self.layer = np.zeros((size, sizes.stimulus)), recurrent, drawn["weight"], drawn["bias"]
+        self.context = np.zeros((size, sizes.context))
+        self._latest: tuple[Array, Arrays] | None = None  # a cue and the pass that it gave
+
+    def advance(self, stimulus: Array) -> None:
+        advance(self.settings, self.layer, self.context, stimulus, 1)
+        self._latest = None
+
+    def predict(self, state: Array) -> Prediction:
+        found = self._pass(state, self.context)
+        self._latest = state, found
+        return Prediction(found[0], found[1] if self.has_pathway else found[0])
+
+    def learn(self, stimulus: Array, state: Array, target: Array, shown: Array) -> Passes:
+        if self._latest and np.array_equal(self._latest[0], state):
+            begun = self._latest[1]
+        else:
+            begun = self._pass(state, self.context)
+        first, step = begun[0].copy(), (stimulus, state, self.context, target, shown)
+        parts = self.layer, self.pathway, self._episodes()
+        loss = learn(self.settings, parts, self.memory.filled, step, begun)
+        self._latest = None
+        return Passes(first, begun[0], loss, self.context)
+
+    def replay(self, inputs: Array, target: Array, shown: Array) -> None:
+        inputs = np.hstack([inputs, np.ones((len(inputs), 1))])
+        replay(self.settings, self.pathway, inputs, target, shown)
+
+    def respond(self, stimulus: Array, state: Array, steps: int) -> Array:
+        layer, context = (self.layer[0].copy(), *self.layer[1:]), np.empty_like(self.context)
+        advance(self.settings, layer, context, stimulus, steps)
+        return self._pass(state, context)[2] if self.has_pathway else context
+
+    def freeze(self) -> None:
+        for name in ("weight_rate", "bias_rate", "semantic_rate"):
+            self.settings[name] = 0
+
+    def _pass(self, state: Array, context: Array) -> Arrays:
+        episodes, filled = self._episodes(), self.memory.filled
+        return predict(self.settings, self.pathway, episodes, filled, state, context)
+
+    def _episodes(self) -> tuple[Array, Array, Array]:
+        return self.memory["state"], self.memory["context"], self.memory["outcome"]
 
 
-@kernel
-def _sigmoid(x: float) -> float:
-    return 1 / (1 + _exp(700.0 if x < -700 else -700.0 if x > 700 else -x))
+def _settings(configs: Sequence[EgoConfig]) -> Array:
+    """Return each participant's settings as one record."""
+    rows = [
+        {
+            "state_weight": config.read_weights[0] / config.retrieval_temperature,
+            "context_weight": config.read_weights[1] / config.retrieval_temperature,
+            "offset": config.read_offset,
+            "gate": 0.5 + 0.5 * np.tanh(config.gate_bias / 2),
+            "weight_rate": config.learning_rate * (config.learns != "bias"),
+            "bias_rate": config.learning_rate * (config.learns != "weights"),
+            "bias_limit": config.bias_limit or np.inf,
+            "semantic_rate": config.semantic_rate,
+            "updates": config.updates,
+            "cross_entropy": config.loss == "cross-entropy",
+            "mixed": config.loss == "mixed",
+        }
+        for config in configs
+    ]
+    kinds = np.dtype([(name, type(value)) for name, value in rows[0].items()], align=True)
+    return np.array([tuple(row.values()) for row in rows], kinds)
 
 
-@kernel
-def _tanh(x: float) -> float:
-    return 2 * _sigmoid(2 * x) - 1
+def _stack(members: Sequence[Tensors]) -> Tensors:
+    return {name: np.stack([member[name] for member in members]) for name in members[0]}
 
 
-@kernel
+@subroutine
 def _squash(values: Array) -> None:
     for i in range(len(values)):
-        values[i] = _sigmoid(values[i])
+        values[i] = sigmoid(values[i])
 
 
-@kernel
+@subroutine
 def _dot(left: Array, right: Array, count: int) -> float:
     total = 0.0
     for i in range(count):
@@ -53,7 +128,7 @@ def _dot(left: Array, right: Array, count: int) -> float:
     return total
 
 
-@kernel
+@subroutine
 def _add_outer(rows: Array, scale: float, left: Array, right: Array) -> None:
     for j in range(len(left)):
         factor = scale * left[j]
@@ -62,7 +137,7 @@ def _add_outer(rows: Array, scale: float, left: Array, right: Array) -> None:
                 rows[j, i] += factor * right[i]
 
 
-@kernel
+@subroutine
 def _affine(out: Array, rows: Array, vector: Array, bias: Array) -> None:
     for j in range(len(out)):
         total = bias[j]
@@ -71,17 +146,17 @@ def _affine(out: Array, rows: Array, vector: Array, bias: Array) -> None:
         out[j] = total
 
 
-@kernel
+@subroutine
 def _length(vector: Array) -> float:
     return max(math.sqrt(_dot(vector, vector, len(vector))), TINY)
 
 
-@kernel
+@subroutine
 def _padded(filled: int) -> int:
     return (filled + BLOCK - 1) // BLOCK * BLOCK
 
 
-@kernel
+@subroutine
 def _combine(out: Array, scale: float, vector: Array, rows: Array, count: int) -> None:
     """out += scale * vector @ rows. Three rows a sweep save loads and stores of `out`."""
     last = len(vector) - 1
@@ -93,7 +168,7 @@ def _combine(out: Array, scale: float, vector: Array, rows: Array, count: int) -
                 out[i] += x * rows[j, i] + y * rows[k, i] + z * rows[m, i]
 
 
-@kernel
+@subroutine
 def _project(out: Array, rows: Array, vector: Array, offset: float, count: int) -> None:
     """out = rows @ (vector - offset), three rows a sweep."""
     last = len(out) - 1
@@ -106,12 +181,12 @@ def _project(out: Array, rows: Array, vector: Array, offset: float, count: int) 
         out[j], out[k], out[m] = x, y, z
 
 
-@kernel
+@subroutine
 def _match(out: Array, cue: Array, keys: Array, weight: float, filled: int) -> None:
     _combine(out, weight / _length(cue), cue, keys, _padded(filled))
 
 
-@kernel
+@subroutine
 def _shares(out: Array, fixed: Array, cue: Array, keys: Array, weight: float, filled: int) -> None:
     """The softmax over episodes, given the part of their similarity that is not the context's."""
     count = _padded(filled)
@@ -120,27 +195,27 @@ def _shares(out: Array, fixed: Array, cue: Array, keys: Array, weight: float, fi
     _match(out, cue, keys, weight, filled)
     total = 0.0
     for i in range(count):
-        out[i] = _exp(out[i]) * (i < filled)
+        out[i] = exp(out[i]) * (i < filled)
         total += out[i]
     for i in range(count):
         out[i] *= 1 / total
 
 
-@kernel
+@subroutine
 def _advance(
     context: Array, stimulus: Array, gate: float, h: Array, r: Array, w: Array, b: Array
 ) -> None:
     if len(r):
         _affine(h, r, h.copy(), stimulus)
         for j in range(len(h)):
-            h[j] = _tanh(h[j])
+            h[j] = tanh(h[j])
     else:
         for j in range(len(h)):
-            h[j] = gate * h[j] + (1 - gate) * _tanh(stimulus[j])
+            h[j] = gate * h[j] + (1 - gate) * tanh(stimulus[j])
     _affine(context, w, h, b)
 
 
-@kernel
+@subroutine
 def _join(inputs: Array, state: Array, context: Array) -> None:
     """Fill the pathway's inputs, but for the 1 at their end."""
     for j in range(len(state)):
@@ -149,7 +224,7 @@ def _join(inputs: Array, state: Array, context: Array) -> None:
         inputs[len(state) + j] = context[j]
 
 
-@kernel
+@subroutine
 def _semantic(output: Array, hidden: Array, inputs: Array, a: Array, b: Array, beta: Array) -> None:
     hidden[:] = 0
     _combine(hidden, 1.0, inputs, a, len(hidden))
@@ -158,7 +233,7 @@ def _semantic(output: Array, hidden: Array, inputs: Array, a: Array, b: Array, b
     _squash(output)
 
 
-@kernel
+@subroutine
 def _semantic_step(
     slope: Array, rate: float, error: Array, activity: Arrays, a: Array, b: Array, beta: Array
 ) -> None:
@@ -177,7 +252,7 @@ def _semantic_step(
     _add_outer(a, -rate, inputs, delta)
 
 
-@kernel
+@subroutine
 def _read_slope(
     slope: Array, error: Array, shares: Array, work: Array, outcomes: Array, keys: Array, count: int
 ) -> None:
@@ -191,7 +266,7 @@ def _read_slope(
     _project(slope, keys, work, 0.0, count)
 
 
-@kernel
+@subroutine
 def _squared(error: Array, prediction: Array, target: Array) -> float:
     """Return the loss, and set `error` to its gradient."""
     for j in range(len(error)):
@@ -199,7 +274,7 @@ def _squared(error: Array, prediction: Array, target: Array) -> float:
     return _dot(error, error, len(error)) * len(error) / 4
 
 
-@kernel
+@subroutine
 def _cross_entropy(error: Array, prediction: Array, target: Array, wanted: bool) -> float:
     """Set `error` to the gradient, and return the loss if `wanted`. The floors are torch's."""
     loss = 0.0
@@ -228,28 +303,30 @@ def shares(
 
 
 @kernel
-def advance(dials: Array, layer: Arrays, context: Array, stimulus: Array, steps: int) -> None:
+def advance(settings: Array, layer: Arrays, context: Array, stimulus: Array, steps: int) -> None:
     h, r, w, b = layer
-    for who in range(len(dials)):
+    for who in range(len(settings)):
         for _ in range(steps):
-            _advance(context[who], stimulus[who], dials[who].gate, h[who], r[who], w[who], b[who])
+            _advance(
+                context[who], stimulus[who], settings[who].gate, h[who], r[who], w[who], b[who]
+            )
 
 
 @kernel
 def predict(
-    dials: Array, pathway: Arrays, memory: Arrays, filled: Array, state: Array, context: Array
+    settings: Array, pathway: Arrays, memory: Arrays, filled: Array, state: Array, context: Array
 ) -> Arrays:
     """Finish a pass. Return both pathways' outputs, then all else that `learn` needs of it."""
-    (states, keys, outcomes), (a, b, beta), size = memory, pathway, len(dials)
+    (states, keys, outcomes), (a, b, beta), size = memory, pathway, len(settings)
     episodic, output = np.empty(outcomes.shape[:2]), np.empty(outcomes.shape[:2])
     fixed = np.zeros((size, _padded(filled.max())))
     share, hidden = np.empty_like(fixed), np.empty((size, a.shape[2]))
     inputs = np.ones((size, a.shape[1]))
     for who in range(size):
-        dial, count = dials[who], filled[who]
-        _match(fixed[who], state[who], states[who], dial.state_weight, count)
-        _shares(share[who], fixed[who], context[who], keys[who], dial.context_weight, count)
-        _project(episodic[who], outcomes[who], share[who], dial.offset, _padded(count))
+        own, count = settings[who], filled[who]
+        _match(fixed[who], state[who], states[who], own.state_weight, count)
+        _shares(share[who], fixed[who], context[who], keys[who], own.context_weight, count)
+        _project(episodic[who], outcomes[who], share[who], own.offset, _padded(count))
         if a.size:
             _join(inputs[who], state[who], context[who])
             _semantic(output[who], hidden[who], inputs[who], a[who], b[who], beta[who])
@@ -257,52 +334,56 @@ def predict(
 
 
 @kernel
-def rehearse(dials: Array, pathway: Arrays, inputs: Array, target: Array, shown: Array) -> None:
+def replay(settings: Array, pathway: Arrays, inputs: Array, target: Array, shown: Array) -> None:
     """`inputs` end with a 1."""
     a, b, beta = pathway
     output, error, no_slope = np.empty(b.shape[1]), np.empty(b.shape[1]), np.empty(0)
     hidden, delta = np.empty(a.shape[2]), np.empty(a.shape[2])
-    for who in range(len(dials)):
+    for who in range(len(settings)):
         if shown[who]:
             _semantic(output, hidden, inputs[who], a[who], b[who], beta[who])
             _squared(error, output, target[who])
-            activity, rate = (output, hidden, inputs[who], delta), dials[who].semantic_rate
+            activity, rate = (output, hidden, inputs[who], delta), settings[who].semantic_rate
             _semantic_step(no_slope, rate, error, activity, a[who], b[who], beta[who])
 
 
 @kernel
 def learn(
-    dials: Array, parts: tuple[Arrays, Arrays, Arrays], filled: Array, step: Arrays, begun: Arrays
+    settings: Array,
+    parts: tuple[Arrays, Arrays, Arrays],
+    filled: Array,
+    step: Arrays,
+    begun: Arrays,
 ) -> Array:
     """Go on from the pass that `predict` has `begun`, leave the last there, and return the loss."""
     (layer, pathway, memory), (stimuli, states, contexts, targets, shown) = parts, step
-    losses, work, slope = np.zeros(len(dials)), np.empty(memory[0].shape[2]), contexts[0].copy()
+    losses, work, slope = np.zeros(len(settings)), np.empty(memory[0].shape[2]), contexts[0].copy()
     error, output_error, delta = targets[0].copy(), targets[0].copy(), begun[2][0].copy()
-    for who in range(len(dials)):
+    for who in range(len(settings)):
         if not shown[who]:
             continue
-        dial, count, context, target = dials[who], filled[who], contexts[who], targets[who]
+        own, count, context, target = settings[who], filled[who], contexts[who], targets[who]
         h, r, w, b = layer[0][who], layer[1][who], layer[2][who], layer[3][who]
         a, b_out, beta = pathway[0][who], pathway[1][who], pathway[2][who]
         keys, outcomes, stimulus = memory[1][who], memory[2][who], stimuli[who]
         episodic, output, hidden = begun[0][who], begun[1][who], begun[2][who]
         inputs, fixed, share = begun[3][who], begun[4][who], begun[5][who]
-        for update in range(dial.updates):
+        for update in range(own.updates):
             if update:
-                _advance(context, stimulus, dial.gate, h, r, w, b)
-                _shares(share, fixed, context, keys, dial.context_weight, count)
-                _project(episodic, outcomes, share, dial.offset, _padded(count))
+                _advance(context, stimulus, own.gate, h, r, w, b)
+                _shares(share, fixed, context, keys, own.context_weight, count)
+                _project(episodic, outcomes, share, own.offset, _padded(count))
                 if a.size:
                     _join(inputs, states[who], context)
                     _semantic(output, hidden, inputs, a, b_out, beta)
 
-            if dial.cross_entropy:
+            if own.cross_entropy:
                 loss = _cross_entropy(error, episodic, target, update == 0) * (count > 0)
             else:
                 loss = _squared(error, episodic, target) * (count > 0)
             if a.size:
                 loss += _squared(output_error, output, target)
-            if a.size and dial.mixed and count:
+            if a.size and own.mixed and count:
                 for j in range(len(error)):
                     error[j] = output_error[j] = (error[j] + output_error[j]) / 4
                 loss = _dot(error, error, len(error)) * len(error)
@@ -313,14 +394,14 @@ def learn(
             length = _length(context)
             along = _dot(slope, context, len(slope)) / length**2
             for j in range(len(slope)):  # back through the scaling to length 1
-                slope[j] = dial.context_weight * (slope[j] - along * context[j]) / length
+                slope[j] = own.context_weight * (slope[j] - along * context[j]) / length
             if a.size:
                 activity = (output, hidden, inputs, delta)
-                _semantic_step(slope, dial.semantic_rate, output_error, activity, a, b_out, beta)
-            _add_outer(w, -dial.weight_rate, slope, h)
+                _semantic_step(slope, own.semantic_rate, output_error, activity, a, b_out, beta)
+            _add_outer(w, -own.weight_rate, slope, h)
             for j in range(len(b)):
-                b[j] -= dial.bias_rate * slope[j]
-            shrink = min(dial.bias_limit / _length(b), 1.0)
+                b[j] -= own.bias_rate * slope[j]
+            shrink = min(own.bias_limit / _length(b), 1.0)
             for j in range(len(b)):
                 b[j] *= shrink
     return losses

@@ -1,0 +1,286 @@
+"""The paper's two assemblies around the episodic memory: prediction, and rollouts."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from mnemogym.agents.choice import choose
+from mnemogym.agents.ego.config import EgoConfig, Sizes
+from mnemogym.agents.ego.memory import TINY, Memory, unit
+from mnemogym.interface import Array, Cohort, Observation, Setup, Tensors
+from mnemogym.settings import each
+
+if TYPE_CHECKING:
+    from mnemogym.agents.ego.network import Network, Reader
+
+SETTLING = 20  # updates of the context before a response to the catalogue is taken
+TIME_SIZE = 25
+START = 0.01  # every entry of the context and of the time code
+_AT_ONCE = 100  # rollouts, which bounds the size of one read
+
+
+def assemble(configs: Sequence[EgoConfig], setup: Setup, backend: Any) -> Cohort:
+    kind = RollingOut if configs[0].assembly == "rollout" else Predicting
+    return kind(configs, setup, backend)
+
+
+class Prediction(NamedTuple):
+    """The two pathways' outputs. Without a semantic pathway, both are the read."""
+
+    episodic: Array
+    semantic: Array
+
+
+class Passes(NamedTuple):
+    """One step's first and last reads, its first loss, and the context of its last pass."""
+
+    first: Array
+    last: Array
+    loss: Array
+    context: Array
+
+
+class Predicting:
+    """Studies 2 and 3 (Figures 7 and 11): answer from a step's first read, and only then learn."""
+
+    def __init__(self, configs: Sequence[EgoConfig], setup: Setup, backend: Any):
+        self.config, task = configs[0], setup.task
+        sizes = Sizes.of(self.config, task)
+        self.earns = task.goal == "earn"
+        self.reads = self.config.reads if sizes.outcome == sizes.state else 1
+        self.rngs = setup.rngs
+        self.temperature = each(configs, "temperature")
+        self.memory = Memory(
+            len(configs),
+            state=sizes.state,
+            context=sizes.context,
+            outcome=sizes.outcome,
+            inputs=sizes.state + sizes.context if self.config.replay else 0,
+        )
+        self.network: Network = backend.Network(configs, setup, self.memory)
+        self.step = -1
+        self._first_shown = 0  # a probe shows its own steps, not the whole session again
+        names = ["preference", "loss"]
+        if not self.earns and self.config.semantic_units:
+            names += ["episodic_sum", "semantic_sum"]
+        elif not self.earns:
+            names += ["raw_first", "raw_last"]
+        self._missing = dict.fromkeys(names, np.full(len(configs), np.nan))
+        self._columns = self._missing
+
+    def act(self, observation: Observation) -> Array:
+        self.step += 1
+        self._columns = dict(self._missing)
+        stimulus, asked = _rows(observation["stimulus"]), observation["asked"][:, 0] > 0
+        self.network.advance(stimulus)
+        if not asked.any():
+            return np.full((len(asked), 2), 0.5)
+        options = _rows(observation["option_0"]), _rows(observation["option_1"])
+        if self.earns:
+            payoffs = [self._mix(self.network.predict(option))[:, 0] for option in options]
+            value = payoffs[1] - payoffs[0]
+        else:
+            value = self._compare(self._expect(self._state(stimulus), asked), *options)
+        self._report(asked, preference=value)
+        return choose(value * asked, self.temperature)
+
+    def learn(self, observation: Observation, action: Array, after: Observation) -> None:
+        shown = after["feedback_shown"][:, 0] > 0
+        if not shown.any():
+            return
+        stimulus, target = _rows(observation["stimulus"]), _rows(after["feedback"])
+        if self.earns:
+            state, target = target[:, :-1].copy(), target[:, -1:].copy()
+        else:
+            state = self._state(stimulus)
+        passes = self.network.learn(stimulus, state, target, shown)
+        self._report(shown, loss=passes.loss)
+        if "raw_first" in self._missing:
+            first, last = (np.vecdot(m.clip(0, 1), target) for m in (passes.first, passes.last))
+            self._report(shown, raw_first=first, raw_last=last)
+        episode = {"state": unit(state), "context": unit(passes.context), "outcome": target}
+        if self.config.replay:
+            episode["inputs"] = np.hstack([state, passes.context])
+        self.memory.write(shown, self.step, **episode)
+        if self.config.replay:
+            self._replay(shown)
+
+    def columns(self) -> Tensors:
+        return self._columns
+
+    def representations(self, catalogue: Array | None) -> Tensors:
+        found = {"context": self.memory.by_step("context", self.step + 1)[:, self._first_shown :]}
+        if catalogue is not None and not self.earns:
+            stimuli = map(_rows, catalogue.swapaxes(0, 1))
+            hidden = [self.network.respond(x, self._state(x), SETTLING) for x in stimuli]
+            found["hidden"] = np.stack(hidden, axis=1).astype(np.float32)
+        return found
+
+    def freeze(self) -> None:
+        self.network.freeze()
+        self._first_shown = self.step + 1
+
+    def _state(self, stimulus: Array) -> Array:
+        """Return the stimulus without the cue that only the context layer may see."""
+        if not self.config.cue_entries:
+            return stimulus
+        state = stimulus.copy()
+        state[:, -self.config.cue_entries :] = 0
+        return state
+
+    def _expect(self, state: Array, asked: Array) -> Array:
+        """Return what should follow a state, summed over a chain of reads."""
+        prediction = self.network.predict(state)
+        if "semantic_sum" in self._missing:
+            episodic, semantic = prediction.episodic.sum(axis=1), prediction.semantic.sum(axis=1)
+            self._report(asked, episodic_sum=episodic, semantic_sum=semantic)
+        total = following = self._mix(prediction)
+        for _ in range(self.reads - 1):
+            following = self._mix(self.network.predict(following))
+            total = total + following
+        return total
+
+    def _mix(self, prediction: Prediction) -> Array:
+        """Return the mean of the two pathways, leaving out an empty memory."""
+        mean = (prediction.episodic + prediction.semantic) / 2
+        return np.where(self.memory.filled[:, None] > 0, mean, prediction.semantic)
+
+    def _compare(self, expected: Array, option_0: Array, option_1: Array) -> Array:
+        """Return how much a prediction favours option 1."""
+        if self.config.choice == "ratio":
+            mass_0, mass_1 = (
+                np.maximum(np.vecdot(expected, o), TINY) for o in (option_0, option_1)
+            )
+            return np.log(mass_1 / mass_0)
+        low, high = option_0.sum(axis=1), option_1.sum(axis=1)
+        return np.sign(high - low) * (expected.sum(axis=1) - (low + high) / 2)
+
+    def _replay(self, shown: Array) -> None:
+        chance = [rng.random() if due else 0 for rng, due in zip(self.rngs, shown, strict=True)]
+        episodes = (self.memory.filled * chance).astype(int)[:, None]
+        inputs, target = (self.memory.recall(name, episodes) for name in ("inputs", "outcome"))
+        self.network.replay(_rows(inputs), _rows(target), shown)
+
+    def _report(self, where: Array, **columns: Array) -> None:
+        for name, values in columns.items():
+            self._columns[name] = np.where(where, values, np.nan)
+
+
+class RollingOut:
+    """Study 1 (Figure 3): store the states that go by, and value one by rolling memory forward."""
+
+    def __init__(self, configs: Sequence[EgoConfig], setup: Setup, backend: Any):
+        self.config, size, states = configs[0], len(configs), setup.task.size("stimulus")
+        self.rngs = setup.rngs
+        self.temperature = each(configs, "temperature")
+        self.noise = each(configs, "noise")[:, None]
+        self.kept, self.input, self.retrieved = (
+            each(configs, f"{name}_share")[:, None, None] for name in ("kept", "input", "retrieved")
+        )
+        self.weights = np.stack([weights_by_read(config) for config in configs], axis=1)
+        self.memory = Memory(
+            size, state=states, context=states, time=TIME_SIZE, outcome=1, raw_context=states
+        )
+        self.reader: Reader = backend.Reader(self.memory, setup.device)
+        self.context = np.full((size, 1, states), START)  # a rollout has many along this axis
+        self.time = np.full((size, TIME_SIZE), START)
+        self.previous = np.zeros((size, 1, states))
+        self.preference = np.full(size, np.nan)
+        self.step = -1
+
+    def act(self, observation: Observation) -> Array:
+        self.step += 1
+        asked, value = observation["asked"][:, 0] > 0, np.zeros(len(self.rngs))
+        if asked.any():
+            values = [self._value(observation[key], asked) for key in ("option_0", "option_1")]
+            value = (values[1] - values[0]) * asked
+        self.preference = np.where(asked, value, np.nan)
+        return choose(value, self.temperature)
+
+    def learn(self, observation: Observation, action: Array, after: Observation) -> None:
+        shown = after["feedback_shown"][:, 0] > 0
+        if not shown.any():
+            return
+        state = observation["stimulus"].astype(np.float64)
+        observe = self._blend if self.config.observing == "blend" else self._sample
+        stored, context = observe(state, shown, self.memory.filled[:, None, None] > 0)
+        self.memory.write(
+            shown,
+            self.step,
+            state=unit(state),
+            context=unit(stored[:, 0]),
+            time=unit(self.time),
+            outcome=after["feedback"][:, -1:],
+            raw_context=stored[:, 0],
+        )
+        self.context[shown], self.previous[shown, 0] = context[shown], state[shown]
+
+    def columns(self) -> Tensors:
+        return {"preference": self.preference}
+
+    def representations(self, catalogue: Array | None) -> Tensors:
+        return {"context": self.memory.by_step("raw_context", self.step + 1)}
+
+    def _blend(self, state: Array, shown: Array, remembers: Array) -> tuple[Array, Array]:
+        """Observe as the authors' code does. Return the context to store and the one to keep."""
+        context = self.kept * self.context + self.input * self.previous
+        shares = self.reader.shares(self.weights[0], state, context, self.time)
+        contexts = self.memory["raw_context"][..., : shares.shape[2]]
+        context += self.retrieved * (shares @ contexts.mT)
+        self.time += self.noise * self._draw(
+            "standard_normal", shown & remembers[:, 0, 0], TIME_SIZE
+        )
+        context = np.where(remembers, context, self.context)
+        return context, context
+
+    def _sample(self, state: Array, shown: Array, remembers: Array) -> tuple[Array, Array]:
+        """Observe as the paper says. Return the context to store and the one to keep."""
+        episode = self._retrieve(self.weights[0], state, self.context, shown)
+        recalled = self.memory.recall("raw_context", episode)
+        stored = np.where(remembers, self.kept * self.context + self.retrieved * recalled, START)
+        noise = self.noise * self._draw("standard_normal", shown, state.shape[1])
+        return stored, self.kept * stored + self.input * state[:, None] + noise[:, None]
+
+    def _value(self, option: Array, asked: Array) -> Array:
+        """Return the mean over rollouts of the payoffs that they retrieve."""
+        start, total = option.astype(np.float64), np.zeros(len(option))
+        for done in range(0, self.config.rollouts, _AT_ONCE):
+            contexts = self.context.repeat(min(_AT_ONCE, self.config.rollouts - done), axis=1)
+            for weights in self.weights:
+                episodes = self._retrieve(weights, start, contexts, asked)
+                total += self.memory.recall("outcome", episodes).sum(axis=(1, 2))
+                contexts = (
+                    self.kept * contexts
+                    + self.input * self.memory.recall("state", episodes)
+                    + self.retrieved * self.memory.recall("raw_context", episodes)
+                )
+        return total / self.config.rollouts
+
+    def _retrieve(self, weights: Array, state: Array, contexts: Array, who: Array) -> Array:
+        """Sample one episode for each context."""
+        edges = self.reader.shares(weights, state, contexts, self.time).cumsum(axis=2)
+        chance = self._draw("random", who, contexts.shape[1])
+        return (edges > chance[..., None] * edges[..., -1:]).argmax(axis=2)
+
+    def _draw(self, distribution: str, who: Array, count: int) -> Array:
+        draws = np.zeros((len(who), count))
+        for member in np.flatnonzero(who).tolist():
+            getattr(self.rngs[member], distribution)(out=draws[member])
+        return draws
+
+
+def weights_by_read(config: EgoConfig) -> Array:
+    """Only a rollout's first read is cued by the state; the others rescale the rest."""
+    state, context, time = config.read_weights
+    weights = []
+    for _ in range(config.reads):
+        weights.append((state, context, time))
+        state, context = 0.0, context / max(context + time, TINY)
+        # The authors' code divides by the new context weight, so the two no longer sum to 1.
+        time /= max(context + time, TINY)
+    return np.array(weights) / config.retrieval_temperature
+
+
+def _rows(values: Array) -> Array:
+    return np.ascontiguousarray(values.reshape(len(values), -1), np.float64)
