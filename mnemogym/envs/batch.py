@@ -8,11 +8,13 @@ from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
 from mnemogym.envs.paradigm import Paradigm, Schedule, one_hot_table
+from mnemogym.errors import UsageError
 from mnemogym.interface import Array, Fork, Script
 
 Batch = dict[str, Any]
@@ -91,6 +93,17 @@ def joined(*parts: Array) -> Array:
     return np.concatenate(
         [part if part.shape[1] == sessions else part.repeat(sessions, axis=1) for part in parts]
     )
+
+
+def stacked(tables: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """Return each column of some sessions as one array, shaped (steps, sessions, ...)."""
+    columns = {}
+    for name, first in tables[0].items():
+        parts = [table[name] for table in tables]
+        if any(len(part) != len(first) for part in parts):
+            raise UsageError("Sessions that are played side by side must be equally long.")
+        columns[name] = first if isinstance(first, str) else np.array(parts).swapaxes(0, 1)
+    return columns
 
 
 class Streams:
@@ -173,14 +186,24 @@ class BatchParadigm(Paradigm):
         return [{name: rows[i] for name, rows in by_session.items()} for i in range(len(rngs))]
 
     def script(self, schedule: Schedule) -> Script:
-        script = self.script_batch(schedule)
-        forks = [Fork(fork.target, _decoded(fork.values)) for fork in script.forks]
-        seen, info, spare = map(_decoded, (script.seen, script.info, script.spare))
-        return Script(seen, decoded(script.rewards), info, forks, spare)
+        return _mapped(decoded, self.script_batch(schedule))
+
+    def script_each(self, schedules: Sequence[Schedule]) -> list[Script]:
+        if not scripts_batches(self):
+            return super().script_each(schedules)
+        batch = _mapped(decoded, self.script_batch(stacked(schedules)))
+        return [_mapped(itemgetter(np.s_[:, i]), batch) for i in range(len(schedules))]
 
 
-def _decoded(columns: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: decoded(column) for name, column in columns.items()}
+def _mapped(change: Callable[[Any], Array], script: Script) -> Script:
+    """Return a script with every column changed."""
+
+    def each(columns: Mapping[str, Any]) -> Batch:
+        return {name: c if isinstance(c, str) else change(c) for name, c in columns.items()}
+
+    forks = [Fork(change(fork.target), each(fork.values)) for fork in script.forks]
+    seen, info, spare = map(each, (script.seen, script.info, script.spare))
+    return Script(seen, change(script.rewards), info, forks, spare)
 
 
 def draws_batches(paradigm: Paradigm) -> bool:

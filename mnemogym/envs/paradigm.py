@@ -162,6 +162,10 @@ class Paradigm(Settings, ABC):
         """Return what `draw` gives for each generator."""
         return [self.draw(rng) for rng in rngs]
 
+    def script_each(self, schedules: Sequence[Schedule]) -> list[Script]:
+        """Return what `script` gives for each of some equally long schedules."""
+        return [self.script(schedule) for schedule in schedules]
+
     def expected_rewards(self, history: Mapping[str, Array]) -> Array | None:
         """Return what both actions pay on average, where `rewards` holds luck as well.
 

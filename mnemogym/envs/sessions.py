@@ -7,9 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from mnemogym.envs.batch import Coded, Streams, draws_batches, scripts_batches, widened
+from mnemogym.envs.batch import Coded, Streams, draws_batches, scripts_batches, stacked, widened
 from mnemogym.envs.paradigm import Paradigm, Schedule, check_script
-from mnemogym.errors import UsageError
 from mnemogym.interface import Array, Fork, Observation, Script
 
 FLAGS = ("asked", "start", "feedback_shown")
@@ -79,8 +78,8 @@ class Sessions:
     def of(cls, paradigm: Any, schedules: Sequence[Schedule]) -> Self:
         """Return the sessions of some schedules, laid out in one pass if the paradigm can."""
         if not scripts_batches(paradigm):
-            return cls(paradigm, [paradigm.script(schedule) for schedule in schedules])
-        return cls(paradigm, paradigm.script_batch(_stacked(schedules)), len(schedules))
+            return cls(paradigm, paradigm.script_each(schedules))
+        return cls(paradigm, paradigm.script_batch(stacked(schedules)), len(schedules))
 
     @classmethod
     def drawn(cls, paradigm: Any, streams: Streams) -> Self:
@@ -201,26 +200,15 @@ def _pictures(paradigm: Paradigm, codes: Array) -> Array:
     return np.array([paradigm.picture(code) for code in codes], np.uint8)
 
 
-def _stacked(tables: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    """Return each column of some sessions as one array, shaped (steps, sessions, ...)."""
-    columns = {}
-    for name, first in tables[0].items():
-        parts = [table[name] for table in tables]
-        if any(len(part) != len(first) for part in parts):
-            raise UsageError("Sessions that are played side by side must be equally long.")
-        columns[name] = first if isinstance(first, str) else np.array(parts).swapaxes(0, 1)
-    return columns
-
-
 def _stacked_scripts(scripts: Sequence[Script]) -> Script:
     for script in scripts:
         check_script(script)
-    first, columns = scripts[0], _stacked([script.columns() for script in scripts])
+    first, columns = scripts[0], stacked([script.columns() for script in scripts])
     seen, info, spare = (
         {name: columns[name] for name in part} for part in (first.seen, first.info, first.spare)
     )
     forks = [
-        Fork(np.array([fork.target for fork in forks]).T, _stacked([f.values for f in forks]))
+        Fork(np.array([fork.target for fork in forks]).T, stacked([f.values for f in forks]))
         for forks in zip(*(script.forks for script in scripts), strict=True)
     ]
     return Script(seen, columns["rewards"], info, forks, spare)

@@ -4,6 +4,7 @@ import copy
 import pickle
 import subprocess
 import sys
+from dataclasses import asdict
 
 import gymnasium as gym
 import numpy as np
@@ -282,3 +283,12 @@ def test_a_subprocess_worker_finds_the_prefixed_id():
     expected = gym.make("EGO-Beukers-v0").reset(seed=0)[0]
     assert (vector.reset()["stimulus"][0] == expected["stimulus"]).all()
     vector.close()
+
+
+def test_many_sessions_at_once_equal_one_at_a_time(env_id):
+    paradigm = make_paradigm(env_id, short(env_id))
+    schedules = paradigm.draw_each([np.random.default_rng(seed) for seed in range(3)])
+    for seed, script in enumerate(paradigm.script_each(schedules)):
+        alone = paradigm.draw(np.random.default_rng(seed))
+        assert data_equivalence(schedules[seed], alone, exact=True)
+        np.testing.assert_equal(asdict(script), asdict(paradigm.script(alone)))
