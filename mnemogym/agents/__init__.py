@@ -76,6 +76,10 @@ AGENTS = Registry(
             "mnemogym.agents.sb3:RECURRENT_PPO_MODEL",
             "Stable-Baselines3's PPO with an LSTM.",
         ),
+        "sb3-relational-ppo": (
+            "mnemogym.agents.sb3:RELATIONAL_PPO_MODEL",
+            "Stable-Baselines3's PPO on a network that compares each step with remembered ones.",
+        ),
     },
 )
 

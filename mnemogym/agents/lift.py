@@ -157,8 +157,8 @@ def user_model(cls: Any) -> Model:
     config = make_dataclass(f"{name}Config", settings, bases=(Settings,), frozen=True)
     build = _Builder(cls, [key for key in _SUPPLIED if key in parameters])
     summary = (cls.__doc__ or name).strip().splitlines()[0]
-    declared = {key: getattr(cls, key.upper(), {}) for key in ("search", "graded")}
-    return Model(summary, config, build, chunk=10, largest_chunk=100, **declared)
+    search, graded = getattr(cls, "SEARCH", {}), getattr(cls, "GRADED", {})
+    return Model(summary, config, build, chunk=10, largest_chunk=100, search=search, graded=graded)
 
 
 @dataclass(frozen=True)

@@ -1,3 +1,4 @@
+import math
 import shlex
 from pathlib import Path
 
@@ -33,4 +34,11 @@ def main(
     if not done.finished or workers.shard:
         print(UNFINISHED)
         return
-    print(f"The run is in {out}. For its verdicts: mnemogym evaluate {shlex.quote(str(out))}")
+    folder = shlex.quote(str(out))
+    if done.pretrained and schedule is None:
+        from mnemogym.runs.scores import normalized_returns
+
+        if math.isfinite(score := normalized_returns(done).mean()):
+            print(f"Normalised return on fresh sessions: {score:.2f} (chance is 0, the oracle 1)")
+        print(f"For the learning curves: tensorboard --logdir {folder}")
+    print(f"The run is in {out}. For its verdicts: mnemogym evaluate {folder}")

@@ -104,7 +104,7 @@ class Plan:
     def paradigm(self, condition: str) -> Paradigm:
         if condition not in self._paradigms:
             known = condition in self._paradigm.conditions()  # a hand-made design names its own
-            changes = {"condition": condition} if known else {}
+            changes: dict[str, Any] = {"condition": condition} if known else {}
             self._paradigms[condition] = replace(self._paradigm, **changes)
         return self._paradigms[condition]
 

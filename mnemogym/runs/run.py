@@ -85,6 +85,11 @@ class RunRecord(TypedDict, total=False):
     credit: str
     licence: str
     notes: list[str]  # what the import assumed
+    served: bool
+    ratings: bool
+    pace: float
+    practice: bool
+    simulated_settings: dict[str, Any]
     growing: bool  # a server may add files, and lists each once it is whole
     unfinished: list[str]  # who has begun, and is left out
     simulated: str  # the agent that answered in place of people

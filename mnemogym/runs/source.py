@@ -20,7 +20,8 @@ from mnemogym.errors import UsageError
 from mnemogym.registry import is_installed
 from mnemogym.settings import Settings
 
-_OWN_PARTS = tuple(f"mnemogym.{part}." for part in ("agents", "wrappers", "memory", "envs"))
+_OWN_PARTS = tuple(f"mnemogym.{p}" for p in ("agents.", "wrappers.", "memory.", "envs.", "jit"))
+_BY_NAME = ("kernel", "network")  # the two back ends of a model, which no import statement names
 _SHARED = ("mnemogym.agents.model", "mnemogym.agents.lift")  # they hold no part of any model
 
 _imported: dict[str, tuple[object, str]] = {}  # by module: its spec, and its code when first seen
@@ -87,7 +88,9 @@ def _gather(module: str, own_package: str, files: dict[str, Path]) -> None:
     for file in (stem / "__init__.py", stem.with_name(f"{stem.name}.py")):
         if file.is_file():
             files[module] = file
-            for name in _read(module, file)[1]:
+            ours = package == "mnemogym" and file.stem == "__init__"
+            back_ends = [f"{module}.{name}" for name in _BY_NAME] if ours else []
+            for name in (*_read(module, file)[1], *back_ends):
                 _gather(name, own_package, files)
             return
 
@@ -98,7 +101,7 @@ def _root(package: str) -> Path | None:
         return None
     with suppress(ValueError):  # a module that was made by hand
         if spec := find_spec(package):
-            place = next(iter(spec.submodule_search_locations or [spec.origin]))
+            place = next(iter(spec.submodule_search_locations or [spec.origin or ""]))
             return Path(place).parent if place else None
     return None
 
