@@ -40,8 +40,6 @@ class Schedules:
     @classmethod
     def of(cls, table: pd.DataFrame, paradigm: Paradigm, condition: str = UNNAMED) -> Self:
         """Split a table by its columns `condition` and `participant`, where it has them."""
-        if table.empty:
-            raise UsageError("The schedule has no rows. Give it one for each step.")
         keys = {"condition": condition, "participant": 0}
         table = table.assign(**{name: value for name, value in keys.items() if name not in table})
         if table[list(keys)].isna().any(axis=None):

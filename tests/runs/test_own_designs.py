@@ -49,7 +49,7 @@ def test_a_function_draws_each_participants_schedule(folder):
         (lambda t: t.assign(leafiness=9), "leafiness"),
         (lambda t: t.iloc[:-1], "equally long"),
         (lambda t: t.assign(condition="../x"), "cannot be named"),
-        (lambda t: t.iloc[:0], "no rows"),
+        (lambda t: t.iloc[:0], "no trials"),
     ],
 )
 def test_a_bad_schedule_names_its_fault(snapshot, change, message):
