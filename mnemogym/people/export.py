@@ -166,7 +166,8 @@ def _line(run: Run, rows: pd.DataFrame, added: Mapping[str, Any]) -> dict[str, A
     number = crc32(participant.encode()) if run.people else participant
     rng = participant_stream(run.record.get("seed", 0), paradigm, number, "names")
     text, keys = transcript(paradigm, rows, rng)
-    line = {"text": text, "experiment": run.env, "agent": run.agent, "condition": condition}
+    agent = run.record.get("simulated") or run.agent  # a model may take the page of `serve`
+    line = {"text": text, "experiment": run.env, "agent": agent, "condition": condition}
     line |= {"participant": participant, "keys": keys}
     choices = rows[rows["asked"] & rows["action"].notna()]
     for name, column in (("response_times", "response_time"), ("ratings", "p_action_1")):

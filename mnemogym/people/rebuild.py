@@ -137,14 +137,16 @@ def _counted_on(trials: pd.DataFrame, name: str, notes: list[str]) -> pd.Series:
 
 def _as_recorded(trials: pd.DataFrame, paradigm: Paradigm) -> pd.DataFrame:
     """Take the table's word for what was right."""
-    parts = []
+    parts, unscored = [], "rating" in trials and "correct_action" not in trials
     for condition, rows in trials.groupby("condition", sort=False):
-        given = schedule_columns(rows, paradigm)
-        if "correct_action" in rows or "rating" not in rows:
-            inferred = Paradigm.infer(paradigm, given)  # the right answers are in the table
-        else:
-            inferred = replace(paradigm, condition=condition).infer(given)
-        parts.append(rows.assign(**{k: v for k, v in inferred.items() if k not in rows}))
+        try:
+            known = replace(paradigm, condition=condition).infer(schedule_columns(rows, paradigm))
+        except UsageError:
+            if unscored:
+                raise
+            known = {}  # the table has its own scores
+        wanted = ("asked", "correct_action") if unscored else ("asked",)
+        parts.append(rows.assign(**{k: known[k] for k in wanted if k in known and k not in rows}))
     table = pd.concat(parts)
     if "asked" not in table:
         usual = usual_session(paradigm)

@@ -116,9 +116,11 @@ def check_rows(count: int) -> None:
 def _decoded(data: bytes, encoding: str | None, path: Path) -> tuple[str, list[str]]:
     from bs4 import UnicodeDammit
 
+    if not data:
+        return "", []
     encodings = [encoding.lower()] if encoding else _ENCODINGS
     text = UnicodeDammit(data, user_encodings=encodings)
-    if data and text.original_encoding not in (*encodings, text.detector.sniffed_encoding):
+    if text.original_encoding not in (*encodings, text.detector.sniffed_encoding):
         raise UsageError(
             f"{path} is not text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}. Save it as "
             "UTF-8, or name its `encoding=`."

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Sequence
 from os import PathLike
 from pathlib import Path
+from typing import TypeAlias
 
 import pandas as pd
 
@@ -12,7 +13,7 @@ from mnemogym.people.cells import key, listing
 from mnemogym.people.layout import Layout
 from mnemogym.people.sheet import Sheet, check_rows, from_frame, read_sheet
 
-Source = pd.DataFrame | str | PathLike[str] | Sequence[str | PathLike[str]]
+Source: TypeAlias = pd.DataFrame | str | PathLike[str] | Sequence[str | PathLike[str]]
 
 _TABLES = re.compile(r".*\.(csv|tsv|txt|jsonl?|xlsx|parquet)(\.gz)?", re.IGNORECASE)
 
