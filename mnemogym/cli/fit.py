@@ -1,21 +1,12 @@
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import tyro
 
+from mnemogym.api.fit import fit
 from mnemogym.cli.flags import LOCAL, UNFINISHED, names, pairs
 from mnemogym.errors import UsageError
-from mnemogym.fitting.contender import Contender, for_each
-from mnemogym.fitting.fit import fit
-from mnemogym.fitting.parts import Design
-from mnemogym.fitting.recorded import given_options
-from mnemogym.fitting.search import Effort
-from mnemogym.report.commands import command, flag_words
-from mnemogym.report.evaluate import evaluate
-from mnemogym.report.fit import warnings
 from mnemogym.report.scorecard import show
-from mnemogym.runs.run import Run
-from mnemogym.runs.sweep import Range
 from mnemogym.runs.workers import Workers
 
 Free = Annotated[tuple[str, ...], tyro.conf.arg(metavar="[AGENT.]NAME[=LOW:HIGH[:log]]")]
@@ -23,30 +14,38 @@ Fixed = Annotated[tuple[str, ...], tyro.conf.arg(metavar="[AGENT.]NAME=VALUE")]
 
 
 def main(
-    folder: Path,
+    folders: list[Path],
     /,
     out: Path,
     agent: tuple[str, ...] = (),
     free: Free = (),
     set: Fixed = (),
-    by: Literal["group", "participant"] = Design.by,
-    folds: int = Design.folds,
-    draws: int = Design.draws,
-    search_draws: int = Effort.search_draws,
-    population: int = Effort.population,
-    generations: int = Effort.generations,
+    by: Literal["group", "participant"] = "group",
+    hold_out: Literal["folds", "odd"] = "folds",
+    folds: int = 2,
+    finding: tuple[str, ...] = (),
+    leave_out: tuple[str, ...] = (),
+    penalty: float = 6.0,
+    penalty_participants: Annotated[tuple[str, ...], tyro.conf.arg(metavar="[ENV=]N")] = (),
+    start: Literal["default", "neutral"] = "default",
+    step: float = 0.2,
+    population: int | None = None,
+    generations: int | None = None,
+    search_draws: int = 4,
+    search_people: int | None = None,
+    draws: int = 32,
     recovery: int = 0,
     recovery_size: int | None = None,
     participants: int | None = None,
     seed: int = 0,
     workers: Workers = LOCAL,
 ) -> None:
-    """Fit models to a run's choices, compare them, and hold them to the findings.
+    """Fit models to people's choices, compare them, and hold them to the findings.
 
     The same command resumes a fit, and adds further agents or --recovery to it.
 
     Args:
-        folder: A run from import or play, or a simulated one.
+        folders: A run of people, or a simulated one. Several share one set of parameters.
         out: The fit's folder.
         agent: AGENT, AGENT@PRESET, package.module:Class, or the folder of a run whose settings and
             weights it takes; repeat for more.
@@ -54,48 +53,60 @@ def main(
             Temperature and lapse are free unless they are set.
         set: A setting to fix; repeat for more.
         by: One set of parameters for the group, or one for each participant.
-        folds: For a group, the parts into which participants are split for holding out.
-        draws: Of a model's own chance, for the likelihoods that are reported.
-        search_draws: The same for each candidate of the search.
-        population: Candidates in a generation, for each free setting but temperature and lapse.
-        generations: The most that a search runs.
+        hold_out: Each of the --folds in turn, or the odd-numbered participants from a single fit.
+        folds: The number of parts into which a group is split for holding out.
+        finding: A finding that a candidate pays for missing, an environment for all its findings
+            about people, or `all`; repeat for more.
+        leave_out: A run, an environment or a finding that is predicted and not fitted; repeat for
+            more.
+        penalty: The weight of the findings, in nats a person.
+        penalty_participants: Simulated in each condition for each candidate, 50 if left out;
+            repeat for more environments.
+        start: From each agent's preset, or from the middle of the bounds.
+        step: The search's first steps, as a share of each setting's range.
+        population: Candidates in a generation for each searched setting; CMA-ES's own if left out.
+        generations: The most that a search runs; 20, and 15 for each searched setting, if left out.
+        search_draws: Draws of a model's own chance for each candidate.
+        search_people: The most people of each run that a search uses. All are scored.
+        draws: Draws of a model's own chance for the likelihoods that are reported.
         recovery: Data sets to simulate from each fitted model and fit again, such as 20.
         recovery_size: Participants in each of those; as many as in the fit if left out.
         participants: In each condition, when a fitted model is played through the findings.
-        seed: Of the draws, the folds and the search.
+        seed: The random seed of the draws, the folds and the search.
     """
-    run = Run(folder)
-    design = Design(by, folds, draws, seed, Effort(population, generations, search_draws))
-    named = [Contender.named(name, run.record["env"], given_options(run)) for name in names(agent)]
-    if not named:
-        raise UsageError("Name a model to fit, as in --agent ego.")
-    bounds = for_each(named, dict(map(_bounds, free)))
-    contenders = map(Contender.freeing, named, bounds, for_each(named, pairs(set)))
-
-    flags: dict[str, object] = {"agent": agent, "free": free, "set": set, "by": by}
-    flags |= {"folds": folds, "draws": draws}
-    flags |= vars(design.effort) | {"recovery": recovery, "recovery_size": recovery_size}
-    flags |= {"participants": participants, "seed": seed, "out": out}
-    result = fit(
-        run,
-        list(contenders),
-        out,
-        design,
-        workers,
-        participants=participants,
+    report = fit(
+        folders,
+        names(agent),
+        free=dict(map(_bounds, free)),
+        settings=pairs(set),
+        by=by,
+        hold_out=hold_out,
+        folds=folds,
+        findings=names(finding),
+        leave_out=leave_out,
+        penalty=penalty,
+        penalty_participants=dict(map(_size, penalty_participants)) or 50,
+        start=start,
+        step=step,
+        population=population,
+        generations=generations,
+        search_draws=search_draws,
+        search_people=search_people,
+        draws=draws,
         recovery=recovery,
         recovery_size=recovery_size,
-        command=command("fit", folder, *flag_words(flags)),
+        participants=participants,
+        seed=seed,
+        out=out,
+        **vars(workers),
     )
-    if result is None:
+    if report is None:
         print(UNFINISHED)
     else:
-        show(evaluate(out), out)
-        for warning in warnings(result):
-            print(f"Warning: {warning}")
+        show(report)
 
 
-def _bounds(word: str) -> tuple[str, Range | None]:
+def _bounds(word: str) -> tuple[str, tuple[Any, ...] | None]:
     name, equals, text = word.partition("=")
     if not equals:
         return name.strip(), None
@@ -106,4 +117,11 @@ def _bounds(word: str) -> tuple[str, Range | None]:
             f"Cannot read --free {word}. Write NAME=LOW:HIGH, as in learning_rate=0:2, with :log "
             "after it for a logarithmic scale."
         ) from None
-    return name.strip(), Range(low, high, text.endswith(":log"))
+    return name.strip(), (low, high, "log") if text.endswith(":log") else (low, high)
+
+
+def _size(word: str) -> tuple[str, int]:
+    env, _, size = word.rpartition("=")
+    if not size.strip().isdecimal():
+        raise UsageError(f"Cannot read --penalty-participants {word}. Write 50, or ENV=50.")
+    return env.strip() or "*", int(size)

@@ -1,7 +1,7 @@
 """How often would an experiment of each size detect an effect, if a model were true?"""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from os import PathLike
@@ -10,42 +10,40 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 from mnemogym.envs import plain_id
 from mnemogym.errors import UsageError, unknown
 from mnemogym.files import write_text
-from mnemogym.fitting.contender import Contender
-from mnemogym.fitting.experiments import Sample, contrast_power, deviations, finding_power
-from mnemogym.fitting.fit import MAX_MODELS
-from mnemogym.fitting.folder import claim, read_result
-from mnemogym.records import read_record
+from mnemogym.fitting.folder import NOTHING_LEFT, claim_models, finish, read_result
+from mnemogym.fitting.models import ModelSpec, check_models
+from mnemogym.fitting.penalty import needed_options
+from mnemogym.interface import Array
+from mnemogym.records import check_same, read_record
 from mnemogym.runs.job import MAX_PARTICIPANTS, Plan, check_whole
 from mnemogym.runs.run import Run
 from mnemogym.runs.seeds import derived_seed
 from mnemogym.runs.workers import Workers
-from mnemogym.studies import find_study
+from mnemogym.studies import find_study, people_accuracy
 from mnemogym.studies.accuracy import FinalAccuracy
 from mnemogym.studies.estimate import Missing
-from mnemogym.studies.finding import Finding, above
+from mnemogym.studies.finding import Finding, Rule, above
+from mnemogym.studies.measures import accuracy, left_out
+from mnemogym.studies.result import departure
+from mnemogym.studies.trials import Trials, questions
 
+ENOUGH = 0.8  # the customary power
 MAX_SIZE = 2_000
 MAX_SIZES = 20
 MAX_STEPS = 20_000_000  # in memory at once
 MAX_EXPERIMENTS = 10_000
+NORMAL = stats.zscore(stats.norm.ppf((np.arange(1000) + 0.5) / 1000))  # deviations with an SD of 1
+_RECORDED = ("condition", "participant", "trial", "asked", "action", "correct", "reward")
 
 
 @dataclass(frozen=True)
 class Question:
-    """What an experiment should detect: either a finding, or a contrast.
-
-    Attributes:
-        finding: The id of one of the paradigm's findings. It is detected where it holds.
-        contrast: Two conditions, of which the first should have the higher test accuracy.
-        within: Whether each participant takes every condition.
-        experiments: Simulated for each model and size; 5,000 for a contrast, or else 200.
-        participants: In each condition of the pool that gives a model's effect.
-        seed: Of the pools and the experiments.
-    """
+    """What an experiment should detect. `mnemogym.power` describes each field."""
 
     finding: str | None = None
     contrast: tuple[str, str] | None = None
@@ -56,9 +54,9 @@ class Question:
 
     def __post_init__(self) -> None:
         if (self.finding is None) == (self.contrast is None):
-            raise UsageError("Give either --finding ID or --contrast BETTER WORSE.")
-        if self.contrast and len(set(self.contrast)) != 2:
-            raise UsageError("A contrast needs two different conditions.")
+            raise UsageError("Give either `finding=` or `contrast=`.")
+        if self.contrast is not None and not len(self.contrast) == len(set(self.contrast)) == 2:
+            raise UsageError("A contrast needs two different conditions, the better one first.")
         check_whole("experiments", self.count, 10, MAX_EXPERIMENTS)
         check_whole("participants", self.participants, 10, MAX_PARTICIPANTS)
         check_whole("seed", self.seed, 0, 2**63 - 1)
@@ -73,7 +71,7 @@ class Question:
             return Finding(
                 "contrast", claimed, "model", "", FinalAccuracy(*self.contrast), above(0)
             )
-        findings = {finding.id: finding for finding in find_study(plain_id(env)).findings}
+        findings = {finding.id: finding for finding in find_study(env).findings}
         if self.finding not in findings:
             raise unknown("finding", self.finding, findings)
         return findings[self.finding]
@@ -82,11 +80,20 @@ class Question:
 class Power:
     """A folder that `power` wrote."""
 
-    def __init__(self, folder: str | PathLike[str]):
+    def __init__(self, folder: str | PathLike[str], record: dict[str, Any] | None = None):
         self.folder = Path(folder)
-        self.record = read_record(self.folder, "power")
+        self.record = record or read_record(self.folder, "power")
+        if not self.record["models"]:
+            raise UsageError(f"The power analysis in {folder} is unfinished. Repeat its command.")
         self.question = Question(**self.record["question"])
         self.sizes: list[int] = self.record["sizes"]
+
+    def claim(self) -> tuple[str, str]:
+        """Return what is to be detected, and the region in which its interval must lie."""
+        if "claim" in self.record:
+            return self.record["claim"], self.record["rule"]
+        finding = self.question.as_finding(plain_id(self.record["env"]))
+        return finding.claim, finding.rule.text
 
     def pool_folder(self, model: str) -> Path:
         return self.folder / "pools" / self.record["models"][model]["folder"]
@@ -96,104 +103,236 @@ class Power:
 
     def result(self, model: str, size: int) -> dict[str, Any]:
         """Return the model's `effect` with its `interval`, and the `power`; or else a `reason`."""
-        return read_result(self.file(model, size))
+        if (found := read_result(self.file(model, size))) is None:
+            raise UsageError(f"{self.file(model, size)} is missing. Repeat the command.")
+        return found
 
 
 def power(
-    contenders: Sequence[Contender],
+    models: Sequence[ModelSpec],
     question: Question,
     sizes: Sequence[int],
-    folder: str | PathLike[str],
+    folder: Path,
     workers: Workers,
     people: Run | None = None,
     command: str = "",
 ) -> Power | None:
     """Simulate experiments under each model. Return None if this is one shard of the work.
 
-    A model gives the effect. The spread around it is that of `people`, or else the model's own.
+    A model gives the effect. The spread around it is that of `people`, of a model whose
+    participants differ, of the published statistics, or else the model's own.
     """
-    if not 0 < len({each.name for each in contenders}) == len(contenders) <= MAX_MODELS:
-        raise UsageError(f"Name from 1 to {MAX_MODELS} different models, with --agent or --fit.")
+    check_models(models)
     check_whole("the number of sizes", len(sizes), 1, MAX_SIZES)
     for size in sizes:
         check_whole("size", size, 2, MAX_SIZE)
-    env = contenders[0].job.env
-    finding, changes = question.as_finding(env), _pool(question)
-    for contender in contenders:
-        _check(Plan(replace(contender.job, **changes)), finding, max(sizes))
-    spread = people and _spread(people, env, question, finding)
+    env = models[0].job.env
+    finding = question.as_finding(env)
+    changes: dict[str, Any] = {"participants": question.participants}
+    changes |= {"seed": derived_seed(question.seed, "pool"), "conditions": question.contrast or ()}
+    pools = [replace(model, job=replace(model.job, **changes)) for model in models]
+    for pool in pools:
+        _check(Plan(pool.job), finding, max(sizes))
+    identity = {
+        "env": env,
+        "question": asdict(question),
+        "rule": finding.rule.text,
+        "schedule": (schedule := pools[0].job.schedule) and schedule.digest,
+        "trials": people and _fingerprint(people, env, question, finding),
+        "statistics": None if people else _statistics(finding, env, models[0].job.options),
+    }
     workers.check()
-    models = {contender.name: contender.record() for contender in contenders}
-    fixed = {"env": env, "question": asdict(question), "trials": spread, "models": models}
-    about = {"sizes": sorted(set(sizes)), "people": people and str(people.folder)}
-    claim(Path(folder), "power", fixed, about | {"command": command})
-    result = Power(folder)
-    for contender in contenders:
-        contender.play(result.pool_folder(contender.name), workers, **changes)
+    if (held := check_same(folder, "power", {})) and "statistics" not in held:
+        identity["statistics"] = None  # its results rest on each model's own spread
+    about = {pool.name: pool.record() for pool in pools}
+    record = identity | {"models": about, "sizes": sorted(set(sizes)), "command": command}
+    record |= {"claim": finding.claim, "people": people and str(people.folder)}
+    record |= {"warnings": [*people.notes, *left_out(people)] if people else []}
+    result = Power(folder, json.loads(json.dumps(record)))
+    claim_models(folder, "power", identity, result.record["models"], {"rule": identity["rule"]})
+    for pool in pools:
+        if not result.pool_folder(pool.name).is_dir():  # so nothing vouches for its results
+            for file in folder.glob(f"results/{pool.slug}.*.json"):
+                file.unlink()
+        pool.play(result.pool_folder(pool.name), workers, **changes)
     if workers.shard is not None:
         return None
     tasks = [
-        partial(_simulate, result, model, size, people.folder if people else None)
+        partial(_simulate, result, finding, model, size, people)
         for size in reversed(result.sizes)
-        for model in models
-        if result.result(model, size) is None
+        for model in about
+        if read_result(result.file(model, size)) is None
     ]
     workers.run(tasks, "Simulating experiments")
-    return result
+    finish(folder, "power", result.record)
+    if not tasks:
+        workers.say(NOTHING_LEFT.format(folder))
+    return Power(folder)
 
 
-def _pool(question: Question) -> dict[str, Any]:
-    return {
-        "participants": question.participants,
-        "seed": derived_seed(question.seed, "pool"),
-        "conditions": question.contrast or (),
-    }
+def as_people(run: Run, within: bool = False) -> Trials:
+    """Keep what an experimenter could record, to be scored by choices and not by probabilities.
+
+    `within`: simulated participant i takes every condition.
+    """
+    if run.people:
+        return Trials(questions(run), run.env, run.options)
+    paradigm, rows = run.paradigm(), run.table(asked=True)
+    rated = ["p_action_1", "p_correct"] if paradigm.RATED else []
+    design = paradigm.script(paradigm.draw(np.random.default_rng(0))).info
+    rows = rows.filter([*_RECORDED, *rated, *design, "probe", "after_trial"])
+    people = rows.groupby(["participant"] if within else ["condition", "participant"]).ngroup()
+    return Trials(rows.assign(participant=people), run.env, run.options)
+
+
+def deviations(pool: Trials, conditions: Sequence[str], within: bool = False) -> list[Array]:
+    """Return how participants' test accuracies lie around their condition's mean.
+
+    There is an array for each condition, or `within` participants one of differences. A condition
+    that the pool lacks takes the deviations of all that it has.
+    """
+    scores = {name: accuracy(pool, condition=name, phase="test") for name in pool.conditions}
+    if within:
+        if lacking := set(conditions) - set(scores):
+            raise Missing(f"Nobody took the condition {min(lacking)}.")
+        return [_centred((scores[conditions[0]] - scores[conditions[1]]).dropna())]
+    if set(conditions) <= set(scores):
+        return [_centred(scores[name]) for name in conditions]
+    centred = {name: _centred(values) for name, values in scores.items()}
+    return [centred.get(name, np.concatenate([*centred.values()])) for name in conditions]
+
+
+def published_spread(env: str, options: Mapping[str, Any], condition: str) -> float | None:
+    """Return the SD of people's test accuracy: in this condition, or else in all of them pooled."""
+    known = people_accuracy(env, options) or people_accuracy(env)
+    measured = {name: each for name, each in known.items() if each.sd}
+    chosen = [measured[condition]] if condition in measured else [*measured.values()]
+    variances, sizes = [(each.sd or 0) ** 2 for each in chosen], [each.n for each in chosen]
+    return float(np.sqrt(np.average(variances, weights=sizes))) if chosen else None
+
+
+def mean_power(
+    effect: float,
+    spread: Sequence[Array],
+    rule: Rule,
+    size: int,
+    count: int,
+    rng: np.random.Generator,
+) -> float:
+    """Return the share of experiments whose 95% t interval lies within a rule.
+
+    With the deviations of one group it is the interval of a mean, and with two it is Welch's.
+    """
+    apart = np.linspace(-1e-9, 1e-9, size)  # equal participants would have no interval
+    first, *second = (rng.choice(values, (count, size)) + apart for values in spread)
+    if second:
+        test = stats.ttest_ind(effect + first, second[0], axis=1, equal_var=False)
+    else:
+        test = stats.ttest_1samp(effect + first, 0, axis=1)
+    low, high = test.confidence_interval()
+    return float(np.mean((rule.low < low) & (high < rule.high)))
+
+
+def finding_power(
+    finding: Finding, pool: Trials, shift: float, size: int, count: int, rng: np.random.Generator
+) -> float:
+    """Return the share of experiments in which a finding holds, its measure moved by `shift`."""
+    rows = pool.answers
+    places = rows.groupby("unit").indices
+    taken = rows[["unit", "condition"]].drop_duplicates()
+    if taken.groupby("unit").size().median() > 1:  # the same people take several conditions
+        groups = [taken["unit"].unique()]
+    else:
+        groups = [units.to_numpy() for _, units in taken.groupby("condition")["unit"]]
+    rule = replace(finding.rule, low=finding.rule.low - shift, high=finding.rule.high - shift)
+    detected = 0
+    for _ in range(count):
+        drawn = [places[unit] for units in groups for unit in rng.choice(units, size)]
+        people = np.arange(len(drawn)).repeat([len(each) for each in drawn])
+        answers = rows.take(np.concatenate(drawn)).assign(participant=people)
+        try:
+            estimate = finding.measure(Trials(answers, pool.env, pool.options))
+        except Missing:
+            continue  # an experiment that cannot be analysed detects nothing
+        detected += rule.verdict(estimate) == "holds"
+    return detected / count
 
 
 def _check(plan: Plan, finding: Finding, size: int) -> None:
-    rng = np.random.default_rng(0)
-    steps = sum(len(plan.paradigm(name).draw(rng)["phase"]) for name in plan.conditions)
+    steps = sum(plan.lengths)
     if (total := steps * max(plan.participants, size)) > MAX_STEPS:
         raise UsageError(
             f"The pool or an experiment would have {total:,} steps, and the limit is "
-            f"{MAX_STEPS:,}. Lower --participants and --sizes, or shorten the sessions."
+            f"{MAX_STEPS:,}. Lower `participants=` and `sizes=`, or shorten the sessions."
         )
-    for name, value in finding.options.items():
-        if getattr(plan.paradigm(plan.conditions[0]), name) != value:
-            raise UsageError(f"{finding.id} needs an option. Add --env-set {name}={value}.")
+    env, options = plan.job.env, asdict(plan.paradigm(plan.conditions[0]))
+    if plan.job.schedule and finding.id != "contrast":
+        raise UsageError(
+            "A finding is about its published design. With `schedule=`, give `contrast=`."
+        )
+    if differs := departure(finding, env, options):
+        needed = ", ".join(
+            f"{name}={value}" for name, value in needed_options(finding, env).items()
+        )
+        fix = f"Give {needed} in `options=`" if needed else "Keep the published design"
+        raise UsageError(f"{finding.id} does not apply. {differs} {fix}, or give `contrast=`.")
 
 
-def _spread(people: Run, env: str, question: Question, finding: Finding) -> str:
+def _fingerprint(people: Run, env: str, question: Question, finding: Finding) -> str:
     """Check that people's trials give a spread, and return their fingerprint."""
     if people.env != plain_id(env):
         raise UsageError(f"{people.folder} is a run of {people.env}. Name one of {plain_id(env)}.")
-    sample = Sample.of(people, question.within)
+    trials = as_people(people, question.within)
     try:
         if question.contrast:
-            deviations(sample, question.contrast, question.within)
-        elif finding.measure(sample).interval is None:
+            deviations(trials, question.contrast, question.within)
+        elif finding.measure(trials).interval is None:
             raise Missing("There are too few participants.")
     except Missing as lack:
         raise UsageError(f"{people.folder} gives no spread for this. {lack}") from lack
-    return str(pd.util.hash_pandas_object(sample.answers, index=False).to_numpy().sum())
+    rows = people.answers if people.people else trials.answers
+    return str(pd.util.hash_pandas_object(rows, index=False).to_numpy().sum())
 
 
-def _simulate(result: Power, model: str, size: int, people: Path | None) -> None:
-    question = result.question
-    finding = question.as_finding(result.record["env"])
-    pool = Sample.of(Run(result.pool_folder(model)), question.within)
-    source = Sample.of(Run(people), question.within) if people else pool
+def _statistics(finding: Finding, env: str, options: Mapping[str, Any]) -> list[float] | None:
+    """Return the published SD between people: for each group that is compared, or for all."""
+    if isinstance(measure := finding.measure, FinalAccuracy):
+        groups = filter(None, (measure.condition, measure.minus))
+        if all(spreads := [published_spread(env, options, name) for name in groups]):
+            return [round(sd or 0, 4) for sd in spreads]
+    return [finding.published_sd] if finding.published_sd else None
+
+
+def _simulate(result: Power, finding: Finding, model: str, size: int, people: Run | None) -> None:
+    question, record = result.question, result.record
+    pool = as_people(Run(result.pool_folder(model)), question.within)
+    source = as_people(people, question.within) if people else pool
     rng = np.random.default_rng(derived_seed(question.seed, f"{size} participants"))
     found: dict[str, Any]
     try:
         effect = finding.measure(pool)
-        if question.contrast:
+        # Its units tell whether a measure takes one group or compares two.
+        groups = round(effect.n / question.participants)
+        sds = record["statistics"] if len(record["models"][model]["individuals"]) < 2 else None
+        published = bool(sds) and groups in (1, 2)
+        if published:
+            spread = [sd * NORMAL for sd in (sds * 2)[:2]] if groups == 2 else []
+            spread = spread or [np.linalg.norm(sds) * NORMAL]
+        elif question.contrast:
             spread = deviations(source, question.contrast, question.within)
-            share = contrast_power(effect.value, spread, size, question.count, rng)
+        if published or question.contrast:
+            share = mean_power(effect.value, spread, finding.rule, size, question.count, rng)
         else:
             shift = effect.value - finding.measure(source).value
             share = finding_power(finding, source, shift, size, question.count, rng)
-        found = {"effect": asdict(effect), "power": share}
+        kept = {name: getattr(effect, name) for name in ("value", "error", "interval", "n")}
+        found = {"effect": kept, "power": share, "published_spread": published}
     except Missing as lack:
         found = {"reason": f"It cannot be measured on recorded choices. {lack}"}
     write_text(result.file(model, size), json.dumps(found))
+
+
+def _centred(scores: pd.Series) -> Array:
+    if len(scores) < 2:
+        raise Missing("A spread needs two participants or more.")
+    return (scores - scores.mean()).to_numpy() * np.sqrt(len(scores) / (len(scores) - 1))

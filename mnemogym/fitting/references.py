@@ -15,12 +15,12 @@ from mnemogym.envs.beukers import Beukers
 from mnemogym.envs.flesch import Flesch
 from mnemogym.envs.paradigm import Paradigm
 from mnemogym.fitting.likelihood import Likelihood, log_probability
-from mnemogym.fitting.recorded import Recorded, odd_numbered, read_sessions
+from mnemogym.fitting.models import CHANCE
+from mnemogym.fitting.replay import Recorded, odd_numbered, read_sessions
 from mnemogym.interface import Array, Script
 from mnemogym.jit import kernel
 from mnemogym.runs.run import Run
 
-CHANCE = "chance"
 RATES = "other people's rates"
 MIXTURE = "mixture of other people"
 HABIT = "rates with attention and a habit"

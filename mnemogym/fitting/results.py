@@ -1,6 +1,5 @@
 """A fit's folder, for reading: parameters, scores, the comparison of models, and recovery."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
@@ -9,21 +8,24 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.stats import pearsonr
 
+from mnemogym.envs import plain_id
 from mnemogym.errors import UsageError
-from mnemogym.fitting.contender import Contender, to_unit
 from mnemogym.fitting.folder import read_result
+from mnemogym.fitting.models import CHANCE, ModelSpec, to_unit
+from mnemogym.fitting.replay import fingerprint, read_sessions
 from mnemogym.records import read_record
 from mnemogym.runs.run import Run
 from mnemogym.runs.sweep import Range
 from mnemogym.studies.estimate import Estimate, mean
 
-CHANCE = "chance"  # a fair coin, the floor of every comparison
+_PERSON = ["run", "participant"]
 
 
 @dataclass(frozen=True)
-class Standing:
-    """One model beside the others. Log-likelihoods are in nats for a participant, on average.
+class Score:
+    """A model or a reference level on one run. Log-likelihoods are in nats a participant.
 
     Attributes:
         held_out: On choices that the search did not see.
@@ -31,9 +33,9 @@ class Standing:
         per_choice: The geometric mean of the probabilities of those choices.
         behind: `held_out` minus the best model's, paired by participant.
         above_chance: `held_out` minus chance's, likewise.
-        bic: Of the fit to all choices, summed over participants.
+        best_for: The participants whom it predicts best, of the models and chance.
+        bic: On the choices that were fitted, summed over participants.
         bic_behind: `bic` minus the lowest, paired by participant.
-        best_for: The participants whose held-out choices it predicts best.
     """
 
     held_out: float
@@ -41,92 +43,167 @@ class Standing:
     per_choice: float
     behind: Estimate
     above_chance: Estimate
-    bic: float
-    bic_behind: Estimate
-    best_for: int
+    best_for: int | None
+    bic: float | None
+    bic_behind: Estimate | None
 
 
 class Fit:
-    """A folder that `fit` wrote."""
+    """A folder that `fit` wrote.
 
-    def __init__(self, folder: str | PathLike[str]):
+    Attributes:
+        folder: Where it lies.
+        record: The content of `fit.json`.
+        models: What the record says of each model, by name.
+        sources: What it says of each run: its `label`, its `folder`, and whether it was `fitted`.
+    """
+
+    def __init__(self, folder: str | PathLike[str], record: dict[str, Any] | None = None):
         self.folder = Path(folder)
-        self.record = read_record(self.folder, "fit")
+        self.record = record or read_record(self.folder, "fit")
         self.models: dict[str, Any] = self.record["models"]
+        if not self.models:
+            raise self._unfinished()
         self.by_group: bool = self.record["design"]["by"] == "group"
-
-    def file(self, model: str, part: str) -> Path:
-        return self.folder / "models" / self.models[model]["folder"] / f"{part}.json"
-
-    def played_folder(self, model: str) -> Path:
-        return self.folder / "fitted" / self.models[model]["folder"]
-
-    def case_folder(self, model: str, index: int) -> Path:
-        count, size = self.record["recovery"]
-        name = f"{self.models[model]['folder']}.{index}"
-        return self.folder / "recovery" / f"{count}-of-{size}" / name
-
-    def runs(self) -> list[Run]:
-        """Return the run that was fitted, unless it has moved, and those of the fitted models."""
-        source = Path(self.record["run"])
-        played = [Run(self.played_folder(model)) for model in self.models]
-        return [Run(source), *played] if (source / "run.json").is_file() else played
-
-    def contenders(self, env: str, options: Mapping[str, Any]) -> list[Contender]:
-        """Return the fitted models, to be played under further options."""
-        return [
-            replace(
-                Contender.named(str(self.played_folder(model)), env, options),
-                name=f"{model} (fitted)",
-            )
-            for model in self.models
+        self.sources: list[dict[str, Any]] = self.record.get("runs") or [
+            {"label": Path(self.record["run"]).name, "folder": self.record["run"], "fitted": True}
+            | {"people": self.record["people"], "trials": self.record["trials"]}
         ]
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """The comparison: a row for each run and each model or reference level, the best first.
+
+        Log-likelihoods are in nats a participant. `behind` is `held_out` minus the best model's,
+        and each `_low` and `_high` are the ends of a paired 95% interval.
+        """
+        rows = []
+        for source in self.sources:
+            for name, score in self.compare(source["label"]).items():
+                row = {"run": source["label"], "model": name, "reference": name not in self.models}
+                row["free"] = len(self.bounds(name)) if name in self.models else None
+                for key, value in vars(score).items():
+                    if isinstance(value, Estimate):
+                        low, high = value.interval or (None, None)
+                        row |= {key: value.value, f"{key}_low": low, f"{key}_high": high}
+                    else:
+                        row[key] = value
+                rows.append(row)
+        return pd.DataFrame(rows).astype({"free": "Int64", "best_for": "Int64"})
+
+    @property
+    def parameters(self) -> pd.DataFrame:
+        """A row for each model and free setting: its value, or the participants' median."""
+        rows = [
+            (model, name, np.median([each[name] for each in self.fitted(model)]), b.low, b.high)
+            for model in self.models
+            for name, b in self.bounds(model).items()
+        ]
+        return pd.DataFrame(rows, columns=["model", "setting", "value", "low", "high"])
+
+    @cached_property
+    def scores(self) -> pd.DataFrame:
+        """A row for each model or reference level and each participant, with their parameters.
+
+        `log_likelihood` is of choices that were fitted, and `held_out` of choices that were not.
+        """
+        tables = {model: self._scores(model) for model in self.models}
+        counts = next(iter(tables.values()))[["choices", "held_out_choices"]]
+        fitted, held_out = np.log(0.5) * counts["choices"], np.log(0.5) * counts["held_out_choices"]
+        tables[CHANCE] = counts.assign(diverged=0).assign(
+            log_likelihood=fitted, error=0.0, held_out=held_out, held_out_error=0.0, bic=-2 * fitted
+        )
+        if stored := read_result(self.references_file):
+            for level, rows in pd.DataFrame(stored).groupby("model", sort=False):
+                own = rows.groupby(_PERSON)["held_out"].sum()
+                table = counts[["held_out_choices"]].assign(held_out=own, held_out_error=0.0)
+                tables[level] = table.dropna()
+        table = pd.concat(tables, names=["model"]).reset_index()
+        return table.assign(run=[self.sources[index]["label"] for index in table["run"]])
+
+    def fitted(self, model: str) -> list[dict[str, float]]:
+        """Return the group's parameters, or each participant's."""
+        return [search["values"] for search in self.searches(model, final=True)]
+
+    def compare(self, run: str) -> dict[str, Score]:
+        """Return the scores on the run with this label, from the best on held-out choices."""
+        scores = self.scores[self.scores["run"] == run].set_index(["model", "participant"])
+        held_out, bic = (scores[key].dropna().unstack("model") for key in ("held_out", "bic"))
+        order = held_out.mean().sort_values(ascending=False, kind="stable").index
+        ranked = [name for name in order if name in self.models or name == CHANCE]
+        winners, found = held_out[ranked].idxmax(axis=1), {}
+        for name in order:
+            own, has_bic = scores.loc[name].dropna(subset="held_out"), name in bic
+            found[name] = Score(
+                own["held_out"].mean(),
+                float(np.linalg.norm(own["held_out_error"]) / len(own)),
+                np.exp(own["held_out"].sum() / max(own["held_out_choices"].sum(), 1)),
+                mean(held_out[name] - held_out[ranked[0]]),
+                mean(held_out[name] - held_out[CHANCE]),
+                int((winners == name).sum()) if name in ranked else None,
+                bic[name].sum() if has_bic else None,
+                mean((bic[name] - bic[bic.sum().idxmin()]) * len(bic)) if has_bic else None,
+            )
+        return found
+
+    def source(self, index: int) -> Run | None:
+        """Return one of the runs, unless it has moved. One that has changed is refused."""
+        folder = Path(self.sources[index]["folder"])
+        if not (folder / "run.json").is_file():
+            return None
+        if fingerprint(read_sessions(run := Run(folder))) != self.sources[index]["trials"]:
+            raise UsageError(
+                f"The trials in {folder} have changed since the fit in {self.folder} was made. "
+                "Restore them, or fit them again into another folder."
+            )
+        return run
+
+    def runs(self) -> tuple[dict[str, Run], list[tuple[str, Run]]]:
+        """Return the runs that were scored, unless they have moved, and the fitted models' own.
+
+        Each has a label that no other on its paradigm has.
+        """
+        sources, several = {}, len(self.sources) > 1
+        for index, about in enumerate(self.sources):
+            if run := self.source(index):
+                kind = "people" if about["people"] else "simulated participants"
+                sources[f"{kind} ({about['label']})" if several else kind] = run
+        played = []
+        for model in self.models:
+            runs = self.played(model)
+            for index, run in enumerate(runs):
+                changed = ", ".join(f"{k}={v}" for k, v in run.record["job"]["options"].items())
+                again = any(earlier.env == run.env for earlier in runs[:index])
+                played.append((f"{model} ({changed or 'default design'})" if again else model, run))
+        return sources, played
+
+    def played(self, model: str) -> list[Run]:
+        """Return a fitted model's run on each experiment."""
+        about = self.models[model]
+        return [
+            Run(self.folder / "fitted" / name) for name in about.get("played", [about["folder"]])
+        ]
+
+    def fitted_models(self, env: str) -> list[ModelSpec]:
+        """Return the fitted models, to be played on one of the fit's paradigms."""
+        found = []
+        for model in self.models:
+            runs = [run for run in self.played(model) if run.env == plain_id(env)]
+            if not runs:
+                raise UsageError(
+                    f"{self.folder} holds no model of {plain_id(env)}. Name a fit that does, or "
+                    "fit with that environment in `leave_out=`."
+                )
+            found.append(replace(ModelSpec.named(runs[0]), name=f"{model} (fitted)"))
+        return found
 
     def bounds(self, model: str) -> dict[str, Range]:
         return {name: Range(*ends) for name, ends in self.models[model]["free"].items()}
 
-    def parts(self, model: str, held_out: bool) -> list[dict[str, Any]]:
-        parts = [self._read(self.file(model, part)) for part in self.record["parts"]]
-        return [part for part in parts if part["held_out"] == held_out]
-
-    def fitted(self, model: str) -> list[dict[str, float]]:
-        """Return the group's parameters, or each participant's."""
-        return [part["values"] for part in self.parts(model, held_out=False)]
-
-    @cached_property
-    def scores(self) -> pd.DataFrame:
-        """One row for each model and participant, with their parameters."""
-        tables = {model: self._scores(model) for model in self.models}
-        counts = next(iter(tables.values()))[["choices", "held_out_choices"]]
-        tables[CHANCE] = counts.assign(
-            log_likelihood=np.log(0.5) * counts["choices"],
-            error=0.0,
-            held_out=np.log(0.5) * counts["held_out_choices"],
-            held_out_error=0.0,
-            bic=-2 * np.log(0.5) * counts["choices"],
-            diverged=0,
-        )
-        return pd.concat(tables, names=["model"])
-
-    def standings(self) -> dict[str, Standing]:
-        """Return the models, from the best on held-out choices to the worst."""
-        held_out, bic = (self.scores[name].unstack("model") for name in ("held_out", "bic"))
-        order = held_out.mean().sort_values(ascending=False, kind="stable").index
-        winners = held_out[order].idxmax(axis=1)
-        found = {}
-        for model in order:
-            own = self.scores.loc[model]
-            found[model] = Standing(
-                own["held_out"].mean(),
-                np.linalg.norm(own["held_out_error"]) / len(own),
-                np.exp(own["held_out"].sum() / max(own["held_out_choices"].sum(), 1)),
-                mean(held_out[model] - held_out[order[0]]),
-                mean(held_out[model] - held_out[CHANCE]),
-                own["bic"].sum(),
-                mean((bic[model] - bic[bic.sum().idxmin()]) * len(own)),
-                int((winners == model).sum()),
-            )
-        return found
+    def searches(self, model: str, final: bool) -> list[dict[str, Any]]:
+        """Return the results of the final searches, or of those that served for holding out."""
+        stored = [self._read(self.file(model, name)) for name in self.record["parts"]]
+        return [search for search in stored if search["held_out"] != final]
 
     @cached_property
     def recovered(self) -> list[tuple[str, dict[str, float], dict[str, float], str]]:
@@ -134,13 +211,10 @@ class Fit:
         found = []
         for source in self.models:
             for index in range(self.record["recovery"][0]):
-                folder = self.case_folder(source, index)
+                folder = self.recovery_folder(source, index)
                 if (truth := self._read(folder / "truth.json")["values"]) is None:
                     continue
-                fits = {
-                    model: self._read(folder / "fits" / f"{about['folder']}.json")
-                    for model, about in self.models.items()
-                }
+                fits = {model: self._read(file) for model, file in self._refits(folder).items()}
                 choices = sum(score["choices"] for score in fits[source]["scores"])
                 bics = {
                     model: len(fit["values"]) * np.log(choices)
@@ -157,40 +231,66 @@ class Fit:
         pairs = np.array([(t[name], f[name]) for m, t, f, _ in self.recovered if m == model])
         if len(pairs) < 4:
             return pairs.reshape(-1, 2), None
-        places = np.vectorize(to_unit)(self.bounds(model)[name], pairs)
-        r = np.corrcoef(places.T)[0, 1] if np.ptp(places[:, 1]) else 0.0
-        z, half = np.arctanh(np.clip(r, -0.9999, 0.9999)), 1.96 / np.sqrt(len(pairs) - 3)
-        ends = float(np.tanh(z - half)), float(np.tanh(z + half))
-        return pairs, Estimate(float(r), None, ends, len(pairs))
+        true, fitted = np.vectorize(to_unit)(self.bounds(model)[name], pairs).T
+        if np.ptp(fitted) < 1e-9:  # one value, whatever the truth
+            return pairs, Estimate(0.0, None, (0.0, 0.0), len(pairs))
+        r = pearsonr(true, fitted)
+        low, high = r.confidence_interval()
+        return pairs, Estimate(float(r.statistic), None, (float(low), float(high)), len(pairs))
+
+    def file(self, model: str, split: str) -> Path:
+        return self.folder / "models" / self.models[model]["folder"] / f"{split}.json"
+
+    @property
+    def references_file(self) -> Path:
+        return self.folder / "references.json"
+
+    def recovery_folder(self, model: str, index: int) -> Path:
+        count, size = self.record["recovery"]
+        name = f"{self.models[model]['folder']}.{index}"
+        return self.folder / "recovery" / f"{count}-of-{size}" / name
+
+    def is_searched(self, model: str) -> bool:
+        return all(read_result(self.file(model, name)) for name in self.record["parts"])
+
+    def is_recovered(self, folder: Path) -> bool:
+        truth, refits = read_result(folder / "truth.json"), self._refits(folder).values()
+        return truth is not None and (truth["values"] is None or all(map(read_result, refits)))
+
+    def _refits(self, folder: Path) -> dict[str, Path]:
+        return {name: folder / "fits" / f"{m['folder']}.json" for name, m in self.models.items()}
 
     def _scores(self, model: str) -> pd.DataFrame:
-        whole, held_out = (_by_person(self.parts(model, held)) for held in (False, True))
-        table = whole[["choices", "log_likelihood", "error"]].assign(
-            held_out_choices=held_out["choices"],
-            held_out=held_out["log_likelihood"],
-            held_out_error=held_out["error"],
+        final = self.searches(model, final=True)
+        rows = pd.DataFrame(
+            {"run": 0, "held_out": search["held_out"], **score}
+            for search in (*final, *self.searches(model, final=False))
+            for score in search["scores"]
         )
+        rows["error"] **= 2
+        sums = rows.groupby(["held_out", *_PERSON], sort=False).sum()
+        sums["error"] **= 0.5
+        held_out = sums.loc[True, ["choices", "log_likelihood", "error"]]
+        held_out.columns = ["held_out_choices", "held_out", "held_out_error"]
+        table = pd.concat([sums.loc[False].drop(columns="diverged"), held_out], axis=1)
         # A group's penalty is shared out equally, so that differences can be paired.
         choices = table["choices"]
-        penalty = np.log(choices.sum()) / len(table) if self.by_group else np.log(choices)
-        names = list(self.models[model]["free"])
-        table["bic"] = len(names) * penalty - 2 * table["log_likelihood"]
-        table["diverged"] = whole["diverged"] + held_out["diverged"]
+        cost = np.log(choices.sum()) / choices.count() if self.by_group else np.log(choices)
+        table["bic"] = len(self.bounds(model)) * cost - 2 * table["log_likelihood"]
+        table["diverged"] = sums["diverged"].groupby(_PERSON).sum()
         values = {
-            score["participant"]: part["values"]
-            for part in self.parts(model, held_out=False)
-            for score in part["scores"]
+            (score.get("run", 0), score["participant"]): search["values"]
+            for search in final
+            for score in search["scores"]
         }
-        settings = pd.DataFrame.from_dict(values, "index")
-        return table.join(settings.rename(columns={name: f"{name}_setting" for name in table}))
+        settings = pd.DataFrame([values[person] for person in table.index], table.index)
+        taken = {name: f"{name}_setting" for name in (*table, "model", *_PERSON)}
+        return table.join(settings.rename(columns=taken))
 
     def _read(self, file: Path) -> Any:
         if (result := read_result(file)) is None:
-            raise UsageError(f"The fit in {self.folder} is unfinished. Repeat its command.")
+            raise self._unfinished()
         return result
 
-
-def _by_person(parts: list[dict[str, Any]]) -> pd.DataFrame:
-    scores = pd.DataFrame([score for part in parts for score in part["scores"]])
-    sums = scores.assign(error=scores["error"] ** 2).groupby("participant", sort=False).sum()
-    return sums.assign(error=np.sqrt(sums["error"]))
+    def _unfinished(self) -> UsageError:
+        return UsageError(f"The fit in {self.folder} is unfinished. Repeat its command.")

@@ -22,7 +22,9 @@ _REPORTS = {
     "sweep": "mnemogym.report.sweep:sweep_report",
     "paper": "mnemogym.report.runs:paper_report",
     "matrix": "mnemogym.report.matrix:matrix_report",
-    "fit": "mnemogym.report.evaluate:fit_report",
+    "fit": "mnemogym.report.fit:fit_report",
+    "power": "mnemogym.report.power:power_report",
+    "design": "mnemogym.report.design:design_report",
 }
 _READ_ONLY = (errno.EACCES, errno.EPERM, errno.EROFS)
 
@@ -82,12 +84,3 @@ def _report(paths: list[Path], labels: Sequence[str], out: Path | None) -> Repor
     from mnemogym.runs.run import Run
 
     return runs_report([Run(path) for path in paths], labels, out)
-
-
-def fit_report(folder: Path) -> Report:
-    from mnemogym.fitting.results import Fit
-    from mnemogym.report.fit import with_fit
-    from mnemogym.report.runs import runs_report
-
-    fit = Fit(folder)
-    return with_fit(runs_report(fit.runs()), fit)

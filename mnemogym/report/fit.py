@@ -1,44 +1,102 @@
 """The report of a fit: the comparison, the parameters, their recovery, and the findings."""
 
 from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
 
+import matplotlib.figure
 import numpy as np
+import pandas as pd
 
-from mnemogym.fitting.contender import to_unit
-from mnemogym.fitting.results import CHANCE, Fit
-from mnemogym.report.fit_figures import FIGURES
-from mnemogym.report.report import Report, Table, draw, interval, number
+from mnemogym.fitting.models import CHANCE, to_unit
+from mnemogym.fitting.results import Fit, Score
+from mnemogym.report.report import Report, draw
+from mnemogym.report.runs import runs_report
+from mnemogym.report.table import NONE, Table, interval, number
+from mnemogym.report.verdicts import listed
 from mnemogym.runs.spreadsheet import as_csv
+from mnemogym.studies import plot
+from mnemogym.studies.estimate import Missing
+from mnemogym.studies.study import Figure
 
 _AT_BOUND = 0.01  # of a setting's range
 _UNSETTLED = 0.5  # nats a participant that a search still gained towards its end
 _RECOVERED, _ROUGHLY = 0.8, 0.5  # correlations of true and fitted values
+_GREY = "#888888"
 
 
-def with_fit(report: Report, fit: Fit) -> Report:
-    """Put a fit at the head of the report on its runs."""
-    report.title, report.template = f"Models fitted on {report.title}", "fit.html"
-    report.notes = _notes(fit) + warnings(fit)
-    report.summary = _comparison(fit)
-    report.tables[:0] = [_parameters(fit), *([_confusion(fit)] if fit.recovered else [])]
-    report.pictures[:0] = filter(None, (draw(figure, fit) for figure in FIGURES))
-    report.commands = [fit.record["command"]]
-    report.files["participants.csv"] = as_csv(fit.scores.reset_index())
+@dataclass(repr=False)
+class FitReport(Report):
+    """What `fit` returns: a `Report` whose `table` is the comparison of the models.
+
+    That table has a row for each run and each model or reference level, the best first. `held_out`
+    is in nats a participant, and `behind` is its distance from the best model's.
+
+    Attributes:
+        parameters: A row for each model and free setting: its value, or the participants' median.
+        scores: A row for each model and participant, with their log-likelihoods and parameters.
+    """
+
+    parameters: pd.DataFrame = field(default_factory=pd.DataFrame)
+    scores: pd.DataFrame = field(default_factory=pd.DataFrame)
+
+    def fitted(self, model: str) -> list[dict[str, float]]:
+        """Return a model's parameters: one set for the group, or one for each participant."""
+        return Fit(self.folder).fitted(model)
+
+
+def fit_report(folder: Path) -> FitReport:
+    fit = Fit(folder)
+    sources, played = fit.runs()
+    labels = [*sources, *(label for label, _ in played)]
+    verdicts = runs_report([*sources.values(), *(run for _, run in played)], labels)
+    report = FitReport(**vars(verdicts), parameters=fit.parameters, scores=fit.scores)
+    compared = {source["label"]: fit.compare(source["label"]) for source in fit.sources}
+    report.title, report.frame = f"Models fitted on {report.title}", fit.table
+    report.headline = " ".join(_headline(fit, run, scores) for run, scores in compared.items())
+    report.notes = _notes(fit) + report.notes
+    report.warnings = _warnings(fit) + report.warnings
+    comparisons = [_comparison(fit, run, scores) for run, scores in compared.items()]
+    report.summary = comparisons[0]
+    report.key_tables = [
+        *comparisons,
+        _parameters(fit),
+        *([_confusion(fit)] if fit.recovered else []),
+    ]
+    report.pictures[:0] = filter(None, (draw(figure, fit) for figure in _FIGURES))
+    report.commands = fit.record["command"].splitlines()
+    scores = fit.scores if fit.sources[1:] else fit.scores.drop(columns="run")
+    report.files["participants.csv"] = as_csv(scores)
     return report
 
 
-def warnings(fit: Fit) -> list[str]:
-    """Return what should make a reader doubt the figures."""
+def _headline(fit: Fit, run: str, scores: dict[str, Score]) -> str:
+    best, *others = (name for name in scores if name in fit.models or name == CHANCE)
+    where = f"On {run}, " if fit.sources[1:] else ""
+    if best == CHANCE:
+        return (
+            f"{where}{'no' if where else 'No'} model predicts held-out choices better than chance."
+        )
+    text = f"{where}{best} predicts held-out choices best, at {number(scores[best].held_out)} nats"
+    text += " a participant"
+    if close := [name for name in others if (scores[name].behind.interval or (0, 0))[1] >= 0]:
+        text += f", but cannot be told apart from {listed(close)}"
+    if (top := next(iter(scores))) != best:
+        text += f". The reference level “{top}” reaches {number(scores[top].held_out)}"
+    return f"{text}."
+
+
+def _warnings(fit: Fit) -> list[str]:
     found = []
     for model in fit.models:
-        parts = fit.parts(model, held_out=False)
-        people = len(fit.scores.loc[model]) if fit.by_group else 1
-        if late := sum(part["late_gain"] > _UNSETTLED * people for part in parts):
+        searches, scores = fit.searches(model, final=True), fit.scores[fit.scores["model"] == model]
+        people = scores["choices"].count() if fit.by_group else 1
+        if late := sum(search["late_gain"] > _UNSETTLED * people for search in searches):
             found.append(
-                f"{late} of {len(parts)} searches for {model} were still improving when they "
-                "ended. Raise --generations."
+                f"{late} of {len(searches)} searches for {model} were still improving when they "
+                "ended. Fit again with more --generations."
             )
-        if diverged := (fit.scores.loc[model, "diverged"] > 0).sum():
+        if diverged := (scores["diverged"] > 0).sum():
             found.append(
                 f"{model} diverged in some draws for {diverged} participants, and is scored as "
                 "guessing there. Narrow its bounds."
@@ -47,71 +105,93 @@ def warnings(fit: Fit) -> list[str]:
 
 
 def _notes(fit: Fit) -> list[str]:
-    design, scores = fit.record["design"], fit.scores.loc[CHANCE]
-    who = "people" if fit.record["people"] else "simulated participants"
-    if fit.by_group:
-        method = (
-            "One set of parameters serves the group. Each participant is held out of one of "
-            f"{design['folds']} further fits, and scored under it."
-        )
-    else:
+    design, scores = fit.record["design"], fit.scores[fit.scores["model"] == CHANCE]
+    who = "people" if all(each["people"] for each in fit.sources) else "participants"
+    who = who if any(each["people"] for each in fit.sources) else "simulated participants"
+    if not fit.by_group:
         method = (
             "Each participant has their own parameters. The last third of each session's choices "
             "is held out of a second fit, and scored under it."
         )
-    return [
-        f"{scores['choices'].sum():,} responses of {len(scores):,} {who}. {method}",
+    elif design.get("hold_out") == "odd":
+        method = "They are the even-numbered ones. The odd-numbered are held out and scored."
+    else:
+        method = (
+            "One set of parameters serves the group. Each participant is held out of one of "
+            f"{design['folds']} further fits, and scored under it."
+        )
+    choices = scores["choices"].dropna()
+    notes = [
+        f"The fit is to {choices.sum():,.0f} responses of {len(choices):,} {who}. {method}",
         "Log-likelihoods are in nats for a participant, on average; higher is better. ± is the "
         f"Monte Carlo error of {design['draws']} draws of a model's own chance. Differences are "
-        "paired by participant, with 95% intervals. BIC is of the fit to all choices; lower is "
-        "better.",
-        "The verdicts are those of the fitted models on fresh schedules. The models have seen "
-        "the participants' choices, so those on findings about people are marked as fitted.",
+        "paired by participant, with 95% intervals. BIC is on the fitted choices; lower is better.",
+    ]
+    if left_out := [each["label"] for each in fit.sources if not each["fitted"]]:
+        notes.append(f"Nothing was fitted to {listed(left_out)}.")
+    if set(fit.scores["model"]) - {*fit.models, CHANCE}:
+        notes.append(
+            "The reference levels predict each person from the other people's responses, without "
+            "a theory. They are known to be reachable, and are no upper bounds."
+        )
+    if penalty := fit.record.get("penalty"):
+        notes.append(
+            f"Candidates also paid for missing {len(penalty['findings'])} findings, so the "
+            "parameters do not maximise the likelihood, and the BIC is only a guide. The findings' "
+            "published values include the people who are held out."
+        )
+    return [
+        *notes,
+        "The verdicts are those of the fitted models on fresh schedules. A verdict is marked as "
+        "tuned if its finding was in the penalty, or is about people whose choices were fitted.",
     ]
 
 
-def _comparison(fit: Fit) -> Table:
-    rows: list[list[str]] = []
-    for model, standing in fit.standings().items():
-        rows.append(
-            [
-                model,
-                str(len(fit.models[model]["free"]) if model in fit.models else 0),
-                number(standing.held_out, standing.error or None),
-                f"{standing.per_choice:.3f}",
-                interval(standing.behind) if rows else "best",
-                interval(standing.above_chance) if model != CHANCE else "–",
-                str(standing.best_for),
-                f"{standing.bic:,.0f}",
-                interval(standing.bic_behind) if standing.bic_behind.value else "lowest",
-            ]
-        )
+def _comparison(fit: Fit, run: str, scores: dict[str, Score]) -> Table:
+    best = next(name for name in scores if name in fit.models or name == CHANCE)
+    rows = [
+        [
+            name if name in fit.models or name == CHANCE else f"reference: {name}",
+            str(len(fit.bounds(name))) if name in fit.models else "0" if name == CHANCE else NONE,
+            number(score.held_out, score.error or None),
+            f"{score.per_choice:.3f}",
+            "best" if name == best else interval(score.behind),
+            NONE if name == CHANCE else interval(score.above_chance),
+            NONE if score.best_for is None else str(score.best_for),
+            NONE if score.bic is None else f"{score.bic:,.0f}",
+            "lowest"
+            if score.bic_behind and not score.bic_behind.value
+            else interval(score.bic_behind),
+        ]
+        for name, score in scores.items()
+    ]
     header = ["Model", "Free", "Held-out log-likelihood", "P(choice)", "Minus the best [95%]"]
     header += ["Minus chance [95%]", "Best for", "BIC", "Minus the lowest [95%]"]
-    return Table("Comparison", header, rows)
+    return Table(f"Comparison on {run}" if fit.sources[1:] else "Comparison", header, rows)
 
 
 def _parameters(fit: Fit) -> Table:
     rows = []
     for model in fit.models:
+        fitted, folds = fit.fitted(model), fit.searches(model, final=False)
         for name, bounds in fit.bounds(model).items():
-            values = np.array([each[name] for each in fit.fitted(model)])
+            values = np.array([each[name] for each in fitted])
             places = np.array([to_unit(bounds, value) for value in values])
             stuck = int((np.minimum(places, 1 - places) < _AT_BOUND).sum())
             if fit.by_group:
-                folds = [part["values"][name] for part in fit.parts(model, held_out=True)]
-                ends, at_bound = np.quantile(folds, (0, 1)), "yes" if stuck else "no"
+                others = [fold["values"][name] for fold in folds]
+                ends, at_bound = others and [min(others), max(others)], "yes" if stuck else "no"
             else:
-                ends, at_bound = np.quantile(values, (0.25, 0.75)), f"{stuck} of {len(values)}"
+                ends, at_bound = [*np.quantile(values, (0.25, 0.75))], f"{stuck} of {len(values)}"
             rows.append(
                 [
                     model,
                     name,
-                    f"{bounds.low:g} to {bounds.high:g}{' (log)' * bounds.log}",
+                    f"{bounds.low:g} to {bounds.high:g}{' (log)' if bounds.log else ''}",
                     f"{np.median(values):.3g}",
-                    "{:.3g} to {:.3g}".format(*ends),
+                    "{:.3g} to {:.3g}".format(*ends) if ends else NONE,
                     at_bound,
-                    *_recovery(fit, model, name),
+                    *_recovered(fit, model, name),
                 ]
             )
     spread = ["Fitted", "Over folds"] if fit.by_group else ["Median", "Quartiles"]
@@ -119,10 +199,10 @@ def _parameters(fit: Fit) -> Table:
     return Table("Parameters", header, rows)
 
 
-def _recovery(fit: Fit, model: str, name: str) -> list[str]:
+def _recovered(fit: Fit, model: str, name: str) -> list[str]:
     _, r = fit.recovery(model, name)
     if r is None or r.interval is None:
-        return ["untested (--recovery 20)", "–"]
+        return ["untested", NONE]
     word = "yes" if r.value >= _RECOVERED else "roughly" if r.value >= _ROUGHLY else "cannot be"
     too_few = r.interval[0] <= 0 and r.interval[1] >= _RECOVERED
     return ["undecided" if too_few else word, interval(r)]
@@ -134,3 +214,71 @@ def _confusion(fit: Fit) -> Table:
     rows = [[source, *(str(counts[source, winner]) for winner in chosen)] for source in fit.models]
     title = f"Model recovery by BIC, on data sets of {fit.record['recovery'][1]} participants"
     return Table(title, ["Simulated from", *(f"{name} wins" for name in chosen)], rows)
+
+
+def _draw_held_out(fit: Fit) -> matplotlib.figure.Figure:
+    compared = {source["label"]: fit.compare(source["label"]) for source in fit.sources}
+    height = 0.7 + 0.42 * max(map(len, compared.values()))
+    figure, panels = plot.panels(1, len(compared), (7.2, height))
+    for axes, (run, scores) in zip(panels, compared.items(), strict=True):
+        own = fit.scores[fit.scores["run"] == run].dropna(subset="held_out")
+        held_out = own.pivot(index="participant", columns="model", values="held_out")
+        jitter = np.random.default_rng(0).uniform(-0.25, 0.25, len(held_out))
+        names = [name for name in scores if name != CHANCE]
+        for row, name in enumerate(names):
+            gains, middle = held_out[name] - held_out[CHANCE], scores[name].above_chance
+            dots = {"s": 10, "c": _colour(fit, name), "alpha": 0.5, "linewidths": 0}
+            label = plot.literal(name)
+            axes.scatter(gains, row + jitter, **dots, label=f"_{label}", gid="individuals")
+            if middle.interval:
+                axes.plot(middle.interval, [row] * 2, "k", label=f"_{label}", gid="interval")
+            axes.plot(middle.value, row, "k|", markersize=16, markeredgewidth=2, label=label)
+        axes.axvline(0, color=_GREY, linewidth=0.8, linestyle=":", gid="chance")
+        axes.set_yticks(range(len(names)), names, parse_math=False)
+        axes.set(xlabel="Held-out log-likelihood minus chance's", ylim=(len(names) - 0.5, -0.5))
+        axes.set_title(run if fit.sources[1:] else "", parse_math=False)
+    return figure
+
+
+def _draw_recovery(fit: Fit) -> matplotlib.figure.Figure:
+    models = [model for model in fit.models if fit.bounds(model)]
+    if not (fit.recovered and models):
+        raise Missing("Recovery was not run.")
+    columns = max(len(fit.bounds(model)) for model in models)
+    figure, panels = plot.panels(columns, len(models), (1.9, 1.9))
+    for row, model in enumerate(models):
+        own, free = panels[row * columns : (row + 1) * columns], fit.bounds(model)
+        for axes, (name, bounds) in zip(own, free.items(), strict=False):
+            pairs, _ = fit.recovery(model, name)
+            axes.scatter(*pairs.T, s=14, c=_colour(fit, model), label=plot.literal(model))
+            ends = [pairs.min(initial=bounds.high), pairs.max(initial=bounds.low)]
+            axes.plot(ends, ends, color=_GREY, linewidth=0.8, linestyle=":", gid="chance")
+            scale = "log" if bounds.log else "linear"
+            axes.set(title=name, xscale=scale, yscale=scale)
+            axes.tick_params(labelsize=7)
+            axes.tick_params(which="minor", labelbottom=False, labelleft=False)
+        own[0].set_ylabel(model, parse_math=False)
+        for axes in own[len(free) :]:
+            axes.remove()
+    figure.supxlabel("True value", size=9)
+    return figure
+
+
+def _colour(fit: Fit, name: str) -> str:
+    return plot.COLOURS[list(fit.models).index(name)] if name in fit.models else _GREY
+
+
+_FIGURES = (
+    Figure(
+        "fit-held-out",
+        "How much better than chance each model predicts held-out choices, in nats: a dot for "
+        "each participant, and the mean with its 95% interval. Reference levels are grey.",
+        _draw_held_out,
+    ),
+    Figure(
+        "fit-recovery",
+        "Parameter recovery: fitted against true values, with a dot for each simulated data set. "
+        "On the dotted line they are equal.",
+        _draw_recovery,
+    ),
+)

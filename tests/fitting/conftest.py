@@ -1,3 +1,6 @@
+import shutil
+from pathlib import Path
+
 import pytest
 
 from mnemogym.runs.job import Job
@@ -99,6 +102,33 @@ TOYS = """
             pass
 
 
+    class Leaning:
+        "Has no temperature, and always gives the same odds."
+
+        def __init__(self, p=0.6):
+            self.p = p
+
+        def act(self, observation):
+            return [1 - self.p, self.p]
+
+        def learn(self, observation, action, after):
+            pass
+
+
+    class Trait(Leaning):
+        "Its odds are a normal deviate of its own."
+
+        def __init__(self, rng):
+            self.p = 1 / (1 + np.exp(-2 * rng.normal()))
+
+
+    class Sulking(Leaning):
+        "Knows when it has missed a response."
+
+        def miss(self):
+            self.p = 0.9
+
+
     class Counting:
         "Tells how much feedback it has seen."
 
@@ -132,16 +162,22 @@ def simulated():
 
 
 @pytest.fixture
+def stored(folder):
+    """Put in the working folder what release 0.1.0 stored: `people`, `fit` and `power`."""
+    shutil.copytree(Path(__file__).with_name("format-1"), folder, dirs_exist_ok=True)
+
+
+@pytest.fixture
 def answered(cli, folder):
     """Import invented responses to one tree, a list for each participant."""
 
-    def store(**responses):
+    def store(out="run", **responses):
         lines = ["participant,condition,trial,phase,context,leafiness,branchiness,"]
         lines[0] += "reward_if_accepted,action"
         for person, actions in responses.items():
             lines += [f"{person},blocked,{t},test,1,4,1,25,{a}" for t, a in enumerate(actions)]
         (folder / "t.csv").write_text("\n".join(lines))
-        assert cli("import", "t.csv", "--env", "EGO-Flesch-v0", "--out", "run")[0] == 0
-        return "run"
+        assert cli("import", "t.csv", "--env", "EGO-Flesch-v0", "--out", out)[0] == 0
+        return out
 
     return store

@@ -1,32 +1,45 @@
 import json
+import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
+import mnemogym
+from mnemogym.errors import UsageError
+from mnemogym.fitting import fit as fitting
 from mnemogym.fitting import search
-from mnemogym.fitting.contender import Contender
-from mnemogym.fitting.fit import fit
-from mnemogym.fitting.parts import Design
+from mnemogym.fitting.models import ModelSpec
+from mnemogym.fitting.penalty import Penalty, shortfall
 from mnemogym.fitting.replay import Replayer
-from mnemogym.fitting.search import Effort
-from mnemogym.report.fit import with_fit
-from mnemogym.report.report import Report
+from mnemogym.fitting.results import Fit
+from mnemogym.fitting.search import Method
+from mnemogym.report.fit import _confusion, _parameters
 from mnemogym.runs.run import Run
+from mnemogym.runs.sweep import Range
 from mnemogym.runs.workers import Workers
+from mnemogym.studies.estimate import mean
+from mnemogym.studies.finding import Finding, above, within
+from mnemogym.studies.measures import answers
 
-QUICK = Effort(generations=6)
+PLAIN = {"temperature": 1, "lapse": 0}
+QUICK = {"participants": 1, "jobs": 1, "progress": False}
 
 
-def fitted(run, agents, free=("rate",), fixed=None, folder="fit", by="group", shard=None, **more):
-    options = {"curriculum": "one=R60", "test_trials": 2} if not run.people else {}
-    contenders = [
-        Contender.named(agent, run.env, options).freeing(dict.fromkeys(free), fixed or {})
-        for agent in agents
-    ]
-    design, workers = Design(by, draws=4, effort=QUICK), Workers(1, shard=shard)
-    return fit(run, contenders, folder, design, workers, participants=1, **more)
+def fitted(
+    runs, agents, free=(("rate", None),), fixed=None, folder="fit", method=None, shard=None, **more
+):
+    """Fit without drawing a report."""
+    models = [ModelSpec.named(agent).freeing(dict(free), fixed) for agent in agents]
+    runs = [Run(run) for run in (runs if isinstance(runs, list) else [runs])]
+    method, workers = Method(draws=4, **method or {}), Workers(1, shard=shard, progress=False)
+    return fitting.fit(runs, models, Path(folder), method, workers, participants=1, **more)
+
+
+def scores_of(result, model):
+    return result.scores[result.scores["model"] == model].set_index("participant")
 
 
 def test_a_fit_finds_the_true_model_and_its_settings(simulated):
@@ -34,72 +47,154 @@ def test_a_fit_finds_the_true_model_and_its_settings(simulated):
     result = fitted(run, ["toys:REPEATING", "toys:TRACKING"])
     (values,) = result.fitted("toys:TRACKING")
     assert values == pytest.approx({"rate": 0.5, "temperature": 0.25, "lapse": 0.2}, abs=0.05)
-    standings = result.standings()
-    assert list(standings) == ["toys:TRACKING", "toys:REPEATING", "chance"]
-    assert standings["toys:REPEATING"].behind.interval[1] < 0
-    assert standings["chance"].held_out == pytest.approx(62 * np.log(0.5))
-    played = Run(result.played_folder("toys:TRACKING")).record
-    assert played["individuals"] == [values]
-    assert "flesch-blocked-accuracy" in played["tuned_on"]
+    table = result.table.set_index("model")
+    assert list(table.index) == ["toys:TRACKING", "toys:REPEATING", "chance"]
+    assert table.loc["toys:REPEATING", "behind_high"] < 0
+    assert table.loc["chance", "held_out"] == pytest.approx(62 * np.log(0.5))
+    (played,) = result.played("toys:TRACKING")
+    assert played.record["individuals"] == [values]
+    assert "flesch-blocked-accuracy" in played.record["tuned_on"]
 
 
 def test_a_group_is_scored_on_people_whom_its_fit_did_not_see(answered):
-    run = Run(answered(a=[1] * 8 + [0] * 2, b=[1] * 3 + [0] * 7))
-    result = fitted(run, ["toys:Flat"], free=(), fixed={"lapse": 0})
+    run = answered(a=[1] * 8 + [0] * 2, b=[1] * 3 + [0] * 7)
+    result = fitted(run, ["toys:Flat"], {}, {"lapse": 0})
     assert not result.models["toys:Flat"]["logistic"]
-    scores = result.scores.loc["toys:Flat"]
     # The best constant is the share of ones: b's 0.3 scores a, and a's 0.8 scores b.
     by_hand = [8 * np.log(0.3) + 2 * np.log(0.7), 3 * np.log(0.8) + 7 * np.log(0.2)]
-    assert scores["held_out"].tolist() == pytest.approx(by_hand, rel=0.1)
+    assert scores_of(result, "toys:Flat")["held_out"].tolist() == pytest.approx(by_hand, rel=0.1)
     bic = np.log(20) - 2 * (11 * np.log(0.55) + 9 * np.log(0.45))
-    assert result.standings()["toys:Flat"].bic == pytest.approx(bic, abs=0.1)
+    assert result.compare("run")["toys:Flat"].bic == pytest.approx(bic, abs=0.1)
 
 
 def test_a_person_is_scored_on_later_choices_than_their_fit_saw(answered):
-    run = Run(answered(a=[1] * 15 + [0] * 15))
-    scores = fitted(run, ["toys:Flat"], (), {"lapse": 0}, by="participant").scores.loc["toys:Flat"]
+    run = answered(a=[1] * 15 + [0] * 15)
+    result = fitted(run, ["toys:Flat"], {}, {"lapse": 0}, method={"by": "participant"})
+    scores = scores_of(result, "toys:Flat")
     assert scores["held_out_choices"].tolist() == [10]
     assert scores["held_out"].tolist() == pytest.approx([10 * np.log(5 / 20)], rel=0.1)
     assert scores["temperature"].tolist() == pytest.approx([1], rel=0.1)
 
 
+def test_a_class_without_a_temperature_is_fitted_and_played_with_one(answered):
+    run = answered(a=[1] * 9 + [0], b=[1] * 9 + [0])
+    result = fitted(run, ["toys:Leaning"], {}, {"lapse": 0})
+    expected = np.log(0.6 / 0.4) / np.log(0.9 / 0.1)
+    assert result.fitted("toys:Leaning") == [pytest.approx({"temperature": expected}, rel=0.01)]
+    assert result.played("toys:Leaning")[0].table()["p_action_1"][0] == pytest.approx(0.9, abs=0.01)
+
+
+def test_one_set_of_parameters_serves_two_paradigms_and_predicts_the_odd(answered, stored):
+    trees = answered(p0=[1] * 9 + [0], p1=[0] * 10, p2=[1] * 9 + [0])
+    other = answered("other", p0=[0, 1], p1=[0, 0])
+    free, method = {"p": Range(0.01, 0.99)}, {"hold_out": "odd", "start": "neutral"}
+    result = fitted(
+        [trees, "people"], ["toys:Leaning"], free, PLAIN, "joint", method, left_out=[Run(other)]
+    )
+    # Each run counts as its average even-numbered person.
+    even = mnemogym.load("people").query("asked and participant in ['0', '2']")["action"]
+    p = result.fitted("toys:Leaning")[0]["p"]
+    assert p == pytest.approx((9 + even.sum() / 2) / (10 + len(even) / 2), abs=0.04)
+    scores = scores_of(result, "toys:Leaning").groupby("run")["held_out"]
+    assert scores.count().to_dict() == {"run": 1, "people": 2, "other": 2}
+    assert scores.sum()["run"] == pytest.approx(10 * np.log(1 - p))
+    assert scores.sum()["other"] == pytest.approx(np.log(p) + 3 * np.log(1 - p))
+    assert [run.env for run in result.played("toys:Leaning")] == [Run(trees).env, Run("people").env]
+
+
+def test_a_finding_without_trials_pulls_the_fit_and_is_marked_as_tuned(answered, monkeypatch):
+    monkeypatch.setattr("mnemogym.studies._REGISTERED", [])
+    shy = Finding(
+        "shy", "", "people", "", lambda run: mean(answers(run)["p_action_1"]), within(0.1, of=0.3)
+    )
+    mnemogym.register_study(replace(shy, pattern=False), "EGO-Momennejad-v0")
+    run, agents = answered(p0=[1, 1, 1, 0], p1=[1, 0]), {"toys:Leaning": {"p": (0, 1), **PLAIN}}
+    common = QUICK | {"hold_out": "odd", "penalty_participants": 2, "participants": 2}
+    for leave_out, p, verdict in (((), 0.375, "holds"), ("EGO-Momennejad-v0", 0.75, "fails")):
+        report = mnemogym.fit(run, agents, findings="shy", leave_out=leave_out, **common)
+        assert report.parameters["value"].tolist() == pytest.approx([p], abs=0.04)
+        marked = {r.finding.id: r for r in report.results if r.env == "EGO-Momennejad-v0"}
+        assert marked["shy"].verdict == verdict
+        assert [name for name, r in marked.items() if r.fitted] == ([] if leave_out else ["shy"])
+
+
+def test_a_finding_costs_nothing_from_a_margin_inside_its_rule():
+    finding = Finding("x", "", "people", "", len, above(0.1), published=0.3, published_error=0.02)
+    assert [shortfall(finding, x) for x in (0.5, 0.12, 0.1, 0.04)] == pytest.approx([0, 0, 1, 4])
+
+
+def test_all_findings_are_those_about_people_on_the_default_designs():
+    penalty = Penalty.of(["all"], ["EGO-Beukers-v0", "flesch-blocked-accuracy"])
+    ids = {finding.id for each in penalty.experiments for finding in each.findings}
+    assert "flesch-interleaved-accuracy" in ids and "flesch-blocked-accuracy" not in ids
+    assert not any(name.startswith(("beukers", "flesch-1b")) for name in ids)
+    (named,) = Penalty.of(["flesch-1b-blocked-accuracy"]).experiments
+    assert named.options == {"rules": "diagonal"}
+
+
 def test_recovery_names_a_setting_that_does_nothing(simulated):
-    fixed = {"temperature": 0.25, "lapse": 0.05}
-    result = fitted(simulated(), ["toys:TRACKING"], ("rate", "idle"), fixed, recovery=16)
-    parameters, _ = with_fit(Report(""), result).tables
-    assert {row[1]: row[-2] for row in parameters.rows} == {"rate": "yes", "idle": "cannot be"}
+    fixed, free = {"temperature": 0.25, "lapse": 0.05}, {"rate": None, "idle": None}
+    result = fitted(simulated(), ["toys:TRACKING"], free, fixed, recovery=16)
+    assert {row[1]: row[-2] for row in _parameters(result).rows} == {
+        "rate": "yes",
+        "idle": "cannot be",
+    }
 
 
 def test_recovery_tells_models_apart(simulated):
     agents = ["toys:TRACKING", "toys:REPEATING"]
-    result = fitted(simulated(), agents, (), {"temperature": 0.25, "lapse": 0.05}, recovery=3)
-    _, models = with_fit(Report(""), result).tables
-    assert models.rows == [["toys:TRACKING", "3", "0", "0"], ["toys:REPEATING", "0", "3", "0"]]
+    result = fitted(simulated(), agents, {}, {"temperature": 0.25, "lapse": 0.05}, recovery=3)
+    assert _confusion(result).rows == [[agents[0], "3", "0", "0"], [agents[1], "0", "3", "0"]]
 
 
 def test_a_stopped_search_goes_on_to_the_same_result(simulated, monkeypatch):
     run, calls, predict = simulated(), [], Replayer.predict
 
-    def counting(self, sessions, configs, draws):
-        calls.extend(configs)
+    def counting(self, sessions, candidates, draws):
+        calls.extend(candidates)
         if len(calls) > limit:
             raise KeyboardInterrupt
-        return predict(self, sessions, configs, draws)
+        return predict(self, sessions, candidates, draws)
 
     monkeypatch.setattr(Replayer, "predict", counting)
     monkeypatch.setattr(search, "SAVE_SECONDS", 0)
     limit = np.inf
     unbroken, needed = fitted(run, ["toys:TRACKING"], folder="unbroken").scores, len(calls)
-    limit = needed + 15  # three trial replays, two generations of five, and part of a third
+    limit = needed + 18  # three trial replays, nine to look around, a generation, and part of one
     with pytest.raises(KeyboardInterrupt):
         fitted(run, ["toys:TRACKING"])
     limit = np.inf
     calls.clear()
     pd.testing.assert_frame_equal(fitted(run, ["toys:TRACKING"]).scores, unbroken)
-    assert len(calls) < needed - 5
+    assert len(calls) <= needed - 13
 
     assert fitted(run, ["toys:TRACKING"], folder="shards", shard="1/2") is None
     pd.testing.assert_frame_equal(fitted(run, ["toys:TRACKING"], folder="shards").scores, unbroken)
+
+    limit = len(calls) + 8  # a stopped extension leaves the finished fit as it was
+    with pytest.raises(KeyboardInterrupt):
+        fitted(run, ["toys:TRACKING", "toys:REPEATING"])
+    pd.testing.assert_frame_equal(Fit("fit").scores, unbroken)
+
+
+def test_results_of_other_behaviour_are_never_reused(answered):
+    class Local:
+        power = 1
+
+        def __init__(self, rate=0.0):
+            self.p = 0.5 + 0.4 * rate**self.power  # the default hides the change
+
+        def act(self, observation):
+            return [1 - self.p, self.p]
+
+        def learn(self, observation, action, after):
+            pass
+
+    run, free = answered(a=[1, 1, 0], b=[0, 1, 1]), {"rate": Range(0, 1)}
+    assert fitted(run, [Local], free, PLAIN, shard="0/2") is None
+    Local.power = 2
+    with pytest.raises(UsageError, match="no longer behaves"):
+        fitted(run, [Local], free, PLAIN)
 
 
 def test_candidates_that_diverge_lose_without_stopping_the_search(simulated):
@@ -109,14 +204,33 @@ def test_candidates_that_diverge_lose_without_stopping_the_search(simulated):
 
 def test_a_pretrained_model_is_fitted_from_its_run(simulated):
     run = simulated("toys:TRAINED", folder="trained")
-    result = fitted(run, ["trained"], free=())
+    result = fitted(run, ["trained"], {})
     assert result.models["trained"]["has_chance"]  # which of the trained models it is
-    played = Run(result.played_folder("trained"))
+    (played,) = result.played("trained")
     assert played.weight_file(1).read_bytes() == run.weight_file(1).read_bytes()
 
 
+def test_a_run_whose_preset_chose_its_experiment_is_fitted_on_that_one(folder):
+    run = mnemogym.train("successor", "EGO-Momennejad-v0", preset="experiment-2", **QUICK)
+    (played,) = fitted(run, ["model-free"], {}).played("model-free")
+    assert played.options == run.options != mnemogym.train("model-free", run.env, **QUICK).options
+
+
+def test_a_stored_fit_opens_with_its_numbers_and_gains_a_model(cli, stored):
+    before = pd.read_csv("fit/participants.csv")
+    shutil.copytree("fit", "unfinished", ignore=shutil.ignore_patterns("fitted"))
+    mnemogym.evaluate("fit")
+    pd.testing.assert_frame_equal(pd.read_csv("fit/participants.csv"), before)
+    words = "fit people --agent successor --free successor.learning_rate --participants 2 --jobs 1"
+    assert "does not record" in cli(*words.split(), "--out", "unfinished")[1]
+    assert cli(*words.split(), "--agent", "random", "--out", "fit")[0] == 0
+    after = pd.read_csv("fit/participants.csv")
+    pd.testing.assert_frame_equal(after.head(4), before.head(4), check_dtype=False)
+    assert "random" in set(after["model"])
+
+
 def test_the_command_writes_a_report_in_which_labels_stay_text(cli, answered, snapshot):
-    run = answered(**{"=cmd": [1, 1, 0], "<b>": [0, 1, 1]})
+    run = answered(**{"=cmd": [1, 1, 0], "<b>": [0, 1, 1], "asleep": ["", "", ""]})
     words = [
         "fit",
         run,
@@ -132,7 +246,10 @@ def test_the_command_writes_a_report_in_which_labels_stay_text(cli, answered, sn
     status, printed = cli(*words)
     assert status == 0 and "chance" in printed and "untested" in printed
     assert ",'=cmd," in Path("fit/participants.csv").read_text()
-    assert "<h3>Comparison</h3>" in Path("fit/report.html").read_text("utf-8")
+    assert "answered nothing" in printed and "asleep" in printed
+    page = Path("fit/report.html").read_text("utf-8")
+    assert page.index(">Comparison<") < page.index(">Parameters<") < page.index("<img")
+    assert "Nothing was left" not in printed and "Nothing was left" in cli(*words)[1]
     verdicts = json.loads(Path("fit/findings.json").read_text())
     assert {each["agent"] for each in verdicts} == {"people", "toys:TRACKING"}
 
@@ -160,6 +277,12 @@ def test_the_command_writes_a_report_in_which_labels_stay_text(cli, answered, sn
         ("--agent mlp --set lapse=2", "from 0 to 1"),
         ("--agent ego --free gate_bias", "no natural bounds"),
         ("--agent mlp --folds 3", "--by participant"),
+        ("--agent mlp --finding flesch-blocked", "Did you mean"),
+        ("--agent mlp --finding all --by participant", "one set of parameters"),
+        ("--agent mlp --finding all", "EGO-Flesch-v0"),
+        ("--agent mlp --leave-out EGO-Flesch-v0", "no run to fit"),
+        ("--agent mlp --leave-out no/run", "holds no run"),
+        ("--agent mlp --step 2", "--step"),
         ("--agent mlp --draws 100000", "1,000"),
         ("--agent mlp --recovery 5 --recovery-size 3", "from 1 to 2"),
     ],

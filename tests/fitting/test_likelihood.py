@@ -2,14 +2,11 @@ import numpy as np
 import pytest
 
 from mnemogym.envs import PARADIGMS, make_paradigm
-from mnemogym.fitting.choice_rule import ChoiceRule
-from mnemogym.fitting.contender import Contender
-from mnemogym.fitting.likelihood import Likelihood, log_likelihood
-from mnemogym.fitting.recorded import read_sessions
-from mnemogym.fitting.replay import Replayer
-from mnemogym.runs.job import Job
+from mnemogym.fitting.likelihood import ChoiceRule, Likelihood, likelihoods, log_likelihood
+from mnemogym.fitting.models import ModelSpec
+from mnemogym.fitting.replay import Replayer, read_sessions
+from mnemogym.runs.job import Job, Plan
 from mnemogym.runs.run import Run
-from mnemogym.runs.seeds import participant_stream
 from mnemogym.runs.train import train
 from mnemogym.runs.workers import Workers
 
@@ -18,18 +15,22 @@ from mnemogym.runs.workers import Workers
     ("env", "agent"),
     [*((env, "toys:Restless") for env in PARADIGMS.names()), ("EGO-Beukers-v0", "latent-cause")],
 )
-def test_a_participant_replayed_with_its_own_seed_gets_its_probabilities_back(env, agent):
+def test_a_participant_replayed_with_its_own_seed_gets_its_probabilities_back(
+    env, agent, monkeypatch
+):
     options = dict(make_paradigm(env, {}).SHORT)
     if env.startswith("WiNN"):
         options |= {"observation": "factors", "context_tests": "none"}
     paradigm = make_paradigm(env, options)
     job = Job(env, agent, 2, seed=5, conditions=[paradigm.condition], options=options)
     run = train(job, "run", Workers(1))
-    replayer = Replayer(Contender.named(agent, env, options))
-    rngs = [participant_stream(5, paradigm, participant, "agent") for participant in (0, 1)]
-    found = replayer.replay(read_sessions(run), [replayer.config({})] * 2, rngs)
-    chosen = run.table()["p_action_1"].to_numpy().reshape(2, -1)[:, : found.shape[1]]
-    assert np.ptp(chosen) > 0.1
+    replayer, sessions = Replayer([ModelSpec.named(agent).for_run(run)]), read_sessions(run)
+    rngs = (Plan(job).stream(paradigm.condition, participant, "agent") for participant in (0, 1))
+    monkeypatch.setattr(replayer, "_rng", lambda *_: next(rngs))
+    found = np.concatenate(replayer.predict(sessions, [{}], 1), axis=None)
+    rows = run.table(asked=True)
+    chosen = rows.query("probe < 0" if "probe" in rows else "trial >= 0")["p_action_1"].to_numpy()
+    assert np.ptp(chosen) > 0.01
     np.testing.assert_array_equal(found, chosen)
 
 
@@ -56,9 +57,9 @@ def test_a_lapse_mixes_in_guesses(answered):
 
 def test_every_candidate_meets_the_same_draws(answered):
     sessions = read_sessions(Run(answered(a=[1, 1, 0], b=[0, 0, 1])))
-    replayer = Replayer(Contender.named("toys:Restless", "EGO-Flesch-v0", {}))
-    both, _ = replayer.predict(sessions, [replayer.config({})] * 2, 3)
-    (alone,) = replayer.predict(sessions[:1], [replayer.config({})], 2)
+    replayer = Replayer([ModelSpec.named("toys:Restless").on("EGO-Flesch-v0", {})])
+    both, _ = replayer.predict(sessions, [{}] * 2, 3)
+    (alone,) = replayer.predict(sessions[:1], [{}], 2)
     np.testing.assert_array_equal(both[0], both[1])
     np.testing.assert_array_equal(both[0, :2], alone[0])
     assert (both[0, 0] != both[0, 1]).all()
@@ -102,3 +103,38 @@ def test_the_choice_rule_finds_the_top_of_a_grid(rated):
         by_definition(t, x) for t in np.geomspace(0.1, 3, 20) for x in np.linspace(0.01, 0.5, 20)
     ]
     assert best >= max(grid) - 1e-4
+
+
+def test_a_class_without_a_temperature_is_given_one(answered):
+    table = log_likelihood(answered(a=[1]), "toys:Leaning", temperature=0.5)
+    assert np.exp(table["log_likelihood"][0]) == pytest.approx(0.6**2 / (0.6**2 + 0.4**2))
+
+
+def test_a_model_is_told_of_a_missed_response(answered):
+    table = log_likelihood(answered(a=[1, "", 1], b=[1, 0, 1]), "toys:Sulking")
+    assert np.exp(table["log_likelihood"]).tolist() == pytest.approx([0.6, 0.9, 0.6, 0.4, 0.6])
+
+
+def test_stratified_draws_are_right_on_average_and_vary_less(answered):
+    run = Run(answered(**{f"p{i}": [1, 1, 1] for i in range(150)}))
+    model, sessions = ModelSpec.named("toys:Trait").for_run(run), read_sessions(run)
+    plain, stratified = (
+        np.exp([each.total()[0] for each in likelihoods(Replayer([model], 0, on), sessions, {}, 8)])
+        for on in (False, True)
+    )
+    nodes, weights = np.polynomial.hermite_e.hermegauss(60)
+    exact = np.average((1 + np.exp(-2 * nodes)) ** -3, weights=weights)
+    assert stratified.mean() == pytest.approx(exact, abs=0.006)
+    assert stratified.std() < plain.std() / 3
+
+
+def test_a_preset_may_encode_the_stimuli_but_not_change_the_design(folder):
+    run = train(Job("EGO-Flesch-v0", "random", 1, conditions=["blocked"]), "run", Workers(1))
+    source = train(Job(run.env, "mlp", 1, options={"protocol": "sim"}), "source", Workers(1))
+    options = ModelSpec.named(source).for_run(run).record()["options"]
+    assert (options["protocol"], options["observation"]) == ("human", "blobs")
+
+
+def test_a_fitted_run_as_the_agent_brings_its_fitted_values(answered, simulated):
+    model = simulated("toys:Leaning", 1, individuals=[{"p": 0.9, "lapse": 0.5}])
+    assert np.exp(log_likelihood(answered(a=[1]), model)["log_likelihood"][0]) == pytest.approx(0.7)

@@ -12,7 +12,7 @@ import pytest
 import mnemogym
 from mnemogym.envs import make_paradigm
 from mnemogym.errors import UsageError
-from mnemogym.fitting.recorded import read_sessions
+from mnemogym.fitting.replay import read_sessions
 from mnemogym.people.importer import read_schedule
 from mnemogym.runs.run import Run
 

@@ -1,0 +1,73 @@
+"""`mnemogym.design`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from mnemogym.api import PathArgument, out_folder
+from mnemogym.api.fit import Models, rerun
+from mnemogym.api.power import models_and_people
+from mnemogym.runs.workers import Workers
+
+if TYPE_CHECKING:
+    from mnemogym.report.design import DesignReport
+    from mnemogym.report.report import Report
+
+
+def design(
+    agents: Models = (),
+    env: str | None = None,
+    *,
+    fit: Report | PathArgument | Sequence[Report | PathArgument] | None = None,
+    people: PathArgument | None = None,
+    settings: Mapping[str, Any] | None = None,
+    options: Mapping[str, Any] | None = None,
+    trials: int | None = None,
+    segments: int = 4,
+    generations: int = 25,
+    search_participants: int = 24,
+    participants: int = 200,
+    seed: int = 0,
+    out: PathArgument | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    progress: bool = True,
+) -> DesignReport:
+    """Search for the curriculum on which two models differ most in test accuracy.
+
+    The same call resumes the search.
+
+    Args:
+        agents: Names, classes or runs; or a mapping from each to its settings.
+        env: The stories or the trees; that of `fit` or `people` if left out.
+        fit: Fits, or their folders, whose models are used. With `agents` there must be two in all.
+        people: A run whose participants give the spread. Without it or a fit, the published
+            statistics do.
+        settings: The agents', by `NAME` or `AGENT.NAME`.
+        options: The environment's.
+        trials: Training trials of a curriculum; as many as in the source study if left out.
+        segments: The parts of a curriculum, each with its own length and rhythm.
+        generations: The most that the search runs.
+        search_participants: Simulated under each model for each candidate.
+        participants: Simulated under each model, on fresh seeds, for the figures that are reported.
+        seed: The random seed of the search and the simulations.
+        out: The folder for `design.json` and the report; a temporary one if left out.
+        jobs: Local processes; one for each core if left out.
+        scheduler: The address of a Dask scheduler.
+        progress: Show how far the work is.
+
+    Returns:
+        The report. Its `curriculum` is ready for `options=`, and its `table` has a row for that
+        curriculum and for each published one.
+    """
+    given = dict(locals())
+    from mnemogym.fitting import design as fitting
+    from mnemogym.report.evaluate import evaluate
+
+    search = fitting.Search(trials, segments, generations, search_participants, participants, seed)
+    models, env, spread = models_and_people(agents, env, fit, people, settings)
+    folder, workers = out_folder(out), Workers(jobs, scheduler, progress=progress)
+    command = rerun(design, models, given | {"out": folder})
+    fitting.design(models, env, options or {}, search, folder, workers, spread, command)
+    return evaluate(folder)  # type: ignore[return-value]

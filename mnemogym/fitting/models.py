@@ -1,0 +1,305 @@
+"""A model specification: an agent, what is fixed about it, and which of its settings are free."""
+
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, fields, replace
+from numbers import Real
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, get_type_hints
+
+import numpy as np
+
+from mnemogym.agents import AGENTS, AgentLike, agent_name, find_model
+from mnemogym.envs import lineage, make_paradigm, plain_id
+from mnemogym.envs.paradigm import Paradigm
+from mnemogym.errors import AgentError, UsageError, unknown
+from mnemogym.files import folder_name
+from mnemogym.interface import Tensors
+from mnemogym.runs import verify
+from mnemogym.runs.job import Job, Plan
+from mnemogym.runs.pretrain import load_weights
+from mnemogym.runs.run import Run
+from mnemogym.runs.simulate import play
+from mnemogym.runs.sweep import Range
+from mnemogym.runs.train import retest, train_all
+from mnemogym.runs.workers import Workers
+
+if TYPE_CHECKING:
+    from mnemogym.studies.trials import Trials
+
+LAPSE, TEMPERATURE = "lapse", "temperature"
+USUAL_BOUNDS = {TEMPERATURE: Range(0.001, 100, log=True), LAPSE: Range(0.001, 1)}
+CHANCE = "chance"  # a fair coin, which every comparison includes
+_SAMPLED = 3  # every third answer is stored
+MAX_MODELS = 7  # with the people, as many as a report's figures have colours
+
+ModelLike = AgentLike | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    """One model. `on` and `for_run` put it on a paradigm.
+
+    Attributes:
+        name: What tables call it.
+        job: Its agent, preset, fixed settings and options.
+        weights: The run that trained it, if it is pretrained.
+        free: The bounds of each setting to fit.
+    """
+
+    name: str
+    job: Job
+    weights: Path | None = None
+    free: Mapping[str, Range] = field(default_factory=dict)
+
+    @classmethod
+    def named(cls, model: ModelLike) -> Self:
+        """Take `AGENT`, `AGENT@PRESET`, a class, or a run whose settings and weights it has."""
+        if isinstance(model, os.PathLike):
+            return cls._from_run(Run(model))
+        name = agent_name(model)
+        agent, _, preset = name.partition("@")
+        if agent not in AGENTS.names() and Path(name).is_dir():
+            return cls._from_run(Run(name))
+        if find_model(agent).pretraining:
+            raise UsageError(
+                f"{agent} is pretrained. Train it with `mnemogym train`, and give that run's "
+                "folder as the agent."
+            )
+        return cls(name.removeprefix("__main__:"), Job("", agent, preset=preset or None))
+
+    @classmethod
+    def _from_run(cls, run: Run) -> Self:
+        if run.people:
+            raise UsageError(f"{run.folder} holds people, and no model. Name a model's run.")
+        job = replace(Job(**run.record["job"]), conditions=(), device="cpu")
+        job = replace(job, options=_without_condition(job.options))
+        if run.pretrained:
+            job = replace(job, train_options=run.training["options"], models=run.training["models"])
+        return cls(str(run.folder), job, run.folder if run.pretrained else None)
+
+    @property
+    def slug(self) -> str:
+        """Its name as a folder's."""
+        return folder_name(self.name.replace(".", " "))  # a run may be named ".."
+
+    def choice_rule(self) -> list[str]:
+        """Return the settings that the runner applies to its answers, as they are not its own."""
+        return [LAPSE] if TEMPERATURE in self._fields() else [LAPSE, TEMPERATURE]
+
+    def settings(self) -> list[str]:
+        return list(dict.fromkeys([*self._fields(), *self.choice_rule()]))
+
+    def fixing(self, values: Mapping[str, Any]) -> Self:
+        settings = dict(values)
+        rule = {n: _number(n, settings.pop(n)) for n in self.choice_rule() if n in settings}
+        # What is set here also replaces the individual values of an earlier fit.
+        individuals = [
+            {name: value for name, value in own.items() if name not in values} | rule
+            for own in self.job.individuals or ([{}] if rule else [])
+        ]
+        settings = {**self.job.settings, **settings}
+        return replace(self, job=replace(self.job, settings=settings, individuals=individuals))
+
+    def freeing(
+        self, free: Mapping[str, Range | None], fixed: Mapping[str, Any] | None = None
+    ) -> Self:
+        """Free some settings and fix others. Temperature and lapse are free unless fixed."""
+        fixed = fixed or {}
+        if both := free.keys() & fixed.keys():
+            raise UsageError(f"{min(both)} of {self.name} is both free and set. Choose one.")
+        names = dict.fromkeys([*free, *(name for name in USUAL_BOUNDS if name not in fixed)])
+        return replace(self.fixing(fixed), free={n: self._bounds(n, free.get(n)) for n in names})
+
+    def at(self, individuals: Sequence[Mapping[str, float]]) -> Self:
+        """Return the model with values for its free settings: one set, or one a participant."""
+        merged = [{**self.shared(), **values} for values in individuals]
+        return replace(self, job=replace(self.job, individuals=merged), free={})
+
+    def shared(self) -> Mapping[str, float]:
+        """Return the values that every participant has, on top of the job's settings."""
+        if len(self.job.individuals) > 1:
+            raise UsageError(
+                f"The participants of {self.name} differ in their settings, so it is no single "
+                "model. Name its agent instead."
+            )
+        return self.job.individuals[0] if self.job.individuals else {}
+
+    def on(self, env: str, options: Mapping[str, Any]) -> Self:
+        """Return the model on a paradigm, having checked its settings and bounds there."""
+        if self.job.env and plain_id(self.job.env) != plain_id(env):
+            raise UsageError(f"{self.name} is no model of {plain_id(env)}. Name one that is.")
+        job = replace(self.job, env=env, options={**self.job.options, **options})
+        ends = [{name: end} for name, b in self.free.items() for end in (b.low, b.high)]
+        Plan(replace(job, individuals=[*job.individuals, *ends]))
+        return replace(self, job=job)
+
+    def for_run(self, run: Run) -> Self:
+        given = run.record["given_options"] if run.people else run.record["job"]["options"]
+        return self.for_design(run.record["env"], given, run.paradigm())
+
+    def for_design(
+        self, env: str, given: Mapping[str, Any], design: Paradigm | None = None
+    ) -> Self:
+        """Return the model on a design.
+
+        Its preset may only say how stimuli are encoded, and only where the options that a user
+        has `given` do not.
+        """
+        options, design = _without_condition(given), design or make_paradigm(env, given)
+        _, preset = find_model(self.job.agent).preset(lineage(env), self.job.preset)
+        own = make_paradigm(env, {**preset.options, **self.job.options})
+        for name, value in _without_condition(asdict(design)).items():
+            if value != (wanted := getattr(own, name)) and not _only_encodes(design, name, wanted):
+                options[name] = value
+        return self.on(env, options)
+
+    def load_weights(self) -> list[Tensors]:
+        """Return each trained model's weights; one empty set if it is not pretrained."""
+        if self.weights is None:
+            return [{}]
+        run = Run(self.weights)
+        models, checkpoint = run.training["models"], run.training["checkpoint"]
+        return [load_weights(run, model, checkpoint) for model in range(models)]
+
+    def play(self, folder: Path, workers: Workers, **changes: Any) -> None:
+        """Play it into a run folder. `changes` are fields of `Job`."""
+        if self.weights is None:
+            train_all({folder: replace(self.job, **changes)}, workers)
+            return
+        kept = ("settings", "options", "conditions", "individuals", "tuned_on", "schedule")
+        own = {name: getattr(self.job, name) for name in kept}
+        retest(Run(self.weights), folder, workers, **own | changes)
+
+    def simulate(self, participants: int, seed: int) -> "Trials":
+        """Play it in this process, and store nothing."""
+        from mnemogym.studies.trials import Trials
+
+        weights = self.load_weights()
+        job = replace(self.job, participants=max(participants, len(weights)), seed=seed)
+        table, representations = play(job, weights)
+        plan = Plan(job)
+        design = plan.paradigm(plan.conditions[0])
+        return Trials(
+            table,
+            job.env,
+            asdict(design),
+            unit=["participant"] if design.PAIRED else ["condition", "participant"],
+            agent=job.agent,
+            graded=plan.model.graded,
+            representations=representations,
+        )
+
+    def sample(self) -> list[float]:
+        """Return some of its answers, by which a folder knows whether it still behaves the same.
+
+        A default may switch a mechanism off, so they include some with other free values.
+        """
+        job, weights = replace(self.job, seed=0), self.load_weights()[0]
+        answers = verify.sample(job, weights)
+        with suppress(AgentError, UsageError):
+            if values := {name: from_unit(bounds, 0.4) for name, bounds in self.free.items()}:
+                own = {name: values[name] for name in values if name not in USUAL_BOUNDS}
+                answers += verify.sample(replace(self.at([own]).job, seed=0), weights)
+        return answers[::_SAMPLED]
+
+    def record(self) -> dict[str, Any]:
+        """Return its entry in the record of a fit, a power analysis or a design."""
+        job = Plan(self.job).record()
+        kept = ("agent", "preset", "settings", "options", "individuals")
+        return {name: job[name] for name in kept} | {
+            "folder": self.slug,
+            "unrepeatable": verify.examine(self.job),
+            "samples": [self.sample()],
+            "pretraining": self.weights and Run(self.weights).training,
+            "free": {name: [b.low, b.high, b.log] for name, b in self.free.items()},
+        }
+
+    def _fields(self) -> dict[str, Any]:
+        return {spec.name: spec for spec in fields(find_model(self.job.agent).config)}
+
+    def _bounds(self, name: str, given: Range | None) -> Range:
+        if name not in self.settings():
+            raise unknown("setting", name, self.settings())
+        bounds = given or USUAL_BOUNDS.get(name)
+        if name not in self.choice_rule():
+            config = find_model(self.job.agent).config
+            hint, limits = get_type_hints(config)[name], self._fields()[name].metadata
+            number = hint is Any and isinstance(getattr(config(), name), Real)
+            if hint not in (float, float | None) and not number:
+                raise UsageError(
+                    f"{name} of {self.name} is not continuous, so it cannot be free. Compare its "
+                    "values as separate models: train a run with each, and name those as agents."
+                )
+            if bounds is None and None not in (limits.get("low"), limits.get("high")):
+                bounds = Range(limits["low"], limits["high"])
+        if bounds is None:
+            raise UsageError(
+                f"{name} has no natural bounds. Give its lowest and highest in `free=`."
+            )
+        return bounds
+
+
+def check_models(models: Sequence[ModelSpec]) -> None:
+    if not 0 < len({model.name for model in models} - {CHANCE}) == len(models) <= MAX_MODELS:
+        raise UsageError(f"Name from 1 to {MAX_MODELS} different models in `agents=`.")
+
+
+def for_each(models: Sequence[ModelSpec], values: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """Deal out values. `AGENT.NAME` is for one model, and `NAME` for all that have the setting."""
+    known = {model.name: model.settings() for model in models}
+    spelt = {name.replace("-", "_"): name for name in known}
+    dealt: dict[str, dict[str, Any]] = {name: {} for name in known}
+    for word in sorted(values, key=lambda word: "." in word):  # one model's own value wins
+        owner, _, name = word.replace("-", "_").rpartition(".")
+        if owner and owner not in spelt:
+            raise unknown(f"agent in {word}:", owner, known)
+        owners = [spelt[owner]] if owner else list(known)
+        if not any(name in known[each] for each in owners):
+            raise unknown("setting", name, dict.fromkeys(s for each in owners for s in known[each]))
+        for each in owners:
+            if name in known[each]:
+                dealt[each][name] = values[word]
+    return [dealt[model.name] for model in models]
+
+
+def to_unit(bounds: Range, value: float) -> float:
+    """Return a value's place between its bounds, from 0 to 1."""
+    scale = np.log if bounds.log else float
+    inside = min(max(value, bounds.low), bounds.high)
+    return float((scale(inside) - scale(bounds.low)) / (scale(bounds.high) - scale(bounds.low)))
+
+
+def from_unit(bounds: Range, place: float) -> float:
+    if bounds.log:
+        value = bounds.low * (bounds.high / bounds.low) ** place
+    else:
+        value = bounds.low + (bounds.high - bounds.low) * place
+    return float(min(max(value, bounds.low), bounds.high))
+
+
+def _only_encodes(paradigm: Paradigm, option: str, value: Any) -> bool:
+    """Whether another value of an option leaves the trials, feedback and rewards as they are."""
+
+    def design(each: Paradigm) -> list[Any]:
+        schedule = each.draw(np.random.default_rng(0))
+        script = each.script(schedule)
+        return [*schedule.values(), script.seen["feedback_shown"], script.rewards]
+
+    try:
+        other = replace(paradigm, **{option: value})
+    except UsageError:
+        return False
+    return all(map(np.array_equal, design(paradigm), design(other)))
+
+
+def _without_condition(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if name != "condition"}
+
+
+def _number(name: str, value: Any) -> float:
+    try:
+        return float(value)
+    except (TypeError, ValueError):
+        raise UsageError(f"{name}={value} must be a number.") from None

@@ -1,0 +1,157 @@
+"""The report of a search for a curriculum."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import matplotlib.figure
+import numpy as np
+import pandas as pd
+
+from mnemogym.envs import make_paradigm
+from mnemogym.envs.batch import Streams
+from mnemogym.errors import UsageError
+from mnemogym.fitting.design import EXPERIMENTS, NAME
+from mnemogym.fitting.power import ENOUGH, MAX_SIZE
+from mnemogym.records import read_record
+from mnemogym.report.report import Report, draw
+from mnemogym.report.table import Table, interval, number
+from mnemogym.studies import plot
+from mnemogym.studies.estimate import Estimate
+from mnemogym.studies.study import Figure
+
+Record = dict[str, Any]
+
+
+@dataclass(repr=False)
+class DesignReport(Report):
+    """What `design` returns: a `Report` whose `table` has a row for each curriculum.
+
+    Attributes:
+        curriculum: The one that was found, as the option `curriculum` takes it.
+        people_needed: To pick the true model in 80% of experiments; None if 2,000 are too few.
+    """
+
+    curriculum: str = ""
+    people_needed: int | None = None
+
+
+def design_report(folder: Path) -> DesignReport:
+    if "curriculum" not in (record := read_record(folder, "design")):
+        raise UsageError(f"The search in {folder} is unfinished. Repeat its command.")
+    curricula, (first, second) = record["curricula"], record["pair"]
+    rows = [
+        [
+            name,
+            each["blocks"],
+            *(interval(_estimate(each, model)) for model in record["pair"]),
+            number(each["separation"]),
+            _people(each),
+        ]
+        for name, each in curricula.items()
+    ]
+    header = ["Curriculum", "Blocks", f"{first} [95%]", f"{second} [95%]", "SDs apart", "People"]
+    shown = {name: curricula[name]["right_picks"] for name in (NAME, record["best_published"])}
+    picks = Table(
+        "The share of experiments that pick the true model, by their number of people",
+        ["Curriculum", *(f"n = {n}" for n in shown[NAME])],
+        [[name, *(f"{share:.2f}" for share in own.values())] for name, own in shown.items()],
+        id="right-picks",
+    )
+    return DesignReport(
+        f"Telling {first} from {second} on {record['env']}",
+        _notes(record),
+        headline=_headline(record),
+        warnings=record["warnings"],
+        key_tables=[Table("Predicted test accuracy", header, rows)],
+        tables=[picks],
+        pictures=[picture for figure in _FIGURES if (picture := draw(figure, record))],
+        commands=record["command"].splitlines(),
+        frame=pd.DataFrame(
+            {"curriculum": name, "blocks": each["blocks"]}
+            | {f"accuracy:{model}": own["accuracy"] for model, own in each["predictions"].items()}
+            | {key: each[key] for key in ("separation", "people_needed")}
+            for name, each in curricula.items()
+        ),
+        curriculum=record["curriculum"],
+        people_needed=record["people_needed"],
+    )
+
+
+def _headline(record: Record) -> str:
+    name, found = record["best_published"], record["curricula"][NAME]
+    published = record["curricula"][name]
+    text = (
+        f"The models are {found['separation']:.2f} SDs apart after `{record['curriculum']}`, and "
+        f"{published['separation']:.2f} after the best published curriculum, {name}. The people "
+        f"needed to pick the true model in {ENOUGH:.0%} of experiments are {_people(found)} and "
+        f"{_people(published)}."
+    )
+    if found["separation"] <= published["separation"]:
+        text += " On fresh seeds the search's curriculum is no better, so use the published one."
+    return text
+
+
+def _notes(record: Record) -> list[str]:
+    search = record["search"]
+    if record["spread"] is None:
+        spread = "Nothing is known of people here, so it is that of each model's own choices."
+    else:
+        source = f"in {record['people']}" if record["people"] else "in the published statistics"
+        spread = (
+            f"It is that between people {source}, {record['spread']:.3f}, or that of a model's own "
+            "choices where those spread more."
+        )
+    return [
+        f"The search was over curricula of {search['trials']:,} training trials in up to "
+        f"{search['segments']} segments. Every figure here is from {search['participants']:,} "
+        "participants a model on fresh seeds, which the search did not see.",
+        f"The models' difference is in SDs of test accuracy. {spread}",
+        f"Each of {EXPERIMENTS:,} simulated experiments picks the model whose prediction is nearer "
+        "to its people's mean, and the shares are for the model that is harder to pick. They take "
+        "one of the two to be exactly true, so they are a lower limit for a real experiment.",
+    ]
+
+
+def _people(curriculum: Record) -> str:
+    return f"{needed:,}" if (needed := curriculum["people_needed"]) else f"over {MAX_SIZE:,}"
+
+
+def _estimate(curriculum: Record, model: str) -> Estimate:
+    own = curriculum["predictions"][model]
+    return Estimate(own["accuracy"], None, own["interval"], 0)
+
+
+def _draw_predictions(record: Record) -> matplotlib.figure.Figure:
+    series = {
+        plot.literal(model): {
+            name: _estimate(each, model) for name, each in record["curricula"].items()
+        }
+        for model in record["pair"]
+    }
+    return plot.bar_chart(series, "Test accuracy", ylim=(0, 1.02))
+
+
+def _draw_curricula(record: Record) -> matplotlib.figure.Figure:
+    names = list(record["curricula"])
+    figure, (axes,) = plot.panels(size=(7.2, 0.9 + 0.35 * len(names)))
+    for row, name in enumerate(names):
+        options = record["options"] | {"curriculum": record["curriculum"], "condition": name}
+        paradigm: Any = make_paradigm(record["env"], options)
+        contexts = paradigm.draw_contexts(Streams([np.random.default_rng(0)]))[:, 0]
+        for context, colour in enumerate(("#333333", "#BBBBBB")):
+            spans = [(trial, 1) for trial in np.flatnonzero(contexts == context)]
+            label = f"{'_' if row else ''}Context {'AB'[context]}"
+            axes.broken_barh(spans, (row - 0.35, 0.7), color=colour, linewidth=0, label=label)
+    axes.set_yticks(range(len(names)), names)
+    axes.set(xlabel="Training trial", ylim=(len(names) - 0.5, -0.5))
+    plot.legend(figure)
+    return figure
+
+
+_FIGURES = (
+    Figure(
+        "design-predictions", "Each model's prediction, with its 95% interval.", _draw_predictions
+    ),
+    Figure("design-curricula", "The context of each training trial.", _draw_curricula),
+)
