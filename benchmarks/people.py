@@ -43,7 +43,7 @@ def _import(env: str, folder: Path) -> Ratio:
     file = folder / f"{env}.csv"
     lab_table(env, ROWS).to_csv(file, index=False)
     theirs = cpu_seconds(lambda: pd.read_csv(file), 2)
-    ours = cpu_seconds(lambda: mnemogym.import_trials(file, env, out=folder / env, progress=False))
+    ours = cpu_seconds(lambda: mnemogym.import_trials(file, env, progress=False), 2)
     what = f"Importing a million rows of `{env}`"
     return Ratio(what, "`pandas.read_csv`", theirs / ours, 0.1, f"{ours:.1f} s and {theirs:.2f} s")
 
