@@ -66,7 +66,7 @@ def scored(seen: Batch, schedule: Batch, correct: Coded) -> Script:
 
 def widened(values: Array) -> Array:
     """Return a copy, with whole numbers of any size as int64."""
-    return values.astype(np.int64 if values.dtype.kind == "i" else values.dtype, order="C")
+    return values.astype(np.int64, order="C") if values.dtype.kind == "i" else values.copy()
 
 
 def narrowed(values: Any) -> Array:
@@ -116,6 +116,8 @@ class Streams:
         return len(self.rngs)
 
     def each(self, draw: Callable[[np.random.Generator], Any], dtype: Any = None) -> Array:
+        if len(self.rngs) == 1:
+            return np.asarray(draw(self.rngs[0]), dtype)[..., None]
         drawn = np.array([draw(rng) for rng in self.rngs], dtype)
         return np.ascontiguousarray(drawn.transpose(*range(1, drawn.ndim), 0))
 

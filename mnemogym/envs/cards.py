@@ -30,6 +30,10 @@ _LUCKY_MEAN = float(LUCKY_ODDS @ VALUES)
 _LUCKY_EDGES = LUCKY_ODDS.cumsum()[:-1]
 _SIDES = ("left", "right")
 _NO_CARD = np.array([stimuli.BLANK] * stimuli.BYTES + [0, 0, 0], np.float32)
+# Each of these gives the left and the right card, by a side or a colour; the last row is for -1.
+_IS_OLD = np.array([[True, False], [False, True], [False, False]])
+_MEANS = np.array([[_LUCKY_MEAN, 1 - _LUCKY_MEAN], [1 - _LUCKY_MEAN, _LUCKY_MEAN], [0.5, 0.5]])
+_COLOUR_PAIRS = one_hot(np.array([[0, 1], [1, 0], [-1, -1]]), 2)
 _MAX_ID = 2**40
 _PHASES = np.array(["lead-in", "test"])
 
@@ -211,9 +215,9 @@ class DuncanShohamy(BatchParadigm):
         turns that card over instead, and changes the later step on which the chosen card returns.
         """
         asked, source = schedule["left"] >= 0, schedule["source"]
-        step = np.indices(asked.shape)[0]
+        step, *session = np.indices(asked.shape)
         returns_at = np.full((len(step) + 1, *step.shape[1:]), -1)  # source -1 is the extra row
-        np.put_along_axis(returns_at, source, step, axis=0)
+        returns_at[source, *session] = step
         after_left, after_right = (self._columns(schedule, chosen) for chosen in (0, 1))
         forks = (
             Fork(np.where(asked, step, -1), {"feedback": "right_card", "turned": 2 * asked - 1}),
@@ -234,44 +238,36 @@ class DuncanShohamy(BatchParadigm):
     def _columns(self, schedule: Batch, chosen: int) -> Batch:
         """Return every column of the script that depends on which card came back."""
         shown = self._as_shown(schedule, chosen)
-        left, right = (self._card(shown, side) for side in (0, 1))
-        left_worth, right_worth = self._worth(schedule | shown)
-        decided = (shown["left"] >= 0) & (left_worth != right_worth)
+        # From here on, an array has the left and the right card along a further axis.
+        objects, values = _both(shown), _both(shown, "_value")
+        cards = np.zeros((*objects.shape, stimuli.BYTES + 3), np.float32)
+        cards[..., : stimuli.BYTES] = stimuli.feature_bytes(objects, self.noise)
+        if "left_colour" in shown:
+            cards[..., -3:-1] = _COLOUR_PAIRS.take(shown["left_colour"], axis=0)
+        cards[..., -1] = values
+        cards[shown["left"] < 0] = _NO_CARD
+        left, right = cards[..., 0, :], cards[..., 1, :]
+        worth = self._worth(schedule | shown, values)
+        gain = worth[..., 1] - worth[..., 0]
         return shown | {
-            "correct_action": right_answer(decided, right_worth > left_worth),
-            "rewards": np.maximum(
-                np.stack([shown["left_value"], shown["right_value"]], axis=-1), 0
-            ),
+            "correct_action": right_answer((shown["left"] >= 0) & (gain != 0), gain > 0),
+            "rewards": np.maximum(values, 0),
             "option_0": Coded(left[..., :-1], _unpacked_card),
             "option_1": Coded(right[..., :-1], _unpacked_card),
             "feedback": Coded(left, _unpacked_card),
             "right_card": Coded(right, _unpacked_card),
         }
 
-    def _card(self, shown: Batch, side: int) -> Array:
-        """Return one side's cards as codes: the bytes of the object, its colour and its value."""
-        item = shown[_SIDES[side]]
-        card = np.zeros((*item.shape, stimuli.BYTES + 3), np.float32)
-        card[..., : stimuli.BYTES] = stimuli.feature_bytes(item, self.noise)
-        if "left_colour" in shown:
-            card[..., -3:-1] = one_hot(shown["left_colour"] ^ side, 2)
-        card[..., -1] = shown[f"{_SIDES[side]}_value"]
-        card[item < 0] = _NO_CARD
-        return card
-
-    def _worth(self, shown: Mapping[str, Array]) -> list[Array]:
+    def _worth(self, shown: Mapping[str, Array], values: Array) -> Array:
         """Return what each side is worth with a perfect memory: its value if old, else a mean."""
-        return [
-            np.where(shown["old_side"] == side, shown[f"{name}_value"], self._mean(shown, side))
-            for side, name in enumerate(_SIDES)
-        ]
+        return np.where(_IS_OLD.take(shown["old_side"], axis=0), values, self._means(shown))
 
-    def _mean(self, shown: Mapping[str, Array], side: int) -> Any:
-        """Return what a new card on this side pays on average."""
+    def _means(self, shown: Mapping[str, Array]) -> Any:
+        """Return what a new card on each side pays on average."""
         return 0.5
 
     def expected_rewards(self, history: Mapping[str, Array]) -> Array:
-        return np.stack(self._worth(history), axis=-1) * history["asked"][..., None]
+        return self._worth(history, _both(history, "_value")) * history["asked"][..., None]
 
     def view(self, info: Mapping[str, Any]) -> View:
         names = info.get("names", 0)
@@ -378,9 +374,14 @@ class LuckyColor(DuncanShohamy):
             shown[name] = np.where(recoloured, 1 - shown[name], shown[name])
         return shown | {"left_colour": left_colour}
 
-    def _mean(self, shown: Mapping[str, Array], side: int) -> Any:
-        is_lucky = shown["left_colour"] ^ side == shown["lucky"]
-        return np.where(shown["lucky"] < 0, 0.5, np.where(is_lucky, _LUCKY_MEAN, 1 - _LUCKY_MEAN))
+    def _means(self, shown: Mapping[str, Array]) -> Any:
+        lucky_side = np.where(shown["lucky"] < 0, -1, shown["lucky"] != shown["left_colour"])
+        return _MEANS.take(lucky_side, axis=0)
+
+
+def _both(columns: Mapping[str, Array], suffix: str = "") -> Array:
+    """Return a column of the left card beside that of the right, on a new last axis."""
+    return np.concatenate([columns[side + suffix][..., None] for side in _SIDES], axis=-1)
 
 
 def _with_old_cards(listed: Batch, chosen: int) -> Batch:

@@ -166,11 +166,11 @@ class Sessions:
         codes, read = self._codes[key], self._decoders.get(key, convert)
         if key == "stimulus" and self._pixels:
             return key, codes, partial(_pictures, self.paradigm)
-        if key in FLAGS:
-            return key, codes, _as_flag
         if read is widened and codes.dtype.kind == "i":
             return key, codes, _as_int64
-        if codes.strides[1] == 0 and (key in self._decoders or codes.dtype.kind == "U"):
+        if key in FLAGS:
+            read = _as_flag
+        if codes.strides[1] == 0:
             return key, codes[:, :1], _Repeated(read, len(self))
         return key, codes, read
 
@@ -188,12 +188,14 @@ class _Repeated:
 
     def __init__(self, read: Callable[[Array], Array], sessions: int):
         self.read, self.sessions = read, sessions
-        self.code, self.block = b"", np.empty(0)
+        self.blocks: dict[bytes, Array] = {}
 
     def __call__(self, code: Array) -> Array:
-        if code.tobytes() != self.code:
-            self.code, self.block = code.tobytes(), self.read(code).repeat(self.sessions, axis=0)
-        return self.block.copy()
+        if (key := code.tobytes()) not in self.blocks:
+            if len(self.blocks) > 8:  # flags and phases have fewer values
+                self.blocks.clear()
+            self.blocks[key] = self.read(code).repeat(self.sessions, axis=0)
+        return self.blocks[key].copy()
 
 
 def _pictures(paradigm: Paradigm, codes: Array) -> Array:
