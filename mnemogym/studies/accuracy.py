@@ -37,11 +37,12 @@ def learns(condition: str) -> Finding:
 
 
 def own_contrasts(data: Data) -> list[Finding]:
-    """Compare each of a user's own curricula with every other condition that was run.
+    """Compare each of a user's own curricula or schedules with every other condition that was run.
 
     Where that would make too many rows, each condition is compared with the first alone.
     """
-    usual = paradigm_of(lineage(data)[-1], {}) if data.options.get("curriculum") else None
+    has_own = data.options.get("curriculum") or data.record.get("schedule")
+    usual = paradigm_of(lineage(data)[-1], {}) if has_own else None
     if usual is None:
         return []
     names = sorted(data.conditions, key=lambda name: name in usual.CONDITIONS)
@@ -55,7 +56,7 @@ def own_contrasts(data: Data) -> list[Finding]:
             f"{first}-beats-{second}",
             f"Test accuracy is higher after {first} than after {second}.",
             "user",
-            "Your own curriculum",
+            "Your own design",
             FinalAccuracy(first, minus=second),
             above(0),
             figure=figure,
