@@ -65,6 +65,7 @@ def _finding(
     where: str = "Figure 1d",
     figure: str = "cards-ablations",
     note: str = "",
+    requires: Sequence[Finding] = (),
 ) -> Finding:
     return Finding(
         id,
@@ -76,6 +77,7 @@ def _finding(
         figure=figure,
         note=note,
         arm=arm,
+        requires=requires,
     )
 
 
@@ -143,6 +145,14 @@ _ENCODING = {"P(encode)": cards.encoding_rate}
 _REWARD = {"Reward with an old card ($)": cards.old_card_reward}
 _POST_HOC = "Post hoc: this discount, and no entropy bonus, were chosen to reproduce this finding."
 _OUR_SETTING = "The paper gives no such setting, so this describes our reconstruction alone."
+_STILL_RETRIEVES = _finding(
+    "duncan-shohamy-uncorrelated-cards",
+    "Trained without autocorrelation, it still retrieves more when a card is old.",
+    "uncorrelated",
+    cards.averaged(cards.retrieval_effect, "card"),
+    above(0.3),
+    note="Our control: the scene effect is not missing for want of learning.",
+)
 
 PAPER = Paper(
     "Learning when to encode and when to retrieve",
@@ -190,15 +200,9 @@ PAPER = Paper(
             "uncorrelated",
             _SCENE_EFFECT,
             within(0.1),
+            requires=[_STILL_RETRIEVES],
         ),
-        _finding(
-            "duncan-shohamy-uncorrelated-cards",
-            "Trained without autocorrelation, it still retrieves more when a card is old.",
-            "uncorrelated",
-            cards.averaged(cards.retrieval_effect, "card"),
-            above(0.3),
-            note="Our control: the scene effect is not missing for want of learning.",
-        ),
+        _STILL_RETRIEVES,
         *_without_credit("no-credit", "γ = 0.5, β = 0", _POST_HOC),
         *_without_credit("no-credit-entropy", f"β = {_ENTROPY_BONUS}", _OUR_SETTING),
         *_without_credit("no-credit-long", f"γ = {_LONG_DISCOUNT}", _OUR_SETTING),

@@ -59,8 +59,9 @@ class Arms:
             arm = planned[finding.arm]
             if finding.arm not in self:
                 job = arm.job if isinstance(arm, Sweep) else arm
-                about = (finding, job.env, job.agent, job.agent, None, "not-applicable")
-                results.append(Result(*about, str(NotPlayed(finding.arm)), cause="not-played"))
+                about = (finding, job.env, job.agent, job.agent, None)
+                reason = str(NotPlayed(finding.arm))
+                results.append(Result(*about, "not-applicable", reason, cause="not-played"))
             elif isinstance(arm, Sweep):
                 run = self.grid(finding.arm).first()
                 label = f"{run.agent} ({run.record['preset']}, sweep)"
@@ -154,7 +155,12 @@ def _on(read: Callable, names: Iterable[str], findings: Iterable[Finding]) -> li
         return finding.measure(read(arms, name))
 
     return [
-        replace(finding, measure=partial(measure, finding, name), arm=name)
+        replace(
+            finding,
+            measure=partial(measure, finding, name),
+            requires=_on(read, [name], finding.requires),
+            arm=name,
+        )
         for name in names
         for finding in findings
     ]

@@ -45,7 +45,7 @@ def register_study(study: Study | Finding | Sequence[Finding], env: str | None =
     if not isinstance(study, Study):
         if env is None:
             raise UsageError("A finding belongs to a paradigm. Give that paradigm's id as `env=`.")
-        study = Study(env, study if isinstance(study, Sequence) else [study])  # type: ignore[list-item]
+        study = Study(env, study if isinstance(study, Sequence) else [study])
     elif env not in (None, study.env):
         raise UsageError(f"This study is of {study.env}, not of {env}. Leave `env=` out.")
     if not all(isinstance(finding, Finding) for finding in study.findings):

@@ -1,5 +1,6 @@
 """Does blocked training help people learn two schemas? (Beukers et al. 2024)"""
 
+from collections.abc import Callable
 from functools import partial
 
 import matplotlib.figure
@@ -64,7 +65,7 @@ def _smaller_group(condition: str, data: Data) -> Estimate:
 
 
 # What the file of people's statistics holds, beside test accuracy, its spread and the curve.
-SAMPLES = {
+SAMPLES: dict[str, Callable[[Data, str], pd.Series]] = {
     "learners": learners,
     "non_learners": non_learners,
     **{f"first_story_of_block_{block}": partial(first_story, block) for block in _LATER_BLOCKS},

@@ -291,7 +291,7 @@ def line(axes: Axes, table: pd.DataFrame, label: str | None = None) -> None:
     table = table.dropna(axis=1, how="all")
     x, colour = table.columns.to_numpy(float), _COLOURS.get(label or "", plot.PEOPLE)
     estimates = [average(table[column]).clipped() for column in table]
-    dots = {"color": colour, "alpha": 0.35, "markersize": 4, "gid": "individuals"}
+    dots: Any = {"color": colour, "alpha": 0.35, "markersize": 4, "gid": "individuals"}
     axes.plot(x, table.iloc[:_MOST_DOTS].to_numpy(float).T, ".", label=f"_{label or ''}", **dots)
     low, high = np.reshape([e.interval or (np.nan, np.nan) for e in estimates], (-1, 2)).T
     axes.fill_between(x, low, high, color=colour, alpha=0.2, linewidth=0, gid="band")

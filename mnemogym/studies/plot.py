@@ -78,7 +78,7 @@ def curve_chart(
         for label, colour in colours(series).items():
             if group in series[label]:
                 # The thin lines of several runs' participants would hide the means.
-                style = options | {"label": label, "color": colour}
+                style: Any = options | {"label": label, "color": colour}
                 curve(axes, series[label][group], x, individuals=len(series) == 1, **style)
         axes.set(title=group, xlabel=xlabel)
         chance_line(axes)
@@ -114,10 +114,10 @@ def bars(axes: Axes, groups: Sequence[str], series: Mapping[str, Mapping[str, Es
         for place, (_, estimate) in zip(x, shown, strict=True):
             if len(values := estimate.individuals) > 1:
                 spread = place + np.linspace(-0.36, 0.36, len(values)) * width
-                dots = {"mfc": "white", "mec": colour, "mew": 0.4, "ms": 2.2, "alpha": 0.8}
+                dots: Any = {"mfc": "white", "mec": colour, "mew": 0.4, "ms": 2.2, "alpha": 0.8}
                 axes.plot(spread, values, "o", gid="individuals", label=f"_{label}", **dots)
             if estimate.interval:
-                line = {"gid": "interval", "label": f"_{label}", "zorder": 4}
+                line: Any = {"gid": "interval", "label": f"_{label}", "zorder": 4}
                 axes.vlines(place, *estimate.interval, "black", lw=1, path_effects=_HALO, **line)
     axes.set_xticks(range(len(groups)), groups)
 
@@ -142,7 +142,7 @@ def curve(
     line = _banded(axes, middle, error, **style)
     if individuals:
         first = points[points.index.get_level_values(1).isin(rows.index.unique()[:_MOST_LINES])]
-        thin = {"color": line.get_color(), "alpha": 0.18, "linewidth": 0.6, "zorder": 1}
+        thin: Any = {"color": line.get_color(), "alpha": 0.18, "linewidth": 0.6, "zorder": 1}
         for _, own in first.groupby(level=1):
             axes.plot(own.droplevel(1), gid="individuals", label=f"_{line.get_label()}", **thin)
 
@@ -157,7 +157,7 @@ def _banded(axes: Axes, middle: pd.Series, error: pd.Series, **style: Any) -> Li
     if "label" in style:
         style["label"] = literal(style["label"])
     (line,) = axes.plot(middle.index, middle, **style)
-    band = {"color": line.get_color(), "alpha": 0.2, "linewidth": 0, "gid": "band"}
+    band: Any = {"color": line.get_color(), "alpha": 0.2, "linewidth": 0, "gid": "band"}
     ends = middle - error, middle + error
     axes.fill_between(middle.index, *ends, label=f"_{line.get_label()}", **band)
     return line

@@ -200,7 +200,8 @@ def represented(
         units = rows.groupby("participant")["unit"].first()
         return reduce(data.represented[condition][name]), pd.Index(units, name="unit")
     data.trial_files(condition)  # refuses an unfinished run
-    found, who = [], []
+    found: list[Array] = []
+    who: list[int] = []
     for chunk in data.chunks():
         if chunk.condition == condition:
             file = data.representation_file(chunk)

@@ -124,8 +124,8 @@ def _draw_learning(runs: Mapping[str, Run]) -> matplotlib.figure.Figure:
     for axes, (label, run) in zip(panels, runs.items(), strict=True):
         for condition, colour in plot.colours(_SIMULATED).items():
             people = EXPERIMENT_1A.curves()[condition]["mean"]
-            style = {"color": colour, "linestyle": "--", "label": f"people, {condition}"}
-            axes.plot(people.index + BIN / 2, people, linewidth=1, **style)
+            name = f"people, {condition}"
+            axes.plot(people.index + BIN / 2, people, "--", color=colour, linewidth=1, label=name)
             rows = scored(run, condition)
             rows = rows[rows["trial"] < rows["trial"].max()]  # the 601st would be a bin alone
             rows = rows.assign(trial=BIN / 2 * (rows["trial"] // (BIN / 2) + 0.5))
