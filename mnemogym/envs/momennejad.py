@@ -1,7 +1,7 @@
 """Revaluation: preferences between two starts, after rewards or transitions change downstream."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, ClassVar, Literal
 
@@ -54,27 +54,35 @@ def _doors(left: tuple[int, int], right: tuple[int, int]) -> Paths:
     return tuple((start, room, doors[i]) for start, room, doors in rooms for i in (0, 0, 0, 1))
 
 
-# In Experiment 1 the paper's state n is role n - 1. In Experiment 2 roles 0 and 1 are going left
-# and right from its state 1, and its other states keep their numbers.
-_CHAINS, _TAILS, _ENDS = ((0, 2, 4), (1, 3, 5)), ((2, 4), (3, 5)), ((4,), (5,), (6,))
-_DESIGNS = {
-    1: {
-        "reward": _Design(_CHAINS, {4: 10, 5: 1}, _TAILS, {4: 1, 5: 10}),
-        "transition": _Design(_CHAINS, {4: 10, 5: 1}, ((2, 5), (3, 4)), {}),
-        "control": _Design(_CHAINS, {4: 10, 5: 1}, _TAILS, {}),
-    },
-    2: {
-        "reward": _Design(_doors((5, 6), (4, 6)), {4: 15, 5: 30}, _ENDS, {4: 45}),
+@cache
+def _designs(experiment: int, chain_length: int) -> dict[str, _Design]:
+    if experiment == 1:  # the paper's state n is role n - 1
+        one, other = (tuple(range(start, 2 * chain_length, 2)) for start in (0, 1))
+        chains, tails, payoffs = (one, other), (one[1:], other[1:]), {one[-1]: 10, other[-1]: 1}
+        crossed = (*one[1:-1], other[-1]), (*other[1:-1], one[-1])
+        return {
+            "reward": _Design(chains, payoffs, tails, {one[-1]: 1, other[-1]: 10}),
+            "transition": _Design(chains, payoffs, crossed, {}),
+            "control": _Design(chains, payoffs, tails, {}),
+        }
+    # Roles 0 and 1 are going left and right from the paper's state 1. The rest keep their numbers.
+    ends = (4,), (5,), (6,)
+    return {
+        "reward": _Design(_doors((5, 6), (4, 6)), {4: 15, 5: 30}, ends, {4: 45}),
         "transition": _Design(
             _doors((5, 6), (4, 6)), {4: 15, 5: 30}, ((2, 4), (2, 6), (3, 5), (3, 6)), {}
         ),
-        "control": _Design(_doors((4, 6), (6, 5)), {4: 30, 6: 15}, _ENDS, {4: 45}),
-        "policy": _Design(_doors((4, 6), (6, 5)), {4: 30, 6: 15}, _ENDS, {5: 45}),
-    },
-}
+        "control": _Design(_doors((4, 6), (6, 5)), {4: 30, 6: 15}, ends, {4: 45}),
+        "policy": _Design(_doors((4, 6), (6, 5)), {4: 30, 6: 15}, ends, {5: 45}),
+    }
+
+
 _TRAJECTORIES = {1: (20, 20), 2: (24, 12)}  # in learning and in relearning
 _PHASES = np.array(["learning", "baseline", "relearning", "test"])
-_PLACES = ("Harbour", "Forest", "Market", "Bridge", "Tower", "Meadow", "Cave")
+_PLACES = (  # noqa: SIM905
+    "Harbour Forest Market Bridge Tower Meadow Cave Castle Desert Farm Garden Glacier Island Lake "
+    "Library Mill Museum Orchard Quarry River Station Temple Village Well"
+).split()
 
 
 @dataclass(frozen=True)
@@ -99,7 +107,7 @@ class Momennejad(BatchParadigm):
         door.
     """
 
-    CONDITIONS = tuple(_DESIGNS[1])
+    CONDITIONS = tuple(_designs(1, 3))
     RATED = True
     COLUMNS: ClassVar[Mapping[str, Column]] = {
         "phase": Column("The probes are `baseline` and `test`.", choices=tuple(_PHASES.tolist())),
@@ -121,7 +129,7 @@ class Momennejad(BatchParadigm):
         "You will watch short journeys from place to place. Some places pay points. Routes and "
         "payments may change. Twice you are asked where you would rather start, to earn the most."
     )
-    LENGTH_OPTIONS = ("learning_trajectories", "relearning_trajectories")
+    LENGTH_OPTIONS = ("learning_trajectories", "relearning_trajectories", "chain_length")
     SHORT: ClassVar[Mapping[str, Any]] = {"learning_trajectories": 8, "relearning_trajectories": 8}
 
     experiment: Literal[1, 2] = setting(
@@ -133,10 +141,20 @@ class Momennejad(BatchParadigm):
     relearning_trajectories: int | None = setting(
         None, "Between the probes; 20 if left out, or 12 in Experiment 2.", low=1, high=10_000
     )
+    chain_length: int = setting(3, "States in each chain of Experiment 1.", low=3, high=12)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.chain_length == 3:
+            return
+        if self.experiment == 2:
+            raise UsageError("Experiment 2 has no chains. Leave out chain_length, or experiment.")
+        names = ("state", "next_state", "left", "right", "better", "role")
+        self.set_columns(**{k: replace(self.COLUMNS[k], high=self.n_states - 1) for k in names})
 
     @property
     def n_states(self) -> int:
-        return 6 if self.experiment == 1 else 7
+        return 2 * self.chain_length if self.experiment == 1 else 7
 
     @property
     def scale(self) -> int:
@@ -144,7 +162,7 @@ class Momennejad(BatchParadigm):
         return 10 if self.experiment == 1 else 45
 
     def conditions(self) -> tuple[str, ...]:
-        return tuple(_DESIGNS[self.experiment])
+        return tuple(_designs(self.experiment, self.chain_length))
 
     def curve_bin(self) -> int:
         return 1
@@ -157,7 +175,7 @@ class Momennejad(BatchParadigm):
         """Return the paths of learning and of relearning, each with how many are watched."""
         counts = self.learning_trajectories, self.relearning_trajectories
         phases = zip(
-            _steps(self.experiment, self.condition),
+            _steps(self.experiment, self.chain_length, self.condition),
             counts,
             _TRAJECTORIES[self.experiment],
             strict=True,
@@ -266,13 +284,13 @@ class Momennejad(BatchParadigm):
 
 
 @cache
-def _steps(experiment: int, condition: str) -> tuple[Array, Array]:
+def _steps(experiment: int, chain_length: int, condition: str) -> tuple[Array, Array]:
     """Return each phase's paths as (path, step, [role, next role, payoff])."""
 
     def table(paths: Paths, payoffs: Mapping[int, int]) -> Array:
         moves = [zip(path, (*path[1:], -1), strict=True) for path in paths]
         return np.array([[(a, b, payoffs.get(a, 0)) for a, b in path] for path in moves], np.int8)
 
-    design = _DESIGNS[experiment][condition]
+    design = _designs(experiment, chain_length)[condition]
     changed = {**design.payoffs, **design.new_payoffs}
     return table(design.learning, design.payoffs), table(design.relearning, changed)

@@ -108,3 +108,22 @@ def test_an_impossible_schedule_is_refused(column, value, message):
     schedule[column][60] = value
     with pytest.raises(UsageError, match=message):
         Momennejad().checked(schedule)
+
+
+@pytest.mark.parametrize(
+    ("condition", "relearnt"),
+    [
+        ("reward", {(2, 4, 6, 8, 1), (3, 5, 7, 9, 10)}),
+        ("transition", {(2, 4, 6, 9, 1), (3, 5, 7, 8, 10)}),
+        ("control", {(2, 4, 6, 8, 10), (3, 5, 7, 9, 1)}),
+    ],
+)
+def test_longer_chains_change_only_at_their_ends(condition, relearnt):
+    paradigm = Momennejad(chain_length=5, condition=condition)
+    drawn = paradigm.checked(paradigm.draw(np.random.default_rng(0)))
+    learnt = {(0, 2, 4, 6, 8, 10), (1, 3, 5, 7, 9, 1)}
+    for phase, expected in (("learning", learnt), ("relearning", relearnt)):
+        roles, paid = (
+            drawn[k][drawn["phase"] == phase].reshape(20, -1) for k in ("role", "payoff")
+        )
+        assert set(map(tuple, np.column_stack([roles, paid.sum(axis=1)]).tolist())) == expected
