@@ -62,6 +62,7 @@ class Training:
         resume: The latest checkpoint, as (step, tensors), if training was stopped.
         device: The PyTorch device.
         log: TensorBoard.
+        draw_scripts: Returns what so many calls of `draw_script` would, in less time.
         make_vec: Returns a native vector environment of so many members, as `make_env` does one.
         side_by_side: Returns the core that steps some scripts together.
         normalize: Turns a session's return into one with chance at 0 and the oracle at 1.
@@ -75,6 +76,7 @@ class Training:
     resume: tuple[int, Tensors] | None
     device: str
     log: Log
+    draw_scripts: Callable[[np.random.Generator, int], list[Script]] = _outside_a_run
     make_vec: Callable[[int], gym.vector.VectorEnv] = _outside_a_run
     side_by_side: Callable[[Sequence[Script]], Any] = _outside_a_run
     normalize: Callable[[float], float] = _outside_a_run

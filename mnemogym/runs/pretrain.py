@@ -3,7 +3,6 @@
 from collections.abc import Generator
 from contextlib import closing
 from functools import cache, partial
-from typing import Any
 
 import numpy as np
 
@@ -68,11 +67,15 @@ def _checkpoints(
     assert plan.model.pretraining and plan.training
     paradigm, *others = mixture = plan.training_paradigms()
     conditions = [each.condition for each in mixture] if others else None
-    mixed: dict[str, Any] = {"conditions": conditions} if others else {}
 
     def draw_script(rng: np.random.Generator) -> Script:
         drawn = mixture[rng.integers(len(mixture))] if others else paradigm
         return drawn.script(drawn.draw(rng))
+
+    def draw_scripts(rng: np.random.Generator, count: int) -> list[Script]:
+        if others:
+            return [draw_script(rng) for _ in range(count)]
+        return paradigm.script_each([paradigm.draw(rng) for _ in range(count)])
 
     @cache
     def levels() -> tuple[float, float]:
@@ -84,14 +87,15 @@ def _checkpoints(
 
     training = Training(
         task=paradigm.task(),
-        make_env=partial(SessionEnv, paradigm, **mixed),
+        make_env=partial(SessionEnv, paradigm, conditions=conditions),
         draw_script=draw_script,
         steps=plan.training["steps"],
         seed=derived_seed(plan.training["seed"], f"model-{model}"),
         resume=resume,
         device=job.device,
         log=log,
-        make_vec=partial(SessionVectorEnv, paradigm, **mixed),
+        draw_scripts=draw_scripts,
+        make_vec=partial(SessionVectorEnv, paradigm, conditions=conditions),
         side_by_side=partial(Sessions, paradigm),
         normalize=normalize,
     )
