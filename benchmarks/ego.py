@@ -149,8 +149,8 @@ def _cohort_against_one() -> Ratio:
 def measure() -> list[Ratio]:
     with threadpool_limits(1):
         return [
-            _against_a_loop(STORIES, predict_in_a_loop, 100),
-            _against_a_loop(TREES, predict_in_a_loop, 30),
-            _against_a_loop(REVALUATION, roll_out_in_a_loop, None),
+            _against_a_loop(STORIES, predict_in_a_loop, 200),
+            _against_a_loop(TREES, predict_in_a_loop, 100),
+            _against_a_loop(REVALUATION, roll_out_in_a_loop, 100),
             _cohort_against_one(),
         ]

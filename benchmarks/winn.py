@@ -39,7 +39,7 @@ def measure() -> list[Ratio]:
     )
     detail = f"{ours * 1e6:.0f} µs against {theirs * 1e6:.0f} µs"
     ratios = [Ratio(f"{ENV} pixels, a whole session", "CartPole-v1", theirs / ours, 0.15, detail)]
-    for agent, name, target in (("winn", "WiNN", 5), ("cnn", "CNN-s", None)):
+    for agent, name, target in (("winn", "WiNN", 12), ("cnn", "CNN-s", None)):
         times = []
         for backend in ("auto", "torch"):
             play(agent, backend, 5)  # imports and compiles

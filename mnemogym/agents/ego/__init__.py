@@ -17,7 +17,7 @@ from mnemogym.interface import Task
 BACKENDS = Backends(
     __name__,
     assemble,
-    tested="fcf4beff",
+    tested="d6e9a40a",
     tolerance=1e-5,
     stock=lambda config: config.context in STOCK_LAYERS,
     limits={"updates": 3, "rollouts": 20},
@@ -158,6 +158,6 @@ MODEL = Model(
     backend=BACKENDS.name,
     memory=memory,
     seconds=seconds,
-    chunk=50,
+    chunk=100,
     search={"learning_rate": (0.0, 0.5, 2.0), "state_weight": (0.5, 0.7, 0.9)},
 )

@@ -246,9 +246,10 @@ class RollingOut:
         """Return the mean over rollouts of the payoffs that they retrieve."""
         start, total = option.astype(np.float64), np.zeros(len(option))
         for done in range(0, self.config.rollouts, _AT_ONCE):
-            contexts = self.context.repeat(min(_AT_ONCE, self.config.rollouts - done), axis=1)
+            # All rollouts start from one context, so they share their first read.
+            contexts, count = self.context, min(_AT_ONCE, self.config.rollouts - done)
             for weights in self.weights:
-                episodes = self._retrieve(weights, start, contexts, asked)
+                episodes = self._retrieve(weights, start, contexts, asked, count)
                 total += self.memory.recall("outcome", episodes).sum(axis=(1, 2))
                 contexts = (
                     self.kept * contexts
@@ -257,10 +258,12 @@ class RollingOut:
                 )
         return total / self.config.rollouts
 
-    def _retrieve(self, weights: Array, state: Array, contexts: Array, who: Array) -> Array:
-        """Sample one episode for each context."""
+    def _retrieve(
+        self, weights: Array, state: Array, contexts: Array, who: Array, count: int = 1
+    ) -> Array:
+        """Sample `count` episodes: one for each context, or all for the only one."""
         edges = self.reader.shares(weights, state, contexts, self.time).cumsum(axis=2)
-        chance = self._draw("random", who, contexts.shape[1])
+        chance = self._draw("random", who, count)
         return (edges > chance[..., None] * edges[..., -1:]).argmax(axis=2)
 
     def _draw(self, distribution: str, who: Array, count: int) -> Array:

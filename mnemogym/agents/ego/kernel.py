@@ -2,7 +2,7 @@
 
 Kernels whose names start with an underscore work on one participant. `layer` is (h, R, W, b),
 `pathway` is (A, B, beta) with A transposed and `a` as its last row, and `memory` is the stored
-(states, contexts, outcomes). R and the pathway have no entries where they are left out.
+(states, contexts, outcomes). R has no entries in the gated layer.
 """
 
 import math
@@ -25,47 +25,57 @@ class Reader:
 
     def shares(self, weights: Array, state: Array, contexts: Array, time: Array) -> Array:
         keys = self.memory["state"], self.memory["context"], self.memory["time"]
-        return shares(weights, state, contexts, time, keys, self.memory.filled)
+        filled = self.memory.filled
+        out = np.zeros((*contexts.shape[:2], _padded(max(filled.max(), 1))))
+        shares(out, np.empty(out.shape[2]), weights, (state, contexts, time), keys, filled)
+        return out
 
 
 class Network:
     def __init__(self, configs: Sequence[EgoConfig], setup: Setup, memory: Memory):
         size, sizes = len(configs), Sizes.of(configs[0], setup.task)
         members = list(zip(configs, setup.rngs, strict=True))
-        self.memory = memory
-        self.has_pathway = configs[0].semantic_units > 0
+        self.memory, self.sizes, self.units = memory, sizes, configs[0].semantic_units
         self.settings = _settings(configs)
-        if self.has_pathway:
+        if self.units:
             drawn = _stack([draw_semantic(config, sizes, rng) for config, rng in members])
             hidden = np.hstack([drawn["hidden.weight"].mT, drawn["hidden.bias"][:, None]])
             self.pathway = hidden.copy(), drawn["output.weight"], drawn["output.bias"]
-        else:
-            self.pathway = np.zeros((size, 0, 0)), np.zeros((size, 0, 0)), np.zeros((size, 0))
         drawn = _stack([draw_context(config, sizes, rng) for config, rng in members])
         recurrent = drawn.get("recurrent", np.zeros((size, 0, 0)))
         self.layer = np.zeros((size, sizes.stimulus)), recurrent, drawn["weight"], drawn["bias"]
         self.context = np.zeros((size, sizes.context))
-        self._latest: tuple[Array, Arrays] | None = None  # a cue and the pass that it gave
+        self._latest: tuple[Array, Arrays, Arrays] | None = None  # a cue, and the pass it gave
 
     def advance(self, stimulus: Array) -> None:
-        advance(self.settings, self.layer, self.context, stimulus, 1)
+        advance(self.settings, self.layer, self.context, stimulus, np.empty(stimulus.shape[1]))
         self._latest = None
 
     def predict(self, state: Array) -> Prediction:
-        found = self._pass(state, self.context)
-        self._latest = state, found
-        return Prediction(found[0], found[1] if self.has_pathway else found[0])
+        found, activity = self._read(state), self._activate(state, self.context)
+        self._latest = state, found, activity
+        return Prediction(found[0], activity[1] if activity else found[0])
 
     def learn(self, stimulus: Array, state: Array, target: Array, shown: Array) -> Passes:
-        if self._latest and np.array_equal(self._latest[0], state):
-            begun = self._latest[1]
-        else:
-            begun = self._pass(state, self.context)
-        first, step = begun[0].copy(), (stimulus, state, self.context, target, shown)
-        parts = self.layer, self.pathway, self._episodes()
-        loss = learn(self.settings, parts, self.memory.filled, step, begun)
-        self._latest = None
-        return Passes(first, begun[0], loss, self.context)
+        if not (self._latest and (self._latest[0] == state).all()):
+            self.predict(state)
+        assert self._latest
+        (_, found, activity), self._latest = self._latest, None
+        first, losses = found[0].copy(), np.zeros(len(state))
+        sizes = self.sizes
+        longest = max(found[1].shape[1], sizes.stimulus)
+        lengths = longest, sizes.context, sizes.outcome, sizes.outcome, self.units
+        learn(
+            self.settings,
+            self.layer,
+            self._episodes(),
+            self.memory.filled,
+            (stimulus, self.context, target, shown),
+            found,
+            self.pathway + activity if activity else None,
+            (losses, *map(np.empty, lengths)),
+        )
+        return Passes(first, found[0], losses, self.context)
 
     def replay(self, inputs: Array, target: Array, shown: Array) -> None:
         inputs = np.hstack([inputs, np.ones((len(inputs), 1))])
@@ -73,16 +83,30 @@ class Network:
 
     def respond(self, stimulus: Array, state: Array, steps: int) -> Array:
         layer, context = (self.layer[0].copy(), *self.layer[1:]), np.empty_like(self.context)
-        advance(self.settings, layer, context, stimulus, steps)
-        return self._pass(state, context)[2] if self.has_pathway else context
+        work = np.empty(stimulus.shape[1])
+        for _ in range(steps):
+            advance(self.settings, layer, context, stimulus, work)
+        return self._activate(state, context)[2] if self.units else context
 
     def freeze(self) -> None:
         for name in ("weight_rate", "bias_rate", "semantic_rate"):
             self.settings[name] = 0
 
-    def _pass(self, state: Array, context: Array) -> Arrays:
-        episodes, filled = self._episodes(), self.memory.filled
-        return predict(self.settings, self.pathway, episodes, filled, state, context)
+    def _read(self, state: Array) -> Arrays:
+        filled = self.memory.filled
+        fixed = np.zeros((len(state), _padded(filled.max())))
+        found = np.empty((len(state), self.sizes.outcome)), fixed, np.empty_like(fixed)
+        predict(self.settings, self._episodes(), filled, (state, self.context), found)
+        return found
+
+    def _activate(self, state: Array, context: Array) -> Arrays:
+        """Return the semantic pathway's inputs, output and hidden units, if there is one."""
+        if not self.units:
+            return ()
+        inputs = np.concatenate([state, context, np.ones((len(state), 1))], axis=1)
+        activity = np.empty((len(state), self.sizes.outcome)), np.empty((len(state), self.units))
+        activate(self.pathway, inputs, activity)
+        return inputs, *activity
 
     def _episodes(self) -> tuple[Array, Array, Array]:
         return self.memory["state"], self.memory["context"], self.memory["outcome"]
@@ -203,25 +227,23 @@ def _shares(out: Array, fixed: Array, cue: Array, keys: Array, weight: float, fi
 
 @subroutine
 def _advance(
-    context: Array, stimulus: Array, gate: float, h: Array, r: Array, w: Array, b: Array
+    context: Array,
+    stimulus: Array,
+    gate: float,
+    h: Array,
+    r: Array,
+    w: Array,
+    b: Array,
+    work: Array,
 ) -> None:
     if len(r):
-        _affine(h, r, h.copy(), stimulus)
+        _affine(work[: len(h)], r, h, stimulus)
         for j in range(len(h)):
-            h[j] = tanh(h[j])
+            h[j] = tanh(work[j])
     else:
         for j in range(len(h)):
             h[j] = gate * h[j] + (1 - gate) * tanh(stimulus[j])
     _affine(context, w, h, b)
-
-
-@subroutine
-def _join(inputs: Array, state: Array, context: Array) -> None:
-    """Fill the pathway's inputs, but for the 1 at their end."""
-    for j in range(len(state)):
-        inputs[j] = state[j]
-    for j in range(len(context)):
-        inputs[len(state) + j] = context[j]
 
 
 @subroutine
@@ -288,49 +310,42 @@ def _cross_entropy(error: Array, prediction: Array, target: Array, wanted: bool)
 
 @kernel
 def shares(
-    weights: Array, state: Array, contexts: Array, time: Array, keys: Arrays, filled: Array
-) -> Array:
-    states, stored_contexts, times = keys
-    out = np.zeros((len(filled), contexts.shape[1], _padded(max(filled.max(), 1))))
+    out: Array, fixed: Array, weights: Array, cues: Arrays, keys: Arrays, filled: Array
+) -> None:
+    (state, contexts, time), (states, stored_contexts, times) = cues, keys
     for who in range(len(filled)):
-        fixed = np.zeros(out.shape[2])
+        fixed[:] = 0
         _match(fixed, state[who], states[who], weights[who, 0], filled[who])
         _match(fixed, time[who], times[who], weights[who, 2], filled[who])
         for k in range(contexts.shape[1]):
             cue = contexts[who, k]
             _shares(out[who, k], fixed, cue, stored_contexts[who], weights[who, 1], filled[who])
-    return out
 
 
 @kernel
-def advance(settings: Array, layer: Arrays, context: Array, stimulus: Array, steps: int) -> None:
+def advance(settings: Array, layer: Arrays, context: Array, stimulus: Array, work: Array) -> None:
     h, r, w, b = layer
     for who in range(len(settings)):
-        for _ in range(steps):
-            _advance(
-                context[who], stimulus[who], settings[who].gate, h[who], r[who], w[who], b[who]
-            )
+        gate = settings[who].gate
+        _advance(context[who], stimulus[who], gate, h[who], r[who], w[who], b[who], work)
 
 
 @kernel
-def predict(
-    settings: Array, pathway: Arrays, memory: Arrays, filled: Array, state: Array, context: Array
-) -> Arrays:
-    """Finish a pass. Return both pathways' outputs, then all else that `learn` needs of it."""
-    (states, keys, outcomes), (a, b, beta), size = memory, pathway, len(settings)
-    episodic, output = np.empty(outcomes.shape[:2]), np.empty(outcomes.shape[:2])
-    fixed = np.zeros((size, _padded(filled.max())))
-    share, hidden = np.empty_like(fixed), np.empty((size, a.shape[2]))
-    inputs = np.ones((size, a.shape[1]))
-    for who in range(size):
+def predict(settings: Array, memory: Arrays, filled: Array, cues: Arrays, found: Arrays) -> None:
+    """Read, and leave in `found` the read, the state's similarities and the shares."""
+    (states, keys, outcomes), (state, context), (episodic, fixed, share) = memory, cues, found
+    for who in range(len(settings)):
         own, count = settings[who], filled[who]
         _match(fixed[who], state[who], states[who], own.state_weight, count)
         _shares(share[who], fixed[who], context[who], keys[who], own.context_weight, count)
         _project(episodic[who], outcomes[who], share[who], own.offset, _padded(count))
-        if a.size:
-            _join(inputs[who], state[who], context[who])
-            _semantic(output[who], hidden[who], inputs[who], a[who], b[who], beta[who])
-    return episodic, output, hidden, inputs, fixed, share
+
+
+@kernel
+def activate(pathway: Arrays, inputs: Array, activity: Arrays) -> None:
+    (a, b, beta), (output, hidden) = pathway, activity
+    for who in range(len(inputs)):
+        _semantic(output[who], hidden[who], inputs[who], a[who], b[who], beta[who])
 
 
 @kernel
@@ -350,43 +365,50 @@ def replay(settings: Array, pathway: Arrays, inputs: Array, target: Array, shown
 @kernel
 def learn(
     settings: Array,
-    parts: tuple[Arrays, Arrays, Arrays],
+    layer: Arrays,
+    memory: Arrays,
     filled: Array,
     step: Arrays,
-    begun: Arrays,
-) -> Array:
-    """Go on from the pass that `predict` has `begun`, leave the last there, and return the loss."""
-    (layer, pathway, memory), (stimuli, states, contexts, targets, shown) = parts, step
-    losses, work, slope = np.zeros(len(settings)), np.empty(memory[0].shape[2]), contexts[0].copy()
-    error, output_error, delta = targets[0].copy(), targets[0].copy(), begun[2][0].copy()
+    found: Arrays,
+    semantic: Arrays | None,
+    scratch: Arrays,
+) -> None:
+    """Go on from the pass that is in `found`, and leave the last one there.
+
+    Where `semantic` is None, Numba leaves the pathway's code out, and compiles sooner.
+    """
+    stimuli, contexts, targets, shown = step
+    losses, work, slope, error, output_error, delta = scratch
     for who in range(len(settings)):
         if not shown[who]:
             continue
         own, count, context, target = settings[who], filled[who], contexts[who], targets[who]
         h, r, w, b = layer[0][who], layer[1][who], layer[2][who], layer[3][who]
-        a, b_out, beta = pathway[0][who], pathway[1][who], pathway[2][who]
         keys, outcomes, stimulus = memory[1][who], memory[2][who], stimuli[who]
-        episodic, output, hidden = begun[0][who], begun[1][who], begun[2][who]
-        inputs, fixed, share = begun[3][who], begun[4][who], begun[5][who]
+        episodic, fixed, share = found[0][who], found[1][who], found[2][who]
+        if semantic is not None:
+            a, b_out, beta = semantic[0][who], semantic[1][who], semantic[2][who]
+            inputs, output, hidden = semantic[3][who], semantic[4][who], semantic[5][who]
         for update in range(own.updates):
             if update:
-                _advance(context, stimulus, own.gate, h, r, w, b)
+                _advance(context, stimulus, own.gate, h, r, w, b, work)
                 _shares(share, fixed, context, keys, own.context_weight, count)
                 _project(episodic, outcomes, share, own.offset, _padded(count))
-                if a.size:
-                    _join(inputs, states[who], context)
+                if semantic is not None:
+                    for j in range(len(context)):  # it follows the state, and a 1 follows it
+                        inputs[len(inputs) - 1 - len(context) + j] = context[j]
                     _semantic(output, hidden, inputs, a, b_out, beta)
 
             if own.cross_entropy:
                 loss = _cross_entropy(error, episodic, target, update == 0) * (count > 0)
             else:
                 loss = _squared(error, episodic, target) * (count > 0)
-            if a.size:
+            if semantic is not None:
                 loss += _squared(output_error, output, target)
-            if a.size and own.mixed and count:
-                for j in range(len(error)):
-                    error[j] = output_error[j] = (error[j] + output_error[j]) / 4
-                loss = _dot(error, error, len(error)) * len(error)
+                if own.mixed and count:
+                    for j in range(len(error)):
+                        error[j] = output_error[j] = (error[j] + output_error[j]) / 4
+                    loss = _dot(error, error, len(error)) * len(error)
             if update == 0:
                 losses[who] = loss
 
@@ -395,7 +417,7 @@ def learn(
             along = _dot(slope, context, len(slope)) / length**2
             for j in range(len(slope)):  # back through the scaling to length 1
                 slope[j] = own.context_weight * (slope[j] - along * context[j]) / length
-            if a.size:
+            if semantic is not None:
                 activity = (output, hidden, inputs, delta)
                 _semantic_step(slope, own.semantic_rate, output_error, activity, a, b_out, beta)
             _add_outer(w, -own.weight_rate, slope, h)
@@ -404,4 +426,3 @@ def learn(
             shrink = min(own.bias_limit / _length(b), 1.0)
             for j in range(len(b)):
                 b[j] *= shrink
-    return losses

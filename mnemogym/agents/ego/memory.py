@@ -1,5 +1,7 @@
 """The episodic memory that every assembly and both back ends share."""
 
+from typing import Any
+
 import numpy as np
 
 from mnemogym.interface import Array
@@ -35,10 +37,12 @@ class Memory:
 
     def write(self, shown: Array, step: int, **episode: Array) -> None:
         """Add one episode for each participant who was `shown` something."""
-        if self.filled.max() == self._capacity:
+        most = self.filled.max()
+        if most == self._capacity:
             self._grow()
-        who = np.flatnonzero(shown)
-        places = self.filled[who]
+        in_step = shown.all() and self.filled.min() == most  # as a rule; a slice is then faster
+        who: Any = slice(None) if in_step else np.flatnonzero(shown)
+        places = most if in_step else self.filled[who]
         self._fields["step"][who, 0, places] = step
         for name, values in episode.items():
             self._fields[name][who, :, places] = values[who]

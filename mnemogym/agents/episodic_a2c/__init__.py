@@ -33,7 +33,7 @@ class _PretrainedBackends(Backends):
 BACKENDS = _PretrainedBackends(
     __name__,
     EpisodicCohort,
-    tested="ef0f9251",
+    tested="77895517",
     tolerance=1e-4,
     mirrored=(
         "agents/episodic_a2c/cohort.py",

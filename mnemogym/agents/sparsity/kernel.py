@@ -5,6 +5,7 @@ weights, its bias and, in a hidden layer, the gain and shift of its batch norm.
 """
 
 from collections.abc import Sequence
+from functools import lru_cache, partial
 from itertools import pairwise
 
 import numpy as np
@@ -12,7 +13,7 @@ import numpy as np
 from mnemogym.agents.sparsity.config import SparsityConfig
 from mnemogym.agents.sparsity.training import EMBEDDING_LAYER, INITIAL_BIAS, Epoch, Response
 from mnemogym.interface import Array
-from mnemogym.jit import adam, adam_factors, kernel, subroutine
+from mnemogym.jit import adam, adam_factors, aligned_zeros, exp, kernel, subroutine
 
 f32 = np.float32
 _HIDDEN = 5  # layers
@@ -33,11 +34,12 @@ class Network:
         self.widths = np.array([len(weights[0]), *(weight.shape[1] for weight in weights)])
         self.starts = np.cumsum([0, *(_whole_lines(block.size) for block in blocks)])
         self.units = np.cumsum([0, *self.widths[1:-1]])  # where each hidden layer's units begin
-        self.state = _zeros(3, self.starts[-1])  # parameters and Adam's two moments
+        self.state = aligned_zeros(3, self.starts[-1])  # parameters and Adam's two moments
         for view, block in zip(self.blocks(), blocks, strict=True):
             view[:] = block
         self.running = np.outer((0, 1), np.ones(self.units[-1])).astype(f32)  # mean, variance
         self.updates = 0
+        self._scratch = lru_cache(1)(partial(_scratch, self.widths, self.starts))
 
     def restart(self) -> None:
         self.state[1:] = self.updates = 0
@@ -51,12 +53,21 @@ class Network:
             f32(1 / (1 - config.dropout)),
             (rate, config.weight_decay, config.penalty, config.alpha),
             self.updates,
+            self._scratch(len(epoch.inputs) if epoch.reconstruct else config.batch_size + 1),
         )
         self.updates += len(epoch.bounds) - 1
         return result
 
     def respond(self) -> Response:
-        return _respond(self.state[0], self.running, self.widths, self.starts, self.units)
+        *hidden, last = self.blocks()
+        x, activities = None, []
+        for block, (start, stop) in zip(hidden, pairwise(self.units), strict=True):
+            (bias, gain, shift), (mean, variance) = block[-3:], self.running[:, start:stop]
+            slope = gain / np.sqrt(variance + _NORM_EPSILON)
+            drive = block[:-3] if x is None else x @ block[:-3]  # a one-hot input picks a row
+            x = np.maximum(drive * slope + ((bias - mean) * slope + shift), 0)
+            activities.append(x)
+        return activities[EMBEDDING_LAYER], x @ last[:-1] + last[-1]
 
     def blocks(self) -> list[Array]:
         """Return a view of each layer's parameters."""
@@ -66,16 +77,15 @@ class Network:
         ]
 
 
-@subroutine
+def _scratch(widths: Array, starts: Array, pairs: int) -> tuple[Array, ...]:
+    """Return the room that `_train` needs for batches of up to so many pairs."""
+    most, units, widest = _whole_lines(pairs), widths[1:-1].sum(), widths.max()
+    sizes = [most * units] * 2 + [most * widest] * 2 + [np.diff(starts).max() + 3 * widest]
+    return tuple(aligned_zeros(size) for size in (*sizes, units, widest))
+
+
 def _whole_lines(size: int) -> int:
     return -(-size // _LINE) * _LINE
-
-
-@subroutine
-def _zeros(rows: int, columns: int) -> Array:
-    """Return rows that begin on a cache line."""
-    flat = np.zeros(rows * _whole_lines(columns) + _LINE, f32)
-    return _matrix(flat, -(np.int64(flat.ctypes.data) // 4) % _LINE, rows, _whole_lines(columns))
 
 
 @subroutine
@@ -85,21 +95,20 @@ def _matrix(flat: Array, start: int, rows: int, columns: int) -> Array:
 
 @kernel
 def _train(
-    network: tuple, epoch: tuple, kept: Array, boost: float, optimiser: tuple, updates: int
+    network: tuple,
+    epoch: tuple,
+    kept: Array,
+    boost: float,
+    optimiser: tuple,
+    updates: int,
+    scratch: tuple,
 ) -> tuple[float, float]:
     """Make one update for each batch. Return the summed loss and the share of right outputs."""
     state, running, widths, starts, units = network
     inputs, targets, bounds, reconstruct = epoch
     theta = state[0]
-    most = 0
-    for batch in range(len(bounds) - 1):
-        most = max(most, bounds[batch + 1] - bounds[batch])
-    widest = widths.max()
-    most = _whole_lines(most)
-    normed, active = _zeros(1, most * units[-1])[0], _zeros(1, most * units[-1])[0]
-    scales, mean = np.empty(units[-1], f32), np.empty(widest, f32)
-    errors, spare = _zeros(1, most * widest)[0], _zeros(1, most * widest)[0]
-    gradients = _zeros(1, np.diff(starts).max() + 3 * widest)[0]
+    normed, active, errors, spare, gradients, scales, mean = scratch
+    most = len(normed) // units[-1]  # pairs
     loss, right = 0.0, 0
 
     for batch in range(len(bounds) - 1):
@@ -215,7 +224,7 @@ def _score(x: Array, bias: Array, targets: Array, reconstruct: bool) -> tuple[fl
         total = f32(0)
         for j in range(width):
             loss -= targets[i, j] * (x[i, j] - top)
-            x[i, j] = np.exp(x[i, j] - top)
+            x[i, j] = exp(max(x[i, j] - top, -700.0))
             total += x[i, j]
         loss += np.log(total)
         for j in range(width):
@@ -265,28 +274,3 @@ def _update(
 @subroutine
 def _flush(value: float, least: float) -> float:
     return f32(0) if abs(value) < least else value  # type: ignore[return-value]
-
-
-@kernel
-def _respond(
-    theta: Array, running: Array, widths: Array, starts: Array, units: Array
-) -> tuple[Array, Array]:
-    """Return every item's embedding and output, with running statistics and no dropout."""
-    embedding = x = _matrix(theta, 0, widths[0], widths[1]).copy()
-    for layer in range(_HIDDEN + 1):
-        n_in, n_out, unit = widths[layer], widths[layer + 1], units[layer]
-        if layer:
-            below, x = x, np.empty((len(x), n_out), f32)
-            np.dot(below, _matrix(theta, starts[layer], n_in, n_out), x)
-        rest = theta[starts[layer] + n_in * n_out :]
-        for j in range(n_out):
-            slope, offset = f32(1), rest[j]
-            if layer < _HIDDEN:
-                slope = rest[n_out + j] / np.sqrt(running[1, unit + j] + _NORM_EPSILON)
-                offset = (rest[j] - running[0, unit + j]) * slope + rest[2 * n_out + j]
-            for i in range(len(x)):
-                value = x[i, j] * slope + offset
-                x[i, j] = f32(0) if layer < _HIDDEN and value < 0 else value
-        if layer == EMBEDDING_LAYER:
-            embedding = x
-    return embedding, x

@@ -12,7 +12,7 @@ import numpy as np
 from mnemogym.agents.winn.backbone import NORM_EPSILON, Layer, backbone, linear, map_shapes
 from mnemogym.agents.winn.config import Architecture
 from mnemogym.interface import Array, Tensors
-from mnemogym.jit import adam, adam_factors, kernel, sigmoid, subroutine
+from mnemogym.jit import adam, adam_factors, aligned_zeros, kernel, sigmoid, subroutine
 
 # The columns of `plan`. The last three say where the layer starts in the flat arrays.
 HEIGHT, WIDTH, INPUTS, ROWS, COLUMNS, CHANNELS, KERNEL, STRIDE, PADDING = range(9)
@@ -34,21 +34,28 @@ class Network:
             "readout": linear(features, 2, rng),
         }
         self.context = np.ones(architecture.context_size, np.float32)
-        self.gains = _zeros(neurons)
+        self.gains = aligned_zeros(neurons)
         self.gains += 1
         if architecture.context_size:
-            self.weights["attention"] = _zeros(architecture.context_size + 1, neurons)
+            self.weights["attention"] = aligned_zeros(architecture.context_size + 1, neurons)
             self.weights["attention"] += linear(architecture.context_size, neurons, rng)
             self._attend()
-        self.moments = {part: _zeros(2, *self.weights[part].shape) for part in architecture.trained}
-        self.context_moments = _zeros(2, architecture.context_size)
+        self.moments = {
+            part: aligned_zeros(2, *self.weights[part].shape) for part in architecture.trained
+        }
+        self.context_moments = aligned_zeros(2, architecture.context_size)
         self.context_steps, self.weight_steps = np.array(0), np.array(0)
 
-        self.image, self.pooled = _zeros(math.prod(architecture.shape)), _zeros(features)
-        self.patches, self.scratch = _zeros(patches), _zeros(patches)
-        self.hidden, self.gated, self.d_activity, self.d_gains = (_zeros(neurons) for _ in range(4))
+        self.image, self.pooled = (
+            aligned_zeros(math.prod(architecture.shape)),
+            aligned_zeros(features),
+        )
+        self.patches, self.scratch = aligned_zeros(patches), aligned_zeros(patches)
+        self.hidden, self.gated, self.d_activity, self.d_gains = (
+            aligned_zeros(neurons) for _ in range(4)
+        )
         # Under layer normalisation, each neuron's input to its ReLU and each layer's 1 / SD.
-        self.norms = _zeros(neurons * architecture.layer_norm), _zeros(len(layers))
+        self.norms = aligned_zeros(neurons * architecture.layer_norm), aligned_zeros(len(layers))
         self.gradients = {
             part: np.zeros_like(self.weights[part]) for part in ("backbone", "readout")
         }
@@ -150,13 +157,6 @@ def _plan(layers: Sequence[Layer], shape: tuple[int, ...]) -> tuple[Array, list[
 
 def _flat(layer: Layer) -> Array:
     return np.concatenate([layer.weight.transpose(2, 3, 1, 0).ravel(), layer.bias])
-
-
-def _zeros(*shape: int) -> Array:
-    """Return float32 zeros that start on a cache line, which makes the slow step a fifth faster."""
-    size = math.prod(shape)
-    room = np.zeros(size + 16, np.float32)
-    return room[-room.ctypes.data % 64 // 4 :][:size].reshape(shape)
 
 
 @kernel
