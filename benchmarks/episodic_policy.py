@@ -29,6 +29,7 @@ def _training_seconds(backend: str, steps: int) -> float:
         device="cpu",
         log=no_log,
         side_by_side=partial(Sessions, paradigm),
+        draw_scripts=lambda rng, n: paradigm.script_each([paradigm.draw(rng) for _ in range(n)]),
     )
     return cpu_seconds(
         lambda: list(MODEL.pretraining.train(EpisodicConfig(backend=backend), training))

@@ -110,7 +110,7 @@ def train(
         _restore_moments(optimiser, training.resume[1])
     for update in range(done + 1, updates + 1):
         rng = np.random.default_rng([training.seed, update])
-        scripts = [training.draw_script(rng) for _ in range(config.sessions_per_update)]
+        scripts = training.draw_scripts(rng, config.sessions_per_update)
         setup = Setup(task, rng.spawn(len(scripts)), autoencoder | networks.tensors(), device)
         rollout = roll_out(config, setup, training.side_by_side(scripts), backend)
         step = min(update * steps_per_update, training.steps)

@@ -25,6 +25,9 @@ def training():
             device="cpu",
             log=log,
             side_by_side=partial(Sessions, paradigm),
+            draw_scripts=lambda rng, n: paradigm.script_each(
+                [paradigm.draw(rng) for _ in range(n)]
+            ),
         )
 
     return make
