@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from mnemogym import envs
@@ -70,7 +71,8 @@ def find_study(env: Data | str) -> Study:
     ids = lineage(env)
     paths = [*(STUDIES[name] for name in ids if name in STUDIES), *plugins("studies").values()]
     studies = [*map(locate, paths), *_REGISTERED]
-    return _joined(ids[0], [each for name in ids[::-1] for each in studies if each.env == name])
+    inherited = [_inherited(each) for name in ids[:0:-1] for each in studies if each.env == name]
+    return _joined(ids[0], [*inherited, *(each for each in studies if each.env == ids[0])])
 
 
 def people_accuracy(env: str, options: Mapping[str, Any] | None = None) -> dict[str, Estimate]:
@@ -91,6 +93,27 @@ def people_accuracy(env: str, options: Mapping[str, Any] | None = None) -> dict[
         if each.published and each.published_error and (sd := each.published_sd)
         if not departure(each, env, options or {})
     }
+
+
+def _inherited(study: Study) -> Study:
+    """A variant's trials may be beyond a measure or a figure, which then does not apply."""
+    from mnemogym.studies.accuracy import FinalAccuracy
+    from mnemogym.studies.estimate import Missing
+
+    def tolerant(function: Any) -> Any:
+        def call(data: Any) -> Any:
+            try:
+                return function(data)
+            except (LookupError, TypeError, ValueError) as error:
+                if isinstance(error, UsageError):
+                    raise
+                raise Missing(f"It is written for {study.env}, and fails here: {error}") from error
+
+        return function if isinstance(function, FinalAccuracy) else call
+
+    findings = [replace(each, measure=tolerant(each.measure)) for each in study.findings]
+    figures = [replace(each, draw=tolerant(each.draw)) for each in study.figures]
+    return Study(study.env, findings, figures)
 
 
 def _joined(env: str, studies: Sequence[Study]) -> Study:

@@ -111,7 +111,7 @@ def choice_matrices(data: Data, condition: str) -> np.ndarray:
 @remembered
 def evident_rules(data: Data) -> str:
     """Return the rules that the payoffs show, whatever the options say; empty if they show none."""
-    with suppress(Missing):
+    with suppress(Missing, IndexError):  # a variant may have more levels
         rows = next(parts(data, data.conditions[0], _TREE)).dropna(subset=list(_TREE))
         recorded = {name: rows[name].to_numpy(int) for name in _TREE}
         return Flesch().evident_options(recorded).get("rules", "")

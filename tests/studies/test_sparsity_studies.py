@@ -128,6 +128,7 @@ def test_a_small_reproduction_measures_every_finding_and_draws_every_figure(cli,
     def small(name, arm):
         settings = {"epochs": 11, "pretraining_epochs": 2, "penalty": 0.01}
         job = arm.job if isinstance(arm, Sweep) else arm
+        settings = {**job.settings, **settings}
         job = replace(job, participants=2, settings=settings, options={"repetitions": 1})
         if not isinstance(arm, Sweep):
             return job
@@ -139,7 +140,8 @@ def test_a_small_reproduction_measures_every_finding_and_draws_every_figure(cli,
 
     shrunk = {name: small(name, arm) for name, arm in arms(False).items()}
     monkeypatch.setattr(sparsity, "PAPER", replace(sparsity.PAPER, arms=lambda full: shrunk))
-    assert cli("reproduce", "sparsity", "--out", "paper", "--jobs", 1)[0] == 0
+    status, printed = cli("reproduce", "sparsity", "--out", "paper", "--jobs", 1)
+    assert status == 0, printed
     found = {entry["id"]: entry for entry in json.loads(Path("paper/findings.json").read_text())}
     ids = [finding.id for finding in sparsity.PAPER.findings]
     assert {id.split("-")[1] for id in ids} == {f"f{number}" for number in range(1, 16)}

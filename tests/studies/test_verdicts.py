@@ -102,6 +102,18 @@ def test_a_variant_inherits_findings_unless_its_sessions_differ(module, monkeypa
     assert "15 changes of context in training" in level("story_variants:Briefer-v0").reason
 
 
+def test_a_variant_beyond_a_measure_gets_the_reason_and_its_other_findings():
+    table = people(
+        {(who, c): [1, 1, who == "a"] for who in "ab" for c in ("blocked", "interleaved")}
+    )
+    tree = {"context": 3, "leafiness": 9, "branchiness": 9, "reward_if_accepted": 25}
+    data = Trials(table.answers.assign(**tree), "ThreeGardens-v0")
+    data.record["lineage"] = ["ThreeGardens-v0", TREES]
+    found = results(data)
+    assert "written for EGO-Flesch-v0" in found["flesch-blocking-lowers-congruency"].reason
+    assert found["flesch-blocked-accuracy"].estimate.value == pytest.approx(5 / 6)
+
+
 def test_a_tier_is_not_held_to_people():
     table = people({("a", "blocked"): [1, 1, 0], ("b", "blocked"): [1, 1, 1]}).answers
     found = judge(Trials(table, "EGO-BeukersEasy-v0"))

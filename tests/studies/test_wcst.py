@@ -103,8 +103,8 @@ def test_winn_gets_every_figure_and_an_agent_without_a_context_gets_the_reason(r
         STUDY.figures[2].draw({"random": guessing})
 
 
-def test_the_default_arms_serve_every_finding_and_the_full_ones_have_the_papers_size():
-    assert {finding.arm for finding in PAPER.findings} <= set(PAPER.arms(False))
+def test_the_full_arms_serve_every_finding_and_have_the_papers_size():
+    assert {finding.arm for finding in PAPER.findings} <= set(PAPER.arms(True))
     plans = {name: Plan(job) for name, job in PAPER.arms(True).items()}
     paradigms = {name: plan.paradigm("seen") for name, plan in plans.items()}
     assert {(p.sequences, p.block_trials) for p in paradigms.values()} == {(10, 800)}

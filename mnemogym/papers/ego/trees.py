@@ -143,7 +143,7 @@ def _draw_scores(runs: Mapping[str, Run]) -> matplotlib.figure.Figure:
         "unsmoothed": raw,
         "answer": partial(raw, column="score"),
     }
-    figure, panels = plot.panels(len(runs), size=(3.7, 3.0), sharey=True)
+    figure, panels = plot.panels(len(runs), size=(4.1, 3.0), sharey=True)
     for axes, (label, run) in zip(panels, runs.items(), strict=True):
         series = {
             condition: {"published": Estimate.from_error(*published, 20)}
@@ -152,7 +152,7 @@ def _draw_scores(runs: Mapping[str, Run]) -> matplotlib.figure.Figure:
         }
         plot.bars(axes, ["published", *ways], series)
         label_bars(axes)
-        axes.set(title=label, ylim=(0.7, 0.9))
+        axes.set(title=label, ylim=(0.6, 1))
     panels[0].set_ylabel("Test accuracy")
     plot.legend(figure)
     return figure
