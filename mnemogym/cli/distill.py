@@ -1,19 +1,5 @@
-from functools import partial
 from pathlib import Path
 from typing import Literal
-
-import numpy as np
-from rich.console import Console
-from rich.progress import track
-from safetensors import SafetensorError
-from safetensors.torch import load_file
-from torch import Tensor
-
-from mnemogym.agents.winn.backbone import save
-from mnemogym.agents.winn.distill import TEACHER, collage, distill
-from mnemogym.envs.wcst import TRAINING, CardSorting, pools
-from mnemogym.errors import UsageError
-from mnemogym.runs.job import check_whole
 
 
 def main(
@@ -38,42 +24,7 @@ def main(
         steps: Updates, of 32 images each.
         seed: For the images, the starting weights and the order.
     """
-    check_whole("count", count, 2, 50_000)
-    check_whole("steps", steps, 20, 1_000_000)
-    check_whole("seed", seed, 0, 2**63 - 1)
-    if out.exists():
-        raise UsageError(f"{out} exists. Give another --out, or delete it.")
-    if shapes_file and images != "scenes":
-        raise UsageError("--shapes-file holds scenes. Leave it out, or use --images scenes.")
-    weights = _read_teacher(teacher or _download())
-    rng = np.random.default_rng(seed)
-    if images == "scenes":
-        paradigm = CardSorting.of({"shapes_file": shapes_file, "cache_dir": cache_dir})
-        rows = rng.choice(np.flatnonzero(pools() == TRAINING), count, replace=False)
-        pictures = [paradigm.picture(row) for row in rows]
-    else:
-        pictures = [collage(rng) for _ in range(count)]
-    progress = partial(track, description="Distilling", console=Console(stderr=True))
-    save(distill(np.stack(pictures), weights, steps, rng, progress), out)
+    from mnemogym.api.distill import distill
+
+    distill(out, images, shapes_file, cache_dir, teacher, count, steps, seed)
     print(f"{out} holds the backbone. Use it with --set backbone={out}")
-
-
-def _download() -> Path:
-    try:
-        from huggingface_hub import hf_hub_download
-    except ModuleNotFoundError as error:
-        raise UsageError(
-            "The download needs an extra: pip install 'mnemogym[distill]'. Or give --teacher."
-        ) from error
-    return Path(hf_hub_download(TEACHER, "model.safetensors"))
-
-
-def _read_teacher(path: Path) -> dict[str, Tensor]:
-    fix = f"Give the model.safetensors of {TEACHER}."
-    try:
-        weights = load_file(path)
-    except (OSError, SafetensorError) as error:
-        raise UsageError(f"Cannot read {path} ({error}). {fix}") from error
-    if "layer2.1.bn2.bias" not in weights or "layer1.2.conv1.weight" in weights:
-        raise UsageError(f"{path} is not ResNet-18. {fix}")
-    return weights

@@ -84,6 +84,11 @@ def _check(config: LatentCauseConfig, task: Task) -> None:
         )
 
 
+def _memory(config: LatentCauseConfig, task: Task, steps: int) -> float:
+    """Return one participant's bytes, if every move opens a cause."""
+    return 4 * task.size("stimulus") ** 2 * steps
+
+
 MODEL = Model(
     "",
     LatentCauseConfig,
@@ -104,6 +109,7 @@ MODEL = Model(
         }
     },
     check=_check,
+    memory=_memory,
     chunk=50,
     search={"concentration": (0.1, 1.0, 10.0)},
 )

@@ -57,6 +57,11 @@ def _check(config: EpisodicConfig, task: Task) -> None:
     check_colours(config, task.size("option_0"))
 
 
+def _memory(config: EpisodicConfig, task: Task, steps: int) -> float:
+    """Return one participant's bytes, if every card is stored."""
+    return steps * (4 * task.size("option_0") + 200)
+
+
 _KNOWS = "It tells scenes from cards, and a card's object from its colour."
 _PLAIN = Preset("our reconstruction", knows=_KNOWS)
 
@@ -91,6 +96,7 @@ MODEL = Model(
     check=_check,
     graded={role: role for role in ("retrieved", "card_familiarity", "left_recalled")},
     backend=BACKENDS.name,
+    memory=_memory,
     chunk=100,
     participants=1000,
     pretraining=Pretraining(_train, steps=352_000, models=10),

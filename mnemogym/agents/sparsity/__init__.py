@@ -47,6 +47,11 @@ def _check(config: SparsityConfig, task: Task) -> None:
             )
 
 
+def _memory(config: SparsityConfig, task: Task, steps: int) -> float:
+    """Return one participant's bytes: the pairs in a few copies, and an epoch's dropout masks."""
+    return steps * (24 * task.size("stimulus") + 3 * sum(config.widths(0)))
+
+
 MODEL = Model(
     "",
     SparsityConfig,
@@ -77,6 +82,7 @@ MODEL = Model(
     },
     check=_check,
     backend=BACKENDS.name,
+    memory=_memory,
     search={
         "choice": ("similarity", "retrieval"),
         "learning_rate": (0.001, 0.01),

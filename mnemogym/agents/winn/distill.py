@@ -19,7 +19,7 @@ _BATCH = 32
 _COLOUR_WEIGHT = 0.5  # the teacher alone keeps too little of a small object's hue
 
 
-def distill(
+def train_student(
     images: Array,
     teacher: Mapping[str, Tensor],
     steps: int,

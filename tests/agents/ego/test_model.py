@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 import torch
 
+import mnemogym
+from mnemogym.agents import find_model
 from mnemogym.errors import AgentError, UsageError
 
 STORIES, TREES, REVALUATION = "EGO-Beukers-v0", "EGO-Flesch-v0", "EGO-Momennejad-v0"
@@ -152,3 +154,15 @@ def test_a_diverging_participant_is_named(play):
 def test_refusals(play, layers, env, settings, message):
     with pytest.raises(UsageError, match=message):
         play(env, [0], None, settings)
+
+
+def test_the_estimate_of_memory_covers_a_session_and_its_probe(play):
+    run = play("EGO-Beukers-v0", [0], "paper")
+    held = sum(run.cohort.memory[name].nbytes for name in ("state", "context", "outcome"))
+    estimate = find_model("ego").memory(run.cohort.config, run.paradigm.task(), 1000)
+    assert 2 * held <= estimate <= 4 * held
+
+
+def test_card_sorting_at_the_paper_s_length_is_refused_with_an_estimate(tmp_path):
+    with pytest.raises(UsageError, match=r"about [\d,]+ CPU-hours.*sequences="):
+        mnemogym.train("ego", "WiNN-WCST-v0", options={"observation": "factors"}, out=tmp_path)
