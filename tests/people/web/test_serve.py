@@ -114,7 +114,7 @@ def test_the_folder_is_a_run_of_those_who_have_finished(served, visitor, cli, ca
         ["fit", "run", "--agent", "random", "--out", "fit", "--jobs", 1],
     ):
         status, printed = cli(*words)
-        assert status == 0, printed
+        assert status == 0 and "left out: slow" in printed, printed
 
 
 def test_conditions_are_balanced_over_those_who_finish(served, visitor, monkeypatch):
@@ -263,6 +263,6 @@ def test_a_dry_run_gives_the_models_answers_and_says_that_it_is_simulated(served
     ]
     assert given_by[0] == given_by[1]
     assert run.table()["participant"].str.startswith("simulated-").all()
-    assert "simulated" in run.label and "simulated participants" in cli("evaluate", "run")[1]
+    assert "simulated" in run.label and "simulated by random" in cli("evaluate", "run")[1]
     with pytest.raises(UsageError, match="its simulated is 'random'"):
         served(env, practice=True, **given)
