@@ -98,6 +98,7 @@ def _switched(condition: str, run: Data) -> Estimate:
 def _design(experiment: int, learning: int, relearning: int) -> dict[str, object]:
     return {
         "experiment": experiment,
+        "chain_length": 3,
         "learning_trajectories": {None, learning},
         "relearning_trajectories": {None, relearning},
     }
