@@ -53,7 +53,8 @@ class Player:
         self.paradigm.check_playable()
         given.pop("condition", None)
         self.folder = folder
-        self._record = people_record(env, self.paradigm, given) | {"seed": seed, "played": True}
+        self._record = people_record(env, self.paradigm, given)
+        self._record.update(seed=seed, played=True)
         # A folder keeps the form in which it began, and one without this entry took choices.
         held = self._held()
         self._record["ratings"] = held.get("ratings", False) if held else self.paradigm.RATED
