@@ -101,7 +101,7 @@ def tanh(x: float) -> float:
 
 
 @subroutine
-def tanh32(x: float) -> float:
+def tanh32(x: Any) -> Any:
     """Return tanh in single precision, to within 3e-7.
 
     It is Lambert's continued fraction for tanh(x / 4), with the angle then doubled twice.
@@ -117,7 +117,7 @@ def tanh32(x: float) -> float:
 
 
 @subroutine
-def sigmoid32(x: float) -> float:
+def sigmoid32(x: Any) -> Any:
     return np.float32(0.5) + np.float32(0.5) * tanh32(np.float32(0.5) * x)
 
 

@@ -29,7 +29,7 @@ def _read_each(encoder: Array, decoder: Array, rate: Array, stimuli: Array, show
 
 
 @subroutine
-def read(encoder: Array, decoder: Array, rate: float, x: Array) -> float:
+def read(encoder: Array, decoder: Array, rate: float, x: Array) -> np.float32:
     """Return the error on `x` and take a step on it. Entries that `x` lacks count as 0."""
     units, features = encoder.shape
     hidden, miss = np.empty(units, np.float32), np.zeros(features, np.float32)

@@ -17,12 +17,12 @@ from mnemogym.interface import Task
 BACKENDS = Backends(
     __name__,
     assemble,
-    tested="d6e9a40a",
+    tested="360df57f",
     tolerance=1e-5,
     stock=lambda config: config.context in STOCK_LAYERS,
     limits={"updates": 3, "rollouts": 20},
 )
-_SECONDS_PER_ENTRY = 2e-10  # of one sweep over one stored number
+_SECONDS_PER_ENTRY = 3e-10  # of one sweep over one stored number, once memory outgrows the cache
 
 _REVALUATION = {"assembly": "rollout", "reads": 3, "temperature": 0.45}
 _ROLLOUT_LENGTH = "A rollout is as long as a trajectory: three reads."
