@@ -1,12 +1,14 @@
 """The Easy and Hard version of each experiment, and the return at which an ID counts as solved.
 
 A tier is its experiment with other defaults, for reinforcement learning. Nobody has tested people
-on it. A `reward_threshold` is the return whose normalised value is `solved`.
+on it. A `reward_threshold` is the return whose normalised value is `solved`, which on Hard is
+about nine tenths of what a scripted learner gets.
 """
 
 # ruff: noqa: C408
 
 from dataclasses import dataclass, field, fields
+from inspect import getdoc
 from typing import Any, NamedTuple, get_type_hints
 
 from mnemogym.registry import locate
@@ -28,6 +30,9 @@ class Experiment(NamedTuple):
 _EASY_CARDS = dict(trials=20, lead_in=1, min_lag=1, max_lag=1, p_old=1.0, shuffle_roles=False)
 _HARD_CARDS = dict(noise=0.25, min_lag=12, max_lag=12)
 _FACTORS = dict(observation="factors", sequences=1, context_tests="none")
+_LONG_CHAINS = dict(chain_length=6, learning_trajectories=12, relearning_trajectories=12)
+_NOISY_STORIES = dict(graphs=3, story_states=8, noise=0.25)
+_UNSEEN_TREES = dict(rules="diagonal", test_trials=40, reward_test=True)
 _PATH = ((0, 1), (1, 2), (2, 3))
 _RING = tuple((node, (node + 1) % 32) for node in range(32))
 
@@ -36,50 +41,50 @@ EXPERIMENTS = {
         "mnemogym.envs.momennejad:Momennejad",
         Level(0.9, 1.9, {}),
         Level(0.75, 1.75, dict(learning_trajectories=1, relearning_trajectories=1)),
-        Level(0.75, 1.75, dict(experiment=2, condition="policy")),
+        Level(0.9, 1.9, dict(_LONG_CHAINS, condition="transition")),
     ),
     "EGO-Beukers-v0": Experiment(
         "mnemogym.envs.beukers:Beukers",
         Level(0.9, 380, {}),
         Level(0.75, 17.5, dict(graphs=1, story_states=4, curriculum="easy=A10", test_stories=10)),
-        Level(0.5, 120, dict(graphs=4, noise=0.1, curriculum="hard=I60", test_stories=20)),
+        Level(0.35, 168.8, dict(_NOISY_STORIES, curriculum="hard=R40", test_stories=10)),
     ),
     "EGO-Flesch-v0": Experiment(
         "mnemogym.envs.flesch:Flesch",
         Level(0.9, 5400, {}),
         Level(0.75, 573.1, dict(curriculum="easy=A50", test_trials=1, reward_test=True)),
-        Level(0.5, 390.8, dict(curriculum="hard=R12", test_trials=40, reward_test=True)),
+        Level(0.8, 561.9, dict(_UNSEEN_TREES, curriculum="hard=R4")),
     ),
     "EpisodicPolicy-DuncanShohamy-v0": Experiment(
         "mnemogym.envs.cards:DuncanShohamy",
-        Level(0.9, 56, {}),
-        Level(0.75, 11.12, _EASY_CARDS),
-        Level(0.75, 53.41, _HARD_CARDS),
+        Level(0.9, 56.06, {}),
+        Level(0.75, 11.13, _EASY_CARDS),
+        Level(0.75, 53.45, _HARD_CARDS),
     ),
     "EpisodicPolicy-LuckyColor-v0": Experiment(
         "mnemogym.envs.cards:LuckyColor",
-        Level(0.5, 58.57, {}),  # the oracle is told the lucky colour
-        Level(0.75, 12.36, _EASY_CARDS),
-        Level(0.5, 58.17, _HARD_CARDS),
+        Level(0.5, 58.53, {}),  # the oracle is told the lucky colour
+        Level(0.75, 12.34, dict(_EASY_CARDS, min_block=20)),
+        Level(0.65, 59.54, dict(_HARD_CARDS, min_block=6, max_block=6)),
     ),
     "Sparsity-Triads-v0": Experiment(
         "mnemogym.envs.triads:Triads",
         Level(0.9, 34.2, {}),
-        Level(0.75, 5.25, dict(triads=2, objects=6, repetitions=1)),
-        Level(0.75, 115.5, dict(triads=2, chain_length=12, objects=24, repetitions=2)),
+        Level(0.75, 31.5, dict(repetitions=1, shuffle_roles=False)),
+        Level(0.9, 125.4, dict(triads=2, chain_length=12, objects=24, repetitions=2)),
     ),
     "Sparsity-GraphDistance-v0": Experiment(
         "mnemogym.envs.graph_distance:GraphDistance",
         Level(0.9, 193.8, {}),
         Level(0.75, 7, dict(graph=_PATH, mini_blocks=2, repetitions=1, judgments=4)),
-        Level(0.75, 56, dict(graph=_RING, repetitions=2, judgments=2)),
+        Level(0.9, 60.8, dict(graph=_RING, repetitions=2, judgments=2)),
     ),
     "WiNN-WCST-v0": Experiment(
         "mnemogym.envs.wcst:CardSorting",
         Level(0.85, 91760, {}),
-        Level(0.75, 350, dict(_FACTORS, rules_per_factor=1, block_trials=50)),
+        Level(0.75, 350, dict(_FACTORS, rules_per_factor=1, block_trials=50, shuffle_roles=False)),
         Level(
-            0.5, 120, dict(_FACTORS, rules_per_factor=1, block_trials=20, condition="compositional")
+            0.8, 144, dict(_FACTORS, rules_per_factor=1, block_trials=20, condition="compositional")
         ),
     ),
 }
@@ -119,7 +124,8 @@ def __getattr__(name: str) -> type:
     hints, about = get_type_hints(base), {spec.name: spec.metadata for spec in fields(base)}
     namespace = {
         "__module__": __name__,
-        "__doc__": base.__doc__,
+        "__doc__": f"The {tier.level} tier of {tier.middle}: the task below, with other defaults "
+        f"for {', '.join(tier.options)}.\n\n{getdoc(base)}",
         "__annotations__": {option: hints[option] for option in tier.options},
         **{key: field(default=value, metadata=about[key]) for key, value in tier.options.items()},
         "SHORT": {},

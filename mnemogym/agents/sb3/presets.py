@@ -4,6 +4,7 @@ They were chosen for the return on seeds from 100 up, and on no finding about pe
 """
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from mnemogym.agents.model import ELSEWHERE, Preset
@@ -12,21 +13,42 @@ _FROZEN = "It was pretrained on the rewards of many sessions, and its weights ar
 _DESIGNED = f"{_FROZEN} Its reads of memory were designed with these tasks in view."
 
 
-def _stock(settings: Mapping[str, Any]) -> dict[str, Preset]:
-    return {"default": Preset("our reconstruction", settings, knows=_FROZEN)}
+_SHORT_SORTING = {"sequences": 1, "block_trials": 50, "context_tests": "none"}
+_FACTORS = _SHORT_SORTING | {"observation": "factors"}
+
+
+def _stock(settings: Mapping[str, Mapping[str, Any]], images: int) -> dict[str, dict[str, Preset]]:
+    """Return a stock agent's presets. `images` is its history on pixels, where steps are dear."""
+    preset = partial(Preset, "our reconstruction", knows=_FROZEN)
+    named = {env: {"default": preset(own)} for env, own in settings.items()}
+    sorting = {"default": preset({"history": images}), "factors": preset(options=_FACTORS)}
+    plain = {"default": preset()}
+    return {ELSEWHERE: plain, "WiNN-WCST-v0": sorting, "WiNN-WCSTHard-v0": plain} | named
 
 
 def _relational(settings: Mapping[str, Any], **training: Any) -> Preset:
     return Preset("our reconstruction", settings, knows=_DESIGNED, **training)
 
 
-RECURRENT = {ELSEWHERE: _stock({})}
-A2C = RECURRENT | {"WiNN-WCST-v0": _stock({"history": 2})}  # each further image is dear
-PPO = A2C
+_MORE_UPDATES = {"learning_rate": 0.004, "n_epochs": 8, "n_envs": 80, "n_steps": 25}
+_EASY: dict[str, dict[str, Any]] = {
+    "EGO-MomennejadEasy-v0": {"history": 7} | _MORE_UPDATES,
+    "EGO-BeukersEasy-v0": {"history": 5} | _MORE_UPDATES,
+    "EGO-FleschEasy-v0": {"history": 4} | _MORE_UPDATES,
+    "EpisodicPolicy-DuncanShohamyEasy-v0": {"history": 1},
+    "EpisodicPolicy-LuckyColorEasy-v0": {"history": 1, "n_epochs": 8, "n_envs": 80, "n_steps": 25},
+    "Sparsity-TriadsEasy-v0": {"history": 1} | _MORE_UPDATES,
+    "Sparsity-GraphDistanceEasy-v0": {"history": 11},
+    "WiNN-WCSTEasy-v0": {"history": 5, "learning_rate": 0.004, "n_envs": 40, "n_steps": 50},
+}
+_SHORT_ROLLOUTS = {"learning_rate": 0.005, "n_envs": 40, "n_steps": 25, "minibatches": 2}
+PPO = _stock(_EASY, images=2)
+A2C = _stock({env: {"history": own["history"]} for env, own in _EASY.items()}, images=2)
+RECURRENT = _stock(dict.fromkeys(_EASY, _SHORT_ROLLOUTS), images=1)
 
 _WHOLE = {"test_history": 10_000}  # where a question is about a study phase long past
+_FEW = {"n_envs": 10, "n_steps": 200}  # so that a rollout spans much of a long session
 _IMAGES = {"history": 12, "n_envs": 10, "learning_rate": 0.003}
-_SHORT_SORTING = {"sequences": 1, "block_trials": 50, "context_tests": "none"}
 
 _DEFAULTS = {
     ELSEWHERE: _relational({}),
@@ -48,12 +70,32 @@ _DEFAULTS = {
         _WHOLE | {"history": 80}, train_options={"repetitions": 2, "judgments": 4}, steps=40_000
     ),
     "WiNN-WCST-v0": _relational(
-        {"history": 32, "n_envs": 10, "n_steps": 200},
-        options=_SHORT_SORTING | {"observation": "factors"},
+        _FEW | {"history": 32},
+        options=_FACTORS,
         train_options={"rules_per_factor": 1},
         steps=40_000,
     ),
 }
+# On a tier it trains as it is tested: (settings, steps).
+_TIERS: dict[str, tuple[dict[str, Any], int]] = {
+    "EGO-MomennejadEasy-v0": ({"history": 7}, 30_000),
+    "EGO-BeukersEasy-v0": ({"history": 16}, 30_000),
+    "EGO-FleschEasy-v0": ({"history": 51}, 30_000),
+    "EpisodicPolicy-DuncanShohamyEasy-v0": ({"history": 8}, 30_000),
+    "EpisodicPolicy-LuckyColorEasy-v0": ({"history": 21}, 30_000),
+    "Sparsity-TriadsEasy-v0": ({"history": 48}, 30_000),
+    "Sparsity-GraphDistanceEasy-v0": ({"history": 11}, 30_000),
+    "WiNN-WCSTEasy-v0": (_FEW | {"history": 32}, 30_000),
+    "EGO-MomennejadHard-v0": ({"history": 134}, 60_000),
+    "EGO-BeukersHard-v0": (_FEW | {"history": 160, "test_history": 400}, 40_000),
+    "EGO-FleschHard-v0": ({"history": 44}, 60_000),
+    "EpisodicPolicy-DuncanShohamyHard-v0": ({"history": 16}, 100_000),
+    "EpisodicPolicy-LuckyColorHard-v0": ({"history": 16}, 80_000),
+    "Sparsity-TriadsHard-v0": (_FEW | {"history": 176}, 30_000),
+    "Sparsity-GraphDistanceHard-v0": ({"history": 128, "n_envs": 16, "n_steps": 125}, 40_000),
+    "WiNN-WCSTHard-v0": ({"history": 32}, 60_000),
+}
+_DEFAULTS |= {env: _relational(own, steps=steps) for env, (own, steps) in _TIERS.items()}
 RELATIONAL = {env: {"default": preset} for env, preset in _DEFAULTS.items()}
 RELATIONAL["EGO-Flesch-v0"]["pixels"] = _relational(
     _IMAGES,
