@@ -8,13 +8,10 @@ import numpy as np
 import torch
 import tyro
 from stable_baselines3 import PPO
-from stable_baselines3.common.env_util import make_vec_env
 
-from mnemogym.report.evaluate import evaluate
+import mnemogym
 from mnemogym.report.scorecard import show
-from mnemogym.runs.job import Job
-from mnemogym.runs.train import train
-from mnemogym.runs.workers import Workers
+from mnemogym.wrappers import SB3VecEnv
 from mnemogym.wrappers.flatten import Flatten, flatten
 from mnemogym.wrappers.history import History, blank, history_space, push
 
@@ -52,17 +49,23 @@ def main(
 ):
     if out.exists():
         raise SystemExit(f"{out} exists. Give another --out, or delete it.")
-    envs = make_vec_env(lambda: Flatten(History(gym.make(ENV, **OPTIONS), HISTORY)), n_envs=16)
+    envs = SB3VecEnv(Flatten(History(gym.make_vec(ENV, 16, **OPTIONS), HISTORY)), info=False)
     settings = {"n_steps": 125, "batch_size": 500, "n_epochs": 4, "learning_rate": 0.002}
     model = PPO("MlpPolicy", envs, gamma=0, seed=seed, tensorboard_log=str(out), **settings)
     model.learn(steps).save(archive := out / "ppo.zip")
 
-    agent = f"{Path(__file__).stem}:Participant"
-    job = Job(
-        ENV, agent, participants, seed, conditions, settings={"archive": archive}, options=OPTIONS
+    run = mnemogym.train(
+        f"{Path(__file__).stem}:Participant",
+        ENV,
+        participants=participants,
+        seed=seed,
+        conditions=conditions,
+        settings={"archive": archive},
+        options=OPTIONS,
+        out=out / "sessions",
+        jobs=1,
     )
-    run = train(job, out / "sessions", Workers(jobs=1))
-    show(evaluate(run.folder), run.folder)
+    show(mnemogym.evaluate(run))
 
 
 if __name__ == "__main__":

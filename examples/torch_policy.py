@@ -14,11 +14,8 @@ from torch import nn
 from torch.distributions import Categorical
 from torch.utils.tensorboard import SummaryWriter
 
-from mnemogym.report.evaluate import evaluate
+import mnemogym
 from mnemogym.report.scorecard import show
-from mnemogym.runs.job import Job
-from mnemogym.runs.train import train
-from mnemogym.runs.workers import Workers
 from mnemogym.wrappers.flatten import flat_space, flatten
 
 ENV = "mnemogym:EGO-Flesch-v0"
@@ -93,10 +90,17 @@ def main(
         network = pretrain(rounds, seed, curves)
     save_file(network.state_dict(), weights := out / "gru.safetensors")
 
-    agent = f"{Path(__file__).stem}:Participant"
-    job = Job(ENV, agent, participants, seed, conditions, settings={"weights": weights})
-    run = train(job, out / "sessions", Workers(jobs=1))
-    show(evaluate(run.folder), run.folder)
+    run = mnemogym.train(
+        f"{Path(__file__).stem}:Participant",
+        ENV,
+        participants=participants,
+        seed=seed,
+        conditions=conditions,
+        settings={"weights": weights},
+        out=out / "sessions",
+        jobs=1,
+    )
+    show(mnemogym.evaluate(run))
 
 
 if __name__ == "__main__":

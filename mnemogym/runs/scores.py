@@ -9,7 +9,13 @@ from mnemogym.runs.run import Run
 
 
 def normalized_returns(run: Run) -> Array:
-    """Return each pretrained model's mean over conditions, or one number for any other agent.
+    """Return each pretrained model's mean over its participants, or one mean for other agents."""
+    scores, models = participant_returns(run), run.training["models"] if run.pretrained else 1
+    return np.array([scores[model::models].mean() for model in range(models)])
+
+
+def participant_returns(run: Run) -> Array:
+    """Return each participant's normalised return, as a mean over the conditions.
 
     It is NaN where the oracle earns no more than chance. Probes are no part of a return.
     """
@@ -18,14 +24,12 @@ def normalized_returns(run: Run) -> Array:
             f"{run.folder} holds recorded or hand-made sessions, for which chance and the oracle "
             "are not known. Give a run of an agent on drawn sessions."
         )
-    models = run.training["models"] if run.pretrained else 1
-    scores = np.zeros(models)
+    scores = np.zeros(run.record["participants"])
     for condition in run.conditions:
         paradigm = run.paradigm(condition)
         table = run.table(["participant", "trial", "reward"], condition)
         table = table[table["trial"] < paradigm.n_steps()]
-        earned = table["reward"].astype(float).groupby(table["participant"]).sum()
-        means = earned.groupby(earned.index % models).mean().to_numpy()
+        earned = table["reward"].astype(float).groupby(table["participant"]).sum().to_numpy()
         chance, oracle = reference_returns(paradigm)
-        scores += (means - chance) / (oracle - chance) if oracle > chance else np.nan
+        scores += (earned - chance) / (oracle - chance) if oracle > chance else np.nan
     return scores / len(run.conditions)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from mnemogym.errors import UsageError
 from mnemogym.interface import Task
-from mnemogym.registry import locate
+from mnemogym.registry import locate, path_of
 from mnemogym.settings import Settings, setting
 from mnemogym.wrappers.history import MAX_STEPS
 
@@ -81,6 +81,11 @@ class RelationalPPOConfig(PPOConfig):
     memory: str | None = setting(
         None, "Your own memory module in place of ours, as `package.module:Class`."
     )
+
+    def __post_init__(self) -> None:
+        if isinstance(self.memory, type):
+            object.__setattr__(self, "memory", path_of(self.memory))
+        super().__post_init__()
 
 
 def flat(config: Config, task: Task) -> bool:

@@ -40,6 +40,8 @@ class Policy(ActorCriticPolicy):
         return values, log_p.gather(1, actions[:, None])[:, 0], -(log_p.exp() * log_p).sum(1)
 
     def extract_features(self, obs: Any, features_extractor: Any = None) -> Any:
+        if isinstance(obs, torch.Tensor):
+            return obs  # it is flat already
         if isinstance(self.features_extractor, RelationalExtractor):
             return self.features_extractor(obs)  # it scales only the pixels that it uses
         return super().extract_features(obs, features_extractor)
@@ -53,12 +55,19 @@ class Policy(ActorCriticPolicy):
         return obs_as_tensor(rows, self.device), observation["asked"].ndim == 2
 
     def logits(self, obs: Any) -> torch.Tensor:
-        features: Any = self.extract_features(obs)
-        return self.action_net(self.mlp_extractor.forward_actor(features))
+        return _through(self.extract_features(obs), *self.mlp_extractor.policy_net, self.action_net)
 
     def _heads(self, obs: Any) -> tuple[torch.Tensor, torch.Tensor]:
-        actor, critic = self.mlp_extractor(self.extract_features(obs))
-        return self.action_net(actor).log_softmax(1), self.value_net(critic)
+        features, hidden = self.extract_features(obs), self.mlp_extractor
+        logits = _through(features, *hidden.policy_net, self.action_net)
+        return logits.log_softmax(1), _through(features, *hidden.value_net, self.value_net)
+
+
+def _through(values: torch.Tensor, *layers: torch.nn.Module) -> torch.Tensor:
+    """Calling a small layer costs more than its arithmetic, so this skips the hooks."""
+    for layer in layers:
+        values = layer.forward(values)
+    return values
 
 
 class LstmPolicy(RecurrentActorCriticPolicy):

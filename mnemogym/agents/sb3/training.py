@@ -86,10 +86,12 @@ class Learner:
         self.algorithm.set_logger(Logger(None, []))
 
     def learn(self, steps: int) -> None:
-        algorithm, sessions, started = self.algorithm, self._sessions, time.perf_counter()
+        algorithm, sessions = self.algorithm, self._sessions
+        started, cpu = time.perf_counter(), time.process_time()
         algorithm.learn(steps, log_interval=None, reset_num_timesteps=False)
         points = algorithm.logger.name_to_value.copy()
         points["time/fps"] = steps / (time.perf_counter() - started)
+        points["time/steps_per_cpu_second"] = steps / max(time.process_time() - cpu, 1e-6)
         points["rollout/reward_per_step"] = algorithm.rollout_buffer.rewards.mean() * sessions.scale
         if sessions.returns:
             points["rollout/ep_rew_mean"] = earned = float(np.mean(sessions.returns))

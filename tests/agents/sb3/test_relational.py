@@ -16,7 +16,7 @@ from mnemogym.interface import Setup
 from mnemogym.runs.job import Job, Plan
 from mnemogym.wrappers import Flatten, History
 
-AGENT = "mnemogym.agents.sb3:RELATIONAL_PPO_MODEL"
+AGENT = "sb3-relational-ppo"
 
 
 def by_the_equations(memory, window):

@@ -1,5 +1,6 @@
 from copy import deepcopy
 from dataclasses import replace
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -78,3 +79,17 @@ def test_a_run_logs_saves_and_plays_a_checkpoint_on_another_condition(tmp_path):
     assert set(early.table()["condition"]) == {"transition"}
     with pytest.raises(UsageError, match="Keep the history"):
         mnemogym.make_agent("sb3-ppo", gym.make(run.env), weights=run.folder, history=3)
+
+
+@pytest.mark.parametrize("agent", ["sb3-ppo", "sb3-recurrent-ppo"])
+def test_weights_of_release_0_1_0_answer_as_they_did(agent):
+    folder = Path(__file__).parent / "format-1" / agent
+    stored, env = mnemogym.load(folder), gym.make("EGO-Momennejad-v0")
+    participant = mnemogym.make_agent(agent, env, weights=folder)
+    observation = env.reset(options={"schedule": stored})[0]
+    for row in stored.itertuples():
+        assert participant.act(observation)[1] == pytest.approx(row.p_action_1, abs=1e-5)
+        after = env.step(row.action)[0]
+        participant.learn(observation, row.action, after)
+        observation = after
+    assert np.ptp(stored["p_action_1"]) > 0.01

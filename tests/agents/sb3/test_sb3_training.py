@@ -13,7 +13,7 @@ from mnemogym.errors import UsageError
 from mnemogym.runs.job import Job, Plan
 
 AGENTS = ["sb3-a2c", "sb3-ppo", "sb3-recurrent-ppo"]
-RELATIONAL_PPO = "mnemogym.agents.sb3:RELATIONAL_PPO_MODEL"
+RELATIONAL_PPO = "sb3-relational-ppo"
 TEN_TRIALS = {"curriculum": "short=A3 B3", "test_trials": 4}
 
 
@@ -60,7 +60,8 @@ def test_resuming_gives_the_weights_and_curves_of_unbroken_training(prepare, age
     np.random.seed(1)  # noqa: NPY002
     rest = prepare(*arguments, (stop, saved[stop]), n_steps=n_steps, checkpoints=2)
     np.testing.assert_equal(rest.train(), {2 * stop: saved[2 * stop]})
-    del rest.curves["time/fps"], whole.curves["time/fps"]
+    for tag in ("time/fps", "time/steps_per_cpu_second"):
+        del rest.curves[tag], whole.curves[tag]
     assert rest.curves == {tag: points[1:] for tag, points in whole.curves.items()}
 
 
