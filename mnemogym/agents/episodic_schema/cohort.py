@@ -1,0 +1,190 @@
+"""One step of the episodic-schema model, from the stimulus to what is learnt.
+
+Equation numbers are those of docs/models/episodic-schema.md.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import fields
+from typing import cast
+
+import numpy as np
+from gymnasium.spaces import Box
+
+from mnemogym.agents.episodic_schema.attention import Attention
+from mnemogym.agents.episodic_schema.causes import NOW, Causes
+from mnemogym.agents.episodic_schema.config import SchemaConfig
+from mnemogym.agents.episodic_schema.store import Store
+from mnemogym.interface import Array, Observation, Setup, Tensors
+from mnemogym.settings import each
+
+READS = 3  # in a whole chain
+PAYOFF, VALUE = -2, -1  # under `earn`, the entries of an outcome that follow its item
+_SETTINGS = np.dtype([(spec.name, np.float64) for spec in fields(SchemaConfig)])
+
+
+class EpisodicSchema:
+    """Infer the hidden cause, read its schema and similar episodes in a chain, and answer."""
+
+    def __init__(self, configs: Sequence[SchemaConfig], setup: Setup):
+        task, members = setup.task, len(configs)
+        self.settings = np.zeros(members, _SETTINGS)  # as the kernels take them
+        self.p = {name: each(configs, name) for name in _SETTINGS.names or ()}
+        trait = np.array([rng.standard_normal() for rng in setup.rngs])  # z, the only chance
+        self.p["sensitivity"] *= np.exp(self.p["spread"] * trait)
+        self.p["cue_weight"] *= np.exp(self.p["cue_spread"] * trait)
+        for name, values in self.p.items():
+            self.settings[name] = values
+
+        self.earns, self.relative = task.goal == "earn", configs[0].relative
+        stimulus, self.item = task.size("stimulus"), task.size("option_0")
+        cue, paying = (self.item, 2) if self.earns else (stimulus, 0)
+        self.reads = READS if stimulus == self.item else 1  # can an outcome be the next stimulus?
+        space = cast(Box, task.observation_space["stimulus"])
+        self.low = space.low.ravel().astype(float)
+        self.range = np.where(space.high > space.low, space.high - space.low, 1.0).ravel()
+
+        self.causes = Causes(self.settings, stimulus, cue, self.item + paying, paying)
+        self.episodes = Store(members, cue, self.item + paying + 1)  # s y, then the strength s
+        self.stimuli = Store(members, stimulus, self.item)  # each with its habit, H
+        self.attention = Attention(self.settings, self.reads)
+        self.signed, self.unsigned = np.zeros((2, members, cue))  # sums over all cues
+        self.salience = np.ones((members, cue))
+        self.payoffs, self.paid = np.zeros((2, members))  # their sum and their number
+        self.everyone, self.missed = np.ones(members, bool), np.zeros(members, bool)
+        self.frozen = False
+
+    def act(self, observation: Observation) -> Array:
+        self.stimulus = _vectors(observation["stimulus"])
+        self.scaled = (self.stimulus - self.low) / self.range
+        self.causes.observe(observation["start"][:, 0] > 0, self.scaled)
+        habit, nearest = self.stimuli.read(self.stimulus[:, None], self.p["width"])
+        # Eq. 7. A familiar stimulus favours retrieval, and a novel one encoding.
+        familiarity = np.exp(-self.p["sharpness"] * np.minimum(nearest[:, 0], 1e300))
+        self.retrieval = self.p["gain"] * (1 - self.p["gate"] * (1 - familiarity))
+        self.encoding = 1 - self.p["gate"] * familiarity
+
+        self.asked = observation["asked"][:, 0] > 0
+        self.answer = np.full((len(self.asked), 2), 0.5)
+        if self.asked.any():
+            self.options = _vectors(observation["option_0"]), _vectors(observation["option_1"])
+            gap = self.options[1] - self.options[0]
+            squared = np.maximum(np.vecdot(gap, gap), 1e-12)[:, None]
+            self.direction = gap / np.sqrt(squared)  # e
+            self.middle = np.vecdot(self.options[0] + gap / 2, self.direction)
+            if self.earns:
+                leads = self._worth(self.options[1]) - self._worth(self.options[0])
+            else:  # Eq. 9: how far the summed reads lie beyond the options' midpoint
+                along = [np.vecdot(y, self.direction[:, None]) for y in self._chain(self.stimulus)]
+                leads = np.stack(along, axis=2).cumsum(axis=2) - self.middle[:, None, None]
+                leads *= squared[..., None] ** (-0.5 if self.relative else 0.5)
+            p = self.attention.answer(leads, np.vecdot(habit[:, 0], self.direction))
+            self.answer[:, 1] = np.where(self.asked, p, 0.5)
+            self.answer[:, 0] = 1 - self.answer[:, 1]
+        return self.answer
+
+    def _read(self, cues: Array, retrieval: Array) -> Array:
+        """Eq. 8: blend the schemas' prediction with similar episodes, under both beliefs."""
+        recalled = self.episodes.read(cues, self.p["sharpness"])[0] * retrieval[:, None, None]
+        predicted = self.causes.predict(cues * self.salience[:, None])
+        return (predicted + recalled[..., :-1]) / (1 + recalled[..., -1:])
+
+    def _chain(self, first: Array, retrieval: Array | None = None) -> Iterator[Array]:
+        """Yield reads as (members, beliefs, outcome size), each cued by the item of the last."""
+        retrieval = self.retrieval if retrieval is None else retrieval
+        outcome = self._read(first[:, None], retrieval)
+        yield outcome
+        for _ in range(self.reads - 1):
+            outcome = self._read(self._hoped_for(outcome) if self.earns else outcome, retrieval)
+            yield outcome
+
+    def _hoped_for(self, outcome: Array) -> Array:
+        """Eq. 10: tilt an item towards the entries that the schemas value more."""
+        item = outcome[..., :PAYOFF]
+        values = self.causes.beliefs @ self.causes.weights[..., VALUE]
+        tilted = item * np.exp(self.p["optimism"][:, None, None] * values)
+        before, after = (np.abs(x).sum(axis=2, keepdims=True) for x in (item, tilted))
+        return tilted * before / np.maximum(after, 1e-300)
+
+    def _worth(self, option: Array) -> Array:
+        """Eq. 9: the payoffs on the way to each read of a chain, plus that read's cached value."""
+        chain = np.stack([*self._chain(option)], axis=2)
+        return chain[..., PAYOFF].cumsum(axis=2) - chain[..., PAYOFF] + chain[..., VALUE]
+
+    def miss(self, missed: Array) -> None:
+        self.missed = missed
+
+    def learn(self, observation: Observation, action: Array, after: Observation) -> None:
+        shown, feedback = after["feedback_shown"][:, 0] > 0, _vectors(after["feedback"])
+        self._form_habit(action, shown, feedback)
+        if shown.any():
+            cue, rival, outcome = self.stimulus, np.zeros_like(self.stimulus), feedback
+            if self.earns:
+                cue, rival, outcome = self._payoff_episode(action, shown, feedback)
+            self._track_salience(cue * shown[:, None])
+            salient = cue * self.salience
+            self.causes.weigh(shown, salient, outcome)
+            if not self.frozen:
+                self.causes.learn(shown, self.scaled, salient, rival * self.salience, outcome)
+            trace = np.column_stack([outcome * self.encoding[:, None], self.encoding])
+            self.episodes.write(shown, cue, trace, 1 - self.p["decay"])
+        self.causes.follow()
+
+    def _form_habit(self, action: Array, shown: Array, feedback: Array) -> None:
+        """Eq. 14. Every stimulus is stored, so that it is familiar from now on."""
+        change = np.zeros((len(shown), self.item))
+        if self.asked.any():
+            answered, p = self.asked & ~self.missed, self.answer[:, 1]
+            self.attention.update(self.asked, answered, action)
+            step = self.p["habit_rate"] * (action - p) * answered
+            if not self.earns:
+                lean = np.vecdot(feedback, self.direction) - self.middle
+                taught = self.asked & shown & (np.abs(lean) > 1e-9)
+                step += self.p["correction"] * ((lean > 0) - p) * taught
+            change, self.missed = step[:, None] * self.direction, ~self.everyone
+        self.stimuli.write(self.everyone, self.stimulus, change, 1 - self.p["fade"] * self.asked)
+
+    def _payoff_episode(self, action: Array, shown: Array, feedback: Array) -> tuple[Array, ...]:
+        """Return the cue, the option that was not chosen, and (item, payoff, value)."""
+        asked, item = self.asked[:, None], feedback[:, :-1]
+        cue = self.stimulus if self.reads > 1 else item  # what was watched, without a question
+        rival = np.zeros_like(cue)
+        if asked.any():
+            chosen, other = np.where(action[:, None] == 1, self.options[::-1], self.options)
+            cue, rival = np.where(asked, chosen, cue), other * asked
+        item = item * ~asked * (self.reads > 1)  # a chosen option leads nowhere
+        self.payoffs += feedback[:, -1] * shown
+        self.paid += shown
+        value = payoff = feedback[:, -1] - self.payoffs / np.maximum(self.paid, 1)
+        if item.any():  # Eq. 6: a temporal-difference target
+            later = self._read(item[:, None], self.retrieval)[:, NOW, VALUE] * item.any(axis=1)
+            value = payoff + self.p["caching"] * later
+        return cue, rival, np.column_stack([item, payoff, value])
+
+    def _track_salience(self, cue: Array) -> None:
+        """An entry whose sign keeps changing counts for little in a schema."""
+        self.signed += cue
+        self.unsigned += np.abs(cue)
+        if (varies := self.signed != self.unsigned).any():
+            steady = np.abs(self.signed) / np.maximum(self.unsigned, 1e-300)
+            self.salience = np.where(varies, steady ** self.p["salience"][:, None], 1.0)
+
+    def freeze(self) -> None:
+        self.frozen = True
+
+    def columns(self) -> dict[str, Array]:
+        return {"cause": self.causes.tally["likeliest"]}
+
+    def representations(self, catalogue: Array | None) -> Tensors:
+        """`hidden` is what a stimulus brings to mind: its discounted reads, and itself."""
+        if catalogue is None or self.earns:
+            return {}
+        hidden = []
+        for stimulus in map(_vectors, catalogue.swapaxes(0, 1)):
+            reads = enumerate(self._chain(stimulus, self.p["gain"]))
+            evoked = sum(self.p["onward"][:, None] ** r * y[:, NOW] for r, y in reads)
+            hidden.append(evoked + stimulus if self.reads > 1 else evoked)
+        return {"hidden": np.stack(hidden, axis=1).astype(np.float32)}
+
+
+def _vectors(values: Array) -> Array:
+    return np.array(values, np.float64, order="C").reshape(len(values), -1)
