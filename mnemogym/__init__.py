@@ -18,7 +18,23 @@ if TYPE_CHECKING:
     import gymnasium as gym
     import pandas as pd
 
+    from mnemogym.agents import AgentLike
+    from mnemogym.api.compare import compare
+    from mnemogym.api.design import design
+    from mnemogym.api.evaluate import evaluate
+    from mnemogym.api.fit import fit
+    from mnemogym.api.people import dataset, export, import_trials
+    from mnemogym.api.power import power
+    from mnemogym.api.reproduce import reproduce
+    from mnemogym.api.schedule import schedule
+    from mnemogym.api.serve import serve
+    from mnemogym.api.suite import load_policy, suite_score
+    from mnemogym.api.sweep import sweep
+    from mnemogym.api.train import train
+    from mnemogym.envs.contract import check
+    from mnemogym.envs.returns import normalized_return
     from mnemogym.interface import Agent
+    from mnemogym.studies import register_study
 
 __version__ = "0.2.0"
 _IMPORTED_AT = time.time()  # a file that is newer may differ from the module in memory
@@ -32,8 +48,8 @@ _MODULES = {
     "evaluate": "api.evaluate",
     "export": "api.people",
     "fit": "api.fit",
-    "load_policy": "api.suite",
     "import_trials": "api.people",
+    "load_policy": "api.suite",
     "normalized_return": "envs.returns",
     "power": "api.power",
     "register_study": "studies",
@@ -44,13 +60,39 @@ _MODULES = {
     "sweep": "api.sweep",
     "train": "api.train",
 }
-__all__ = ["load", "make_agent", "register"]
+__all__ = [
+    "check",
+    "compare",
+    "dataset",
+    "design",
+    "evaluate",
+    "export",
+    "fit",
+    "import_trials",
+    "load",
+    "load_policy",
+    "make_agent",
+    "normalized_return",
+    "power",
+    "register",
+    "register_study",
+    "reproduce",
+    "schedule",
+    "serve",
+    "suite_score",
+    "sweep",
+    "train",
+]
 
 
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module 'mnemogym' has no attribute {name!r}")
     return getattr(import_module(f"mnemogym.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__
 
 
 def load(folder: str | PathLike[str]) -> pd.DataFrame:
@@ -61,13 +103,13 @@ def load(folder: str | PathLike[str]) -> pd.DataFrame:
     from mnemogym.runs.grid import Grid
     from mnemogym.runs.run import Run
 
-    if Path(folder, "sweep.json").is_file():
+    if Path(folder, "sweep.json").expanduser().is_file():
         return Grid(folder).collect(Run.table)
     return Run(folder).table()
 
 
 def make_agent(
-    name: str,
+    name: AgentLike,
     env: gym.Env,
     *,
     preset: str | None = None,
@@ -80,6 +122,7 @@ def make_agent(
     Make a new one for each session. A pretrained model needs `weights`, the folder of the run
     that trained it.
     """
+    from mnemogym.agents import agent_name
     from mnemogym.runs.single import make_agent
 
-    return make_agent(name, env, preset, seed, weights, settings)
+    return make_agent(agent_name(name), env, preset, seed, weights, settings)

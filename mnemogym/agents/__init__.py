@@ -27,6 +27,10 @@ AGENTS = Registry(
             "mnemogym.agents.winn:MODEL",
             "A frozen CNN whose gains follow a context inferred from errors (Sommers et al.).",
         ),
+        "episodic-schema": (
+            "mnemogym.agents.episodic_schema:MODEL",
+            "Ours, unpublished: hidden causes, slow schemas and episodes gated by familiarity.",
+        ),
         "random": ("mnemogym.agents.baselines.guessing:MODEL", "A fair coin on every question."),
         "lstm": (
             "mnemogym.agents.baselines.lstm:MODEL",
