@@ -84,7 +84,8 @@ def design(
     workers.check()
     workers = workers.for_one_call()
     about = {model.name: model.record() for model in models}
-    identity = {"env": env, "search": asdict(replace(search, trials=trials)), "pair": list(about)}
+    identity: dict[str, Any] = {"env": env, "pair": list(about)}
+    identity |= {"search": asdict(replace(search, trials=trials))}
     identity |= {"spread": None if spread is None else round(float(spread.std()), 6)}
     held = claim_models(folder, "design", identity, json.loads(json.dumps(about)))
 
@@ -207,17 +208,20 @@ def _search(
             key=str,
         )
 
-    tried, met = journal("search", search.search_participants), {}
+    tried = journal("search", search.search_participants)
+    met: dict[str, Outcome] = {}
 
     def score(points: Sequence[Array]) -> list[Outcome]:
         curricula = [blocks_at(point, trials) for point in points]
         met.update(zip(curricula, outcomes := tried(curricula), strict=True))
         return outcomes
 
+    def tell(when: str, best: float) -> None:
+        workers.say(f"Searching curricula, {when}: the models are {best:.2f} SDs apart")
+
     rng, size = np.random.default_rng(derived_seed(search.seed, "search")), 3 * search.segments
     first = [*qmc.LatinHypercube(size, rng=rng).random(4 * size)]
-    workers.say("Searching curricula. The models are this many SDs apart on the best so far:")
-    maximise(score, first, rng, 0.2, None, search.generations, _NEGLIGIBLE, workers.say)
+    maximise(score, first, rng, 0.2, None, search.generations, _NEGLIGIBLE, tell)
     # The best of many noisy scores owes something to luck, so the choice is made on new seeds.
     finalists = [*sorted(met, key=met.__getitem__, reverse=True)[:_FINALISTS], *published]
     outcomes = journal("finalists", 4 * search.search_participants)(finalists)

@@ -101,6 +101,9 @@ def fit(
     _check(method, splits, len(sources), penalty, recovery)
     workers.check()
     workers = workers.for_one_call()
+    if held := check_same(folder, "fit", {}):  # an effort that is left out is the folder's own
+        effort = held["design"]["effort"]
+        method = replace(method, **{k: v for k, v in effort.items() if getattr(method, k) is None})
 
     estimators, played, about = [], {}, {}
     for model in models:
@@ -257,11 +260,6 @@ def _claim(
     play: Callable[[ModelSpec], None],
 ) -> dict[str, Any]:
     """Refuse a folder of other work, and return the record that it holds."""
-    held = check_same(result.folder, "fit", {})
-    if held:  # an effort that is left out is the folder's own
-        effort = identity["design"]["effort"]
-        effort |= {name: held["design"]["effort"][name] for name in effort if effort[name] is None}
-        result.record["design"] = identity["design"]
     defaults = {"left_out": 0, "predicted": [], "design": Method().record()}
     held = claim_models(result.folder, "fit", identity, result.models, defaults)
     for model in models:
@@ -315,8 +313,6 @@ def _search(
         if method.search_people:
             rng = np.random.default_rng(derived_seed(method.seed, "search people"))
             fitted = _some(fitted, method.search_people, rng)
-        if workers:
-            workers.say(f"Fitting {estimator.model.name} ({split.name}), in nats a person:")
         values, gain = estimator.search(fitted, split.name, journal, near, workers)
         # Fresh draws, because the search has chosen settings that suit its own.
         replayer = Replayer(estimator.on_runs, derived_seed(method.seed, "scoring"), True)

@@ -26,7 +26,7 @@ from mnemogym.runs.seeds import derived_seed
 from mnemogym.runs.workers import Workers
 from mnemogym.studies import find_study, people_accuracy
 from mnemogym.studies.accuracy import FinalAccuracy
-from mnemogym.studies.estimate import Missing
+from mnemogym.studies.estimate import Estimate, Missing
 from mnemogym.studies.finding import Finding, Rule, above
 from mnemogym.studies.measures import accuracy, left_out
 from mnemogym.studies.result import departure
@@ -311,25 +311,33 @@ def _simulate(result: Power, finding: Finding, model: str, size: int, people: Ru
     found: dict[str, Any]
     try:
         effect = finding.measure(pool)
-        # Its units tell whether a measure takes one group or compares two.
-        groups = round(effect.n / question.participants)
-        sds = record["statistics"] if len(record["models"][model]["individuals"]) < 2 else None
-        published = bool(sds) and groups in (1, 2)
-        if published:
-            spread = [sd * NORMAL for sd in (sds * 2)[:2]] if groups == 2 else []
-            spread = spread or [np.linalg.norm(sds) * NORMAL]
-        elif question.contrast:
+        varied = len(record["models"][model]["individuals"]) > 1
+        published = [] if varied else _normal_spread(record["statistics"], effect, question)
+        spread = published
+        if question.contrast and not published:
             spread = deviations(source, question.contrast, question.within)
-        if published or question.contrast:
+        if spread:
             share = mean_power(effect.value, spread, finding.rule, size, question.count, rng)
         else:
             shift = effect.value - finding.measure(source).value
             share = finding_power(finding, source, shift, size, question.count, rng)
         kept = {name: getattr(effect, name) for name in ("value", "error", "interval", "n")}
-        found = {"effect": kept, "power": share, "published_spread": published}
+        found = {"effect": kept, "power": share, "published_spread": bool(published)}
     except Missing as lack:
         found = {"reason": f"It cannot be measured on recorded choices. {lack}"}
     write_text(result.file(model, size), json.dumps(found))
+
+
+def _normal_spread(sds: list[float] | None, effect: Estimate, question: Question) -> list[Array]:
+    """Return each group's deviations by the published SDs, unless the model's own spread more."""
+    groups = round(effect.n / question.participants)  # that the measure takes
+    is_mean = groups == 1 and (question.contrast or effect.individuals)
+    if not (sds and (is_mean or groups == 2)):
+        return []
+    # One person's conditions are taken to be uncorrelated.
+    each = [sds[0], sds[-1]] if groups == 2 else [float(np.linalg.norm(sds))]
+    own = (effect.error or 0) * np.sqrt(question.participants)
+    return [sd * NORMAL for sd in each] if np.linalg.norm(each) > own else []
 
 
 def _centred(scores: pd.Series) -> Array:

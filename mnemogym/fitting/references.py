@@ -127,7 +127,7 @@ def _with_attention_and_habit(
             return []
         inputs.append((logit(p), session.choices, *questions))
     start, low, high = np.log([*_TRACKING.values()]).T
-    found = {}
+    found: dict[int, Array] = {}
     for half in (odd, ~odd):
         fitted = [inputs[i] for i in np.flatnonzero(~half)]
         best = minimize(

@@ -27,6 +27,7 @@ from mnemogym.runs.seeds import derived_seed
 from mnemogym.runs.workers import Workers
 
 SAVE_SECONDS = 5.0
+_TELL_SECONDS = 10.0
 INVALID = -1e15  # the score of a candidate that is refused, or that diverges
 _NEGLIGIBLE = 0.02  # nats a person, and
 _NEGLIGIBLE_IN_ALL = 0.05  # nats over all people: a search ends when it gains less than either
@@ -112,13 +113,13 @@ def maximise(
     population: int | None,
     generations: int,
     negligible: float,
-    tell: Callable[[str], None] | None = None,
+    tell: Callable[[str, float], None],
 ) -> tuple[Array, Outcome, float]:
     """Run CMA-ES on the unit cube, from the best of the `first` points.
 
     Returns the best point, its outcome, and what the last quarter of the generations gained. That
     is 0 if the search settled: if a generation's median came within `negligible` of the best, or
-    if neither rose by that much for long.
+    if neither rose by that much for long. `tell` hears now and then of the best score.
     """
     import cma
 
@@ -133,6 +134,7 @@ def maximise(
     options |= {"maxstd": np.inf} | ({"popsize": max(population, 4)} if population else {})
     strategy = cma.CMAEvolutionStrategy(best[0], step, options)
     records, patience = [np.array([best[1][0], -np.inf])], 4 + size
+    told_at = time.monotonic()
     for generation in range(generations):
         points = strategy.ask()
         outcomes = score(points)
@@ -140,8 +142,9 @@ def maximise(
         strategy.tell(points, (-scores).tolist())
         best = better([best, *zip(points, outcomes, strict=True)])
         records.append(np.maximum(records[-1], [best[1][0], np.median(scores)]))
-        if tell:
-            tell(f"Generation {generation + 1} of at most {generations}: {best[1][0]:.3f}")
+        if time.monotonic() - told_at >= _TELL_SECONDS:
+            tell(f"generation {generation + 1} of at most {generations}", best[1][0])
+            told_at = time.monotonic()
         gains = records[-1] - records[max(0, len(records) - 1 - patience)]
         agreed = generation >= 2 and best[1][0] - np.median(scores) < negligible
         if agreed or gains.max() < negligible:
@@ -167,7 +170,7 @@ class Estimator:
     has_chance: bool = True
     logistic: bool = False
 
-    def examine(self, sessions: Sequence[Recorded]) -> dict[str, bool]:
+    def examine(self, sessions: Sequence[Recorded]) -> dict[str, Any]:
         """Replay the longest session of each run, and return `has_chance` and `logistic`."""
         free, replayer = self.model.free, Replayer(self.on_runs)
         ordered = sorted(sessions, key=lambda session: session.answered.size)
@@ -225,6 +228,11 @@ class Estimator:
         if size and len(near) < 2:  # a look around, as CMA-ES itself is a local search
             first += [*qmc.LatinHypercube(size, rng=rng).random(min(4 + 4 * size, 24))]
             step = method.step
+
+        def tell(when: str, best: float) -> None:
+            if workers:
+                workers.say(f"Fitting {self.model.name} ({name}), {when}: {best:.2f} nats a person")
+
         point, (score, *rule), gain = maximise(
             Journal(journal, partial(self._share, sessions, workers)),
             first,
@@ -233,7 +241,7 @@ class Estimator:
             method.population and method.population * size,
             method.generations or 20 + 15 * size,
             max(_NEGLIGIBLE, _NEGLIGIBLE_IN_ALL / len(by_person(sessions))),
-            workers.say if workers else None,
+            tell,
         )
         if score <= INVALID:
             raise AgentError(

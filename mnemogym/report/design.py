@@ -140,7 +140,7 @@ def _draw_curricula(record: Record) -> matplotlib.figure.Figure:
         paradigm: Any = make_paradigm(record["env"], options)
         contexts = paradigm.draw_contexts(Streams([np.random.default_rng(0)]))[:, 0]
         for context, colour in enumerate(("#333333", "#BBBBBB")):
-            spans = [(trial, 1) for trial in np.flatnonzero(contexts == context)]
+            spans = [(trial, 1) for trial in np.flatnonzero(contexts == context).tolist()]
             label = f"{'_' if row else ''}Context {'AB'[context]}"
             axes.broken_barh(spans, (row - 0.35, 0.7), color=colour, linewidth=0, label=label)
     axes.set_yticks(range(len(names)), names)

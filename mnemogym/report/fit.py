@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import matplotlib.figure
 import numpy as np
@@ -54,6 +55,15 @@ def fit_report(folder: Path) -> FitReport:
     compared = {source["label"]: fit.compare(source["label"]) for source in fit.sources}
     report.title, report.frame = f"Models fitted on {report.title}", fit.table
     report.headline = " ".join(_headline(fit, run, scores) for run, scores in compared.items())
+    if penalty := fit.record.get("penalty"):
+        held = [r for r in report.results if r.finding.id in penalty["findings"]]
+        holding = {(r.label.partition(" (")[0], r.finding.id) for r in held if r.verdict == "holds"}
+        counts = Counter(model for model, _ in holding)
+        each = [f"{counts[model]} for {model}" for model in fit.models]
+        report.headline += (
+            f" Of the {len(penalty['findings'])} findings that were tuned on, this many hold on "
+            f"fresh seeds: {listed(each)}."
+        )
     report.notes = _notes(fit) + report.notes
     report.warnings = _warnings(fit) + report.warnings
     comparisons = [_comparison(fit, run, scores) for run, scores in compared.items()]
@@ -227,7 +237,7 @@ def _draw_held_out(fit: Fit) -> matplotlib.figure.Figure:
         names = [name for name in scores if name != CHANCE]
         for row, name in enumerate(names):
             gains, middle = held_out[name] - held_out[CHANCE], scores[name].above_chance
-            dots = {"s": 10, "c": _colour(fit, name), "alpha": 0.5, "linewidths": 0}
+            dots: dict[str, Any] = {"s": 10, "c": _colour(fit, name), "alpha": 0.5, "linewidths": 0}
             label = plot.literal(name)
             axes.scatter(gains, row + jitter, **dots, label=f"_{label}", gid="individuals")
             if middle.interval:
@@ -250,7 +260,9 @@ def _draw_recovery(fit: Fit) -> matplotlib.figure.Figure:
         own, free = panels[row * columns : (row + 1) * columns], fit.bounds(model)
         for axes, (name, bounds) in zip(own, free.items(), strict=False):
             pairs, _ = fit.recovery(model, name)
-            axes.scatter(*pairs.T, s=14, c=_colour(fit, model), label=plot.literal(model))
+            axes.scatter(
+                pairs[:, 0], pairs[:, 1], s=14, c=_colour(fit, model), label=plot.literal(model)
+            )
             ends = [pairs.min(initial=bounds.high), pairs.max(initial=bounds.low)]
             axes.plot(ends, ends, color=_GREY, linewidth=0.8, linestyle=":", gid="chance")
             scale = "log" if bounds.log else "linear"

@@ -229,8 +229,20 @@ def test_a_stored_fit_opens_with_its_numbers_and_gains_a_model(cli, stored):
     assert "random" in set(after["model"])
 
 
+def test_a_person_who_answered_nothing_is_named_and_left_out(stored):
+    (file,) = Path("people/trials").iterdir()
+    rows = pd.read_parquet(file)
+    asleep = rows["participant"] == "3"
+    rows.assign(action=rows["action"].mask(asleep), correct=rows["correct"].mask(asleep, 0)).assign(
+        participant=rows["participant"].mask(asleep, "asleep")
+    ).to_parquet(file)
+    report = mnemogym.fit("people", "random", **QUICK)
+    assert set(report.scores["participant"]) == {"0", "1", "2"}
+    assert any("answered nothing" in text and "asleep" in text for text in report.warnings)
+
+
 def test_the_command_writes_a_report_in_which_labels_stay_text(cli, answered, snapshot):
-    run = answered(**{"=cmd": [1, 1, 0], "<b>": [0, 1, 1], "asleep": ["", "", ""]})
+    run = answered(**{"=cmd": [1, 1, 0], "<b>": [0, 1, 1]})
     words = [
         "fit",
         run,
@@ -246,7 +258,6 @@ def test_the_command_writes_a_report_in_which_labels_stay_text(cli, answered, sn
     status, printed = cli(*words)
     assert status == 0 and "chance" in printed and "untested" in printed
     assert ",'=cmd," in Path("fit/participants.csv").read_text()
-    assert "answered nothing" in printed and "asleep" in printed
     page = Path("fit/report.html").read_text("utf-8")
     assert page.index(">Comparison<") < page.index(">Parameters<") < page.index("<img")
     assert "Nothing was left" not in printed and "Nothing was left" in cli(*words)[1]

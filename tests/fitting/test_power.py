@@ -63,7 +63,7 @@ def test_people_give_the_spread_for_a_curriculum_that_they_never_took(cli, modul
     words = ["power", *OWN, "--env-set", "shuffle_roles=false", "--agent", "wise:Wise,random"]
     words += ["--contrast", "a", "b", "--sizes", "20,200", "--participants", 100, "--jobs", 1]
     status, printed = cli(*words, "--out", "alike")
-    assert status == 0 and "published statistics" in printed
+    assert status == 0 and "real power is lower" in printed  # its 20 trials are noisier
     people = answered(**{f"p{i}": [1] * i + [0] * (10 - i) for i in range(11)})
     assert cli(*words, "--people", people, "--out", "varied")[0] == 0
     alike, varied = (
@@ -74,7 +74,7 @@ def test_people_give_the_spread_for_a_curriculum_that_they_never_took(cli, modul
     assert effect == pytest.approx(0.2, abs=0.05)
     textbook = TTestIndPower().power(effect / np.std(np.arange(11) / 10, ddof=1), 20, **ONE_SIDED)
     assert varied.loc[("wise:Wise", 20), "power"] == pytest.approx(textbook, abs=0.04)
-    assert alike.loc[("wise:Wise", 20), "power"] > 0.95  # published people spread much less
+    assert alike.loc[("wise:Wise", 20), "power"] > 0.95
     assert varied.loc[("random", 20), "power"] < 0.1
     assert "different power" in cli(*words, "--people", people, "--out", "alike")[1]
 
