@@ -47,9 +47,9 @@ class Search:
 
     trials: int | None = None
     segments: int = 4
-    generations: int = 25
+    generations: int = 10
     search_participants: int = 24
-    participants: int = 200
+    participants: int = 100
     seed: int = 0
 
     def __post_init__(self) -> None:
@@ -108,7 +108,7 @@ def design(
     answers = [Run(run).answers for run in runs]
     rng = np.random.default_rng(derived_seed(search.seed, "experiments"))
     curricula = {
-        name: {"blocks": text}
+        name: {"blocks": text, "trials": trials if name == NAME else usual}
         | _confirmed([rows[rows["condition"] == name] for rows in answers], models, spread, rng)
         for name, text in {NAME: blocks, **published}.items()
     }

@@ -222,7 +222,7 @@ class Estimator:
         rng = np.random.default_rng(derived_seed(method.seed, name))
         first, step = [self._start()], method.step
         if near and size:
-            known = np.array([self._point(values) for values in near])
+            known = np.array([self.point(values) for values in near])
             first += [*known, known.mean(axis=0)]
             step = float(np.clip(np.ptp(known, axis=0).max(), _SMALLEST_STEP, step))
         if size and len(near) < 2:  # a look around, as CMA-ES itself is a local search
@@ -256,9 +256,9 @@ class Estimator:
             return np.full(len(self.searched), 0.5)
         own = Plan(self.on_runs[0].job).config
         values = {**_STARTS, **vars(own), **self.model.shared()}
-        return self._point(values)
+        return self.point(values)
 
-    def _point(self, values: Values) -> Array:
+    def point(self, values: Values) -> Array:
         free = self.model.free
         return np.array(
             [0.5 if values[n] is None else to_unit(free[n], values[n]) for n in self.searched]
@@ -279,10 +279,10 @@ class Estimator:
         steps = self._draws * sum(len(session.trials) for session in sessions)
         size = 1 if self.penalty.experiments else max(1, _STEPS_AT_ONCE // steps)
         batches = np.array_split(np.array(points), -(-len(points) // size))
-        tasks = [partial(self._score, sessions, batch) for batch in batches]
+        tasks = [partial(self.score, sessions, batch) for batch in batches]
         return [*chain(*(workers.run(tasks) if workers else (task() for task in tasks)))]
 
-    def _score(self, sessions: Sequence[Recorded], points: Array) -> list[Outcome]:
+    def score(self, sessions: Sequence[Recorded], points: Array) -> list[Outcome]:
         """Return each candidate's objective, with its best temperature and lapse.
 
         The objective is the log-likelihood of a run's average person, summed over the runs,

@@ -87,7 +87,9 @@ def _headline(record: Record) -> str:
         f"needed to pick the true model in {ENOUGH:.0%} of experiments are {_people(found)} and "
         f"{_people(published)}."
     )
-    if found["separation"] <= published["separation"]:
+    if found["trials"] != published["trials"]:
+        text += f" They have {found['trials']:,} and {published['trials']:,} training trials."
+    elif found["separation"] <= published["separation"]:
         text += " On fresh seeds the search's curriculum is no better, so use the published one."
     return text
 
