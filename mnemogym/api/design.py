@@ -62,11 +62,12 @@ def design(
         curriculum and for each published one.
     """
     given = dict(locals())
+    models, env, spread = models_and_people(agents, env, fit, people, settings)
+
     from mnemogym.fitting import design as fitting
     from mnemogym.report.evaluate import evaluate
 
     search = fitting.Search(trials, segments, generations, search_participants, participants, seed)
-    models, env, spread = models_and_people(agents, env, fit, people, settings)
     folder, workers = out_folder(out), Workers(jobs, scheduler, progress=progress)
     command = rerun(design, models, given | {"out": folder})
     fitting.design(models, env, options or {}, search, folder, workers, spread, command)

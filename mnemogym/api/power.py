@@ -16,6 +16,7 @@ from mnemogym.runs.workers import Workers
 
 if TYPE_CHECKING:
     from mnemogym.fitting.models import ModelSpec
+    from mnemogym.fitting.results import Fit
     from mnemogym.report.report import Report
     from mnemogym.runs.run import Run
 
@@ -72,13 +73,14 @@ def power(
         The report. Its `table` has a row for each model and size.
     """
     given = dict(locals())
+    named, env, spread = models_and_people(agents, env, fit, people, settings)
+    models = [model.on(env, options or {}) for model in named]
+
     from mnemogym.fitting import power as fitting
     from mnemogym.report.evaluate import evaluate
 
     question = fitting.Question(finding, contrast, within, experiments, participants, seed)
     sizes = [size.item() if hasattr(size, "item") else size for size in several(sizes)]
-    named, env, spread = models_and_people(agents, env, fit, people, settings)
-    models = [model.on(env, options or {}) for model in named]
     if made := hand_made(schedule, env, options):
         models = [replace(model, job=replace(model.job, schedule=made)) for model in models]
     folder, workers = out_folder(out), Workers(jobs, scheduler, shard, progress)
@@ -95,14 +97,8 @@ def models_and_people(
     settings: Mapping[str, Any] | None,
 ) -> tuple[list[ModelSpec], str, Run | None]:
     """Return the named and the fitted models, their environment, and who gives the spread."""
-    from mnemogym.fitting.results import Fit
-
     spread = None if people is None else as_run(people)
-    fits = (
-        []
-        if fit is None
-        else [Fit(Path(getattr(f, "folder", f)).expanduser()) for f in several(fit)]
-    )
+    fits = [] if fit is None else [*map(_open_fit, several(fit))]
     env = env or next((each.record["env"] for each in (*fits, spread) if each), None)
     if not env:
         raise UsageError("Name the experiment with `env=`, or give `fit=` or `people=`.")
@@ -118,3 +114,9 @@ def models_and_people(
                     f"The run that {each.folder} was fitted to has moved. Give it as `people=`."
                 )
     return specify(agents, settings, fitted=fitted), env, spread
+
+
+def _open_fit(fit: Any) -> Fit:
+    from mnemogym.fitting.results import Fit
+
+    return Fit(Path(getattr(fit, "folder", fit)).expanduser())

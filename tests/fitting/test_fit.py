@@ -197,6 +197,27 @@ def test_results_of_other_behaviour_are_never_reused(answered):
         fitted(run, [Local], free, PLAIN)
 
 
+def test_workers_share_a_generation_of_a_local_class_with_the_same_result(stored, monkeypatch):
+    class Local:
+        def __init__(self, rng, p=0.5):
+            self.p = p * rng.uniform(0.9, 1)
+
+        def act(self, observation):
+            return [1 - self.p, self.p]
+
+        def learn(self, observation, action, after):
+            pass
+
+    monkeypatch.setattr(search, "_STEPS_AT_ONCE", 2_000)
+    models = [ModelSpec.named(Local).freeing({"p": Range(0, 1)}, PLAIN)]
+    method = Method(hold_out="odd", generations=2)
+    alone, shared = (
+        fitting.fit([Run("people")], models, Path(f"{jobs}"), method, Workers(jobs), participants=1)
+        for jobs in (1, 2)
+    )
+    pd.testing.assert_frame_equal(alone.scores, shared.scores)
+
+
 def test_candidates_that_diverge_lose_without_stopping_the_search(simulated):
     result = fitted(simulated(settings={"rate": 0.9}), ["toys:EXPLODING"])
     assert 0.5 < result.fitted("toys:EXPLODING")[0]["rate"] <= 0.6
