@@ -12,7 +12,6 @@ import inspect
 import json
 import re
 import sys
-from collections import Counter
 from dataclasses import is_dataclass
 from importlib import import_module
 from importlib.util import find_spec
@@ -24,11 +23,12 @@ import gymnasium as gym
 from PIL import Image
 
 from mnemogym.cli import COMMANDS
-from mnemogym.envs import PARADIGMS, make_paradigm
+from mnemogym.envs import PARADIGMS, TIERS, make_paradigm
 from mnemogym.envs.returns import reference_returns
 from mnemogym.papers import PAPERS
 from mnemogym.report import reference
-from mnemogym.report.table import NONE, Table, interval, number
+from mnemogym.report.table import Table, interval, number
+from mnemogym.report.verdicts import preset_tally
 from mnemogym.studies import find_study
 from mnemogym.studies.estimate import Estimate
 
@@ -98,6 +98,21 @@ def overview(kind):
     return markdown(Table("", table.header, rows))
 
 
+def tiers(_):
+    rows = []
+    for name, tier in TIERS.items():
+        options = [
+            f"a graph of {len(value)} edges" if option == "graph" else f"{option}={value}"
+            for option, value in tier.options.items()
+        ]
+        steps, solved = (
+            make_paradigm(name, {}).n_steps(),
+            f"{tier.reward_threshold:g} ({tier.solved:g})",
+        )
+        rows.append([f"`{name}`", ", ".join(options), f"{steps:,}", solved])
+    return markdown(Table("", ["ID", "Options", "Steps", "Solved at (normalised)"], rows))
+
+
 def commands(_):
     """Return each command's arguments, from its signature and docstring."""
     built = {n: c for n, c in COMMANDS.items() if find_spec(f"mnemogym.cli.{c[0]}")}
@@ -153,23 +168,7 @@ def _measured(folder):
 
 
 def tally(folder):
-    """Count the verdicts of each agent and preset, on people's findings and on the paper's."""
-    counts = {}
-    for record in _measured(folder):
-        agent = re.sub(r"\(([\w-]+)[,)].*", r"(\1)", record["label"], count=1)
-        agent = record["agent"] if "=" in agent else agent
-        kind = (record["source"], record["verdict"]) if record["counted"] else "apart"
-        counts.setdefault(agent, Counter())[kind] += 1
-    sources = {"people": "People's findings", "model": "The paper's own results"}
-    forms = {"holds": "hold", "fails": "fail", "undecided": "undecided"}
-    rows = []
-    for agent, own in counts.items():
-        cells = [
-            ", ".join(f"{n} {v if n == 1 else forms[v]}" for v in forms if (n := own[source, v]))
-            for source in sources
-        ]
-        rows.append([f"`{agent}`", *(cell or NONE for cell in cells), str(own["apart"] or NONE)])
-    return markdown(Table("", ["Agent (preset)", *sources.values(), "Not counted"], rows))
+    return markdown(preset_tally(_measured(folder)))
 
 
 def figure(folder, name):
@@ -201,7 +200,8 @@ def findings(folder):
             about = _about(records[0])
             for record in records:
                 values = (record[key] for key in ("measured", "error", "interval", "n"))
-                marks = [*record["marks"], *filter(None, [record["reason"].rstrip(".")])]
+                marks = [mark for mark in ("fitted", "provisional") if record[mark]]
+                marks += [record["reason"].rstrip(".")] if record["reason"] else []
                 verdict = record["verdict"] + (f" ({'; '.join(marks)})" if marks else "")
                 rows.append([*about, record["label"], interval(Estimate(*values)), verdict])
                 about = ["", "", ""]
@@ -232,7 +232,7 @@ def animate(env_id):
     first.save(path, save_all=True, append_images=rest, duration=1400, loop=0)
 
 
-_FROM_CODE = {each.__name__: each for each in (paradigm, settings, overview, commands)}
+_FROM_CODE = {each.__name__: each for each in (paradigm, settings, overview, tiers, commands)}
 _FROM_FOLDERS = {each.__name__: each for each in (tally, figure, findings)}
 
 

@@ -1,15 +1,16 @@
 """The report on one or more runs, and on a paper's."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from mnemogym.errors import UsageError
-from mnemogym.report.commands import command, evaluation_commands
+from mnemogym.report.commands import command, evaluation_commands, flag_words
 from mnemogym.report.report import Report, draw
 from mnemogym.report.table import Table, interval
-from mnemogym.report.verdicts import headline, main_results, tally_sentence
+from mnemogym.report.verdicts import headline, main_results, paper_headline, preset_tally
 from mnemogym.runs.run import Run
 from mnemogym.studies import find_study
 from mnemogym.studies.accuracy import by_condition, draw_accuracy
@@ -43,16 +44,22 @@ def paper_report(folder: Path) -> Report:
     arms = Arms(folder)
     paper = arms.paper
     report = Report(paper.title, [paper.citation, *paper.notes], arms.results())
-    report.headline = f"In this reproduction, {tally_sentence(report.results)}."
+    report.headline = paper_headline(report.results)
+    report.key_tables.append(preset_tally(result.record() for result in report.results))
     if paper.provisional and not arms.full:
         report.warnings.append(f"These verdicts are provisional. {paper.provisional}")
-    judged = [arms.run(name) for name in paper.judged if name in arms]
-    _describe(report, _by_env(judged, [run.label for run in judged]))
+    judged = {name: arms.run(name) for name in paper.judged if name in arms}
+    taken = Counter((run.env, run.label) for run in judged.values())
+    labels = [
+        run.label if taken[run.env, run.label] == 1 else f"{run.label} in {name}"
+        for name, run in judged.items()
+    ]
+    _describe(report, _by_env(list(judged.values()), labels))
     report.pictures += [picture for figure in paper.figures if (picture := draw(figure, arms))]
     _main_figure_first(report)
     played, seed = arms.record["arms"], arms.record["seed"]
     words = [arms.record["paper"], *(["--full"] if arms.full else [])]
-    words += ["--seed", seed] if seed else []
+    words += flag_words({"participants": arms.record.get("participants"), "seed": seed or None})
     if len(played) < len(paper.arms(arms.full)):
         words += [word for arm in played for word in ("--arm", arm)]
     report.commands = [command("reproduce", *words, "--out", arms.folder)]
@@ -79,6 +86,8 @@ def short_labels(runs: Sequence[Run]) -> list[str]:
 
 
 def short_name(run: Run) -> str:
+    if run.record.get("simulated"):
+        return "simulated participants"
     return _without_module(run.agent) + (", pretrained" if run.pretrained else "")
 
 

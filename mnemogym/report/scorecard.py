@@ -93,7 +93,7 @@ def _show_results(results: Sequence[Result]) -> None:
         terminal().print(f"  {count}{whose}: {reason}", style="dim", soft_wrap=True)
     if reasons:
         terminal().print()
-    if len((tally := tally_table(results)).rows) > 2:
+    if 2 < len((tally := tally_table(results)).rows) <= 12:
         show_table(tally)
 
 

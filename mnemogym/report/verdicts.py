@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from mnemogym.report.table import NONE, Table, interval, number
 
@@ -57,6 +59,34 @@ def tally_table(results: Sequence[Result]) -> Table:
     return Table("Tally", ["Paradigm", "Agent", "Holds", "Fails", "Undecided", "Not counted"], rows)
 
 
+def preset_of(agent: str, label: str) -> str:
+    """Cut a run's label down to its agent and preset."""
+    preset = re.match(rf"{re.escape(agent)} \(([\w-]+)[,)]", label)
+    return f"{agent} ({preset[1]})" if preset else agent
+
+
+def preset_tally(records: Iterable[Mapping[str, Any]]) -> Table:
+    """Count a paper's verdicts by agent and preset, from the entries of its `findings.json`."""
+    counts: dict[str, Counter[object]] = {}
+    for record in records:
+        if record["measured"] is not None and record["cause"] != "experiment":
+            kind = (record["source"], record["verdict"]) if record["counted"] else "apart"
+            counts.setdefault(preset_of(record["agent"], record["label"]), Counter())[kind] += 1
+    sources = {"people": "People's findings", "model": "The paper's own results"}
+    sources = {
+        k: v
+        for k, v in sources.items()
+        if any(own[k, each] for own in counts.values() for each in VERDICTS)
+    }
+    rows = []
+    for agent, own in counts.items():
+        found = [[own[source, each] for each in VERDICTS[:3]] for source in sources]
+        cells = [" / ".join(map(str, each)) if any(each) else NONE for each in found]
+        rows.append([agent, *cells, str(own["apart"])])
+    header = [f"{name}: hold / fail / undecided" for name in sources.values()]
+    return Table("Tally by preset", ["Agent (preset)", *header, "Not counted"], rows)
+
+
 def verdict_table(results: Sequence[Result]) -> Table:
     rows = [
         [r.finding.claim, published(r), r.label, interval(r.estimate), verdict(r)]
@@ -102,6 +132,18 @@ def headline(results: Sequence[Result]) -> str:
         size = f"“{first[0].finding.claim.removesuffix('.')}” measures {ours}."
         own = first[0].finding.source == "user"  # their own question comes before the published
         sentences = [size, *sentences] if own else [*sentences, size]
+    return " ".join(sentences)
+
+
+def paper_headline(results: Sequence[Result]) -> str:
+    """Say how the paper's own model fared, which is the first that was measured."""
+    shown = [(preset_of(r.agent, r.label), r) for r in filter(applies, results)]
+    if not shown:
+        return "None of the paper's findings could be measured on these runs."
+    model, sentences = shown[0][0], []
+    for kind, words in (("model", "On the paper's own results"), ("people", "Against people")):
+        if own := [r for name, r in shown if name == model and r.finding.source == kind]:
+            sentences.append(f"{words}, for {model}, {tally_sentence(own)}.")
     return " ".join(sentences)
 
 
