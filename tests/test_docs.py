@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+import mnemogym
 from mnemogym.cli import COMMANDS
 
 ROOT = Path(__file__).parents[1]
@@ -59,3 +60,13 @@ def test_commands_too_long_to_run_have_valid_flags(page, cli, monkeypatch):
 def test_generated_parts_are_current(page):
     rewritten = runpy.run_path(str(ROOT / "docs" / "generate.py"))["rewritten"]
     assert page.read_text("utf-8") == rewritten(page), "Run `make docs`."
+
+
+def test_the_api_page_lists_every_name_that_the_manual_and_the_examples_use():
+    page = (ROOT / "docs" / "api.md").read_text("utf-8")
+    listed = {path.rpartition(".")[2] for path in re.findall(r"mnemogym[\w.]+", page)}
+    used = set(mnemogym.__all__)
+    for file in [*PAGES, *(ROOT / "examples").rglob("*.py"), *(ROOT / "examples").glob("*.ipynb")]:
+        for names in re.findall(r"from mnemogym[\w.]* import ([\w, ]+)", file.read_text("utf-8")):
+            used |= {name.split()[0] for name in names.split(",")}
+    assert used - listed == set()
