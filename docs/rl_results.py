@@ -15,7 +15,7 @@ from mnemogym.agents.scripted import FOR_TIER
 from mnemogym.envs import make_paradigm
 from mnemogym.envs.tiers import EXPERIMENTS
 from mnemogym.runs.run import Run
-from mnemogym.runs.scores import normalized_returns
+from mnemogym.runs.scores import normalized_returns, participant_returns
 from mnemogym.studies import plot
 
 RELATIONAL, STOCK = "sb3-relational-ppo", ("sb3-ppo", "sb3-recurrent-ppo", "sb3-a2c")
@@ -93,7 +93,8 @@ python docs/rl_results.py --out runs/rl-results
 That command trains what the folder lacks and writes this page, so it can be stopped and repeated.
 All training together took {minutes:.0f} CPU-minutes, on one thread at a time of {machine}. Each
 model is tested on about {test_steps:,} steps, and on four times as many in the two card choices,
-whose returns are noisy. The standard error from those sessions is up to 0.03 for one model.
+whose returns are noisy. The standard error of one model's score, over its sessions, is
+at most {error:.2f}, and {usual_error:.2f} in the median cell.
 """
 
 
@@ -102,13 +103,15 @@ class Cell:
     """One agent on one ID. `curves` has (steps, normalised returns) for each model."""
 
     scores: np.ndarray
+    error: float
     steps: int = 0
     seconds: float = 0.0
     curves: list[np.ndarray] = field(default_factory=list)
 
 
 def measured(run: Run) -> Cell:
-    cell = Cell(normalized_returns(run))
+    scores, sessions = normalized_returns(run), participant_returns(run)
+    cell = Cell(scores, sessions.std() / math.sqrt(len(sessions) / len(scores)))
     for model in range(run.training["models"] if run.pretrained else 0):
         events = EventAccumulator(str(run.curve_folder(f"model-{model}"))).Reload()
         curve, speed = (
@@ -245,6 +248,8 @@ def main(
         easy_steps=easy_steps,
         stock_steps=stock_steps,
         minutes=sum(cell.seconds * len(cell.scores) for cell in every) / 60,
+        error=max(cell.error for cell in every),
+        usual_error=np.median([cell.error for cell in every]),
         machine=machine,
         test_steps=TEST_STEPS,
         **sections,

@@ -74,7 +74,7 @@ class TreeRules:
     def __init__(self) -> None:
         # A rule weighs leafiness and branchiness, and the gardens' rules are at right angles.
         rules = [rule for rule in product((-1, 0, 1), repeat=2) if any(rule)]
-        self.pairs = np.array([two for two in product(rules, repeat=2) if not np.dot(*two)])
+        self.pairs = np.array([(a, b) for a in rules for b in rules if not np.dot(a, b)])
 
     def act(self, observation: Observation) -> Array:
         tree, gardens = np.split(observation["stimulus"], [10])

@@ -48,7 +48,7 @@ class SB3VecEnv(VecEnv):
         self._returns += rewards
         self._lengths += 1
         if ended.any():
-            for i in np.flatnonzero(ended):
+            for i in np.flatnonzero(ended).tolist():
                 infos[i] |= {
                     "terminal_observation": _member(observation, i),
                     "TimeLimit.truncated": bool(truncated[i] and not terminated[i]),
@@ -56,6 +56,9 @@ class SB3VecEnv(VecEnv):
                 }
             observation = self._begin(ended)
         return observation, rewards.astype(np.float32), ended, infos
+
+    def get_images(self) -> list[Array]:
+        return list(self.vector_env.render())
 
     def close(self) -> None:
         self.vector_env.close()
@@ -84,10 +87,11 @@ class SB3VecEnv(VecEnv):
         if any(options is not shared and (options or shared) for options in self._options):
             raise UsageError("The members share their options. Give set_options one dict.")
         options = shared if members.all() else shared | {"reset_mask": members.copy()}
-        seeded = any(seed is not None for seed in self._seeds)
-        observation, infos = self.vector_env.reset(
-            seed=self._seeds if seeded else None, options=options or None
-        )
+        first = self._seeds[0]
+        # One seed stands for those that count up from it, and suits `draw="together"` too.
+        usual = [None if first is None else first + i for i in range(self.num_envs)]
+        seed = first if self._seeds == usual else self._seeds
+        observation, infos = self.vector_env.reset(seed=seed, options=options or None)
         self._reset_seeds()
         self._reset_options()
         self._returns[members] = self._lengths[members] = 0

@@ -63,10 +63,12 @@ def test_the_vec_env_equals_the_librarys_own(env_id, options, mode, wrap):
 
 @pytest.mark.filterwarnings("error")
 def test_the_library_trains_and_evaluates_on_it():
-    envs = SB3VecEnv(Flatten(History(gym.make_vec("EGO-MomennejadEasy-v0", 4))), info=False)
+    native = gym.make_vec("EGO-MomennejadEasy-v0", 4, draw="together", render_mode="rgb_array")
+    envs = SB3VecEnv(Flatten(History(native)), info=False)
     model = PPO("MlpPolicy", envs, n_steps=14, batch_size=56, n_epochs=1, seed=0).learn(56)
     assert [episode["l"] for episode in model.ep_info_buffer] == [7] * 8
     assert evaluate_policy(model, envs, 4, return_episode_rewards=True)[1] == [7] * 4
+    assert envs.render().shape[0] == 2 * native.render()[0].shape[0]
 
 
 def test_a_wrapped_environment_can_be_copied():

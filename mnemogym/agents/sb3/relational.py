@@ -173,17 +173,18 @@ def _walk(window: Window, recency: Tensor) -> Tensor:
     Return what each of the first steps pays, and how surely it arrives at the stimulus.
     """
     size = window.options.shape[2]
-    sources = window.stimuli[:, :-1]
+    # A walk moves shares of probability, so it follows the positive entries alone.
+    sources, outcomes = window.stimuli[:, :-1].relu(), window.outcomes.relu()
     # One product sums, over the rows, each source's links, its payoffs and its visits.
     extra = torch.stack([window.payoffs, torch.ones_like(window.payoffs)], dim=2)
-    targets = torch.cat([window.outcomes, extra], dim=2)
+    targets = torch.cat([outcomes, extra], dim=2)
     forwards, two_way = ((recency[:, i, :, None] * sources).mT @ targets for i in (0, 1))
-    backwards = (recency[:, 1, :, None] * window.outcomes).mT @ extra
+    backwards = (recency[:, 1, :, None] * outcomes).mT @ extra
     two_way = two_way + torch.cat([two_way[..., :size].mT, backwards], dim=2)
     sums = torch.stack([forwards, two_way], dim=1)  # (batch, walk, source, size + 2)
     moves = sums[..., :-1] / (sums[..., -1:] + 1e-12)
 
-    place, reached = window.options[:, None], []
+    place, reached = window.options[:, None].relu(), []
     for _ in range(WALK_STEPS):
         reached.append(place @ moves)
         place = reached[-1][..., :size]

@@ -77,6 +77,13 @@ def test_the_memory_computes_the_manuals_equations():
     torch.testing.assert_close(memory(window)[0], expected, atol=1e-4, rtol=1e-4)
 
 
+def test_walks_stay_bounded_where_signed_stimuli_cancel():
+    stimuli = torch.tensor([[[1.0, 0], [-1, 0], [0, 1]]])
+    shown = torch.ones(1, 2, dtype=torch.bool)
+    window = Window(stimuli, stimuli[:, :2], torch.tensor([[1.0, 0]]), shown, torch.eye(2)[None])
+    assert RelationalMemory(2, 2)(window).abs().max() < 1.01
+
+
 def histories(env_id, steps, at, **options):
     envs = History(gym.make_vec(env_id, 4, **options), steps)
     envs.reset(seed=0)
