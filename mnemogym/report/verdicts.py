@@ -79,7 +79,9 @@ def preset_tally(records: Iterable[Mapping[str, Any]]) -> Table:
         if any(own[k, each] for own in counts.values() for each in VERDICTS)
     }
     rows = []
-    for agent, own in counts.items():
+    agents = [name.partition(" (")[0] for name in counts]
+    for agent in sorted(counts, key=lambda name: agents.index(name.partition(" (")[0])):
+        own = counts[agent]
         found = [[own[source, each] for each in VERDICTS[:3]] for source in sources]
         cells = [" / ".join(map(str, each)) if any(each) else NONE for each in found]
         rows.append([agent, *cells, str(own["apart"])])
@@ -128,7 +130,7 @@ def headline(results: Sequence[Result]) -> str:
     if first := main_results(results):
         ours = listed(f"{interval(result.estimate)} for {result.label}" for result in first)
         if first[0].finding.published is not None and first[0].cause != "design":
-            ours += f", against a published {published(first[0])} for {source(first[0])}"
+            ours += f"; the published value, of {source(first[0])}, is {published(first[0])}"
         size = f"“{first[0].finding.claim.removesuffix('.')}” measures {ours}."
         own = first[0].finding.source == "user"  # their own question comes before the published
         sentences = [size, *sentences] if own else [*sentences, size]

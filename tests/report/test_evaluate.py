@@ -4,6 +4,7 @@ import random
 import re
 import shlex
 import shutil
+from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -15,6 +16,7 @@ import mnemogym
 from mnemogym.errors import UsageError
 from mnemogym.report.evaluate import evaluate
 from mnemogym.report.runs import short_labels
+from mnemogym.studies import find_study
 
 TRAIN = ("train", "--env", "EGO-Beukers-v0", "--jobs", 1, "--participants", 20)
 TWO = ("--condition", "blocked", "--condition", "interleaved")
@@ -28,6 +30,19 @@ def played(folder):
     return lambda agent, out=None, **more: mnemogym.train(
         agent, ENV, out=out or agent, **SMALL | more
     )
+
+
+@pytest.fixture(autouse=True)
+def few_figures(monkeypatch):
+    """Drawing takes most of a report's time, and the studies test their own figures."""
+
+    def shortened(run):
+        study = find_study(run)
+        return replace(
+            study, figures=study.figures[:2] if "Flesch" in run.env else study.figures[:1]
+        )
+
+    monkeypatch.setattr("mnemogym.report.runs.find_study", shortened)
 
 
 def findings(folder):
@@ -182,12 +197,12 @@ def test_tuned_findings_and_other_designs_stay_out_of_the_headlines_count(played
     assert "published" not in other.headline
 
 
-def test_people_who_answered_nothing_are_named(played):
+def test_a_person_who_took_no_test_is_named(played):
     trials = played("latent-cause").table()
     trials = trials.drop(columns=["p_correct", "correct", "reward"]).astype({"participant": str})
     trials = trials[trials["asked"] & (trials["condition"] == "blocked")]
     trials["participant"] = "p" + trials["participant"]
-    trials["action"] = trials["action"].where(trials["participant"] != "p3")
+    trials = trials[(trials["participant"] != "p3") | (trials["phase"] != "test")]
     report = mnemogym.evaluate(mnemogym.import_trials(trials, ENV, out="people"))
     assert "p3" in repr(report) and "p3" in Path("people/report.html").read_text()
 

@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 
 from mnemogym.report.figure_data import figure_data
 from mnemogym.report.table import Table, interval, number
+from mnemogym.report.verdicts import preset_tally
 from mnemogym.runs.spreadsheet import as_csv
 from mnemogym.studies import plot
 from mnemogym.studies.estimate import Estimate
@@ -77,3 +78,24 @@ def test_an_images_cells_are_named_by_their_ticks(origin):
     data = pd.read_csv(io.StringIO(as_csv(figure_data(figure))))
     cells = data.set_index(["y_name", "x_name"])["value"]
     assert len(cells) == 6 and (cells["top", "c"], cells["low", "a"]) == (3, 4)
+
+
+def test_a_papers_tally_keeps_presets_sources_and_tuned_findings_apart():
+    def entry(label, source, verdict, counted=True, measured=0.1, cause=""):
+        return locals() | {"agent": label.split()[0]}
+
+    table = preset_tally(
+        [
+            entry("ego (reference)", "people", "holds"),
+            entry("lstm", "people", "fails"),
+            entry("ego (reference, protocol=sim)", "model", "undecided"),
+            entry("ego (reference)", "people", "holds", counted=False),
+            entry("ego (reference)", "people", "not-applicable", False, cause="experiment"),
+            entry("ego (paper)", "people", "fails"),
+        ]
+    )
+    assert table.rows == [
+        ["ego (reference)", "1 / 0 / 0", "0 / 0 / 1", "1"],
+        ["ego (paper)", "0 / 1 / 0", "–", "0"],
+        ["lstm", "0 / 1 / 0", "–", "0"],
+    ]
