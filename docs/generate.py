@@ -14,7 +14,6 @@ import re
 import sys
 from dataclasses import is_dataclass
 from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Literal, get_args, get_origin, get_type_hints
 
@@ -115,10 +114,9 @@ def tiers(_):
 
 def commands(_):
     """Return each command's arguments, from its signature and docstring."""
-    built = {n: c for n, c in COMMANDS.items() if find_spec(f"mnemogym.cli.{c[0]}")}
-    rows = [[f"[`{name}`](#mnemogym-{name})", line] for name, (_, line) in built.items()]
+    rows = [[f"[`{name}`](#mnemogym-{name})", line] for name, (_, line) in COMMANDS.items()]
     parts = [markdown(Table("", ["Command", "Does"], rows))]
-    for name, (module, _) in built.items():
+    for name, (module, _) in COMMANDS.items():
         main = import_module(f"mnemogym.cli.{module}").main
         about = re.split(r"\n\nArgs:", inspect.getdoc(main))[0]
         table = Table("", ["Argument", "Default", "Meaning"], list(_arguments(main)))

@@ -147,7 +147,7 @@ def _headline(
     where = ", ".join(f"{name}={value}" for name, value in best.items())
     others = held.count(max(held)) - 1
     where += f" and in {plural(others, 'other cell')}" if others else ""
-    return f"{text}. The most findings, {max(held)}, hold at {where}."
+    return f"{text}. The best count is {plural(max(held), 'finding')} held, at {where}."
 
 
 def _figures(

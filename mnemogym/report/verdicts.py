@@ -130,7 +130,8 @@ def headline(results: Sequence[Result]) -> str:
     if first := main_results(results):
         ours = listed(f"{interval(result.estimate)} for {result.label}" for result in first)
         if first[0].finding.published is not None and first[0].cause != "design":
-            ours += f"; the published value, of {source(first[0])}, is {published(first[0])}"
+            whose = "people's" if first[0].finding.source == "people" else "the paper's"
+            ours += f"; {whose} published value is {published(first[0])}"
         size = f"“{first[0].finding.claim.removesuffix('.')}” measures {ours}."
         own = first[0].finding.source == "user"  # their own question comes before the published
         sentences = [size, *sentences] if own else [*sentences, size]
