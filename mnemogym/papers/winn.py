@@ -1,6 +1,7 @@
 """Sommers et al.: WiNN against its controls, and against itself with parts removed."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,7 +14,7 @@ from mnemogym.runs.job import Job
 from mnemogym.runs.run import Run
 from mnemogym.studies import plot, wcst
 from mnemogym.studies.estimate import Estimate, Missing, mean, proportion
-from mnemogym.studies.finding import Finding, Rule, above, below, within
+from mnemogym.studies.finding import Finding, Rule, ability, above, below, within
 from mnemogym.studies.study import Figure, Paper
 from mnemogym.studies.wcst import PAPER as CITATION
 from mnemogym.studies.wcst import SHORTENED, SMALLEST_LEAD, context_only, criterion, validation
@@ -49,6 +50,7 @@ _ARMS = {
 }
 
 _FEWEST_TRIALS = 5  # half the criterion's streak
+_NEAR_CHANCE = 0.6  # accuracy
 _SAME_SPEED = 10  # trials
 _ABLATION = 0.05  # the loss of accuracy that parts "impaired" from "not impaired"
 _OUR_READING = (
@@ -171,6 +173,17 @@ def _by_block(runs: Mapping[str, Run]) -> matplotlib.figure.Figure:
     return wcst.draw_context_only(tested)
 
 
+# Two networks that have learnt nothing would be alike too.
+_LEARNS = ability(
+    "WiNN validates above chance.",
+    lambda arms: proportion(validation(arms.run("winn"))),
+    above(_NEAR_CHANCE),
+)
+_INFERS = ability(
+    "WiNN infers seen rules above chance with its weights frozen.",
+    lambda arms: proportion(context_only(arms.run("winn"), "seen")),
+    above(_NEAR_CHANCE),
+)
 _CONTROLS = [arm for arm in _ARMS if arm.startswith("cnn")]
 
 PAPER = Paper(
@@ -189,7 +202,7 @@ PAPER = Paper(
             "CNN-fh validates near chance.",
             "2B",
             lambda arms: proportion(validation(arms.run("cnn-fh"))),
-            below(0.6),
+            below(_NEAR_CHANCE),
             "cnn-fh",
             "controls",
         ),
@@ -208,22 +221,28 @@ PAPER = Paper(
             "unfrozen",
             "backbones",
         ),
-        _finding(
-            "unfreezing-keeps-speed",
-            "Unfreezing the backbone leaves trials to criterion as they were.",
-            "2E",
-            partial(_gap, criterion, "unfrozen", "winn"),
-            within(_SAME_SPEED),
-            "unfrozen",
-            "backbones",
+        replace(
+            _finding(
+                "unfreezing-keeps-speed",
+                "Unfreezing the backbone leaves trials to criterion as they were.",
+                "2E",
+                partial(_gap, criterion, "unfrozen", "winn"),
+                within(_SAME_SPEED),
+                "unfrozen",
+                "backbones",
+            ),
+            requires=[_LEARNS],
         ),
-        _loses(
-            "fixed-readout-is-harmless",
-            "A fixed readout costs little context-only accuracy on seen rules.",
-            "seen",
-            "winn",
-            "fixed-readout",
-            within(_ABLATION),
+        replace(
+            _loses(
+                "fixed-readout-is-harmless",
+                "A fixed readout costs little context-only accuracy on seen rules.",
+                "seen",
+                "winn",
+                "fixed-readout",
+                within(_ABLATION),
+            ),
+            requires=[_INFERS],
         ),
         _loses(
             "fixed-attention-hurts",
