@@ -1,14 +1,25 @@
-"""Named arrays on disk, as safetensors."""
+"""Named arrays: on disk as safetensors, and compared with what was stored."""
 
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import ArrayLike
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import load_file, save
 
 from mnemogym.errors import UsageError
 from mnemogym.files import atomic
 from mnemogym.interface import Tensors
+
+_TOLERANCE = 1e-5  # lets another processor round in its own way
+
+
+def agree(first: ArrayLike, second: ArrayLike) -> bool:
+    """Whether two samples or columns are the same but for rounding."""
+    a, b = np.asarray(first), np.asarray(second)
+    if a.shape != b.shape or not {a.dtype.kind, b.dtype.kind} <= set("biuf"):
+        return a.tolist() == b.tolist()
+    return np.allclose(a, b, rtol=_TOLERANCE, atol=_TOLERANCE, equal_nan=True)
 
 
 def save_tensors(path: Path, tensors: Tensors) -> None:

@@ -96,9 +96,10 @@ def people_accuracy(env: str, options: Mapping[str, Any] | None = None) -> dict[
 
 
 def _inherited(study: Study) -> Study:
-    """A variant's trials may be beyond a measure or a figure, which then does not apply."""
+    """A variant may change the design, or have trials that are beyond a measure or a figure."""
     from mnemogym.studies.accuracy import FinalAccuracy
     from mnemogym.studies.estimate import Missing
+    from mnemogym.studies.measures import other_sessions
 
     def tolerant(function: Any) -> Any:
         def call(data: Any) -> Any:
@@ -111,7 +112,14 @@ def _inherited(study: Study) -> Study:
 
         return function if isinstance(function, FinalAccuracy) else call
 
-    findings = [replace(each, measure=tolerant(each.measure)) for each in study.findings]
+    def inherit(finding: Finding) -> Finding:
+        def design(data: Data) -> str:
+            return (finding.design and finding.design(data)) or other_sessions(data, study.env)
+
+        bound = finding.options or finding.design  # to the source study's design
+        return replace(finding, measure=tolerant(finding.measure), design=design if bound else None)
+
+    findings = [*map(inherit, study.findings)]
     figures = [replace(each, draw=tolerant(each.draw)) for each in study.figures]
     return Study(study.env, findings, figures)
 

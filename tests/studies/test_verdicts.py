@@ -102,6 +102,44 @@ def test_a_variant_inherits_findings_unless_its_sessions_differ(module, monkeypa
     assert "15 changes of context in training" in level("story_variants:Briefer-v0").reason
 
 
+@pytest.mark.parametrize("env", studies.STUDIES)
+def test_a_variant_that_pays_otherwise_has_another_design(env, monkeypatch):
+    monkeypatch.setattr(mnemogym.envs.PARADIGMS, "paths", dict(mnemogym.envs.PARADIGMS.paths))
+    usual = type(make_paradigm(env, {}))
+
+    class Same(usual):
+        pass
+
+    class Generous(usual):
+        def script(self, schedule):
+            laid_out = super().script(schedule)
+            return replace(laid_out, rewards=2 * laid_out.rewards)
+
+    def reason(variant):
+        mnemogym.register(f"Like{env}", variant)
+        arguments = {"options": usual.SHORT, "conditions": usual().studied_conditions()[0]}
+        run = mnemogym.train("random", f"Like{env}", participants=2, **arguments, **QUIET)
+        return next(each for each in find_study(run).findings if each.design).design(run)
+
+    assert reason(Same) == ""
+    assert f"differs from that of {env} in reward" in reason(Generous)
+
+
+def test_a_variant_that_draws_otherwise_is_not_counted(monkeypatch):
+    monkeypatch.setattr(mnemogym.envs.PARADIGMS, "paths", dict(mnemogym.envs.PARADIGMS.paths))
+
+    class Reversed(type(make_paradigm(TREES, {}))):
+        def draw(self, rng):
+            schedule = super().draw(rng)
+            schedule["reward_if_accepted"][schedule["phase"] == "test"] *= -1
+            return schedule
+
+    mnemogym.register("Reversed-v0", Reversed)
+    run = mnemogym.train("random", "Reversed-v0", participants=2, conditions="blocked", **QUIET)
+    result = results(run)["flesch-blocked-accuracy"]
+    assert (result.cause, result.estimate.value) == ("design", 0.5)
+
+
 def test_a_variant_beyond_a_measure_gets_the_reason_and_its_other_findings():
     table = people(
         {(who, c): [1, 1, who == "a"] for who in "ab" for c in ("blocked", "interleaved")}
