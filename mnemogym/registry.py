@@ -93,14 +93,32 @@ def locate(path: str) -> Any:
 
 def path_of(found: Any) -> str:
     """Return a `module:name` under which `locate` finds a class or another object."""
+    if isinstance(found, type) and found.__module__ != "__main__":
+        _check_current(found)
     for module in (found.__module__, "__main__"):
         for name, value in list(getattr(sys.modules.get(module), "__dict__", {}).items()):
             if value is found and name == getattr(found, "__name__", name.lstrip("_")):
                 _OBJECTS.pop(f"{module}:{name}", None)
                 return f"{module}:{name}"
-    path = f"{found.__module__}:{getattr(found, '__name__', 'model')}"
+    return keep(f"{found.__module__}:{getattr(found, '__name__', 'model')}", found)
+
+
+def keep(path: str, found: Any) -> str:
+    """Let a path lead to an object that no import finds."""
     _OBJECTS[path] = found
     return path
+
+
+def _check_current(cls: type) -> None:
+    """A name that `from ... import` made keeps the old class when its module is reloaded."""
+    current = getattr(sys.modules.get(cls.__module__), cls.__qualname__, cls)
+    for name, method in vars(cls).items():
+        then, now = (getattr(f, "__code__", None) for f in (method, getattr(current, name, None)))
+        if then and now and then != now:
+            raise UsageError(
+                f"This {cls.__name__} is from before {cls.__module__} was reloaded, so its old "
+                f"code would run. Import it again: from {cls.__module__} import {cls.__name__}."
+            )
 
 
 def is_importable(path: str) -> bool:

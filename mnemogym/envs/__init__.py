@@ -8,7 +8,7 @@ import gymnasium as gym
 
 from mnemogym.envs.tiers import EXPERIMENTS, TIERS
 from mnemogym.errors import UsageError, unknown
-from mnemogym.registry import Registry, import_nearby, locate, path_of
+from mnemogym.registry import Registry, import_nearby, keep, locate, path_of
 
 if TYPE_CHECKING:
     from collections.abc import Mapping
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 PARADIGMS = Registry("environment", "paradigms", {})
 """The eight experiments and those that users add. The Easy and Hard IDs are in `TIERS`."""
+_CLASSES: dict[str, type] = {}  # of the IDs that were registered with a class, and not its name
 
 
 def register(
@@ -29,12 +30,19 @@ def register(
         paradigm: The class, also one from a notebook, or its name as `package.module:Class`.
         reward_threshold: The return at which Gymnasium counts the task as solved.
     """
+    _CLASSES.pop(env_id, None)
     if not isinstance(paradigm, str):
         from mnemogym.envs.paradigm import Paradigm
 
         if not (isinstance(paradigm, type) and issubclass(paradigm, Paradigm)):
             raise UsageError(f"Cannot register {paradigm!r}. Pass a subclass of Paradigm itself.")
-        paradigm = path_of(paradigm)
+        cls, paradigm = paradigm, path_of(paradigm)
+        # Classes that a loop defines have one name, and each earlier ID keeps its own.
+        for earlier, namesake in _CLASSES.items():
+            if namesake is not cls and PARADIGMS.paths.get(earlier) == paradigm:
+                PARADIGMS.paths[earlier] = keep(f"{paradigm}#{earlier}", namesake)
+                gym.spec(earlier).kwargs["paradigm"] = PARADIGMS.paths[earlier]
+        _CLASSES[env_id] = cls
     if env_id in PARADIGMS.paths:  # a notebook's cell may run again
         gym.registry.pop(env_id, None)
     PARADIGMS.paths[env_id] = paradigm
@@ -74,7 +82,8 @@ def lineage(env_id: str) -> list[str]:
     # Where one class has several IDs, the first that was registered stands for it.
     ids = {_path(name): name for name in reversed([*TIERS, *PARADIGMS.names()])}
     found = [plain_id(env_id)]
-    for cls in type(make_paradigm(env_id, {})).__mro__:
+    classes = type(make_paradigm(env_id, {})).__mro__
+    for cls in classes[1:] if "#" in _path(found[0]) else classes:  # its name is now another's
         if name := ids.get(f"{cls.__module__}:{cls.__name__}"):
             found.append(name)
             if name in EXPERIMENTS:

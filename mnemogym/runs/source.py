@@ -42,7 +42,8 @@ class Source:
         if model.pretraining:
             starts.append(model.pretraining.train)
         self.starts = [each.func if isinstance(each, partial) else each for each in starts]
-        parts = [v for v in vars(config).values() if re.fullmatch(r"[\w.]+:\w+", str(v))]
+        texts = [value for value in vars(config).values() if isinstance(value, str)]
+        parts = [text for text in texts if re.fullmatch(r"[\w.]+:(?!\d)\w+", text)]  # not cuda:0
         self.modules = [start.__module__ for start in self.starts]
         parts.append(agent if ":" in agent else AGENTS.path(agent))
         self.modules += [part.partition(":")[0] for part in parts]

@@ -44,6 +44,7 @@ def train_all(
     plans = {folder: Plan(job) for folder, job in jobs.items()}
     check_sizes(plans.values(), workers.part()[1])
     workers.check("cuda" if any(job.device == "cuda" for job in jobs.values()) else "cpu")
+    workers = workers.for_one_call()  # a file may be edited while the models train
     runs, references = _check(plans, workers)
     once_checked()
     for folder, run in runs.items():
@@ -76,21 +77,24 @@ def _check(
 ) -> tuple[dict[Path, Run], dict[Path, Reference | None]]:
     """Refuse unsound code, and folders that hold other trials than these plans would give."""
     references, checks, notes = {}, [], set()
-    inspected: dict[object, tuple[str, Reference | None]] = {}
     runs = {folder: Run(folder, plan.record()) for folder, plan in plans.items()}
     stored = {folder: check_claim(run, plans[folder].defaults()) for folder, run in runs.items()}
     shared = {folder for folder, _ in _share(runs, workers)}
+    alike: dict[tuple[str, str, str], list[Path]] = {}  # such as the cells of a sweep
+    for folder, run in runs.items():
+        alike.setdefault((run.agent, run.env, run.record["source_hash"]), []).append(folder)
+    inspected: dict[Path, tuple[str, Reference | None]] = {}
+    for (agent, env, _), folders in alike.items():
+        found = inspect_code([plans[folder] for folder in folders])
+        inspected |= dict.fromkeys(folders, found)
+        if reason := found[0]:
+            warning = f"Runs of {agent} on {env} cannot be repeated. {reason} {USE_RNG}"
+            warnings.warn(warning, stacklevel=4)
     for folder, plan in plans.items():
         run, held = runs[folder], stored[folder]
         if plan.training and plan.job.steps not in (None, steps := plan.training["steps"]):
             notes.add(f"{run.agent} trains in whole rollouts, so each model gets {steps:,} steps.")
-        # One look serves all the cells of a sweep.
-        if (code := (run.agent, run.env, run.record["source_hash"])) not in inspected:
-            inspected[code] = inspect_code(plan)
-            if reason := inspected[code][0]:
-                warning = f"Runs of {run.agent} on {run.env} cannot be repeated. {reason} {USE_RNG}"
-                warnings.warn(warning, stacklevel=4)
-        reason, references[folder] = inspected[code]
+        reason, references[folder] = inspected[folder]
         if reason:
             run.record["unrepeatable"] = f"{reason} {USE_RNG}"
             check_claim(run, plan.defaults())

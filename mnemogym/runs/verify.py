@@ -3,14 +3,14 @@
 No reading of source files sees a notebook's class, a data file or a library. A replay does.
 """
 
+import sys
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from uuid import uuid4
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from mnemogym import _IMPORTED_AT, __version__
 from mnemogym.errors import AgentError, UsageError
@@ -21,30 +21,30 @@ from mnemogym.runs.pretrain import first_checkpoint, is_trained, load_weights
 from mnemogym.runs.run import Chunk, Run
 from mnemogym.runs.shared_state import Sandbox, seed_globally
 from mnemogym.runs.simulate import Simulation
-from mnemogym.runs.tensors import is_whole, load_tensors, unnest
+from mnemogym.runs.tensors import agree, is_whole, load_tensors, unnest
 from mnemogym.runs.workers import on_processes, one_thread
 
 REPLAYED_STEPS = 3000  # a longer session is replayed this far
-_SAMPLED_STEPS = 250
+_SAMPLED_STEPS, _PAST_FIRST_QUESTION = 250, 50  # a sample goes at least this far
 _EXAMINED_SECONDS = 0.5  # after which the examination of a slow agent plays no further steps
-_TOLERANCE = 1e-5  # lets another processor round in its own way
+_SUSPECT_SECONDS = 3.0  # the same for one that changes a shared variable
+_EXAMINED_CELLS = 5  # of a sweep
 
-USE_RNG = "Take `rng` as an argument of the constructor, and draw all chance from it."
+USE_RNG = (
+    "Take `rng` as an argument of the constructor, and draw all chance from it. In PyTorch, call "
+    "torch.manual_seed(int(rng.integers(2**63))) there before you make the network."
+)
 _agreed: set[str] = set()  # the references that this process is known to match
-
-
-def agree(first: ArrayLike, second: ArrayLike) -> bool:
-    """Whether two samples or columns are the same but for rounding."""
-    a, b = np.asarray(first), np.asarray(second)
-    if a.shape != b.shape or not {a.dtype.kind, b.dtype.kind} <= set("biuf"):
-        return a.tolist() == b.tolist()
-    return np.allclose(a, b, rtol=_TOLERANCE, atol=_TOLERANCE, equal_nan=True)
 
 
 def sample(job: Job, weights: Tensors | None = None) -> list[float]:
     """Return the start of one participant's answers, to store beside what was made from a job."""
+    plan = Plan(job)
+    condition = plan.conditions[0]
+    asked = plan.paradigm(condition).script(plan.schedule(condition, 0)).seen["asked"]
+    steps = max(_SAMPLED_STEPS, int(np.argmax(asked)) + _PAST_FIRST_QUESTION)
     with one_thread():
-        return _answers(Plan(job), [0], _after(_SAMPLED_STEPS), weights).round(8).tolist()
+        return _answers(plan, [0], _after(steps), weights).round(8).tolist()
 
 
 @dataclass(frozen=True)
@@ -73,37 +73,48 @@ class Reference:
 
 def examine(job: Job) -> str:
     """Refuse an agent whose participants share state, and return why it is unrepeatable, if so."""
-    return inspect_code(Plan(job))[0]
+    return inspect_code([Plan(job)])[0]
 
 
-def inspect_code(plan: Plan) -> tuple[str, Reference | None]:
-    """Return what `examine` does and, for a user's repeatable code, what workers must match."""
-    if not plan.source.brought or plan.training:
+def inspect_code(plans: Sequence[Plan]) -> tuple[str, Reference | None]:
+    """Return what `examine` does and, for a user's repeatable code, what workers must match.
+
+    The plans have the same code. A setting may switch a fault on, so several are played.
+    """
+    source = plans[0].source
+    # A file that is newer than this process may have been edited after it was imported.
+    edited = any(file.stat().st_mtime > _IMPORTED_AT for file in source.files().values())
+    if not (source.brought or edited) or plans[0].training:
         return "", None
-    try:
-        with one_thread():
+    places = np.linspace(len(plans) - 1, 0, min(len(plans), _EXAMINED_CELLS)).round().astype(int)
+    reasons, reference = [], None
+    for plan in (plans[place] for place in places):
+        # If the agent fails, the run will meet that too, and name the participant.
+        with suppress(AgentError), one_thread():
             reason, answers = _repeatable(plan)
-    except AgentError:
-        return "", None  # the run will meet it too, and name the participant
-    if reason:
-        return reason, None
-    reference = Reference(plan.job, answers[:_SAMPLED_STEPS], uuid4().hex)
+            reasons.append(reason)
+            reference = Reference(plan.job, answers, uuid4().hex)
+    if any(reasons) or reference is None:
+        return max(reasons, default=""), None
     _agreed.add(reference.name)
-    if any(file.stat().st_mtime > _IMPORTED_AT for file in _own_files(plan)):
-        list(on_processes([reference.check]))  # it may have been edited after it was imported
+    if edited:
+        list(on_processes([reference.check]))
     return "", reference
-
-
-def _own_files(plan: Plan) -> list[Path]:
-    return [file for name, file in plan.source.files().items() if not name.startswith("mnemogym")]
 
 
 def _repeatable(plan: Plan) -> tuple[str, Array]:
     """Play one participant again: under other global seeds, after another, and beside another."""
-    sandbox = Sandbox(plan.source.starts)
-    deadline = time.monotonic() + _EXAMINED_SECONDS
-    with sandbox.copies(0):
-        first = _answers(plan, [0], lambda t: t >= REPLAYED_STEPS or time.monotonic() > deadline)
+    sandbox, imported = Sandbox(plan.source.starts), len(sys.modules)
+
+    def within(seconds: float) -> Array:
+        deadline = time.monotonic() + seconds
+        with sandbox.copies(0):
+            return _answers(plan, [0], lambda t: t >= REPLAYED_STEPS or time.monotonic() > deadline)
+
+    first = within(_EXAMINED_SECONDS)
+    # An import takes the time meant for playing, and may bring a generator that was not seeded.
+    if sandbox.changed or len(sys.modules) > imported:
+        first = within(_SUSPECT_SECONDS if sandbox.changed else _EXAMINED_SECONDS)
     changed, drew, end = sandbox.changed, sandbox.drew, _after(len(first))
 
     def again(seed: int = 0, before: Sequence[int] = (), beside: Sequence[int] = ()) -> Array:

@@ -12,7 +12,7 @@ import warnings
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 from uuid import uuid4
@@ -55,7 +55,7 @@ class Workers:
     def for_one_call(self) -> "Workers":
         """Return workers that load the user's code only once, for many short rounds of tasks."""
         workers = replace(self)
-        object.__setattr__(workers, "_call", uuid4().hex)
+        object.__setattr__(workers, "_call", self._call or uuid4().hex)
         return workers
 
     def part(self) -> tuple[int, int]:
@@ -138,7 +138,9 @@ def on_processes(
     import joblib
     from joblib.externals.loky.process_executor import TerminatedWorkerError
 
-    start = {"initializer": _follow, "initargs": (os.getpid(),)}
+    call = call or uuid4().hex
+    # Other arguments make joblib start new processes, which an edit to our own package needs.
+    start = {"initializer": _follow, "initargs": (os.getpid(), _last_edit(call))}
     # Without the variable, a starting worker imports its libraries from the working folder first.
     with (
         _variables({"PYTHONSAFEPATH": "1"}),
@@ -167,7 +169,7 @@ def _here(tasks: Sequence[Task]) -> Generator[Any, None, None]:
             yield task()
 
 
-def _follow(parent: int) -> None:
+def _follow(parent: int, last_edit: int) -> None:
     """Leave Ctrl-C to the main process, and end when it does, however it ends."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
@@ -180,7 +182,16 @@ def _follow(parent: int) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
+@lru_cache(8)
+def _last_edit(call: str) -> int:
+    """Return when our own package had last been edited, as of the start of a call."""
+    package = Path(registry.__file__).parent
+    files = () if registry.is_installed(package) else package.rglob("*.py")
+    return max((file.stat().st_mtime_ns for file in files), default=0)
+
+
 _PROCESS = uuid4().hex
+_LOADED = _last_edit(_PROCESS)
 _OWN_PATH = list(sys.path)
 _ADOPTING = threading.Lock()
 _adopted: set[str] = set()
@@ -204,6 +215,11 @@ class _Caller:
             os.chdir(self.folder)  # relative paths and the user's own modules are there
             if self.call in _adopted:
                 return
+            if _last_edit(self.call) != _LOADED:
+                raise UsageError(
+                    "A file of mnemogym has been edited since the workers started, so its old "
+                    "code would run. Restart any Dask workers, and repeat the command."
+                )
             _adopted.add(self.call)
             sys.path[:] = dict.fromkeys([*self.path, *_OWN_PATH])
             _forget_own_modules()

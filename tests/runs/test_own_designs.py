@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import gymnasium as gym
 import numpy as np
 import pandas as pd
 import pytest
@@ -73,6 +74,23 @@ def test_an_unchanged_subclass_has_the_presets_of_its_parent(folder, monkeypatch
     )
     assert ours.record["preset"] == "reference"
     assert_frame_equal(ours.table(), theirs.table())
+
+
+def test_variants_that_a_loop_defines_stay_apart(folder, monkeypatch):
+    monkeypatch.setattr(PARADIGMS, "paths", dict(PARADIGMS.paths))
+    for stories in (10, 20):
+
+        @dataclass(frozen=True)
+        class Variant(Beukers):
+            test_stories: int = stories
+
+        mnemogym.register(f"Test{stories}-v0", Variant)
+    for stories in (10, 20):
+        env = f"Test{stories}-v0"
+        run = mnemogym.train("random", env, participants=1, conditions="blocked", **HERE)
+        assert run.table().query("phase == 'test'")["story"].nunique() == stories
+        assert run.record["lineage"] == [env, STORIES]
+        assert gym.make(env).unwrapped.paradigm.test_stories == stories
 
 
 class Reader:

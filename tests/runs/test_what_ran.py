@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import os
 import shutil
 import sys
 import textwrap
@@ -13,7 +14,9 @@ from distributed import LocalCluster
 
 import mnemogym
 from mnemogym.errors import UsageError
-from mnemogym.runs import source
+from mnemogym.runs import source, verify, workers
+from mnemogym.runs.grid import Grid
+from mnemogym.runs.job import Job
 
 ENV = "EGO-Momennejad-v0"
 FIXED = """
@@ -102,6 +105,40 @@ def test_a_file_edited_under_a_live_process_is_refused_until_it_is_reloaded(modu
     assert not Path("run").exists()
     importlib.reload(mine)
     assert answers(train("mine:Fixed", "run")) == [0.875]
+
+
+def test_an_edit_that_shows_only_in_a_late_test_is_noticed(module):
+    late = "P = {}" + FIXED.replace("- P, P]", "- P, P] if observation['asked'][0] else [0.5, 0.5]")
+    module("mine", late.format(0.25))
+    job = Job("Sparsity-Triads-v0", "mine:Fixed")  # the first question is step 360
+    assert set(verify.sample(job)) == {0.5, 0.25}
+    Path("mine.py").write_text(late.format(0.875))
+    with pytest.raises(UsageError, match="reload"):
+        train(job.agent, env=job.env, conditions="hybrid")
+
+
+def test_a_class_from_before_its_module_was_reloaded_is_refused(module, notebook):
+    module("mine", FIXED.replace("P", "0.25"))
+    sys.path.append(str(Path.cwd()))
+    main = notebook("import mine; from mine import Fixed")
+    Path("mine.py").write_text(FIXED.replace("P", "0.875"))
+    importlib.reload(main.mine)
+    with pytest.raises(UsageError, match="Import it again: from mine import Fixed"):
+        train(main.Fixed)
+    assert answers(train(notebook("from mine import Fixed").Fixed)) == [0.875]
+
+
+def test_workers_do_not_outlive_an_edit_to_our_own_package(monkeypatch):
+    def processes():
+        return set(workers.on_processes([os.getpid] * 2))
+
+    before = processes()
+    monkeypatch.setattr(workers, "_last_edit", lambda call: 1)
+    assert not before & processes()
+    # A Dask worker cannot be replaced from here, so it refuses.
+    caller = workers._Caller("another process", "call", Path.cwd(), [], {}, {})
+    with pytest.raises(UsageError, match="Restart any Dask workers"):
+        caller.adopt()
 
 
 def test_a_changed_data_file_is_noticed(module):
@@ -210,6 +247,31 @@ def test_state_that_participants_share_is_named(notebook, parts):
         with pytest.raises(UsageError, match=r"through (Mine.seen|Mine.n|__main__.SEEN), which"):
             train(agent, "run")
     assert not Path("run").exists()
+
+
+def test_a_fault_that_a_setting_switches_on_is_found_in_a_sweep(notebook):
+    def sweep(*parts):
+        agent = notebook(TEMPLATE.format(*parts).replace("self, rng", "self, rng, on=False")).Mine
+        arguments = {"participants": 2, "conditions": "reward", "jobs": 1, "progress": False}
+        return mnemogym.sweep(agent, ENV, grid={"on": [False, True]}, **arguments)
+
+    with pytest.raises(UsageError, match=r"through __main__\.SEEN"):
+        sweep("", "self.seen = SEEN if on else []", *SHARED["a list"][2:])
+    with pytest.warns(UserWarning, match="cannot be repeated"):
+        report = sweep("", "self.on = on", "pass", "self.on and np.random.rand()")
+    assert all(run.notes for _, run in Grid(report.folder))
+
+
+def test_shared_state_is_found_behind_a_slow_start(notebook, monkeypatch):
+    monkeypatch.setattr(verify, "_EXAMINED_SECONDS", 0)
+    monkeypatch.setattr(verify, "_SUSPECT_SECONDS", 600)
+    with pytest.raises(UsageError, match=r"through Mine\.seen"):
+        train(notebook(TEMPLATE.format(*SHARED["a list"])).Mine)
+
+
+def test_a_default_that_only_looks_like_a_modules_name_is_no_part(notebook):
+    cell = FIXED + "\n    def __init__(self, device=Path('cuda:0')): pass"
+    assert answers(train(notebook("from pathlib import Path; P = 0.25" + cell).Fixed)) == [0.25]
 
 
 def test_a_shared_log_or_cache_is_no_fault(notebook):
