@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _REPORTS = {
     "sweep": "mnemogym.report.sweep:sweep_report",
     "paper": "mnemogym.report.runs:paper_report",
-    "matrix": "mnemogym.report.matrix:matrix_report",
+    "matrix": "mnemogym.report.leaderboard:leaderboard_report",
     "fit": "mnemogym.report.fit:fit_report",
     "power": "mnemogym.report.power:power_report",
     "design": "mnemogym.report.design:design_report",

@@ -1,0 +1,124 @@
+"""From agents and paradigms to a finished leaderboard. What its folder holds is not done again."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from mnemogym.envs import plain_id
+from mnemogym.errors import AgentError, UsageError
+from mnemogym.leaderboard import prediction
+from mnemogym.leaderboard.folder import DEFAULT, WINNER, Entry, agent_folder, check_folder, store
+from mnemogym.leaderboard.protocol import (
+    RANDOM,
+    Budget,
+    default_job,
+    has_own_preset,
+    search_jobs,
+    winner_job,
+)
+from mnemogym.leaderboard.scores import store_scores
+from mnemogym.records import ELSEWHERE
+from mnemogym.runs.job import Job, Plan
+from mnemogym.runs.run import Run
+from mnemogym.runs.train import train_all
+from mnemogym.runs.verify import examine
+from mnemogym.runs.workers import Workers
+from mnemogym.studies.accuracy import by_condition
+
+
+def compare(
+    agents: Sequence[str],
+    envs: Sequence[str],
+    folder: Path,
+    budget: Budget,
+    workers: Workers,
+    people: Sequence[Run] = (),
+) -> None:
+    """Play agents into a folder, beside those that it holds, and predict any people given.
+
+    An agent enters the record only when it is finished, so a stopped call leaves the rest readable.
+    """
+    held = check_folder(folder, budget)
+    described = prediction.describe(people, folder)
+    workers.check()
+    known = {entry.agent for entry in held}
+    plays = dict.fromkeys(agents, envs)
+    with_random = {plain_id(entry.env) for entry in held if entry.agent == RANDOM}
+    if lacking := [env for env in envs if plain_id(env) not in with_random]:
+        plays.setdefault(RANDOM, lacking)
+    store(folder, budget)
+    # An edited agent is refused before any new one is played.
+    order = sorted(plays, key=lambda agent: agent not in known)
+    for number, agent in enumerate(order, 1):
+        workers.say(f"Agent {number} of {len(order)}: {agent}")
+        # Its earlier paradigms are checked too, or they might show another version of it.
+        earlier = [entry.env for entry in held if entry.agent == agent]
+        budgets = {plain_id(env): (env, replace(budget, participants=1)) for env in earlier}
+        budgets |= {plain_id(env): (env, budget) for env in plays[agent]}
+        store(folder, budget, _play(agent, dict(budgets.values()), folder, workers))
+    if people:
+        entries = [entry for entry in check_folder(folder, budget) if entry.agent in agents]
+        prediction.predict(entries, people, described, folder, budget.seed, workers)
+        store(folder, budget, people=described)
+
+
+def _play(agent: str, budgets: dict[str, Budget], folder: Path, workers: Workers) -> list[Entry]:
+    entries, jobs = [], {}
+    for env, budget in budgets.items():
+        entry = Entry(agent, env, has_own_preset(agent, env))
+        try:
+            job = default_job(agent, env, budget)
+            Plan(job).check_size()
+            examine(job)
+            jobs[env] = job, search_jobs(job)
+        except (UsageError, AgentError) as refusal:
+            entry = replace(entry, refusal=str(refusal))
+        entries.append(entry)
+    played = [entry for entry in entries if not entry.refusal]
+
+    work = {}
+    for entry in played:
+        job, candidates = jobs[entry.env]
+        work[entry.folder(folder)] = job
+        work |= {entry.folder(folder, f"search-{i}"): each for i, each in enumerate(candidates)}
+    work = _train(work, agent_folder(folder, agent), workers)
+
+    searched, winners = {}, {}
+    for entry in played:
+        if candidates := jobs[entry.env][1]:
+            runs = [Run(entry.folder(folder, f"search-{i}")) for i in range(len(candidates))]
+            searched[entry.env] = settings = candidates[np.argmax([*map(_accuracy, runs)])].settings
+            if settings:
+                job = winner_job(work[entry.folder(folder, DEFAULT)], settings)
+                winners[entry.folder(folder, WINNER)] = job
+    _train(winners, agent_folder(folder, agent), replace(workers, progress=False))
+    scored = [*(entry.folder(folder) for entry in played), *winners]
+    workers.run([partial(store_scores, each) for each in scored], "Judging")
+    return [replace(entry, searched=searched.get(entry.env)) for entry in entries]
+
+
+def _train(jobs: dict[Path, Job], own: Path, workers: Workers) -> dict[Path, Job]:
+    """Play jobs, each with at least the participants that its folder has, and return them so."""
+    for place, job in jobs.items():
+        with suppress(UsageError):
+            held = Run(place)
+            if held.finished and held.record["participants"] > Plan(job).participants:
+                jobs = jobs | {place: replace(job, participants=held.record["participants"])}
+    try:
+        train_all(jobs, workers, keep_going=True)
+    except UsageError as error:
+        if ELSEWHERE not in str(error):
+            raise
+        advice = f"To rank the agent anew, delete {own}. To keep both, give it another name."
+        raise UsageError(str(error).replace(ELSEWHERE, advice)) from error
+    return jobs
+
+
+def _accuracy(run: Run) -> float:
+    """Test accuracy alone picks the winner: the search never sees a finding."""
+    scores = [] if run.error() else [estimate.value for estimate in by_condition(run).values()]
+    return float(np.mean(scores)) if scores else -1.0
