@@ -173,6 +173,26 @@ class Reads(Protocol):
         """Read the step on which `act` is called next, after the feedback on the step before."""
 
 
+@runtime_checkable
+class Scores(Protocol):
+    """A cohort that is faster on recorded choices if it gives all its probabilities at the end.
+
+    When every choice is known in advance, `act` is not called. All else goes on as usual.
+    """
+
+    def score(self) -> Array:
+        """Return what `act` would have given action 1, shaped (participants, steps so far)."""
+
+
+CUE = "You press <<"
+"""What stands before each key in a transcript, as in Psych-101 (Binz et al. 2025)."""
+
+
+def answer_line(key: str | None) -> str:
+    """Return the line that follows a question in a transcript. None is a missed response."""
+    return "You do not answer.\n" if key is None else f"{CUE}{key}>>.\n"
+
+
 @dataclass(frozen=True)
 class Fork:
     """How choices change a script, which is written as if every action were 0.

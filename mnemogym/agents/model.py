@@ -105,6 +105,10 @@ def _accept(config: Any, task: Task) -> None:
     """Any task will do."""
 
 
+def _as_given(config: Any) -> Any:
+    return config
+
+
 def _python(config: Any, task: Task, device: str) -> str:
     return "python"
 
@@ -136,6 +140,10 @@ class Model:
         seconds: The same for CPU time, so that a run that would take days is refused.
         largest_chunk: How far `chunk` may grow in a large run of short sessions, where that spreads
             the runner's own cost.
+        pin: Takes settings and returns them with whatever could change later made exact, such as
+            the revision of a download. A run records those, and is extended only under the same.
+        cautions: By column, what a run's reader is told if that column is ever above 0. Settings
+            may stand in the sentence, as in `{context}`.
     """
 
     summary: str
@@ -152,6 +160,8 @@ class Model:
     memory: Callable[[Any, Task, int], float] = _little
     seconds: Callable[[Any, Task, int], float] = _little
     largest_chunk: int = 0
+    pin: Callable[[Any], Any] = _as_given
+    cautions: Mapping[str, str] = field(default_factory=dict)
 
     def preset(self, env_ids: str | Sequence[str], name: str | None) -> tuple[str, Preset]:
         """Return the named preset for a paradigm, or its default, with the name.

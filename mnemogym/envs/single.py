@@ -96,6 +96,7 @@ class SessionEnv(gym.Env[Any, Any]):
         self.schedule: Schedule = {}
         self._pixels, self._numeric = self.task.pixels, numeric_info
         self._t = self._steps = 0
+        self._narrator: text.Narrator | None = None
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -106,7 +107,8 @@ class SessionEnv(gym.Env[Any, Any]):
         self.paradigm = self._paradigms[drawn]
         self.schedule = given or self.paradigm.draw(self.np_random)
         self._lay_out(self.paradigm.script(self.schedule))
-        return self._observe(), self._row(0)
+        self._narrator = None
+        return self.observe(), self._row(0)
 
     def _lay_out(self, script: Script) -> None:
         """Keep the script as lists and rows: a step of `Sessions` costs several times as much."""
@@ -152,12 +154,18 @@ class SessionEnv(gym.Env[Any, Any]):
                 if targets[t] >= 0:
                     take_fork(moves, targets[t])
         self._t = t = t + 1
-        return self._observe(), reward, t == self._steps, False, self._row(t)
+        return self.observe(), reward, t == self._steps, False, self._row(t)
 
     def render(self) -> Any:
         if self.render_mode is None:
             return None
         return text.render(self.paradigm, *self.rows(), self.render_mode)
+
+    def narrator(self) -> text.Narrator:
+        """Return what tells the present session in words. Asking for it changes no session."""
+        if self._narrator is None:
+            self._narrator = text.Narrator(self.paradigm, self.np_random.spawn(1)[0])
+        return self._narrator
 
     def rows(self) -> tuple[text.Row | None, text.Row | None]:
         """Return the present step's `info` and that of the step before, for a `Narrator`."""
@@ -171,7 +179,7 @@ class SessionEnv(gym.Env[Any, Any]):
         )
         return now, before
 
-    def _observe(self) -> Observation:
+    def observe(self) -> Observation:
         t = self._t
         # Spelt out, here and in `_row`, because a comprehension costs a tenth of a step.
         stimulus, option_0, option_1, asked, start, feedback, feedback_shown = self._seen

@@ -1,5 +1,6 @@
 """A session in words: what a participant saw on each step, and no more."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -31,13 +32,13 @@ class Narrator:
         self.paradigm = paradigm
         first, second = rng.choice(len(_KEYS), 2, replace=False)
         self.keys = _KEYS[first], _KEYS[second]
-        self.instructions = (
+        self.instructions = _unmarked(
             f"{paradigm.INSTRUCTIONS} Answer each question by pressing {self.keys[0]} for the "
             f"first option or {self.keys[1]} for the second.\n"
         )
         self._names = {"names": int(rng.integers(2**32))}
 
-    def view(self, row: Row | None, before: Row | None) -> View:
+    def view(self, row: Row | None, before: Row | None, missed: bool = False) -> View:
         """Return what is on the screen before the answer to a step. No image is drawn.
 
         As in an observation, its `feedback` is what followed the step before.
@@ -45,12 +46,15 @@ class Narrator:
         Args:
             row: The step; None after the last.
             before: The step before, read after its action was taken; None on the first.
+            missed: Whether a person gave no response there. A choice not made has no outcome.
         """
+        if missed and self.paradigm.task().goal == "earn":
+            before = None
         return on_screen(self.paradigm, row, before, self._names)
 
-    def text(self, row: Row | None, before: Row | None) -> str:
+    def text(self, row: Row | None, before: Row | None, missed: bool = False) -> str:
         """Return the same `view` as lines of text."""
-        return as_text(self.view(row, before), self.keys)
+        return as_text(self.view(row, before, missed), self.keys)
 
 
 def on_screen(paradigm: Paradigm, row: Row | None, before: Row | None, names: Row) -> View:
@@ -82,4 +86,9 @@ def as_text(view: View, keys: tuple[str, str] = ("0", "1")) -> str:
     if view.options:
         left, right = view.options
         lines.append(f"[{keys[0]}] {left.text}    [{keys[1]}] {right.text}")
-    return "\n".join(lines) + "\n"
+    return _unmarked("\n".join(lines) + "\n")
+
+
+def _unmarked(text: str) -> str:
+    """Break up any << or >>, which in a transcript are the marks of a choice."""
+    return re.sub(r"<(?=<)|>(?=>)", r"\g<0> ", text)

@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import count, product
@@ -17,7 +18,7 @@ from scipy.special import ndtr
 from mnemogym.envs.paradigm import Paradigm, Schedule
 from mnemogym.errors import UsageError
 from mnemogym.fitting.models import ModelSpec
-from mnemogym.interface import Array, Cohort, Misses, Observation, Reads, Setup
+from mnemogym.interface import Array, Cohort, Misses, Observation, Reads, Scores, Setup
 from mnemogym.runs.job import Plan
 from mnemogym.runs.playthrough import Playthrough, failure, forced
 from mnemogym.runs.run import Run
@@ -41,6 +42,7 @@ class Recorded:
         responses: What a model must predict: the action, or a rating of action 1 from 0 to 1.
         correct: The right action, or -1 where there is none.
         run: Which of a fit's runs it is from.
+        names_rng: Draws the words in which it is told, as in its exported transcript.
     """
 
     participant: str
@@ -51,6 +53,7 @@ class Recorded:
     responses: Array
     correct: Array
     run: int = 0
+    names_rng: np.random.Generator | None = None
 
     @property
     def person(self) -> tuple[int, str]:
@@ -105,6 +108,7 @@ def read_sessions(run: Run, index: int = 0) -> list[Recorded]:
             np.where(np.isnan(ratings), actions, ratings),
             rows["correct_action"].to_numpy(),
             index,
+            run.names_rng(condition, participant),
         )
         if session.answered.size:
             sessions.append(session)
@@ -245,6 +249,7 @@ class Replayer:
         missed: Array | None = None,
     ) -> Playthrough:
         lapse, temperature = np.array([rule for _, *rule in members], float).T
+        rngs = [session.names_rng for session in sessions if session.names_rng]
         return Playthrough(
             cohort,
             self._paradigm(sessions[0]),
@@ -254,6 +259,7 @@ class Replayer:
             lapse,
             missed=missed,
             temperature=temperature,
+            name_rngs=(lambda: [deepcopy(rng) for rng in rngs]) if rngs else None,
         )
 
     def _paradigm(self, session: Recorded) -> Paradigm:
@@ -293,6 +299,8 @@ class _Following:
         self.step = 0
         if isinstance(cohort, Reads):
             self.read_instructions, self.read_step = cohort.read_instructions, cohort.read_step
+        if isinstance(cohort, Scores):
+            self.score = cohort.score
 
     def act(self, observation: Observation) -> Array:
         answer = np.asarray(self.cohort.act(observation), float)

@@ -5,13 +5,11 @@ Trials are read a batch at a time, so memory does not grow with the number of pa
 
 import filecmp
 import json
-import re
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO
-from zlib import crc32
 
 import numpy as np
 import pandas as pd
@@ -22,10 +20,10 @@ from mnemogym.envs.paradigm import Paradigm
 from mnemogym.envs.text import Narrator
 from mnemogym.errors import UsageError
 from mnemogym.files import atomic
+from mnemogym.interface import answer_line
 from mnemogym.people.session import follow
 from mnemogym.runs.grid import Grid
 from mnemogym.runs.run import Run
-from mnemogym.runs.seeds import participant_stream
 from mnemogym.runs.spreadsheet import as_csv
 
 _BATCH = 16_384  # rows
@@ -58,21 +56,14 @@ def transcript(
     actions = rows["action"].to_numpy(float)
     history = follow(paradigm, [paradigm.checked(rows)], actions[None])
     steps = zip(*(values[0].tolist() for values in history.values()), strict=True)
-    narrator, before = Narrator(paradigm, rng), None
-    parts = [_unmarked(narrator.instructions)]
+    narrator, before, missed = Narrator(paradigm, rng), None, False
+    parts = [narrator.instructions]
     for row in (dict(zip(history, step, strict=True)) for step in steps):
-        parts.append(_unmarked(narrator.text(row, before)))
-        if row["asked"] and np.isnan(row["action"]):
-            parts.append("You do not answer.\n")
-        elif row["asked"]:
-            parts.append(f"You press <<{narrator.keys[int(row['action'])]}>>.\n")
-        before = row
-    return "".join([*parts, _unmarked(narrator.text(None, before))]), narrator.keys
-
-
-def _unmarked(text: str) -> str:
-    """Break up any << or >>, which fine-tuning would take for the marks of a choice."""
-    return re.sub(r"<(?=<)|>(?=>)", r"\g<0> ", text)
+        parts.append(narrator.text(row, before, missed))
+        before, missed = row, row["asked"] and np.isnan(row["action"])
+        if row["asked"]:
+            parts.append(answer_line(None if missed else narrator.keys[int(row["action"])]))
+    return "".join([*parts, narrator.text(None, before, missed)]), narrator.keys
 
 
 def _cells(folder: Path) -> tuple[Cells, list[str]]:
@@ -162,10 +153,7 @@ def _write_transcripts(cells: Cells, file: BinaryIO) -> int:
 def _line(run: Run, rows: pd.DataFrame, added: Mapping[str, Any]) -> dict[str, Any]:
     condition, participant = rows["condition"].iloc[0], rows["participant"].tolist()[0]
     paradigm = run.paradigm(condition)
-    # The stream that named the stimuli for a model that read them, so the words are the same.
-    number = crc32(participant.encode()) if run.people else participant
-    rng = participant_stream(run.record.get("seed", 0), paradigm, number, "names")
-    text, keys = transcript(paradigm, rows, rng)
+    text, keys = transcript(paradigm, rows, run.names_rng(condition, participant))
     agent = run.record.get("simulated") or run.agent  # a model may take the page of `serve`
     line = {"text": text, "experiment": run.env, "agent": agent, "condition": condition}
     line |= {"participant": participant, "keys": keys}

@@ -96,6 +96,8 @@ class Plan:
         check_whole("seed", job.seed, 0, 2**63 - 1)
         if job.device not in ("cpu", "cuda"):
             raise unknown("device", job.device, ["cpu", "cuda"])
+        asked, self.config = vars(self.config), self.model.pin(self.config)
+        self.pinned = {k: v for k, v in vars(self.config).items() if v is not asked[k]}
         self.model.check(self.config, self._paradigm.task())
         self.training = self._training()
         for participant in range(len(job.individuals)):
@@ -238,6 +240,9 @@ class Plan:
             "device": job.device,
             "backend": self.model.backend(self.config, self._paradigm.task(), job.device),
             "graded": self.model.graded,
+            "cautions": {
+                column: text.format(**settings) for column, text in self.model.cautions.items()
+            },
             "chunk": self.chunk(),
             "schedule": job.schedule and job.schedule.digest,
             "paired": self._paradigm.PAIRED,

@@ -11,7 +11,7 @@ from mnemogym.envs.paradigm import Paradigm, Schedule
 from mnemogym.envs.sessions import Sessions
 from mnemogym.envs.text import Narrator, as_text
 from mnemogym.errors import AgentError
-from mnemogym.interface import Array, Cohort, Misses, Reads, Reports, Tensors
+from mnemogym.interface import Array, Cohort, Misses, Reads, Reports, Scores, Tensors
 
 _RESERVED = ("condition", "participant", "trial", "model", "probe", "after_trial")
 _TOLERANCE = 1e-4  # on the sum of two probabilities; float32 softmax stays well inside it
@@ -62,7 +62,9 @@ class Playthrough:
         self._draws = np.ascontiguousarray(draws.T)
         self._lapse = lapse if lapse is not None and lapse.any() else None
         self._missed = missed.T if missed is not None and isinstance(cohort, Misses) else None
+        self._just_missed: Array = np.zeros(len(schedules), bool)
         self._temperature = None if temperature is None or (temperature == 1).all() else temperature
+        self._deferred = isinstance(cohort, Scores) and bool(((draws < 0) | (draws > 1)).all())
         self._narrators: list[Narrator] = []
         if isinstance(cohort, Reads):
             seeded = (np.random.default_rng(list(name.encode())) for name in names)
@@ -84,18 +86,16 @@ class Playthrough:
             try:
                 if self._narrators:
                     self._tell()
-                p = _checked(cohort.act(observation), len(asked))
-                if self._temperature is not None:
-                    p = tempered(p, self._temperature)
-                if self._lapse is not None:
-                    p = p + self._lapse * (0.5 - p)
-                self.p_action_1[t] = p
-                self.action[t] = drawn = self._draws[t] < p
+                if not self._deferred:
+                    self.p_action_1[t] = self._chosen(_checked(cohort.act(observation), len(asked)))
+                self.action[t] = drawn = self._draws[t] < self.p_action_1[t]
                 action = (drawn & asked).astype(np.int64)
                 self.reward[t] = sessions.advance(action)
                 after = sessions.observe()
-                if self._missed is not None and (missed := self._missed[t] & asked).any():
-                    cast(Misses, cohort).miss(missed)
+                if self._missed is not None:
+                    self._just_missed = self._missed[t] & asked
+                    if self._just_missed.any():
+                        cast(Misses, cohort).miss(self._just_missed)
                 if self.learning:
                     cohort.learn(observation, action, after)
                 for name, values in report().items():
@@ -107,13 +107,27 @@ class Playthrough:
             except Exception as error:
                 raise failure(error, self.names, f"on trial {self.first_trial + t}") from error
             observation = after
+        if self._deferred:
+            try:
+                self.p_action_1[: sessions.t] = self._chosen(cast(Scores, cohort).score().T)
+            except Exception as error:
+                raise failure(error, self.names, "when scoring the session") from error
+
+    def _chosen(self, p: Array) -> Array:
+        """Apply each member's temperature and lapse to their probabilities of action 1."""
+        if self._temperature is not None:
+            p = tempered(p, self._temperature)
+        return p if self._lapse is None else p + self._lapse * (0.5 - p)
 
     def _tell(self) -> None:
         cohort, narrators = cast(Reads, self.cohort), self._narrators
         keys = [narrator.keys for narrator in narrators]
         if self.first_trial + self.sessions.t == 0:  # a probe's copy has read them already
             cohort.read_instructions([narrator.instructions for narrator in narrators], keys)
-        views = [each.view(*self.sessions.rows(member)) for member, each in enumerate(narrators)]
+        views = [
+            narrator.view(*self.sessions.rows(member), self._just_missed[member])
+            for member, narrator in enumerate(narrators)
+        ]
         cohort.read_step(list(map(as_text, views, keys)), views)
 
     def table(self) -> dict[str, Array]:

@@ -20,6 +20,7 @@ from mnemogym.envs.paradigm import Paradigm
 from mnemogym.errors import UsageError
 from mnemogym.interface import Tensors
 from mnemogym.records import read_record
+from mnemogym.runs.seeds import stream
 from mnemogym.runs.tensors import is_whole, load_tensors
 
 if TYPE_CHECKING:
@@ -68,6 +69,7 @@ class RunRecord(TypedDict, total=False):
     chunk: int
     paired: bool
     graded: dict[str, str]
+    cautions: dict[str, str]  # what `notes` says if a column is ever above 0
     source_hash: str
     unrepeatable: str  # the reason
     origin: str
@@ -229,6 +231,9 @@ class Run:
             notes.append(f"Unfinished, and left out: {', '.join(unfinished)}.")
         if reason := self.record.get("unrepeatable"):
             notes.append(f"The run of {self.agent} cannot be repeated. {reason}")
+        for column, caution in self.record.get("cautions", {}).items():
+            if self.finished and (self.table([column])[column] > 0).any():
+                notes.append(caution)
         return notes
 
     def paradigm(self, condition: str | None = None) -> Paradigm:
@@ -237,6 +242,12 @@ class Run:
         name = condition or next(iter(self.conditions), "")
         own = self.record.get("schedule") and name not in paradigm.conditions()
         return paradigm if own else replace(paradigm, condition=name)
+
+    def names_rng(self, condition: str, participant: Any) -> np.random.Generator:
+        """Return what draws the names and keys of a session, the same whenever it is told."""
+        number = crc32(participant.encode()) if self.people else int(participant)
+        own = None if self.paradigm(condition).PAIRED else condition
+        return stream(self.record.get("seed", 0), own, number, "names")
 
     def table(
         self,

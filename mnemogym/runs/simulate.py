@@ -15,7 +15,7 @@ import numpy as np
 from mnemogym.envs.paradigm import Paradigm, Probe, Schedule
 from mnemogym.errors import UsageError
 from mnemogym.interface import Array, Cohort, Freezes, Represents, Resumes, Setup, Tensors
-from mnemogym.records import lock
+from mnemogym.records import difference, lock
 from mnemogym.runs.curves import Events, log_bin
 from mnemogym.runs.job import Job, Plan
 from mnemogym.runs.playthrough import Playthrough, failure
@@ -36,9 +36,10 @@ def simulate(job: Job, run: Run, chunk: Chunk) -> None:
         if run.is_done(chunk):  # by another command, while we waited
             return
         weights = load_weights(run, chunk.model, job.checkpoint) if run.pretrained else {}
-        simulation = Simulation(
-            Plan(job), chunk.condition, chunk.participants, weights, chunk.model
-        )
+        plan = Plan(job)
+        if found := difference(run.settings, plan.pinned, {}):
+            raise UsageError(f"{job.agent} has changed during the run: {found}. Restore it.")
+        simulation = Simulation(plan, chunk.condition, chunk.participants, weights, chunk.model)
         checkpoint = run.checkpoint_file(chunk)
         saved = load_tensors(checkpoint) if is_whole(checkpoint) else {}
         with ExitStack() as stack:

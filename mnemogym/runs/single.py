@@ -10,8 +10,9 @@ from mnemogym.agents import find_model
 from mnemogym.agents.lift import Single
 from mnemogym.envs import lineage
 from mnemogym.envs.single import SessionEnv
+from mnemogym.envs.text import Narrator, as_text
 from mnemogym.errors import UsageError
-from mnemogym.interface import Agent, Setup
+from mnemogym.interface import Agent, Array, Observation, Reads, Setup
 from mnemogym.runs.pretrain import load_weights
 from mnemogym.runs.run import Run
 from mnemogym.runs.seeds import stream
@@ -51,4 +52,34 @@ def make_agent(
     model.check(config, session.task)
     # Spawned, because an environment that is reset with the same seed uses default_rng(seed).
     setup = Setup(session.task, [stream(seed, None, 0, "agent")], tensors)
-    return Single(model.build([config], setup))
+    cohort = model.build([config], setup)
+    return _Reader(cohort, session) if isinstance(cohort, Reads) else Single(cohort)
+
+
+class _Reader(Single):
+    """A participant who reads, and so is told what the environment shows before each `act`."""
+
+    def __init__(self, cohort: Any, session: SessionEnv):
+        super().__init__(cohort)
+        self._reader: Reads = cohort
+        self._session = session
+        self._narrator: Narrator | None = None
+        self._seen: Observation = {}
+
+    def act(self, observation: Observation) -> Array:
+        rows, narrator = self._session.rows(), self._session.narrator()
+        if narrator is not self._narrator:
+            self._narrator = narrator
+            self._reader.read_instructions([narrator.instructions], [narrator.keys])
+        view = narrator.view(*rows)
+        self._reader.read_step([as_text(view, narrator.keys)], [view])
+        self._seen = self._arrays(observation)
+        return super().act(self._seen)
+
+    def learn(self, observation: Observation, action: int, after: Observation) -> None:
+        before = self._seen if isinstance(observation, str) else observation
+        super().learn(before, action, self._arrays(after))
+
+    def _arrays(self, observation: Observation | str) -> Observation:
+        """Under `TextObservation`, the loop has only the words."""
+        return self._session.observe() if isinstance(observation, str) else observation
