@@ -84,6 +84,10 @@ AGENTS = Registry(
             "mnemogym.agents.sb3:RELATIONAL_PPO_MODEL",
             "Stable-Baselines3's PPO on a network that compares each step with remembered ones.",
         ),
+        "llm": (
+            "mnemogym.agents.llm:MODEL",
+            "A causal language model that reads the session in words and presses a key.",
+        ),
     },
 )
 

@@ -1,0 +1,149 @@
+"""What happens on a trial: the transcript grows, and the model continues it with a key."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain, groupby
+
+import numpy as np
+
+from mnemogym.agents.choice import choose
+from mnemogym.agents.llm.config import Config
+from mnemogym.agents.llm.network import KeyValueCache, Network, Tokens, shared_network
+from mnemogym.errors import UsageError
+from mnemogym.interface import CUE, Array, Observation, Tensors, View, answer_line
+
+
+@dataclass(frozen=True)
+class Question:
+    """A step that wants an answer.
+
+    Attributes:
+        step: Its number in the transcript.
+        first: The oldest step that is still in the context.
+        tokens: Its own text, as far as the key.
+        end: The length of its whole prompt, in tokens.
+    """
+
+    step: int
+    first: int
+    tokens: Tokens
+    end: int
+
+
+class Transcript:
+    """One participant's session so far, in tokens, and the part of it that fits in the context.
+
+    Attributes:
+        question: The present step, if it is one.
+        dropped: How many of the oldest steps no longer fit.
+    """
+
+    def __init__(self, network: Network, config: Config, instructions: str, keys: tuple[str, str]):
+        self.network, self.config, self.keys = network, config, keys
+        self.key_tokens = network.key_tokens(keys)
+        self.opening = network.opening(instructions)
+        self.steps: list[Tokens] = []
+        self.answered: list[Question] = []
+        self.question: Question | None = None
+        self.dropped = 0
+        self._text = ""
+        self._held = 0  # the tokens of the steps that are not dropped
+
+    def show(self, text: str, asked: bool) -> None:
+        self._text, self.question = text, None
+        if asked:
+            tokens = self.network.encode(text + CUE)
+            self._make_room(len(tokens))
+            end = len(self.opening) + self._held + len(tokens)
+            self.question = Question(len(self.steps), self.dropped, tokens, end)
+
+    def add(self, action: int | None) -> None:
+        """Add the present step, with its answer. None is a missed response."""
+        text = self._text
+        if self.question:
+            text += answer_line(None if action is None else self.keys[action])
+            if action is not None:
+                self.answered.append(self.question)
+        self.steps.append(self.network.encode(text))
+        self._held += len(self.steps[-1])
+
+    def prompt(self, question: Question) -> Tokens:
+        steps = self.steps[question.first : question.step]
+        return tuple(chain(self.opening, *steps, question.tokens))
+
+    def log_odds(self) -> Array:
+        """Return those of action 1 on every step, with one pass for each filling of the context."""
+        values = np.zeros(len(self.steps))
+        for _, group in groupby(self.answered, lambda question: question.first):
+            questions = list(group)
+            prompt, ends = self.prompt(questions[-1]), [each.end for each in questions]
+            steps = [each.step for each in questions]
+            values[steps] = self.network.score(prompt, ends, self.key_tokens)
+        return values
+
+    def _make_room(self, needed: int) -> None:
+        """Drop half at once: every drop moves all positions, so the rest must be read again."""
+        model, context = self.config.model, self.config.context or 0
+        room = context - len(self.opening)
+        if self._held + needed <= room:
+            return
+        if needed > room:
+            raise UsageError(
+                f"The instructions and one question take {len(self.opening) + needed} tokens, and "
+                f"the context is {context}. Raise context, or name a model that takes more."
+            )
+        full = f"A session is longer than the context of {model}, {context:,} tokens"
+        if self.config.long_sessions == "refuse":
+            raise UsageError(f"{full}. Shorten it, or set long_sessions=drop-oldest.")
+        if not self.dropped:
+            warnings.warn(f"{full}, so its oldest steps are dropped.", stacklevel=1)
+        while self._held and self._held + needed > room // 2:
+            self._held -= len(self.steps[self.dropped])
+            self.dropped += 1
+
+
+class Readers:
+    """Participants who share one network. Each has a transcript, which is all that they learn."""
+
+    def __init__(self, config: Config, temperatures: Sequence[float], device: str):
+        self.config, self.temperature = config, np.array(temperatures)
+        self.network = shared_network(config.model, config.revision, config.dtype, device)
+        self.caches = [KeyValueCache(self.network) for _ in temperatures]
+        self.transcripts: list[Transcript] = []
+        self._missed = np.zeros(len(temperatures), bool)
+
+    def read_instructions(self, texts: Sequence[str], keys: Sequence[tuple[str, str]]) -> None:
+        pairs = zip(texts, keys, strict=True)
+        self.transcripts = [Transcript(self.network, self.config, *pair) for pair in pairs]
+
+    def read_step(self, texts: Sequence[str], views: Sequence[View]) -> None:
+        for transcript, text, view in zip(self.transcripts, texts, views, strict=True):
+            transcript.show(text, view.options is not None)
+
+    def act(self, observation: Observation) -> Array:
+        pairs = zip(self.transcripts, self.caches, strict=True)
+        return choose(np.array([self._log_odds(*pair) for pair in pairs]), self.temperature)
+
+    def miss(self, missed: Array) -> None:
+        self._missed = missed
+
+    def learn(self, observation: Observation, action: Array, after: Observation) -> None:
+        for transcript, own, missed in zip(self.transcripts, action, self._missed, strict=True):
+            transcript.add(None if missed else int(own))
+        self._missed = np.zeros_like(self._missed)
+
+    def score(self) -> Array:
+        pairs = zip(self.transcripts, self.temperature, strict=True)
+        return np.array([choose(own.log_odds(), temperature)[:, 1] for own, temperature in pairs])
+
+    def columns(self) -> Tensors:
+        return {"dropped_steps": np.array([each.dropped for each in self.transcripts])}
+
+    def _log_odds(self, transcript: Transcript, cache: KeyValueCache) -> float:
+        if transcript.question is None:
+            return 0.0
+        prompt, keys = transcript.prompt(transcript.question), transcript.key_tokens
+        if self.config.cache:
+            return cache.log_odds(prompt, keys)
+        return self.network.forward(prompt, [len(prompt)], keys, use_cache=False)[0].item()

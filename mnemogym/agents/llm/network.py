@@ -1,0 +1,120 @@
+"""A language model's tokens, and how much it prefers one key to the other."""
+
+import hashlib
+import inspect
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any, Self
+
+import numpy as np
+import torch
+from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
+
+from mnemogym.agents.llm.source import load
+from mnemogym.errors import UsageError
+from mnemogym.interface import CUE, Array
+
+Tokens = tuple[int, ...]
+_LINE_BEFORE = "a.\n"
+
+
+class Network:
+    """A tokenizer and frozen weights, which all participants in a process share."""
+
+    def __init__(self, model: str, revision: str, dtype: str, device: str):
+        self.name, self.device = model, device
+        self.tokenizer, module = load(model, revision, dtype)
+        self.module = module.to(device).eval()
+        self.encode = lru_cache(2**16)(self._encode)  # many steps recur
+        self._skipped = len(self._plain(_LINE_BEFORE))
+        self._selects = "logits_to_keep" in inspect.signature(module.forward).parameters
+        self._scored: dict[bytes, Array] = {}
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self  # a probe copies its participant
+
+    def opening(self, text: str) -> Tokens:
+        """Return the tokens that begin a document, with the model's own start token."""
+        tokens = self.tokenizer(text, split_special_tokens=True, verbose=False)["input_ids"]
+        return tuple(tokens[:-1] if tokens[-1:] == [self.tokenizer.eos_token_id] else tokens)
+
+    def key_tokens(self, keys: Sequence[str]) -> Tokens:
+        """Return the token with which each key follows the cue."""
+        cue, pressed = self.encode(CUE), [self.encode(CUE + key) for key in keys]
+        if not cue or any(tokens[:-1] != cue for tokens in pressed) or pressed[0] == pressed[1]:
+            raise UsageError(
+                f"The tokenizer of {self.name} has no token of its own for each of the keys "
+                f"{' and '.join(keys)} after {CUE!r}. Check that the tokenizer was saved with the "
+                "model, or name another model."
+            )
+        return tuple(tokens[-1] for tokens in pressed)
+
+    def score(self, tokens: Tokens, ends: Sequence[int], keys: Tokens) -> Array:
+        """Return the log odds of key 1 after each of these numbers of tokens, in one pass.
+
+        A fit asks for the same session many times, so the answers are kept.
+        """
+        name = hashlib.sha256(repr((tokens, ends, keys)).encode()).digest()
+        if name not in self._scored:
+            self._scored[name], _ = self.forward(tokens, ends, keys, use_cache=False)
+        return self._scored[name]
+
+    @torch.no_grad()
+    def forward(
+        self, tokens: Tokens, ends: Sequence[int], keys: Tokens, **caching: Any
+    ) -> tuple[Array, Any]:
+        """Return the log odds of key 1 after each of `ends` tokens, and the key-value cache."""
+        inputs = torch.tensor([tokens], device=self.device)
+        places = torch.tensor(ends, device=self.device) - 1
+        if self._selects:  # the logits of every token could take gigabytes
+            output = self.module(inputs, logits_to_keep=places, **caching)
+            logits = output.logits[0]
+        else:
+            output = self.module(inputs, **caching)
+            logits = output.logits[0, places]
+        pairs = logits[:, list(keys)].cpu().double().numpy()
+        return np.diff(pairs)[:, 0], output.get("cache")
+
+    def _encode(self, lines: str) -> Tokens:
+        """Return the tokens that lines have inside a document. Alone, some would gain a space."""
+        return self._plain(_LINE_BEFORE + lines)[self._skipped :]
+
+    def _plain(self, text: str) -> Tokens:
+        options = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
+        return tuple(self.tokenizer(text, **options)["input_ids"])
+
+
+shared_network = lru_cache(2)(Network)
+
+
+class KeyValueCache:
+    """One participant's keys and values, so that a question costs only its new tokens."""
+
+    def __init__(self, network: Network):
+        self.network = network
+        self.tokens: Tokens = ()
+        self.past: Any = None
+
+    def log_odds(self, prompt: Tokens, keys: Tokens) -> float:
+        known = self._rewind(prompt)
+        new, past, self.past = prompt[known:], self.past if known else None, None
+        (value,), self.past = self.network.forward(
+            new, [len(new)], keys, use_cache=True, cache=past
+        )
+        self.tokens = prompt
+        return float(value)
+
+    def _rewind(self, prompt: Tokens) -> int:
+        """Drop what is no beginning of this prompt, and return the number of tokens left."""
+        kinds = {type(layer) for layer in getattr(self.past, "layers", ())}
+        # A recurrent state, as in Mamba, goes on rightly only by one token at a time.
+        if not kinds or not kinds <= {DynamicLayer, DynamicSlidingWindowLayer}:
+            return 0
+        size = min(len(self.tokens), len(prompt) - 1)
+        agree = np.equal(self.tokens[:size], prompt[:size])
+        known = size if agree.all() else int(agree.argmin())
+        if known < len(self.tokens):
+            if DynamicSlidingWindowLayer in kinds:  # it has lost what it would need to go back
+                return 0
+            self.past.crop(known - len(self.tokens))
+        return known
