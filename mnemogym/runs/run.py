@@ -87,6 +87,7 @@ class RunRecord(TypedDict, total=False):
     credit: str
     licence: str
     notes: list[str]  # what the import assumed
+    left_out: list[str]  # the sentences among them that name people who are not in the run
     served: bool
     ratings: bool
     pace: float
@@ -224,7 +225,7 @@ class Run:
     @property
     def notes(self) -> list[str]:
         """What a reader of its results must know."""
-        notes = []
+        notes = list(self.record.get("left_out", ()))
         if agent := self.record.get("simulated"):
             notes.append(f"These participants are simulated by {agent}; they are not people.")
         if unfinished := self.record.get("unfinished"):
