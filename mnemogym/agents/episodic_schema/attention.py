@@ -5,10 +5,11 @@ from scipy.special import softmax
 
 from mnemogym.agents.episodic_schema.causes import LAGGING, NOW
 from mnemogym.interface import Array
-from mnemogym.jit import kernel, tanh
+from mnemogym.jit import kernel, subroutine, tanh
 
 # A state has one of four levels of blur, l, and one of four of lag, m.
-BLUR, LAG = np.indices((4, 4)).reshape(2, -1) / 3
+LEVELS = 4
+BLUR, LAG = np.indices((LEVELS, LEVELS)).reshape(2, -1) / (LEVELS - 1)
 
 
 class Attention:
@@ -25,20 +26,22 @@ class Attention:
         self.usual = softmax(-rarity, axis=1)  # Eq. 11
         self.shares = self.usual.copy()
         self.betas = p["beta"] * np.exp(-p["blur"] * BLUR)
-        self.inertia = settings["inertia"].copy()
         self.stops = p["onward"] ** np.arange(reads)  # rho
         self.stops[:, :-1] *= 1 - p["onward"]
         self.by_state = np.empty_like(self.usual)
 
     def answer(self, leads: Array, pull: Array) -> Array:
         """Return P(action 1), given leads as (members, beliefs, reads) and the habit's pull."""
-        state = self.shares, self.betas, self.inertia, self.stops, self.by_state
+        state = self.shares, self.betas, self.stops, self.by_state
         return _answer(self.settings, leads, pull, *state)
 
-    def update(self, asked: Array, answered: Array, action: Array) -> None:
-        """Weigh the states by the answer just given, and let attention wander."""
-        state = self.shares, self.usual, self.inertia, self.by_state
-        _update(self.settings, asked, answered, action, *state)
+    def update(self, asked: Array, side: Array, right_side: Array) -> None:
+        """Weigh the states by the answer just given, and let attention wander.
+
+        A side is 1 for action 1 and -1 for action 0. It is 0 for a missed response, and for
+        feedback that favours neither.
+        """
+        _update(self.settings, asked, side, right_side, self.shares, self.usual, self.by_state)
 
 
 @kernel
@@ -48,7 +51,6 @@ def _answer(
     pull: Array,
     shares: Array,
     betas: Array,
-    inertia: Array,
     stops: Array,
     by_state: Array,
 ) -> Array:
@@ -58,10 +60,9 @@ def _answer(
             by_state[n, state] = 0.5
         for r in range(stops.shape[1]):  # Eq. 12
             now, lagging = leads[n, NOW, r], leads[n, LAGGING, r]
-            share, habit, least = (1 - settings[n].guess) / 2 * stops[n, r], pull[n], inertia[n]
+            share, habit = (1 - settings[n].guess) / 2 * stops[n, r], pull[n]
             for state in range(states):
-                lag = least + (1 - least) * LAG[state]
-                drive = betas[n, state] * ((1 - lag) * now + lag * lagging) + habit
+                drive = betas[n, state] * (now + LAG[state] * (lagging - now)) + habit
                 by_state[n, state] += share * tanh(drive / 2)
         total = 0.0
         for state in range(states):
@@ -74,21 +75,35 @@ def _answer(
 def _update(
     settings: Array,
     asked: Array,
-    answered: Array,
-    action: Array,
+    side: Array,
+    right_side: Array,
     shares: Array,
     usual: Array,
-    inertia: Array,
     by_state: Array,
 ) -> None:
     for n in range(len(asked)):
         if not asked[n]:
             continue
-        shift, total = settings[n].shift, 0.0
-        side = (2.0 * action[n] - 1) * answered[n]  # a missed response is no evidence
-        for state in range(shares.shape[1]):  # Eq. 13
-            shares[n, state] *= max(0.5 + side * (by_state[n, state] - 0.5), 1e-12)
+        p, total = settings[n], 0.0
+        for state in range(LEVELS**2):  # Eq. 13
+            shares[n, state] *= max(0.5 + side[n] * (by_state[n, state] - 0.5), 1e-12)
             total += shares[n, state]
-        for state in range(shares.shape[1]):
-            shares[n, state] = (1 - shift) * shares[n, state] / total + shift * usual[n, state]
-        inertia[n] *= 1 - settings[n].practice
+        for state in range(LEVELS**2):
+            shares[n, state] = (1 - p.shift) * shares[n, state] / total + p.shift * usual[n, state]
+        if side[n] * right_side[n] < 0:
+            _step(shares, n, 1, p.blur_up, p.lag_up)
+        elif side[n] * right_side[n] > 0:
+            _step(shares, n, -1, p.blur_down, p.lag_down)
+
+
+@subroutine
+def _step(shares: Array, n: int, way: int, blur_chance: float, lag_chance: float) -> None:
+    """Move shares one level up or down: in blur, then in lag."""
+    for chance, along, across in ((blur_chance, LEVELS, 1), (lag_chance, 1, LEVELS)):
+        for i in range(LEVELS - 1):
+            level = LEVELS - 2 - i if way > 0 else i + 1  # from the far end, so none moves twice
+            for other in range(LEVELS):
+                state = level * along + other * across
+                moved = chance * shares[n, state]
+                shares[n, state] -= moved
+                shares[n, state + way * along] += moved

@@ -17,11 +17,11 @@ _TALLY = np.dtype([("used", "i8"), ("blank", "i8"), ("steps", "i8"), ("likeliest
 
 
 class Causes:
-    """Each participant's causes. The last `paying` entries of an outcome are payoffs."""
+    """Each participant's causes."""
 
-    def __init__(self, settings: Array, stimulus: int, cue: int, outcome: int, paying: int):
+    def __init__(self, settings: Array, stimulus: int, cue: int, item: int):
         members = len(settings)
-        self.settings, self.item = settings, outcome - paying
+        self.settings = settings
         self.tally = np.zeros(members, _TALLY)
         self.tally["used"] = 1
         self.beliefs = np.zeros((members, 2, SLOTS))  # b and b̄
@@ -29,7 +29,7 @@ class Causes:
         self.counts = np.zeros((members, SLOTS))  # n
         self.last_learnt = np.zeros((members, SLOTS), np.int64)
         self.seen = np.zeros((members, SLOTS + 1, stimulus))  # U of each slot, then of all
-        self.weights = np.zeros((members, SLOTS, cue, outcome))  # W
+        self.weights = np.zeros((members, SLOTS, cue, item))  # W
         self.variances = np.tile(settings["prior"][:, None, None], (1, SLOTS, cue))  # P
 
     def observe(self, start: Array, scaled: Array) -> None:
@@ -45,10 +45,10 @@ class Causes:
         state = self.tally, self.beliefs, self.weights, self.variances
         _weigh(self.settings, who, cue, outcome, *state)
 
-    def learn(self, who: Array, scaled: Array, cue: Array, rival: Array, outcome: Array) -> None:
-        """Teach the likeliest cause, and no other. `rival` is the option that was not chosen."""
+    def learn(self, who: Array, scaled: Array, cue: Array, outcome: Array) -> None:
+        """Teach the likeliest cause, and no other."""
         schemas = self.weights, self.variances
-        _teach(self.settings, who, cue, rival, outcome, self.item, self.tally, *schemas)
+        _teach(self.settings, who, cue, outcome, self.tally, *schemas)
         history = self.counts, self.last_learnt, self.seen
         _count(self.settings, who, scaled, self.tally, self.beliefs, *history, *schemas)
 
@@ -172,35 +172,21 @@ def _weigh(
 
 @kernel
 def _teach(
-    settings: Array,
-    who: Array,
-    a: Array,
-    rival: Array,
-    y: Array,
-    item: int,
-    tally: Array,
-    weights: Array,
-    variances: Array,
+    settings: Array, who: Array, a: Array, y: Array, tally: Array, weights: Array, variances: Array
 ) -> None:
     error = np.empty(y.shape[1])
     for n in range(len(who)):
         if not who[n]:
             continue
-        p, k, length = settings[n], tally[n].likeliest, 0.0
-        squared, variance = _error(a, y, weights, variances, n, k, error)
-        regained = p.drift + p.volatility * squared / variance
+        p, k = settings[n], tally[n].likeliest
+        _, variance = _error(a, y, weights, variances, n, k, error)
         for i in range(a.shape[1]):  # Eq. 5: a Kalman filter with a diagonal covariance
             entry = a[n, i]
             if entry != 0:
                 gain = variances[n, k, i] * entry / variance
-                for j in range(item):
+                for j in range(len(error)):
                     weights[n, k, i, j] += gain * error[j]
-                variances[n, k, i] = variances[n, k, i] * (1 - gain * entry) + regained * entry**2
-                length += entry**2
-        for j in range(item, len(error)):  # Eq. 6: a delta rule for payoffs
-            step = p.payoff_rate * error[j] / max(1.0, length)
-            for i in range(a.shape[1]):
-                weights[n, k, i, j] += step * (a[n, i] - rival[n, i])
+                variances[n, k, i] = variances[n, k, i] * (1 - gain * entry) + p.drift * entry**2
 
 
 @kernel

@@ -18,7 +18,6 @@ from mnemogym.interface import Array, Observation, Setup, Tensors
 from mnemogym.settings import each
 
 READS = 3  # in a whole chain
-PAYOFF, VALUE = -2, -1  # under `earn`, the entries of an outcome that follow its item
 _SETTINGS = np.dtype([(spec.name, np.float64) for spec in fields(SchemaConfig)])
 
 
@@ -36,16 +35,18 @@ class EpisodicSchema:
             self.settings[name] = values
 
         self.earns, self.relative = task.goal == "earn", configs[0].relative
-        stimulus, self.item = task.size("stimulus"), task.size("option_0")
-        cue, paying = (self.item, 2) if self.earns else (stimulus, 0)
-        self.reads = READS if stimulus == self.item else 1  # can an outcome be the next stimulus?
+        stimulus, self.option = task.size("stimulus"), task.size("option_0")
+        self.reads = READS if stimulus == self.option else 1  # can an outcome be a stimulus?
+        cue = self.option if self.earns else stimulus
+        self.item = 0 if self.earns and self.reads == 1 else self.option  # what schemas predict
         space = cast(Box, task.observation_space["stimulus"])
         self.low = space.low.ravel().astype(float)
         self.range = np.where(space.high > space.low, space.high - space.low, 1.0).ravel()
 
-        self.causes = Causes(self.settings, stimulus, cue, self.item + paying, paying)
-        self.episodes = Store(members, cue, self.item + paying + 1)  # s y, then the strength s
-        self.stimuli = Store(members, stimulus, self.item)  # each with its habit, H
+        self.causes = Causes(self.settings, stimulus, cue, self.item)
+        self.worths = np.zeros((members, cue))  # V, which all causes share
+        self.episodes = Store(members, cue, self.item + self.earns + 1)  # s y, then the strength s
+        self.stimuli = Store(members, stimulus, self.option)  # each with its habit, H
         self.attention = Attention(self.settings, self.reads)
         self.signed, self.unsigned = np.zeros((2, members, cue))  # sums over all cues
         self.salience = np.ones((members, cue))
@@ -66,26 +67,32 @@ class EpisodicSchema:
         self.asked = observation["asked"][:, 0] > 0
         self.answer = np.full((len(self.asked), 2), 0.5)
         if self.asked.any():
-            self.options = _vectors(observation["option_0"]), _vectors(observation["option_1"])
-            gap = self.options[1] - self.options[0]
-            squared = np.maximum(np.vecdot(gap, gap), 1e-12)[:, None]
-            self.direction = gap / np.sqrt(squared)  # e
-            self.middle = np.vecdot(self.options[0] + gap / 2, self.direction)
-            if self.earns:
-                leads = self._worth(self.options[1]) - self._worth(self.options[0])
-            else:  # Eq. 9: how far the summed reads lie beyond the options' midpoint
-                along = [np.vecdot(y, self.direction[:, None]) for y in self._chain(self.stimulus)]
-                leads = np.stack(along, axis=2).cumsum(axis=2) - self.middle[:, None, None]
-                leads *= squared[..., None] ** (-0.5 if self.relative else 0.5)
+            leads = self._leads(*(_vectors(observation[f"option_{i}"]) for i in (0, 1)))
             p = self.attention.answer(leads, np.vecdot(habit[:, 0], self.direction))
             self.answer[:, 1] = np.where(self.asked, p, 0.5)
             self.answer[:, 0] = 1 - self.answer[:, 1]
         return self.answer
 
+    def _leads(self, first: Array, second: Array) -> Array:
+        """Eq. 10: how far the second option leads, as (members, beliefs, reads)."""
+        self.options, gap = (first, second), second - first
+        distance = np.sqrt(np.maximum(np.vecdot(gap, gap), 1e-12))[:, None]
+        self.direction = gap / distance  # e
+        self.middle = np.vecdot(first + gap / 2, self.direction)
+        if self.earns:
+            return self._earnings(second) - self._earnings(first)
+        along = [np.vecdot(y, self.direction[:, None]) for y in self._chain(self.stimulus)]
+        beyond = np.stack(along, axis=2).cumsum(axis=2) - self.middle[:, None, None]
+        return beyond * distance[..., None] ** (-1 if self.relative else 1)
+
     def _read(self, cues: Array, retrieval: Array) -> Array:
         """Eq. 8: blend the schemas' prediction with similar episodes, under both beliefs."""
         recalled = self.episodes.read(cues, self.p["sharpness"])[0] * retrieval[:, None, None]
-        predicted = self.causes.predict(cues * self.salience[:, None])
+        salient = cues * self.salience[:, None]
+        predicted = self.causes.predict(salient)
+        if self.earns:
+            payoff = np.broadcast_to(np.vecdot(salient, self.worths[:, None]), (len(cues), 2))
+            predicted = np.dstack([predicted, payoff])
         return (predicted + recalled[..., :-1]) / (1 + recalled[..., -1:])
 
     def _chain(self, first: Array, retrieval: Array | None = None) -> Iterator[Array]:
@@ -98,67 +105,72 @@ class EpisodicSchema:
             yield outcome
 
     def _hoped_for(self, outcome: Array) -> Array:
-        """Eq. 10: tilt an item towards the entries that the schemas value more."""
-        item = outcome[..., :PAYOFF]
-        values = self.causes.beliefs @ self.causes.weights[..., VALUE]
-        tilted = item * np.exp(self.p["optimism"][:, None, None] * values)
+        """Eq. 9: tilt an item towards the entries that are worth more."""
+        item = outcome[..., :-1]
+        tilted = item * np.exp(self.p["optimism"][:, None] * self.worths)[:, None]
         before, after = (np.abs(x).sum(axis=2, keepdims=True) for x in (item, tilted))
         return tilted * before / np.maximum(after, 1e-300)
 
-    def _worth(self, option: Array) -> Array:
-        """Eq. 9: the payoffs on the way to each read of a chain, plus that read's cached value."""
-        chain = np.stack([*self._chain(option)], axis=2)
-        return chain[..., PAYOFF].cumsum(axis=2) - chain[..., PAYOFF] + chain[..., VALUE]
+    def _earnings(self, option: Array) -> Array:
+        """Return the sum of the payoffs up to each read of a chain."""
+        return np.dstack([outcome[..., -1] for outcome in self._chain(option)]).cumsum(axis=2)
 
     def miss(self, missed: Array) -> None:
         self.missed = missed
 
     def learn(self, observation: Observation, action: Array, after: Observation) -> None:
         shown, feedback = after["feedback_shown"][:, 0] > 0, _vectors(after["feedback"])
-        self._form_habit(action, shown, feedback)
+        self._adapt(action, shown, feedback)
         if shown.any():
-            cue, rival, outcome = self.stimulus, np.zeros_like(self.stimulus), feedback
+            cue, outcome = self.stimulus, feedback
             if self.earns:
-                cue, rival, outcome = self._payoff_episode(action, shown, feedback)
-            self._track_salience(cue * shown[:, None])
-            salient = cue * self.salience
-            self.causes.weigh(shown, salient, outcome)
+                cue, outcome = self._learn_payoff(action, shown, feedback)
+            else:
+                self._track_salience(cue * shown[:, None])
+            salient, item = cue * self.salience, np.ascontiguousarray(outcome[:, : self.item])
+            self.causes.weigh(shown, salient, item)
             if not self.frozen:
-                self.causes.learn(shown, self.scaled, salient, rival * self.salience, outcome)
+                self.causes.learn(shown, self.scaled, salient, item)
             trace = np.column_stack([outcome * self.encoding[:, None], self.encoding])
             self.episodes.write(shown, cue, trace, 1 - self.p["decay"])
         self.causes.follow()
 
-    def _form_habit(self, action: Array, shown: Array, feedback: Array) -> None:
-        """Eq. 14. Every stimulus is stored, so that it is familiar from now on."""
-        change = np.zeros((len(shown), self.item))
+    def _adapt(self, action: Array, shown: Array, feedback: Array) -> None:
+        """Move attention and the habit (Eqs. 13 and 14). The stimulus becomes familiar."""
+        change = np.zeros((len(shown), self.option))
         if self.asked.any():
-            answered, p = self.asked & ~self.missed, self.answer[:, 1]
-            self.attention.update(self.asked, answered, action)
-            step = self.p["habit_rate"] * (action - p) * answered
+            side = (2.0 * action - 1) * (self.asked & ~self.missed)
+            right_side = np.zeros_like(side)
             if not self.earns:
                 lean = np.vecdot(feedback, self.direction) - self.middle
-                taught = self.asked & shown & (np.abs(lean) > 1e-9)
-                step += self.p["correction"] * ((lean > 0) - p) * taught
+                right_side = np.sign(lean) * (self.asked & shown & (np.abs(lean) > 1e-9))
+            self.attention.update(self.asked, side, right_side)
+            step = sum(
+                self.p[rate] * np.abs(target) * ((target > 0) - self.answer[:, 1])
+                for rate, target in (("habit_rate", side), ("correction", right_side))
+            )
             change, self.missed = step[:, None] * self.direction, ~self.everyone
         self.stimuli.write(self.everyone, self.stimulus, change, 1 - self.p["fade"] * self.asked)
 
-    def _payoff_episode(self, action: Array, shown: Array, feedback: Array) -> tuple[Array, ...]:
-        """Return the cue, the option that was not chosen, and (item, payoff, value)."""
-        asked, item = self.asked[:, None], feedback[:, :-1]
-        cue = self.stimulus if self.reads > 1 else item  # what was watched, without a question
-        rival = np.zeros_like(cue)
+    def _learn_payoff(self, action: Array, shown: Array, feedback: Array) -> tuple[Array, Array]:
+        """Eq. 6. Return the step's cue, and its outcome as the item and then the payoff."""
+        asked = self.asked[:, None]
+        # Without a question, the payoff belongs to what was watched.
+        cue, rival = self.stimulus if self.item else feedback[:, :-1], 0.0
         if asked.any():
             chosen, other = np.where(action[:, None] == 1, self.options[::-1], self.options)
             cue, rival = np.where(asked, chosen, cue), other * asked
-        item = item * ~asked * (self.reads > 1)  # a chosen option leads nowhere
+        item = feedback[:, : self.item] * ~asked  # a chosen option leads nowhere
         self.payoffs += feedback[:, -1] * shown
         self.paid += shown
-        value = payoff = feedback[:, -1] - self.payoffs / np.maximum(self.paid, 1)
-        if item.any():  # Eq. 6: a temporal-difference target
-            later = self._read(item[:, None], self.retrieval)[:, NOW, VALUE] * item.any(axis=1)
-            value = payoff + self.p["caching"] * later
-        return cue, rival, np.column_stack([item, payoff, value])
+        payoff = feedback[:, -1] - self.payoffs / np.maximum(self.paid, 1)
+        self._track_salience(cue * shown[:, None])
+        if not self.frozen:
+            salient = cue * self.salience
+            rate = self.p["payoff_rate"] * shown / np.maximum(1, np.vecdot(salient, salient))
+            step = rate * (payoff - np.vecdot(salient, self.worths))
+            self.worths += step[:, None] * (salient - rival * self.salience)
+        return cue, np.column_stack([item, payoff])
 
     def _track_salience(self, cue: Array) -> None:
         """An entry whose sign keeps changing counts for little in a schema."""

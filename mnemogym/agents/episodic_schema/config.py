@@ -9,81 +9,76 @@ from mnemogym.settings import Settings, setting
 class SchemaConfig(Settings):
     # Hidden causes
     switch: float = setting(
-        0.45, "h, the chance that the cause is redrawn when an event starts.", low=0, high=1
+        0.468, "h, the chance that the cause is redrawn when an event starts.", low=0, high=1
     )
-    fresh: float = setting(
-        0.14, "alpha, the prior count of a new cause. 0 leaves one cause.", low=0
-    )
-    cue_weight: float = setting(2.3, "omega, the median weight of the stimulus as evidence.", low=0)
+    fresh: float = setting(0.13, "alpha, the prior count of a new cause.", low=0)
+    cue_weight: float = setting(2.4, "omega, the median weight of the stimulus as evidence.", low=0)
     cue_prior: float = setting(
-        2.0, "n_0, the steps for which a cause's stimuli count as average ones.", low=0.001
+        2.2, "n_0, the steps for which a cause's stimuli count as average ones.", low=0.001
     )
-    sensitivity: float = setting(0.41, "d, the median weight of the outcome as evidence.", low=0)
-    spread: float = setting(0.88, "sigma, the SD of log d between participants.", low=0, high=10)
+    sensitivity: float = setting(0.409, "d, the median weight of the outcome as evidence.", low=0)
+    spread: float = setting(0.908, "sigma, the SD of log d between participants.", low=0, high=10)
     cue_spread: float = setting(
-        0.52, "sigma_c, the SD of log omega between participants.", low=0, high=10
+        0.528, "sigma_c, the SD of log omega between participants.", low=0, high=10
     )
-    noise: float = setting(0.072, "v, the squared error that a schema expects.", low=1e-6)
+    noise: float = setting(0.0727, "v, the squared error that a schema expects.", low=1e-6)
 
     # Schemas
-    prior: float = setting(1.8, "p_0, the starting variance of a weight.", low=0)
+    prior: float = setting(1.73, "p_0, the starting variance of a weight.", low=0)
     drift: float = setting(0.002, "q, the variance that a weight regains with each use.", low=0)
-    volatility: float = setting(
-        0.0, "q_e, the variance that it also regains for each unit of squared error.", low=0
-    )
     salience: float = setting(
         2.0, "chi, how steeply a schema discounts entries whose sign varies.", low=0
     )
-    payoff_rate: float = setting(0.3, "eta, the learning rate of payoffs.", low=0, high=1)
-    caching: float = setting(
-        0.0, "xi, the share of the next state's value that a state's value caches.", low=0, high=1
-    )
+    payoff_rate: float = setting(0.7, "eta, the learning rate of payoffs.", low=0, high=1)
 
     # Episodes
-    gain: float = setting(10.0, "G, the weight of an episode against the schemas.", low=0)
-    sharpness: float = setting(2.8, "kappa, the fall of similarity with squared distance.", low=0)
+    gain: float = setting(4.8, "G, the weight of an episode against the schemas.", low=0)
+    sharpness: float = setting(6.05, "kappa, the fall of similarity with squared distance.", low=0)
     decay: float = setting(
-        0.04, "delta, the share of its strength that an episode loses at each write.", low=0, high=1
+        0.0437,
+        "delta, the share of its strength that an episode loses at each write.",
+        low=0,
+        high=1,
     )
     gate: float = setting(
-        0.986, "g, how far familiarity trades encoding for retrieval.", low=0, high=1
+        0.981, "g, how far familiarity trades encoding for retrieval.", low=0, high=1
     )
 
     # Chains of reads
-    onward: float = setting(0.85, "gamma, the chance that a chain goes on.", low=0, high=1)
+    onward: float = setting(0.827, "gamma, the chance that a chain goes on.", low=0, high=1)
     optimism: float = setting(
-        0.0, "theta, how strongly a chain leans towards the states that pay more.", low=0, high=50
+        1.15, "theta, how strongly a chain leans towards the states that pay more.", low=0, high=50
     )
 
     # Attention and choice
-    beta: float = setting(17.6, "beta, the inverse temperature at full attention.", low=0)
+    beta: float = setting(26.3, "beta, the inverse temperature at full attention.", low=0)
     relative: bool = setting(
         True, "Whether a match is scaled by the squared distance between the options."
     )
-    guess: float = setting(0.027, "epsilon, the chance of a guess.", low=0, high=1)
-    blur: float = setting(2.9, "psi, the fall of log beta from full attention to none.", low=0)
-    focus: float = setting(3.1, "phi_l, how rare blurred states are.", low=-100, high=100)
-    tracking: float = setting(0.0, "phi_m, how rare lagging states are.", low=-100, high=100)
+    guess: float = setting(0.0452, "epsilon, the chance of a guess.", low=0, high=1)
+    blur: float = setting(3.01, "psi, the fall of log beta from full attention to none.", low=0)
+    focus: float = setting(2.69, "phi_l, how rare blurred states are.", low=-100, high=100)
+    tracking: float = setting(-1.23, "phi_m, how rare lagging states are.", low=-100, high=100)
     coupling: float = setting(
-        100.0, "phi_lm, how closely blur and lag go together.", low=0, high=100
+        0.124, "phi_lm, how closely blur and lag go together.", low=0, high=100
     )
     shift: float = setting(
-        0.004, "tau, the chance that attention is redrawn after a question.", low=0, high=1
+        0.000649, "tau, the chance that attention is redrawn after a question.", low=0, high=1
     )
     follow: float = setting(
-        0.06, "lambda, the rate at which the lagging belief follows. 1 is no lag.", low=0, high=1
+        0.0586, "lambda, the rate at which the lagging belief follows. 1 is no lag.", low=0, high=1
     )
-    inertia: float = setting(
-        0.0, "iota, everyone's reliance on the lagging belief at first.", low=0, high=1
+    blur_up: float = setting(
+        0.00609, "The chance that an error adds a level of blur.", low=0, high=1
     )
-    practice: float = setting(
-        0.005, "iota_q, the share of that reliance that each question removes.", low=0, high=1
-    )
+    blur_down: float = setting(0.0063, "The chance that a success removes one.", low=0, high=1)
+    lag_up: float = setting(0.0289, "The chance that an error adds a level of lag.", low=0, high=1)
+    lag_down: float = setting(0.0141, "The chance that a success removes one.", low=0, high=1)
 
     # Habit
-    habit_rate: float = setting(1.1, "mu, the learning rate from one's own choices.", low=0)
-    correction: float = setting(0.14, "nu, the learning rate from feedback.", low=0)
-    width: float = setting(0.49, "k, the fall of a habit's pull with squared distance.", low=0)
+    habit_rate: float = setting(0.907, "mu, the learning rate from one's own choices.", low=0)
+    correction: float = setting(0.167, "nu, the learning rate from feedback.", low=0)
+    width: float = setting(0.404, "k, the fall of a habit's pull with squared distance.", low=0)
     fade: float = setting(
-        0.005, "zeta, the share of every habit that is lost at each question.", low=0, high=1
+        0.000686, "zeta, the share of every habit that is lost at each question.", low=0, high=1
     )

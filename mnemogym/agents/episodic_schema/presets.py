@@ -32,40 +32,92 @@ _GROUP_MEANS = (
     ),
     *_ids("graph", "blocked-judges-distance interleaved-judges-distance"),
 )
+_BEYOND_MEANS = (
+    *_ids("momennejad-choice", "reward transition policy control"),
+    *_ids(
+        "beukers",
+        "middle-split late-split blocked-spread interleaved-spread first-story-of-block-2 "
+        "first-story-of-block-3 first-story-of-block-4 blocked-curve interleaved-curve "
+        "early-curve middle-curve late-curve",
+    ),
+    *_ids(
+        "flesch",
+        "blocking-lowers-congruency blocked-spread interleaved-spread blocked-curve "
+        "blocked-20-curve blocked-2-curve interleaved-curve",
+    ),
+    *_ids("triads", "hybrid-interleaving-integrates pure-blocking-integrates"),
+)
 _KNOWS = "Our own model, unpublished. Its architecture was chosen knowing the findings."
 
-_CORE = {
+# What both of the simpler presets leave out.
+_WITHOUT = {"optimism": 0, "blur_up": 0, "blur_down": 0, "lag_up": 0, "lag_down": 0}
+
+_MEANS = _WITHOUT | {
+    "switch": 0.45,
+    "fresh": 0.14,
+    "cue_weight": 2.3,
+    "cue_prior": 2,
+    "sensitivity": 0.41,
+    "spread": 0.88,
+    "cue_spread": 0.52,
+    "noise": 0.072,
+    "prior": 1.8,
+    "payoff_rate": 0.3,
+    "gain": 10,
+    "sharpness": 2.8,
+    "decay": 0.04,
+    "gate": 0.986,
+    "onward": 0.85,
+    "beta": 17.6,
+    "guess": 0.027,
+    "blur": 2.9,
+    "focus": 3.1,
+    "tracking": 0,
+    "coupling": 100,
+    "shift": 0.004,
+    "follow": 0.06,
+    "habit_rate": 1.1,
+    "correction": 0.14,
+    "width": 0.49,
+    "fade": 0.005,
+}
+
+_CORE = _WITHOUT | {
     "switch": 0.035,
-    "fresh": 5.0,
+    "fresh": 5,
     "cue_weight": 1.1,
-    "cue_prior": 2.0,
+    "cue_prior": 2,
     "sensitivity": 0.34,
     "spread": 0.5,
-    "cue_spread": 0.0,
+    "cue_spread": 0,
     "noise": 0.13,
-    "prior": 3.0,
-    "drift": 0.002,
-    "volatility": 0.0,
+    "prior": 3,
     "payoff_rate": 0.35,
-    "caching": 0.0,
-    "gain": 7.0,
+    "gain": 7,
     "sharpness": 1.7,
     "decay": 0.07,
     "gate": 0.93,
     "onward": 0.74,
-    "optimism": 0.0,
-    "beta": 22.0,
+    "beta": 22,
     "relative": False,
     "guess": 0.1,
-    "blur": 0.0,
-    "follow": 1.0,
-    "tracking": 100.0,
-    "inertia": 0.0,
-    "habit_rate": 0.0,
-    "correction": 0.0,
+    "blur": 0,
+    "follow": 1,
+    "tracking": 100,
+    "habit_rate": 0,
+    "correction": 0,
 }
 
+_START = {"gain": 4.8, "payoff_rate": 0.7, "optimism": 1.15}  # of the manual's `mnemogym fit`
+
 PRESETS = {
-    "default": Preset("our fit", tuned_on=_GROUP_MEANS, knows=_KNOWS),
+    "default": Preset("our fit", tuned_on=(*_GROUP_MEANS, *_BEYOND_MEANS), knows=_KNOWS),
     "core": Preset("our fit", _CORE, tuned_on=_GROUP_MEANS, knows=_KNOWS),
+    "means": Preset(
+        "our fit",
+        _MEANS,
+        tuned_on=(*_GROUP_MEANS, "flesch-blocking-lowers-congruency"),
+        knows=_KNOWS,
+    ),
+    "start": Preset("our fit", _START, tuned_on=(*_GROUP_MEANS, *_BEYOND_MEANS), knows=_KNOWS),
 }
