@@ -198,7 +198,8 @@ def findings(folder):
             about = _about(records[0])
             for record in records:
                 values = (record[key] for key in ("measured", "error", "interval", "n"))
-                marks = [mark for mark in ("fitted", "provisional") if record[mark]]
+                judged = record["verdict"] != "not-applicable"
+                marks = [mark for mark in ("fitted", "provisional") if record[mark] and judged]
                 marks += [record["reason"].rstrip(".")] if record["reason"] else []
                 verdict = record["verdict"] + (f" ({'; '.join(marks)})" if marks else "")
                 rows.append([*about, record["label"], interval(Estimate(*values)), verdict])

@@ -143,10 +143,11 @@ def paper_headline(results: Sequence[Result]) -> str:
     shown = [(preset_of(r.agent, r.label), r) for r in filter(applies, results)]
     if not shown:
         return "None of the paper's findings could be measured on these runs."
-    model, sentences = shown[0][0], []
-    for kind, words in (("model", "On the paper's own results"), ("people", "Against people")):
+    model = shown[0][0]
+    sentences = [f"The model is {model}."]
+    for kind, words in (("model", "Against the paper's own results"), ("people", "Against people")):
         if own := [r for name, r in shown if name == model and r.finding.source == kind]:
-            sentences.append(f"{words}, for {model}, {tally_sentence(own)}.")
+            sentences.append(f"{words}, {tally_sentence(own)}.")
     return " ".join(sentences)
 
 
