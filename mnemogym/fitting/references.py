@@ -138,7 +138,7 @@ def _with_attention_and_habit(
             bounds=np.stack([low, high], 1),
             options={"ftol": 1e-5},
         )
-        found |= {i: _track(*inputs[i], np.exp(best.x)) for i in np.flatnonzero(half)}
+        found |= {i: _track(*inputs[i], np.exp(best.x)) for i in np.flatnonzero(half).tolist()}
     return [found[i] for i in range(len(sessions))]
 
 

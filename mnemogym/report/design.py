@@ -62,7 +62,7 @@ def design_report(folder: Path) -> DesignReport:
         f"Telling {first} from {second} on {record['env']}",
         _notes(record),
         headline=_headline(record),
-        warnings=record["warnings"],
+        warnings=[*record["warnings"], *_doubts(record)],
         key_tables=[Table("Predicted test accuracy", header, rows)],
         tables=[picks],
         pictures=[picture for figure in _FIGURES if (picture := draw(figure, record))],
@@ -88,10 +88,20 @@ def _headline(record: Record) -> str:
         f"{_people(published)}."
     )
     if found["trials"] != published["trials"]:
-        text += f" They have {found['trials']:,} and {published['trials']:,} training trials."
+        text += f" The two curricula have {found['trials']:,} and {published['trials']:,} training trials."
     elif found["separation"] <= published["separation"]:
         text += " On fresh seeds the search's curriculum is no better, so use the published one."
     return text
+
+
+def _doubts(record: Record) -> list[str]:
+    ends = [own["interval"] for own in record["curricula"][NAME]["predictions"].values()]
+    if all(ends) and max(low for low, _ in ends) > min(high for _, high in ends):
+        return []
+    return [
+        "The two predictions' intervals overlap, so the models may not differ at all on this "
+        "curriculum. Search again with more --participants."
+    ]
 
 
 def _notes(record: Record) -> list[str]:

@@ -79,7 +79,7 @@ def test_a_stopped_search_goes_on_and_finds_a_planted_difference(cli, module, mo
     table = report.table.set_index("curriculum")
     assert table.loc["designed", "accuracy:planted:DEVOTED"] == pytest.approx(1)
     assert table.loc["blocked", "separation"] == pytest.approx(0, abs=0.01)
-    assert report.people_needed == 1
+    assert report.people_needed == 1 and not report.warnings
     status, printed = cli(*record["command"].split()[1:], "--jobs", 1)
     assert status == 0 and "Nothing was left to do" in printed and report.curriculum in printed
     assert "different design" in cli(*record["command"].split()[1:], "--seed", 1)[1]
