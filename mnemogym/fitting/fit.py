@@ -235,6 +235,8 @@ def _describe(
     labels = [run.record.get("dataset") or run.folder.resolve().name for run in runs]
     described = []
     for index, (run, sessions, label) in enumerate(zip(runs, by_run, labels, strict=True)):
+        # A served run grows, and is read again as it stood.
+        grown = ("conditions", "files", "unfinished") if run.record.get("growing") else ()
         described.append(
             {
                 "label": label if labels.count(label) == 1 else f"{label} ({index + 1})",
@@ -242,6 +244,7 @@ def _describe(
                 "people": _are_people(run),
                 "fitted": index < fitted,
                 "trials": fingerprint(sessions),
+                "state": {key: run.record.get(key) for key in grown},
             }
         )
     if len({each["trials"] for each in described}) < len(described):

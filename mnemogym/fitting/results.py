@@ -151,7 +151,8 @@ class Fit:
         folder = Path(self.sources[index]["folder"])
         if not (folder / "run.json").is_file():
             return None
-        if fingerprint(read_sessions(run := Run(folder))) != self.sources[index]["trials"]:
+        run = Run(folder, {**Run(folder).record, **self.sources[index].get("state", {})})
+        if fingerprint(read_sessions(run)) != self.sources[index]["trials"]:
             raise UsageError(
                 f"The trials in {folder} have changed since the fit in {self.folder} was made. "
                 "Restore them, or fit them again into another folder."

@@ -88,7 +88,8 @@ def _headline(record: Record) -> str:
         f"{_people(published)}."
     )
     if found["trials"] != published["trials"]:
-        text += f" The two curricula have {found['trials']:,} and {published['trials']:,} training trials."
+        lengths = f"{found['trials']:,} and {published['trials']:,}"
+        text += f" The two curricula have {lengths} training trials."
     elif found["separation"] <= published["separation"]:
         text += " On fresh seeds the search's curriculum is no better, so use the published one."
     return text
