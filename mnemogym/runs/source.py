@@ -11,6 +11,7 @@ from contextlib import suppress
 from functools import cache, partial
 from importlib.util import find_spec
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 from mnemogym.agents import AGENTS
@@ -127,7 +128,9 @@ def _methods(start: Any) -> list[Any]:
     outlines = []
     for function in [value for cls in classes for value in vars(cls).values()] or [start]:
         if inspect.isfunction(function):
-            with suppress(OSError, SyntaxError):  # typed at a prompt; only a replay sees it
+            with suppress(
+                OSError, SyntaxError, TokenError
+            ):  # typed at a prompt; only a replay sees it
                 outlines.append(_outline(ast.parse(textwrap.dedent(inspect.getsource(function)))))
     return outlines
 
