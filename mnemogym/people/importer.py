@@ -39,6 +39,8 @@ def import_table(
 ) -> Run:
     """Store trials as a run, whose record has `notes` on what was assumed or left out.
 
+    Those that name people who are not in the run are its `left_out` too, which reports show.
+
     Args:
         options: Those of the paradigm, as people took it.
         published: A public dataset's entries for the record, in place of the notes.
@@ -48,24 +50,25 @@ def import_table(
     paradigm = make_paradigm(env, options)
     check_same(folder, "run", {})
     sheet = read_source(source, layout.wanted(paradigm), layout)
-    left_out = [f"Columns left out: {listing(sheet.unused, 40)}."] if sheet.unused else []
-    notes = [*sheet.notes, *left_out]
+    unused = [f"Columns left out: {listing(sheet.unused, 40)}."] if sheet.unused else []
+    notes = [*sheet.notes, *unused]
+    left_out: list[str] = []
     try:
         trials, covariates = read_trials(sheet.cells, paradigm, layout, notes)
         options = _with_evident(options, trials, paradigm, notes)
         paradigm = make_paradigm(env, options)
-        trials = _who_answered(trials, notes)
+        trials = _who_answered(trials, left_out)
         if layout.exclude_dropouts and "phase" not in trials:
-            trials = _countable(trials, paradigm, notes)
+            trials = _countable(trials, paradigm, left_out)
         rebuilt = rebuild(trials, paradigm, notes)
     except UsageError as error:
-        if left_out and "has no column" in str(error):  # it may be among those
-            raise UsageError(f"{error} {left_out[0]}") from None
+        if unused and "has no column" in str(error):  # it may be among those
+            raise UsageError(f"{error} {unused[0]}") from None
         raise
     table = _with_covariates(rebuilt.table, covariates, paradigm, notes)
     if published is None:
-        table = _name_dropouts(table, layout.exclude_dropouts, notes)
-        published = {"notes": notes + _on_responses(table)}
+        table = _name_dropouts(table, layout.exclude_dropouts, notes, left_out)
+        published = {"notes": notes + left_out + _on_responses(table)}
     table = table.drop(columns="_session")
     hashes = pd.util.hash_pandas_object(table[sorted(table)], index=False).to_numpy()
     identity = people_record(env, paradigm, options)
@@ -76,6 +79,7 @@ def import_table(
         "conditions": conditions,
         "files": {f"{name}.people.parquet": int(rows[name]) for name in conditions},
         "unfit": rebuilt.unfit,
+        "left_out": left_out,
         **published,
     }
     # The record lists the files, so a stopped import is never read as a smaller one.
@@ -147,7 +151,7 @@ def _names(rows: pd.DataFrame) -> str:
     return ", ".join(f"{participant!r} in {condition}" for condition, participant in pairs)
 
 
-def _who_answered(trials: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
+def _who_answered(trials: pd.DataFrame, left_out: list[str]) -> pd.DataFrame:
     """Leave out the sessions that have no response, which would score 0 in their group."""
     responses = trials.filter(["action", "rating", "correct"])
     if responses.columns.empty:
@@ -161,11 +165,11 @@ def _who_answered(trials: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
     answered = given.groupby(trials["_session"]).transform("any")
     if answered.all():
         return trials
-    notes.append(f"Left out, for giving no response: {_names(trials[~answered])}.")
+    left_out.append(f"Left out, for giving no response: {_names(trials[~answered])}.")
     return trials[answered]
 
 
-def _countable(trials: pd.DataFrame, paradigm: Paradigm, notes: list[str]) -> pd.DataFrame:
+def _countable(trials: pd.DataFrame, paradigm: Paradigm, left_out: list[str]) -> pd.DataFrame:
     """Leave out the sessions that are too short for their test to be found by counting."""
     numbers = trials.get(paradigm.TRIAL_COLUMN, trials["trial"])
     needed = {
@@ -176,11 +180,13 @@ def _countable(trials: pd.DataFrame, paradigm: Paradigm, notes: list[str]) -> pd
     short = found < trials["condition"].map(needed)
     if short.all() or not short.any():
         return trials
-    notes.append(f"Dropouts, who are left out: {_names(trials[short])}.")
+    left_out.append(f"Dropouts, who are left out: {_names(trials[short])}.")
     return trials[~short]
 
 
-def _name_dropouts(table: pd.DataFrame, exclude: bool, notes: list[str]) -> pd.DataFrame:
+def _name_dropouts(
+    table: pd.DataFrame, exclude: bool, notes: list[str], left_out: list[str]
+) -> pd.DataFrame:
     """Name those who answered nothing in the test, or got less far in it than is usual."""
     tested = table["asked"] & (table["phase"] == "test")
     if not tested.any():
@@ -197,7 +203,7 @@ def _name_dropouts(table: pd.DataFrame, exclude: bool, notes: list[str]) -> pd.D
         return table
     rows = table["_session"].map(dropped)
     if exclude and not dropped.all():
-        notes.append(f"Dropouts, who are left out: {_names(table[rows])}.")
+        left_out.append(f"Dropouts, who are left out: {_names(table[rows])}.")
         return table[~rows]
     notes.append(
         f"Dropouts, with no test or part of one, who still count: {_names(table[rows])}. "

@@ -77,7 +77,11 @@ def test_dropouts_and_named_rows_can_be_left_out(cli, lab):
     files = sorted(lab.glob("sub-*"))
     assert cli("import", *FLAGS, *files, "--exclude-dropouts", "--out", "a")[0] == 0
     assert set(mnemogym.load("a")["participant"]) == {"01", "02"}
-    assert cli("import", lab, *FLAGS, "--exclude", "participant=01", "--out", "b")[0] == 0
+    _, printed = cli("evaluate", "a")
+    assert "no response: '04' in" in printed and "left out: '03' in" in printed
+    (lab / "sub-06_blocked.csv").write_text("".join(SCREENS.splitlines(True)[:2]))  # never began
+    status, printed = cli("import", lab, *FLAGS, "--exclude", "participant=01", "--out", "b")
+    assert status == 0 and "no row left: '01', '06'." in printed
     assert set(mnemogym.load("b")["participant"]) == {"02", "03"}
 
 
