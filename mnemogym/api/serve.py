@@ -1,4 +1,4 @@
-"""`mnemogym.serve`."""
+"""`mnemogym.serve` and `mnemogym.withdraw`."""
 
 from __future__ import annotations
 
@@ -165,14 +165,13 @@ def serve(
         "simulated": None if simulate is None else agent_name(simulate),
     }
     folder = Path(out).expanduser()
-    keys = Path(f"{folder.resolve()}.key.csv" if key is None else key).expanduser()
 
     with ExitStack() as resources:
         say = resources.enter_context(_printer(progress))
         if simulate is not None:
             model = _model_run(simulate, settings, plan)
             identity["simulated_settings"] = model.settings
-        roster = Roster(plan, identity, page.consent, folder, keys, say)
+        roster = Roster(plan, identity, page.consent, folder, _key_file(folder, key), say)
         listener = resources.enter_context(listen(host, port if simulate is None else 0))
         resources.enter_context(roster.opened())
         app = make_app(roster, page, limited=simulate is None)
@@ -181,6 +180,27 @@ def serve(
             fill_places(address_of(listener), roster, model)
             return Server(address_of(listener), roster, thread, ExitStack())
         return Server(address_of(listener), roster, thread, resources.pop_all())
+
+
+def withdraw(run: PathArgument, participant: str, *, key: PathArgument | None = None) -> str:
+    """Delete one person from a served run and its key file, for good, and return their label.
+
+    The server must have stopped. When it starts again, their place is free.
+
+    Args:
+        run: The run's folder.
+        participant: Their label in the run, or their recruitment ID.
+        key: The file of recruitment IDs, if `serve` was given one.
+    """
+    need_extra("web")
+    from mnemogym.people.web.roster import remove
+
+    folder = Path(run).expanduser()
+    return remove(folder, participant.strip(), _key_file(folder, key))
+
+
+def _key_file(folder: Path, key: PathArgument | None) -> Path:
+    return Path(f"{folder.resolve()}.key.csv" if key is None else key).expanduser()
 
 
 def need_extra(extra: str) -> None:

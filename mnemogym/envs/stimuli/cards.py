@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from colorsys import hsv_to_rgb
+from functools import lru_cache
 from hashlib import blake2s
 from typing import TYPE_CHECKING
 
@@ -11,7 +12,7 @@ import numpy as np
 from mnemogym.interface import Array
 
 if TYPE_CHECKING:
-    from PIL.ImageDraw import ImageDraw
+    from PIL.Image import Image
 
 FEATURES = 64
 _SIDE = 320  # pixels
@@ -82,7 +83,8 @@ def draw_scene(scene: int) -> Array:
     width, height = _SIDE * 4 // 3, _SIDE
     sky, land = rng.random(2)
     rows = np.linspace(_tint(sky, 0.55, 0.85), _tint(sky + 0.15, 0.15, 1), height)
-    image = Image.fromarray(rows.astype(np.uint8)[:, None].repeat(width, axis=1))
+    column = Image.fromarray(rows.astype(np.uint8)[:, None])
+    image = column.resize((width, height), Image.Resampling.NEAREST)
     pen = ImageDraw.Draw(image)
     sun = rng.uniform(0.1, 0.9) * width, rng.uniform(0.1, 0.3) * height
     pen.circle(sun, rng.uniform(15, 45), _tint(rng.uniform(0, 0.2), rng.uniform(0, 0.6), 1))
@@ -99,31 +101,46 @@ def draw_scene(scene: int) -> Array:
 
 def draw_card(item: int, colour: int | None, value: float | None = None) -> Array:
     """Draw a card with its object, and with its value once it is turned over."""
+    from PIL import ImageDraw
+
+    image = _blank_card(colour, value).copy()
+    centre = image.width / 2, image.height * (0.5 if value is None else 0.38)
+    pen = ImageDraw.Draw(image)
+    for corners, fill in _figures(item):
+        pen.polygon((corners + centre).ravel().tolist(), fill, (40, 40, 40), 2)
+    return np.array(image)
+
+
+@lru_cache(32)
+def _blank_card(colour: int | None, value: float | None) -> Image:
     from PIL import Image, ImageDraw, ImageFont
 
     width, height = _SIDE * 3 // 4, _SIDE
     image = Image.new("RGB", (width, height), "white")
     pen = ImageDraw.Draw(image)
     pen.rounded_rectangle((0, 0, width - 1, height - 1), 20, "white", _COLOURS[colour][1], 18)
-    centre = width / 2, height / 2 if value is None else height * 0.38
-    _draw_object(pen, centre, np.random.default_rng([3, item]))
     if value is not None:
         font = ImageFont.load_default(64)
         pen.text((width / 2, height * 0.8), f"${value:.2f}", "black", font, "mm")
-    return np.array(image)
+    return image
 
 
-def _draw_object(pen: ImageDraw, centre: tuple[float, float], rng: np.random.Generator) -> None:
-    """Three nested figures, each with its own number of lobes, depth of lobes and hue."""
+@lru_cache(1024)  # a card is drawn again when it is turned over
+def _figures(item: int) -> list[tuple[Array, tuple[int, ...]]]:
+    """Return an object's three nested figures: the corners of each, from its centre, and its fill.
+
+    Each has its own number of lobes, depth of lobes and hue.
+    """
+    rng, figures = np.random.default_rng([3, item]), []
     for radius in (92, 54, 24):
         lobes = rng.integers(2, 9)
-        corners = lobes * rng.choice([2, 24])  # spiky or round
+        corners = lobes * (2, 24)[rng.integers(2)]  # spiky or round
         angle = np.arange(corners) * 2 * np.pi / corners
         reach = radius * (1 - rng.uniform(0.05, 0.3) * (1 - np.cos(lobes * angle)))
         angle += rng.uniform(0, 2 * np.pi)
-        xs, ys = centre[0] + reach * np.sin(angle), centre[1] - reach * np.cos(angle)
         fill = _tint(rng.random(), rng.uniform(0.3, 0.9), rng.uniform(0.5, 1))
-        pen.polygon(list(zip(xs, ys, strict=True)), fill, (40, 40, 40), 2)
+        figures.append(((reach * [np.sin(angle), -np.cos(angle)]).T, fill))
+    return figures
 
 
 def _tint(hue: float, saturation: float, brightness: float) -> tuple[int, ...]:

@@ -1,9 +1,10 @@
 """What the page may ask, and what it is told: the step that is due, and never a later one."""
 
 import base64
-import io
 import secrets
+import struct
 import time
+import zlib
 from collections import Counter
 from collections.abc import Hashable
 from dataclasses import asdict, dataclass
@@ -11,17 +12,18 @@ from pathlib import Path
 from typing import Any, Protocol
 from urllib.parse import urlsplit
 
+import numpy as np
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
-from PIL import Image
 from pydantic import BaseModel, Field
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from mnemogym.envs.paradigm import Tile
 from mnemogym.errors import UsageError
+from mnemogym.interface import Array
 from mnemogym.people.recording import Recording, Response
 from mnemogym.people.web.links import Link, read_link
 
@@ -143,7 +145,7 @@ def make_app(host: Host, page: Page, limited: bool = True) -> ASGIApp:
         place = {"step": recording.step, "steps": recording.steps}
         if recording.finished:
             return place | {"completion_url": page.completion_url}
-        return place | {"screen": _screen(recording)}
+        return place | {"screen": screen(recording)}
 
     @app.post("/api/open")
     async def open_page(request: Request) -> JSONResponse:
@@ -195,7 +197,8 @@ def _check_answer(recording: Recording, answer: float | None) -> None:
         raise UsageError("This step takes a choice: 0 or 1.")
 
 
-def _screen(recording: Recording) -> dict[str, Any]:
+def screen(recording: Recording) -> dict[str, Any]:
+    """Return what the page is to show of the step that is due."""
     view, asked = recording.view(recording.step), recording.asked
     return {
         "prompt": view.prompt,
@@ -215,8 +218,25 @@ def _tile(tile: Tile | None) -> dict[str, str] | None:
         return None
     if (image := tile.image) is None:
         return {"text": tile.text}
-    Image.fromarray(image).save(png := io.BytesIO(), "PNG", compress_level=1)
-    return {"image": f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"}
+    return {"image": f"data:image/png;base64,{base64.b64encode(_png(image)).decode()}"}
+
+
+def _png(image: Array) -> bytes:
+    """Pillow tries every filter on each row, which takes four times as long and saves nothing."""
+    if image.dtype != np.uint8 or image.shape[2:] != (3,):
+        raise UsageError(
+            f"A tile's image is {image.dtype}, of shape {image.shape}. The paradigm's `view` must "
+            "give uint8, of shape (height, width, 3)."
+        )
+    height, width, _ = image.shape
+    rows = np.zeros((height, 1 + 3 * width), np.uint8)  # each begins with its filter: none
+    rows[:, 1:] = image.reshape(height, -1)
+    header = struct.pack(">2I5B", width, height, 8, 2, 0, 0, 0)  # 8-bit RGB
+    packer = zlib.compressobj(1, memLevel=4)  # flat colours need only a small table
+    chunks = b"IHDR" + header, b"IDAT" + packer.compress(rows.data) + packer.flush(), b"IEND"
+    return b"\x89PNG\r\n\x1a\n" + b"".join(
+        (len(chunk) - 4).to_bytes(4) + chunk + zlib.crc32(chunk).to_bytes(4) for chunk in chunks
+    )
 
 
 def _refusal(status: int, message: str = "The server could not take this request.") -> JSONResponse:

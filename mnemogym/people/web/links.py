@@ -91,6 +91,11 @@ class KeyFile:
         row = [f"p-{secrets.token_hex(5)}", link.name, link.study_id, link.session_id]
         return self._rows.setdefault(link.name, row)[0]
 
+    def drop(self, name: str) -> str | None:
+        """Forget whoever has this ID or pseudonym, and return the latter. `save` keeps that."""
+        found = next((key for key, row in self._rows.items() if name in (key, row[0])), None)
+        return None if found is None else self._rows.pop(found)[0]
+
     def check_covers(self, participants: Collection[str]) -> None:
         known = {row[0] for row in self._rows.values()}
         if lost := [p for p in participants if _PSEUDONYM.fullmatch(p) and p not in known]:
@@ -100,7 +105,7 @@ class KeyFile:
             )
 
     def save(self, finished: Collection[str]) -> None:
-        if not self._rows:
+        if not (self._rows or self.path.exists()):
             return
         rows = [[*row, "yes" if row[0] in finished else "no"] for row in self._rows.values()]
         with atomic(self.path) as scratch:

@@ -6,8 +6,8 @@ SQLite holds each step as it comes. A person enters the run's trials when they f
 import io
 import sqlite3
 import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import astuple, dataclass
 from itertools import count
 from pathlib import Path
@@ -21,8 +21,9 @@ from mnemogym.errors import UsageError
 from mnemogym.files import folder_name
 from mnemogym.people.recording import Recording, Response, usual_record
 from mnemogym.people.session import as_stored
+from mnemogym.people.web.app import screen
 from mnemogym.people.web.links import KeyFile, Link
-from mnemogym.records import check_same, lock, versions, write_record
+from mnemogym.records import check_same, lock, read_record, versions, write_record
 from mnemogym.runs.job import Plan
 from mnemogym.runs.seeds import derived_seed
 from mnemogym.runs.store import write_trials
@@ -102,27 +103,24 @@ class Roster:
         self.people: dict[str, Person] = {}
         for name in plan.conditions:
             plan.paradigm(name).check_playable()
-            trial = self._begin(name, plan.schedule(name, 0), "")
+            trial = Recording(plan.paradigm(name), plan.schedule(name, 0), "", False, False)
             if trial.steps > MAX_STEPS:
                 raise UsageError(
                     f"A session of {name} has {trial.steps:,} steps, and the limit "
                     f"is {MAX_STEPS:,}. Shorten it with `short=` or `options=`."
                 )
-            trial.view(0)  # a paradigm that cannot be shown fails here, and not before a person
+            screen(trial)  # a paradigm that cannot be shown fails here, and not before a person
 
     @contextmanager
     def opened(self) -> Iterator[None]:
         """Take over the folder, and bring its run up to date with the stored responses."""
-        try:
-            alone = lock(self.folder, "server").acquire(timeout=0)
-        except Timeout:
-            raise UsageError(f"Another command is serving {self.folder}. Stop it first.") from None
-        with alone:
+        with _alone(self.folder):
             held = self._held()
             self._record = held or {**self.identity, "versions": versions()}
             if not held:
                 self._publish()  # first, as a folder with other files and no record is refused
-            with closing(self._read(held)):
+            self._database, self.people = _opened(self.folder, held)
+            with closing(self._database):
                 self._keys.check_covers(self.people)
                 for person in self.people.values():
                     if person.finished and not (self.folder / "trials" / person.file).exists():
@@ -145,7 +143,8 @@ class Roster:
             return recording
         condition = self._open_condition()
         participant = self._keys.add(link) if link.recruited else link.name
-        self._keys.save(self.finished)
+        if link.recruited:
+            self._keys.save(self.finished)
         # Someone who has left hands on their schedule, so that finishers cover all of a design.
         taken = {person.number for person in self._holders(condition)}
         number = next(n for n in count() if n not in taken)
@@ -243,15 +242,7 @@ class Roster:
 
     def _publish(self, keys: bool = True) -> None:
         """Write `run.json`. It lists a file only once that is whole, so it can be read any time."""
-        done = [person for person in self.people.values() if person.finished]
-        conditions = {person.condition for person in done}
-        known = dict.fromkeys([*self.plan.conditions, *sorted(conditions)])
-        state = {
-            "growing": True,
-            "conditions": [name for name in known if name in conditions],
-            "files": {person.file: person.steps for person in done},
-            "unfinished": [name for name, person in self.people.items() if not person.finished],
-        }
+        state = _state(self.people, self.plan.conditions)
         write_record(self.folder, "run", self._record | state)
         if keys:
             self._keys.save(self.finished)
@@ -259,23 +250,74 @@ class Roster:
     def _held(self) -> dict[str, Any]:
         return check_same(self.folder, "run", self.identity, usual_record(self.identity["env"]))
 
-    def _read(self, held: Mapping[str, Any]) -> sqlite3.Connection:
-        """Open the database, and refuse one that knows less than `run.json` does."""
-        path = self.folder / "responses.sqlite"
-        self._database = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
-        try:
-            self._database.executescript(_TABLES)
-            for name, condition, number, steps, heard, last in self._database.execute(_PEOPLE):
-                self.people[name] = Person(name, condition, number, steps, heard, last == steps - 1)
-            files = {person.file for person in self.people.values() if person.finished}
-            if {*held.get("files", ())} - files or {*held.get("unfinished", ())} - {*self.people}:
-                raise sqlite3.DatabaseError("it lacks people who are in the run")
-        except sqlite3.DatabaseError as error:
-            self._database.close()
-            raise UsageError(
-                f"{path} is missing or damaged ({error}). Restore it, or give another `out=`."
-            ) from error
-        return self._database
-
     def _announce(self, participant: str, event: str) -> None:
         self._say(f"{time.strftime('%H:%M:%S')}  {participant} {event}.  {self.summary()}")
+
+
+def remove(folder: Path, name: str, key: Path) -> str:
+    """Delete a person, named by their label or recruitment ID, and return their label."""
+    if not read_record(folder, "run").get("served"):
+        raise UsageError(f"{folder} is not a run of `serve`. Name one that is.")
+    with _alone(folder):
+        record, keys = read_record(folder, "run"), KeyFile(key)
+        database, people = _opened(folder, record)
+        with closing(database):
+            keys.check_covers(people)
+            pseudonym = keys.drop(name)
+            if (participant := pseudonym or name) not in people and not pseudonym:
+                raise UsageError(
+                    f"Nobody in {folder} has the label or recruitment ID {name[:200]!r}. "
+                    f"Look them up in {key}, or in the run."
+                )
+            # In this order, what an interruption leaves is whole, and the same call finishes it.
+            if person := people.pop(participant, None):
+                write_record(folder, "run", record | _state(people, record["conditions"]))
+                (folder / "trials" / person.file).unlink(missing_ok=True)
+            database.execute("BEGIN")
+            for table in ("responses", "people"):
+                database.execute(f"DELETE FROM {table} WHERE participant = ?", [participant])
+            database.execute("COMMIT")
+            database.execute("VACUUM")  # or the deleted rows stay in the file's free pages
+        keys.save({label for label, person in people.items() if person.finished})
+    return participant
+
+
+def _state(people: Mapping[str, Person], order: Iterable[str]) -> dict[str, Any]:
+    """Return the entries of `run.json` that change as people come."""
+    done = [person for person in people.values() if person.finished]
+    conditions = {person.condition for person in done}
+    known = dict.fromkeys([*order, *sorted(conditions)])
+    return {
+        "growing": True,
+        "conditions": [name for name in known if name in conditions],
+        "files": {person.file: person.steps for person in done},
+        "unfinished": [name for name, person in people.items() if not person.finished],
+    }
+
+
+def _alone(folder: Path) -> AbstractContextManager[object]:
+    try:
+        return lock(folder, "server").acquire(timeout=0)
+    except Timeout:
+        raise UsageError(f"Another command is serving {folder}. Stop it first.") from None
+
+
+def _opened(folder: Path, held: Mapping[str, Any]) -> tuple[sqlite3.Connection, dict[str, Person]]:
+    """Open the database, and refuse one that knows less than `run.json` does."""
+    path = folder / "responses.sqlite"
+    database = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
+    try:
+        database.executescript(_TABLES)
+        people = {
+            name: Person(name, condition, number, steps, heard, last == steps - 1)
+            for name, condition, number, steps, heard, last in database.execute(_PEOPLE)
+        }
+        files = {person.file for person in people.values() if person.finished}
+        if {*held.get("files", ())} - files or {*held.get("unfinished", ())} - {*people}:
+            raise sqlite3.DatabaseError("it lacks people who are in the run")
+    except sqlite3.DatabaseError as error:
+        database.close()
+        raise UsageError(
+            f"{path} is missing or damaged ({error}). Restore it, or serve into another folder."
+        ) from error
+    return database, people

@@ -10,11 +10,16 @@ from itertools import repeat
 from pathlib import Path
 
 import httpx
+import numpy as np
 import pandas as pd
 import pytest
 
 import mnemogym
+from mnemogym.api.serve import withdraw
+from mnemogym.envs.flesch import Flesch
+from mnemogym.envs.paradigm import Tile, View
 from mnemogym.errors import UsageError
+from mnemogym.fitting.results import Fit
 from mnemogym.people.web import app, roster
 
 TWO = {"curriculum": "a=A2 B2;b=I4", "test_trials": 2}
@@ -115,6 +120,50 @@ def test_the_folder_is_a_run_of_those_who_have_finished(served, visitor, cli, ca
     ):
         status, printed = cli(*words)
         assert status == 0 and "left out: slow" in printed, printed
+
+
+def test_a_fit_outlasts_newcomers_and_refuses_an_edit_of_the_same_length(served, visitor, cli):
+    server = served()
+    for name in ("ann", "bob"):
+        visitor(server.address, participant=name).take(repeat(1))
+    mnemogym.fit("run", "random", out="fit", participants=2, jobs=1)
+    visitor(server.address, participant="cat").take(repeat(0))
+    assert set(Fit(Path("fit")).source(0).table()["participant"]) == {"ann", "bob"}
+    assert cli("evaluate", "fit")[0] == 0
+    file = Path("run/trials/tiny.ann.parquet")
+    pd.read_parquet(file).assign(action=0.0).to_parquet(file)
+    for words in (["evaluate", "fit"], ["power", "--fit", "fit", "--out", "power"]):
+        status, printed = cli(*words)
+        assert status == 2 and "have changed since the fit" in printed, printed
+
+
+def test_a_person_who_withdraws_leaves_no_trace_and_frees_their_place(served, visitor, folder):
+    server = served(options=TWO, participants=1)
+    visitor(server.address, participant="ann").take(repeat(0))
+    visitor(server.address, participant="half-way").take([1])
+    visitor(server.address, participant="half-way").post("leave")
+    visitor(server.address, **PROLIFIC).take(repeat(1))
+    with pytest.raises(UsageError, match="Stop it first"):
+        withdraw("run", "half-way")
+    server.stop()
+    with pytest.raises(UsageError, match="Nobody in run"):
+        withdraw("run", "anne")
+    gone = [withdraw("run", name) for name in (PROLIFIC["PROLIFIC_PID"], "half-way")]
+    files = [path for path in folder.rglob("*") if path.is_file()]
+    left = b"".join(bytes(path) + path.read_bytes() for path in files)
+    assert not any(name.encode() in left for name in (*gone, *PROLIFIC.values()))
+    assert mnemogym.load("run")["participant"].tolist() == ["ann"] * 6
+    server = served(options=TWO, participants=1)
+    visitor(server.address, participant="bob").take(repeat(1))
+    assert server.summary() == "Finished: a 1, b 1. Unfinished: 0."
+
+
+def test_a_picture_that_cannot_be_sent_is_refused_before_anyone_comes(served, folder, monkeypatch):
+    grey = View("Plant?", Tile("A tree", np.zeros((4, 4))))
+    monkeypatch.setattr(Flesch, "view", lambda *_: grey)
+    with pytest.raises(UsageError, match=r"float64, of shape \(4, 4\)"):
+        served()
+    assert list(folder.iterdir()) == []
 
 
 def test_conditions_are_balanced_over_those_who_finish(served, visitor, monkeypatch):

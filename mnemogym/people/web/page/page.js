@@ -276,7 +276,7 @@ async function welcome() {
   const reply = unshown && (await post("answer", unshown.response));
   const back = state?.step > 0;
   await notice(back ? "Welcome back" : "Instructions", `${about.instructions}\n\n${controls()}`, back ? "Continue" : "Begin");
-  paused = Boolean(back);
+  paused = Boolean(state); // they may have seen even the first question
   if (reply?.feedback) {
     await showStep(unshown.state);
     await showFeedback(reply);
