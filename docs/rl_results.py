@@ -142,6 +142,7 @@ def play(middle: str, tier: str, agent: str, out: Path, replay: bool, **argument
         agent_name(FOR_TIER[env]) if agent == SCRIPTED else agent,
         env,
         participants=min(sessions, 1000) * arguments.get("models", 1),
+        settings={} if agent == SCRIPTED else {"checkpoints": 1},  # quicker, with the same weights
         out=folder,
         progress=False,
         **arguments,
