@@ -65,7 +65,7 @@ EXPERIMENTS = {
         "mnemogym.envs.cards:LuckyColor",
         Level(0.5, 58.53, {}),  # the oracle is told the lucky colour
         Level(0.75, 12.34, dict(_EASY_CARDS, min_block=20)),
-        Level(0.65, 59.54, dict(_HARD_CARDS, min_block=6, max_block=6)),
+        Level(0.8, 61.73, dict(_HARD_CARDS, min_block=6, max_block=6)),
     ),
     "Sparsity-Triads-v0": Experiment(
         "mnemogym.envs.triads:Triads",

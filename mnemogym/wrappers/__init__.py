@@ -11,6 +11,7 @@ _MODULES = {
     "History": "history",
     "MemoryCredit": "memory_credit",
     "SB3VecEnv": "sb3_vec_env",
+    "TextObservation": "text",
     "VectorFlatten": "flatten",
     "VectorHistory": "history",
 }
