@@ -8,7 +8,7 @@ import numpy as np
 
 from mnemogym.agents.backend import Backends
 from mnemogym.agents.model import ELSEWHERE, Model, Preset
-from mnemogym.agents.winn.backbone import SHIPPED, backbone, map_shapes
+from mnemogym.agents.winn.backbone import SHIPPED, map_shapes, starting_layers
 from mnemogym.agents.winn.cohort import Sorters
 from mnemogym.agents.winn.config import SorterConfig, WinnConfig, is_module
 from mnemogym.errors import UsageError
@@ -26,7 +26,7 @@ GRADED = {role: role for role in ("loss", "loss_after_inner_loop", "inner_steps"
 BACKENDS = Backends(
     __name__,
     Sorters,
-    tested="b23e476a",
+    tested="86306e47",
     tolerance=1e-3,
     stock=lambda config: not is_module(config.backbone),
     limits={"max_inner_steps": 2},
@@ -54,7 +54,9 @@ def check(config: SorterConfig, task: Task) -> None:
             GatedCNN(replace(architecture, context_size=0), np.random.default_rng(0)).sizes
         )
     else:
-        layers = backbone(architecture.backbone, architecture.shape, np.random.default_rng(0))
+        layers = starting_layers(
+            architecture.backbone, architecture.shape, np.random.default_rng(0)
+        )
         neurons = sum(map(math.prod, map_shapes(layers, architecture.shape)[1:]))
     if neurons * architecture.context_size > MAX_ATTENTION:
         raise UsageError(

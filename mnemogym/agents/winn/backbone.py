@@ -31,7 +31,7 @@ class Layer:
     padding: int
 
 
-def backbone(name: str, shape: tuple[int, ...], rng: np.random.Generator) -> Sequence[Layer]:
+def starting_layers(name: str, shape: tuple[int, ...], rng: np.random.Generator) -> Sequence[Layer]:
     """Return the named layers for inputs of shape (height, width, channels)."""
     if shape[:2] == (1, 1):
         return _random(_DENSE, shape[2], 0, rng)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mnemogym.agents.winn.backbone import NORM_EPSILON, Layer, backbone, linear, map_shapes
+from mnemogym.agents.winn.backbone import NORM_EPSILON, Layer, linear, map_shapes, starting_layers
 from mnemogym.agents.winn.config import Architecture
 from mnemogym.interface import Array, Tensors
 from mnemogym.jit import adam, adam_factors, aligned_zeros, kernel, sigmoid, subroutine
@@ -26,7 +26,7 @@ class Network:
 
     def __init__(self, architecture: Architecture, rng: np.random.Generator, device: str):
         self.architecture = architecture
-        layers = backbone(architecture.backbone, architecture.shape, rng)
+        layers = starting_layers(architecture.backbone, architecture.shape, rng)
         self.plan, (neurons, _, patches) = _plan(layers, architecture.shape)
         features = len(layers[-1].bias)
         self.weights = {

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from mnemogym.agents.winn.backbone import NORM_EPSILON, Layer, backbone, linear
+from mnemogym.agents.winn.backbone import NORM_EPSILON, Layer, linear, starting_layers
 from mnemogym.agents.winn.config import Architecture, is_module
 from mnemogym.errors import UsageError
 from mnemogym.interface import Array, Tensors
@@ -112,7 +112,7 @@ class Network:
 
 def _stages(architecture: Architecture, rng: np.random.Generator) -> nn.Sequential:
     if not is_module(architecture.backbone):
-        layers = backbone(architecture.backbone, architecture.shape, rng)
+        layers = starting_layers(architecture.backbone, architecture.shape, rng)
         return nn.Sequential(*(_stage(layer, architecture.layer_norm) for layer in layers))
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(int(rng.integers(2**63)))

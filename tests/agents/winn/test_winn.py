@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from mnemogym.agents import find_model
+from mnemogym.agents.winn import backbone
 from mnemogym.agents.winn.backbone import Layer, load, save
 from mnemogym.envs import make_paradigm
 from mnemogym.envs.sessions import Sessions
@@ -50,7 +51,7 @@ def odd_backbone(tmp_path):
     rng, layers = np.random.default_rng(0), []
     for shape, stride, padding in (((5, 3, 7, 7), 5, 0), ((6, 5, 3, 3), 3, 2)):
         layers.append(Layer(rng.normal(0, 0.2, shape), rng.normal(size=shape[0]), stride, padding))
-    save(layers, tmp_path / "odd.safetensors")
+    backbone.save(layers, tmp_path / "odd.safetensors")
     return str(tmp_path / "odd.safetensors")
 
 
