@@ -141,8 +141,8 @@ def _filtered(
     if kept.all():
         return table
     notes.append(f"Rows filtered out: {(~kept).sum():,} of {len(kept):,}.")
-    if (heading := headings.get("participant")) in table:
-        who = table[heading]
+    if headings.get("participant") in table:
+        who = table[headings["participant"]]
         everyone, left = ({*map(cells.as_text, rows.unique())} for rows in (who, who[kept]))
         if gone := sorted(everyone - left - {""}):
             notes.append(f"Participants with no row left: {cells.listing(gone)}.")
