@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from mnemogym.api.power import power
     from mnemogym.api.reproduce import reproduce
     from mnemogym.api.schedule import schedule
-    from mnemogym.api.serve import serve
+    from mnemogym.api.serve import serve, withdraw
     from mnemogym.api.suite import load_policy, suite_score
     from mnemogym.api.sweep import sweep
     from mnemogym.api.train import train
@@ -59,6 +59,7 @@ _MODULES = {
     "suite_score": "api.suite",
     "sweep": "api.sweep",
     "train": "api.train",
+    "withdraw": "api.serve",
 }
 __all__ = [
     "check",
@@ -82,6 +83,7 @@ __all__ = [
     "suite_score",
     "sweep",
     "train",
+    "withdraw",
 ]
 
 

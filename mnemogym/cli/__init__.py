@@ -29,6 +29,7 @@ COMMANDS = {
     "power": ("power", "Estimate how many participants an experiment needs."),
     "design": ("design", "Search for the curriculum that tells two models apart."),
     "serve": ("serve", "Run an experiment in participants' browsers."),
+    "withdraw": ("withdraw", "Delete one person from a served run."),
     "play": ("play", "Take an experiment yourself."),
     "distill": ("distill", "Make a backbone for WiNN."),
 }

@@ -137,7 +137,7 @@ def test_a_fit_outlasts_newcomers_and_refuses_an_edit_of_the_same_length(served,
         assert status == 2 and "have changed since the fit" in printed, printed
 
 
-def test_a_person_who_withdraws_leaves_no_trace_and_frees_their_place(served, visitor, folder):
+def test_a_person_who_withdraws_leaves_no_trace_and_frees_a_place(served, visitor, folder, cli):
     server = served(options=TWO, participants=1)
     visitor(server.address, participant="ann").take(repeat(0))
     visitor(server.address, participant="half-way").take([1])
@@ -148,7 +148,8 @@ def test_a_person_who_withdraws_leaves_no_trace_and_frees_their_place(served, vi
     server.stop()
     with pytest.raises(UsageError, match="Nobody in run"):
         withdraw("run", "anne")
-    gone = [withdraw("run", name) for name in (PROLIFIC["PROLIFIC_PID"], "half-way")]
+    gone = withdraw("run", PROLIFIC["PROLIFIC_PID"]), "half-way"
+    assert cli("withdraw", "run", "half-way")[0] == 0
     files = [path for path in folder.rglob("*") if path.is_file()]
     left = b"".join(bytes(path) + path.read_bytes() for path in files)
     assert not any(name.encode() in left for name in (*gone, *PROLIFIC.values()))
