@@ -31,7 +31,7 @@ _TELL_SECONDS = 10.0
 INVALID = -1e15  # the score of a candidate that is refused, or that diverges
 _NEGLIGIBLE = 0.02  # nats a person, and
 _NEGLIGIBLE_IN_ALL = 0.05  # nats over all people: a search ends when it gains less than either
-_SMALLEST_STEP = 0.03  # of a search that starts from the results of others
+_SMALLEST_STEP = 0.03  # of a search that starts from the results of others, or starts again
 _STEPS_AT_ONCE = 1_000_000  # of all candidates that are replayed together
 _STARTS = {TEMPERATURE: 1.0, LAPSE: 0.05}  # where a model has no value of its own
 
@@ -120,6 +120,9 @@ def maximise(
     Returns the best point, its outcome, and what the last quarter of the generations gained. That
     is 0 if the search settled: if a generation's median came within `negligible` of the best, or
     if neither rose by that much for long. `tell` hears now and then of the best score.
+
+    CMA-ES can step over a narrow ridge on which it starts, and settle lower down. A search that
+    stalls without having gained on its start therefore starts again, with a quarter of the step.
     """
     import cma
 
@@ -134,7 +137,7 @@ def maximise(
     options |= {"maxstd": np.inf} | ({"popsize": max(population, 4)} if population else {})
     strategy = cma.CMAEvolutionStrategy(best[0], step, options)
     records, patience = [np.array([best[1][0], -np.inf])], 4 + size
-    told_at = time.monotonic()
+    told_at, began = time.monotonic(), 0
     for generation in range(generations):
         points = strategy.ask()
         outcomes = score(points)
@@ -145,10 +148,14 @@ def maximise(
         if time.monotonic() - told_at >= _TELL_SECONDS:
             tell(f"generation {generation + 1} of at most {generations}", best[1][0])
             told_at = time.monotonic()
-        gains = records[-1] - records[max(0, len(records) - 1 - patience)]
-        agreed = generation >= 2 and best[1][0] - np.median(scores) < negligible
-        if agreed or gains.max() < negligible:
+        gains = records[-1] - records[max(began, len(records) - 1 - patience)]
+        if generation >= began + 2 and best[1][0] - np.median(scores) < negligible:
             return *best, 0.0
+        if gains.max() < negligible:
+            if best[1][0] - records[0][0] >= negligible or (step := step / 4) < _SMALLEST_STEP:
+                return *best, 0.0
+            strategy = cma.CMAEvolutionStrategy(best[0], step, options)
+            began, records[-1][1] = generation + 1, -np.inf
     return *best, float(records[-1][0] - records[generations * 3 // 4][0])
 
 

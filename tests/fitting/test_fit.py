@@ -323,3 +323,15 @@ def test_a_bad_request_is_refused_before_any_work(cli, answered, flags, words):
     status, printed = cli("fit", answered(a=[1], b=[0]), "--out", "fit", *flags.split())
     assert status == 2 and words in printed
     assert not Path("fit").exists()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_search_that_steps_over_the_peak_beside_its_start_comes_back(seed):
+    def score(points):
+        peak = 30 - 500 * np.linalg.norm(np.subtract(points, [0.23, 0.2]), axis=1)
+        hill = 10 - 10 * np.linalg.norm(np.subtract(points, 0.9), axis=1)
+        return np.maximum(peak, hill)[:, None].tolist()
+
+    start, rng = [np.array([0.21, 0.2])], np.random.default_rng(seed)
+    point, *_ = search.maximise(score, start, rng, 0.2, None, 100, 0.02, print)
+    assert point == pytest.approx([0.23, 0.2], abs=0.005)
