@@ -1,18 +1,39 @@
 """One function a command, with plain values. The package exports each under its own name."""
 
+from __future__ import annotations
+
 import atexit
 import shutil
 import tempfile
 from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from mnemogym.errors import UsageError
+
+if TYPE_CHECKING:
+    from mnemogym.runs.run import Run
 
 PathArgument = str | PathLike[str]
 
 
-def listed(names: str | Iterable[str] | None) -> list[str]:
-    """Take one name where several may stand."""
-    return [names] if isinstance(names, str) else list(() if names is None else names)
+def listed(given: Any) -> list[Any]:
+    """Return an argument that may be None, one thing or several as a list. A table is one thing."""
+    if given is None:
+        return []
+    several = isinstance(given, Iterable) and getattr(given, "ndim", 1) == 1
+    return list(given) if several and not isinstance(given, str) else [given]
+
+
+def as_run(run: PathArgument) -> Run:
+    from mnemogym.runs.run import Run
+
+    if not isinstance(run, str | PathLike):
+        raise UsageError(
+            f"A {type(run).__name__} is no run. Make one with `mnemogym.import_trials`."
+        )
+    return Run(run)
 
 
 def out_folder(out: PathArgument | None) -> Path:

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from mnemogym.api import PathArgument, out_folder
-from mnemogym.api.fit import Models, rerun
-from mnemogym.api.power import models_and_people
+from mnemogym.api.models import Models, models_and_people
+from mnemogym.api.rerun import rerun
 from mnemogym.runs.workers import Workers
 
 if TYPE_CHECKING:

@@ -78,8 +78,8 @@ def _sources(given: Sequence[Any], labels: list[str]) -> tuple[list[Path], list[
         if labels:
             raise UsageError("The mapping's keys are the labels already. Leave out `labels=`.")
         labels, given = [str(key) for key in given[0]], list(given[0].values())
-    elif len(given) == 1 and isinstance(given[0], list | tuple):
-        given = given[0]
+    elif len(given) == 1:
+        given = listed(given[0])
     folders = [getattr(source, "folder", source) for source in given]
     for folder in folders:
         if not isinstance(folder, str | PathLike):

@@ -3,25 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from numbers import Real
-from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from numpy import ndarray
-
-from mnemogym.api import PathArgument, out_folder
+from mnemogym.api import PathArgument, as_run, listed, out_folder
+from mnemogym.api.models import Models, specify
+from mnemogym.api.rerun import rerun
 from mnemogym.errors import UsageError
-from mnemogym.fitting.models import ModelLike, ModelSpec, check_models, for_each
-from mnemogym.report.commands import IN_PYTHON, as_argument, call, command, needs_python
-from mnemogym.runs.run import Run
-from mnemogym.runs.sweep import Range
 from mnemogym.runs.workers import Workers
 
 if TYPE_CHECKING:
     from mnemogym.report.fit import FitReport
 
-Models = ModelLike | Sequence[ModelLike] | Mapping[ModelLike, Mapping[str, Any]]
+several = listed
 
 
 def fit(
@@ -95,7 +89,7 @@ def fit(
     """
     given = dict(locals())
     models = specify(agents, settings, free or {})
-    runs = [as_run(each) for each in several(people)]
+    runs = [as_run(each) for each in listed(people)]
     if not runs:
         raise UsageError("Name the run whose choices are to be fitted.")
 
@@ -105,8 +99,8 @@ def fit(
     from mnemogym.report.evaluate import evaluate
 
     method = Method(**{name: given[name] for name in Method.__dataclass_fields__})
-    names = [each for each in several(leave_out) if not _is_folder(each)]
-    left_out = [as_run(each) for each in several(leave_out) if _is_folder(each)]
+    names = [each for each in listed(leave_out) if not _is_folder(each)]
+    left_out = [as_run(each) for each in listed(leave_out) if _is_folder(each)]
     folders = [run.folder.resolve() for run in left_out]
     others = [run for run in runs if run.folder.resolve() not in folders]
     left_out += [run for run in others if {run.env, run.record["env"]} & {*names}]
@@ -119,7 +113,7 @@ def fit(
         folder,
         method,
         Workers(jobs, scheduler, shard, progress),
-        penalty=Penalty.of(several(findings), names, penalty, penalty_participants),
+        penalty=Penalty.of(listed(findings), names, penalty, penalty_participants),
         left_out=left_out,
         predicted=designs(names),
         participants=participants,
@@ -130,118 +124,5 @@ def fit(
     return None if result is None else evaluate(folder)  # type: ignore[return-value]
 
 
-def specify(
-    agents: Models,
-    settings: Mapping[str, Any] | None,
-    free: Mapping[str, Any] | None = None,
-    fitted: Sequence[ModelSpec] = (),
-) -> list[ModelSpec]:
-    """Return the models that a user named. Without `free`, none of their settings is free."""
-    models = [*map(ModelSpec.named, several(agents)), *fitted]
-    if not models:
-        raise UsageError("Name a model in `agents=`, such as ego.")
-    check_models(models)
-    own = [*agents.values()] if isinstance(agents, Mapping) else []
-    dealt = for_each(models, settings or {}), for_each(models, free or {})
-    for index, (model, fixed, freed) in enumerate(zip(models, *dealt, strict=True)):
-        values = own[index] if index < len(own) else {}
-        if not isinstance(values, Mapping):
-            raise UsageError(
-                f"Give the settings of {model.name} by name, as in {{'rate': (0, 1)}}."
-            )
-        for name, value in values.items():
-            frees = free is not None and (value is None or isinstance(value, tuple | list | Range))
-            (freed if frees else fixed)[name] = value
-        bounds = {name: _range(name, value) for name, value in freed.items()}
-        models[index] = model.fixing(fixed) if free is None else model.freeing(bounds, fixed)
-    return models
-
-
-def several(given: Any) -> list[Any]:
-    """Return one thing, or several, as a list."""
-    return [*given] if isinstance(given, list | tuple | range | Mapping | ndarray) else [given]
-
-
-def as_run(run: PathArgument) -> Run:
-    if not isinstance(run, str | PathLike):
-        raise UsageError(
-            f"A {type(run).__name__} is no run. Make one with `mnemogym.import_trials`."
-        )
-    return Run(run)
-
-
-def rerun(
-    function: Any, models: Sequence[ModelSpec], given: Mapping[str, Any], runs: Sequence[Path] = ()
-) -> str:
-    """Return the command, or else the Python call, that repeats a call with these arguments."""
-    defaults, name = function.__kwdefaults__, function.__name__
-    keywords = {
-        key: _plain(value)
-        for key, value in given.items()
-        if key in (*defaults, "env") and key not in ("jobs", "scheduler", "shard", "progress")
-    }
-    named = models[: len(several(given["agents"]))]
-    for model, values in zip(named, _own(given["agents"]), strict=False):
-        for setting, value in values.items():
-            key = "free" if setting in model.free else "settings"
-            keywords[key] = {**(keywords[key] or {}), f"{model.name}.{setting}": _plain(value)}
-    keywords = {k: v for k, v in keywords.items() if v not in (_plain(defaults.get(k)), [], {})}
-    agents = [
-        m.job.agent if not m.job.env and m.job.agent.startswith("__main__:") else m.name
-        for m in named
-    ]
-    if needs_python(*(model.job.agent for model in models)):
-        first = [[*map(str, runs)]] if runs else []
-        return f"{IN_PYTHON}\n{call(name, *first, [*map(as_argument, agents)], **keywords)}"
-    words: list[object] = [*runs]
-    for key, value in {"agents": agents, **keywords}.items():
-        words += _words(key, value)
-    return command(name, *words)
-
-
-def _own(agents: Models) -> list[Mapping[str, Any]]:
-    return [*agents.values()] if isinstance(agents, Mapping) else []
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, Range):
-        return [value.low, value.high, "log"] if value.log else [value.low, value.high]
-    if isinstance(value, Mapping):
-        return {key: _plain(each) for key, each in value.items()}
-    if isinstance(value, tuple | list | range):
-        return [*map(_plain, value)]
-    if isinstance(value, PathLike) or hasattr(value, "folder"):
-        return str(getattr(value, "folder", value))
-    return value if isinstance(value, str | Real | None) else f"<your {type(value).__name__}>"
-
-
-def _words(key: str, value: Any) -> list[object]:
-    flags = {"agents": "agent", "settings": "set", "options": "env_set", "findings": "finding"}
-    flag = f"--{flags.get(key, key).replace('_', '-')}"
-    if isinstance(value, bool):
-        return [flag]
-    if key in ("contrast", "sizes"):
-        return [flag, *value] if key == "contrast" else [flag, ",".join(map(str, value))]
-    if key == "free":
-        value = [n if v is None else f"{n}={':'.join(map(str, v))}" for n, v in value.items()]
-    elif isinstance(value, Mapping):
-        value = [f"{name}={each}" for name, each in value.items()]
-    return [word for each in several(value) for word in (flag, each)]
-
-
 def _is_folder(given: PathArgument) -> bool:
     return not isinstance(given, str) or Path(given).expanduser().is_dir() or "/" in given
-
-
-def _range(name: str, bounds: Any) -> Range | None:
-    if bounds is None or isinstance(bounds, Range):
-        return bounds
-    if (
-        not isinstance(bounds, tuple | list)
-        or len(bounds) < 2
-        or [*bounds[2:]] not in ([], ["log"])
-    ):
-        raise UsageError(
-            f"Cannot read the bounds {bounds!r} of {name}. Write (0, 1), or (1, 9, 'log')."
-        )
-    return Range(bounds[0], bounds[1], len(bounds) == 3)

@@ -4,21 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mnemogym.api import PathArgument, out_folder
-from mnemogym.api.fit import Models, as_run, rerun, several, specify
+from mnemogym.api import PathArgument, listed, out_folder
+from mnemogym.api.models import Models, models_and_people
+from mnemogym.api.rerun import rerun
 from mnemogym.api.schedule import ScheduleArgument, hand_made
-from mnemogym.envs import plain_id
-from mnemogym.errors import UsageError
 from mnemogym.runs.workers import Workers
 
 if TYPE_CHECKING:
-    from mnemogym.fitting.models import ModelSpec
-    from mnemogym.fitting.results import Fit
     from mnemogym.report.report import Report
-    from mnemogym.runs.run import Run
 
 
 def power(
@@ -80,43 +75,10 @@ def power(
     from mnemogym.report.evaluate import evaluate
 
     question = fitting.Question(finding, contrast, within, experiments, participants, seed)
-    sizes = [size.item() if hasattr(size, "item") else size for size in several(sizes)]
+    sizes = [size.item() if hasattr(size, "item") else size for size in listed(sizes)]
     if made := hand_made(schedule, env, options):
         models = [replace(model, job=replace(model.job, schedule=made)) for model in models]
     folder, workers = out_folder(out), Workers(jobs, scheduler, shard, progress)
     command = rerun(power, named, given | {"out": folder, "sizes": sizes})
     result = fitting.power(models, question, sizes, folder, workers, spread, command)
     return None if result is None else evaluate(folder)
-
-
-def models_and_people(
-    agents: Models,
-    env: str | None,
-    fit: Any,
-    people: PathArgument | None,
-    settings: Mapping[str, Any] | None,
-) -> tuple[list[ModelSpec], str, Run | None]:
-    """Return the named and the fitted models, their environment, and who gives the spread."""
-    spread = None if people is None else as_run(people)
-    fits = [] if fit is None else [*map(_open_fit, several(fit))]
-    env = env or next((each.record["env"] for each in (*fits, spread) if each), None)
-    if not env:
-        raise UsageError("Name the experiment with `env=`, or give `fit=` or `people=`.")
-    fitted: list[ModelSpec] = []
-    for each in fits:
-        own = each.fitted_models(env)
-        fitted += [replace(m, name=f"{m.name} in {each.folder}") if fits[1:] else m for m in own]
-        sources = [each.source(index) for index in range(len(each.sources))]
-        if spread is None and each.by_group:
-            spread = next((run for run in sources if run and run.env == plain_id(env)), None)
-            if spread is None and None in sources:
-                raise UsageError(
-                    f"The run that {each.folder} was fitted to has moved. Give it as `people=`."
-                )
-    return specify(agents, settings, fitted=fitted), env, spread
-
-
-def _open_fit(fit: Any) -> Fit:
-    from mnemogym.fitting.results import Fit
-
-    return Fit(Path(getattr(fit, "folder", fit)).expanduser())

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from mnemogym.api import PathArgument, out_folder
+from mnemogym.api import PathArgument, listed, out_folder
 from mnemogym.papers import PAPERS
 
 if TYPE_CHECKING:
@@ -51,6 +51,5 @@ def reproduce(
     if participants is not None:
         check_whole("participants", participants, 1, MAX_PARTICIPANTS)
     workers, folder = Workers(jobs, scheduler, shard, progress), out_folder(out)
-    only = [arms] if isinstance(arms, str) else arms
-    finished = papers.reproduce(paper, folder, workers, full, only, seed, participants)
+    finished = papers.reproduce(paper, folder, workers, full, listed(arms), seed, participants)
     return evaluate(folder) if finished and shard is None else None

@@ -50,8 +50,8 @@ def sweep(
     Args:
         agent: A name such as `ego`, your own class, or a `Model`.
         env: An environment, such as `EGO-Beukers-v0`.
-        grid: The values of each setting that varies. In a random search they may be a range, as in
-            `{"low": 0.01, "high": 1, "log": True}`.
+        grid: The values of each setting that varies. In a random search a list holds the values
+            to draw from, and `(low, high)` or `(low, high, "log")` is a range.
         option_grid: The same for options of the environment.
         samples: Draw this many cells at random, in place of the full grid.
         independent: Give each cell its own seed. Otherwise all cells meet the same schedules.
@@ -75,16 +75,16 @@ def sweep(
         "models": models,
         "train_condition": ",".join(listed(train_condition)) or None,
     }
-    axes = {}
+    axes, samples = {}, base.samples if samples is None else samples
     for kind, fixed, varied in (("settings", settings, grid), ("options", options, option_grid)):
-        varied = {name: as_axis(name, values) for name, values in (varied or {}).items()}
+        varied = {name: as_axis(name, own, bool(samples)) for name, own in (varied or {}).items()}
         in_file = {k: v for k, v in getattr(base.job, kind).items() if k not in varied}
         given[kind], axes[kind] = {**in_file, **(fixed or {})}, {**getattr(base, kind), **varied}
     asked = Sweep(
         replace(base.job, **{name: value for name, value in given.items() if value is not None}),
         axes["settings"],
         axes["options"],
-        base.samples if samples is None else samples,
+        samples,
         base.independent if independent is None else independent,
     )
     asked.cells()  # refuses bad input before the slow imports

@@ -1,7 +1,6 @@
 """The command line. Each command is a function named `main` in the module of its name."""
 
 import io
-import re
 import signal
 import sys
 import threading
@@ -12,6 +11,7 @@ from importlib import import_module
 
 from mnemogym import __version__
 from mnemogym.errors import AgentError, UsageError, unknown
+from mnemogym.report.commands import as_flags
 
 # The module of each command, and its line in the help. Only the one that is called is imported.
 COMMANDS = {
@@ -32,11 +32,6 @@ COMMANDS = {
     "withdraw": ("withdraw", "Delete one person from a served run."),
     "play": ("play", "Take an experiment yourself."),
     "distill": ("distill", "Make a backbone for WiNN."),
-}
-# The arguments whose flag has another name.
-_FLAGS = {"settings": "set", "options": "env_set", "option_grid": "env_grid"}
-_FLAGS |= {"train_options": "train_env_set"} | {
-    f"{name}s": name for name in ("agent", "env", "condition", "column", "arm", "label")
 }
 
 
@@ -69,11 +64,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         message = "Stopped. Finished work is kept, and the same command goes on from it."
         return _stop(message, 128 + (stop.args[0] if stop.args else signal.SIGINT))
     return 0
-
-
-def as_flags(message: str) -> str:
-    """Spell each argument that a message names, such as `out=`, as its flag."""
-    return re.sub(r"`(\w+)=`", lambda m: f"--{_FLAGS.get(m[1], m[1]).replace('_', '-')}", message)
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shlex
 from collections.abc import Mapping, Sequence
 from math import prod
@@ -16,13 +17,31 @@ if TYPE_CHECKING:
     from mnemogym.runs.run import Run
 
 IN_PYTHON = "# In Python, after `import mnemogym` and the cell or script that defines your classes:"
-_FLAGS = ("preset", "participants", "seed", "steps", "models", "train_condition")
-_PAIRS = {"settings": "--set", "options": "--env-set", "train_options": "--train-env-set"}
+_VALUES = ("preset", "participants", "seed", "steps", "models", "train_condition")
+_MAPPINGS = ("settings", "options", "train_options")
+_RENAMED = {
+    "settings": "set",
+    "options": "env-set",
+    "train_options": "train-env-set",
+    "option_grid": "env-grid",
+}
+_REPEATED = ("agents", "envs", "conditions", "columns", "arms", "labels", "findings")
 _NOT_ARGUMENTS = ("individuals", "train_seed", "checkpoint", "tuned_on")  # set by a fit or retest
 
 
 def command(*words: object) -> str:
     return shlex.join(["mnemogym", *map(str, words)])
+
+
+def flag_of(argument: str) -> str:
+    """Return the flag of a function's argument. One that is repeated is in the singular."""
+    name = argument[:-1] if argument in _REPEATED else _RENAMED.get(argument, argument)
+    return f"--{name.replace('_', '-')}"
+
+
+def as_flags(message: str) -> str:
+    """Spell each argument that a message names, such as `out=`, as its flag."""
+    return re.sub(r"`(\w+)=`", lambda match: flag_of(match[1]), message)
 
 
 def flag_words(flags: Mapping[str, object]) -> list[object]:
@@ -32,7 +51,7 @@ def flag_words(flags: Mapping[str, object]) -> list[object]:
         for name, given in flags.items()
         for value in (given if isinstance(given, tuple) else [given])
         if value is not None
-        for word in (f"--{name.replace('_', '-')}", value)
+        for word in (flag_of(name), value)
     ]
 
 
@@ -89,26 +108,26 @@ def sweep_commands(grid: Grid) -> list[str]:
     if not _runs_in_a_shell(first) or needs_python(*values) or any("," in str(v) for v in values):
         return [IN_PYTHON, _job_call("sweep", job, **axes, out=str(grid.folder))]
     words = job_words(job)
-    for flag, varied in zip(("--grid", "--env-grid"), axes.values(), strict=True):
-        words += _pair_words(flag, {name: ",".join(map(str, own)) for name, own in varied.items()})
+    for argument, varied in axes.items():
+        words += _pair_words(argument, {n: ",".join(map(str, own)) for n, own in varied.items()})
     return [command("sweep", *words, "--out", grid.folder)]
 
 
 def job_words(job: Mapping[str, Any]) -> list[object]:
     words = ["--env", job["env"], "--agent", job["agent"]]
-    words += flag_words({name: job[name] for name in _FLAGS})
+    words += flag_words({name: job[name] for name in _VALUES})
     words += flag_words({"condition": tuple(job["conditions"])})
-    for name, flag in _PAIRS.items():
-        words += _pair_words(flag, job[name] or {})
+    for name in _MAPPINGS:
+        words += _pair_words(name, job[name] or {})
     return words + (["--device", job["device"]] if job["device"] != "cpu" else [])
 
 
-def _pair_words(flag: str, values: Mapping[str, object]) -> list[object]:
-    return [word for name, value in values.items() for word in (flag, f"{name}={value}")]
+def _pair_words(argument: str, values: Mapping[str, object]) -> list[object]:
+    return flag_words({argument: tuple(f"{name}={value}" for name, value in values.items())})
 
 
 def _job_call(function: str, job: Mapping[str, Any], **more: object) -> str:
-    keywords = {name: job[name] for name in (*_FLAGS, "conditions", *_PAIRS)}
+    keywords = {name: job[name] for name in (*_VALUES, "conditions", *_MAPPINGS)}
     keywords["device"] = None if job["device"] == "cpu" else job["device"]
     return call(function, as_argument(job["agent"]), job["env"], **_given(keywords | more))
 

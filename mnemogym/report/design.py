@@ -101,7 +101,7 @@ def _doubts(record: Record) -> list[str]:
         return []
     return [
         "The two predictions' intervals overlap, so the models may not differ at all on this "
-        "curriculum. Search again with more --participants."
+        "curriculum. Search again with more `participants=`."
     ]
 
 

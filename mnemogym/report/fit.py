@@ -14,7 +14,7 @@ from mnemogym.fitting.results import Fit, Score
 from mnemogym.report.report import Report, draw
 from mnemogym.report.runs import runs_report
 from mnemogym.report.table import NONE, Table, interval, number
-from mnemogym.report.verdicts import listed
+from mnemogym.report.verdicts import in_words
 from mnemogym.runs.spreadsheet import as_csv
 from mnemogym.studies import plot
 from mnemogym.studies.estimate import Missing
@@ -62,7 +62,7 @@ def fit_report(folder: Path) -> FitReport:
         each = [f"{counts[model]} for {model}" for model in fit.models]
         report.headline += (
             f" Of the {len(penalty['findings'])} findings that were tuned on, this many hold on "
-            f"fresh seeds: {listed(each)}."
+            f"fresh seeds: {in_words(each)}."
         )
     report.notes = _notes(fit) + report.notes
     report.warnings = _warnings(fit) + report.warnings
@@ -90,7 +90,7 @@ def _headline(fit: Fit, run: str, scores: dict[str, Score]) -> str:
     text = f"{where}{best} predicts held-out choices best, at {number(scores[best].held_out)} nats"
     text += " a participant"
     if close := [name for name in others if (scores[name].behind.interval or (0, 0))[1] >= 0]:
-        text += f", but cannot be told apart from {listed(close)}"
+        text += f", but cannot be told apart from {in_words(close)}"
     if (top := next(iter(scores))) != best:
         text += f". The reference level “{top}” reaches {number(scores[top].held_out)}"
     return f"{text}."
@@ -104,7 +104,7 @@ def _warnings(fit: Fit) -> list[str]:
         if late := sum(search["late_gain"] > _UNSETTLED * people for search in searches):
             found.append(
                 f"{late} of {len(searches)} searches for {model} were still improving when they "
-                "ended. Fit again with more --generations."
+                "ended. Fit again with more `generations=`."
             )
         if diverged := (scores["diverged"] > 0).sum():
             found.append(
@@ -138,7 +138,7 @@ def _notes(fit: Fit) -> list[str]:
         "paired by participant, with 95% intervals. BIC is on the fitted choices; lower is better.",
     ]
     if left_out := [each["label"] for each in fit.sources if not each["fitted"]]:
-        notes.append(f"Nothing was fitted to {listed(left_out)}.")
+        notes.append(f"Nothing was fitted to {in_words(left_out)}.")
     if set(fit.scores["model"]) - {*fit.models, CHANCE}:
         notes.append(
             "The reference levels predict each person from the other people's responses, without "

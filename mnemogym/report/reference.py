@@ -20,7 +20,7 @@ def overview() -> list[Table]:
         [env, ", ".join(paradigm.conditions()), (inspect.getdoc(paradigm) or "").split("\n")[0]]
         for env, paradigm in paradigms.items()
     ]
-    tiers = [[env, tier.middle, _listed(tier.options)] for env, tier in TIERS.items()]
+    tiers = [[env, tier.middle, _assignments(tier.options)] for env, tier in TIERS.items()]
     agents = [[name, AGENTS.summary(name) or find_model(name).summary] for name in AGENTS.names()]
     papers = [[name, PAPERS.summary(name) or PAPERS.load(name).citation] for name in PAPERS.names()]
     return [
@@ -59,7 +59,7 @@ def agent_tables(name: str) -> list[Table]:
             "elsewhere" if env == ELSEWHERE else env,
             label,
             preset.origin,
-            _listed({**preset.settings, **preset.options}),
+            _assignments({**preset.settings, **preset.options}),
             _preset_notes(preset),
         ]
         for env, named in model.presets.items()
@@ -118,5 +118,5 @@ def _span(low: float | None, high: float | None) -> str:
     return f"from {first}" if first else f"up to {last}" if last else ""
 
 
-def _listed(values: Mapping[str, Any]) -> str:
+def _assignments(values: Mapping[str, Any]) -> str:
     return ", ".join(f"{name}={value}" for name, value in values.items())

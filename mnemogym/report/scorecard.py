@@ -12,11 +12,12 @@ from rich.table import Column
 from rich.table import Table as RichTable
 from rich.text import Text
 
+from mnemogym.report.commands import as_flags
 from mnemogym.report.table import Table, interval
 from mnemogym.report.verdicts import (
     applies,
     grouped,
-    listed,
+    in_words,
     plural,
     published,
     tally_table,
@@ -58,7 +59,8 @@ def show(report: Report, folder: Path | None = None) -> None:
     if report.headline:
         console.print(report.headline, soft_wrap=not console.is_terminal)
     for warning in report.warnings:
-        console.print(f"Warning: {warning}", style="yellow", soft_wrap=not console.is_terminal)
+        text = f"Warning: {as_flags(warning)}"
+        console.print(text, style="yellow", soft_wrap=not console.is_terminal)
     where = report.whereabouts("give --save FOLDER to `mnemogym evaluate`")
     page = f"Report: {Path(folder, 'report.html')}" if folder and not report.unwritten else where
     console.print(page, soft_wrap=True)
@@ -89,7 +91,7 @@ def _show_results(results: Sequence[Result]) -> None:
     for reason, alike in reasons.items():
         labels = dict.fromkeys(result.label for result in alike)
         count = plural(len({result.finding.id for result in alike}), "finding")
-        whose = "" if labels.keys() == everyone else f" for {listed(labels)}"
+        whose = "" if labels.keys() == everyone else f" for {in_words(labels)}"
         terminal().print(f"  {count}{whose}: {reason}", style="dim", soft_wrap=True)
     if reasons:
         terminal().print()

@@ -16,7 +16,7 @@ from mnemogym.report.commands import sweep_commands
 from mnemogym.report.report import MARKS, Report, draw
 from mnemogym.report.runs import cautions, short_name
 from mnemogym.report.table import Table, interval, number
-from mnemogym.report.verdicts import VERDICTS, applies, listed, plural, published
+from mnemogym.report.verdicts import VERDICTS, applies, in_words, plural, published
 from mnemogym.runs.grid import Grid
 from mnemogym.runs.spreadsheet import as_csv
 from mnemogym.studies import plot
@@ -27,7 +27,7 @@ from mnemogym.studies.result import Result, judge
 from mnemogym.studies.study import Figure
 
 _LISTED_CELLS = 40
-_PANELS = 9  # findings in one figure
+_PANELS = 12  # findings in one figure
 _LEVELS = 12  # an axis with more distinct numbers is drawn to scale
 _LINES = 6  # with more combinations of the other axes, each axis gets a figure of points
 _LINE_COLOURS = ("#0072B2", "#CC79A7", "#6A3D9A", "#8C6D31", "#56B4E9", "#222222")  # no verdict's
@@ -130,14 +130,14 @@ def _headline(
     results: Sequence[Mapping[str, Result]],
     findings: Mapping[str, Sequence[Result | None]],
 ) -> str:
-    text = f"The sweep has {plural(len(results), 'cell')} over {listed(grid.axes)}."
+    text = f"The sweep has {plural(len(results), 'cell')} over {in_words(grid.axes)}."
     if not findings:
         return f"{text} No published finding applies."
     cells = [result for result in next(iter(findings.values())) if result and result.estimate]
     values = [result.estimate.value for result in cells if result.estimate]
     holding = sum(result.verdict == "holds" for result in cells)
     text += f" “{cells[0].finding.claim.removesuffix('.')}” measures from {number(min(values))} "
-    text += f"to {number(max(values))}, and holds in {holding:,} of the cells"
+    text += f"to {number(max(values))}, and holds in {plural(holding, 'cell')}"
     if any(result.fitted for result in cells):
         text += " (the preset was tuned on it)"
     held = [sum(r.counted and r.verdict == "holds" for r in cell.values()) for cell in results]
@@ -147,7 +147,7 @@ def _headline(
     where = ", ".join(f"{name}={value}" for name, value in best.items())
     others = held.count(max(held)) - 1
     where += f" and in {plural(others, 'other cell')}" if others else ""
-    return f"{text}. The best count is {plural(max(held), 'finding')} held, at {where}."
+    return f"{text}. The most findings, {max(held)}, hold at {where}."
 
 
 def _figures(

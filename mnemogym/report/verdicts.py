@@ -111,12 +111,12 @@ def tally_sentence(results: Sequence[Result]) -> str:
     if undecided:
         parts.append(f"{undecided} {'is' if undecided == 1 else 'are'} undecided")
     if not apart:
-        return listed(parts) if total else "no published finding applies"
+        return in_words(parts) if total else "no published finding applies"
     why = "; ".join(dict.fromkeys(_UNCOUNTED[r.cause] for r in results if not r.counted))
     verb = "is" if apart == 1 else "are"
     if not total:
         return f"{plural(apart, 'finding')} {verb} measured but not counted ({why})"
-    return f"{listed(parts)}; {apart} more {verb} not counted ({why})"
+    return f"{in_words(parts)}; {apart} more {verb} not counted ({why})"
 
 
 def headline(results: Sequence[Result]) -> str:
@@ -128,7 +128,7 @@ def headline(results: Sequence[Result]) -> str:
         return f"Over {len(agents)} agents, {tally_sentence(results)}."
     sentences = [f"For {label}, {tally_sentence(own)}." for label, own in agents.items()]
     if first := main_results(results):
-        ours = listed(f"{interval(result.estimate)} for {result.label}" for result in first)
+        ours = in_words(f"{interval(result.estimate)} for {result.label}" for result in first)
         if first[0].finding.published is not None and first[0].cause != "design":
             whose = "people's" if first[0].finding.source == "people" else "the paper's"
             ours += f"; {whose} published value is {published(first[0])}"
@@ -157,9 +157,13 @@ def main_results(results: Sequence[Result]) -> list[Result]:
     return next((group for findings in measured.values() for group in findings.values()), [])
 
 
-def listed(items: Iterable[str]) -> str:
+def in_words(items: Iterable[str]) -> str:
+    """Join items as a sentence does: "a, b and c"."""
     *first, last = [*items] or [""]
     return f"{', '.join(first)} and {last}" if first else last
+
+
+listed = in_words
 
 
 def plural(count: int, noun: str) -> str:

@@ -82,6 +82,11 @@ class Plan:
 
     def __init__(self, job: Job):
         self.job = job
+        if not isinstance(job.env, str):
+            raise UsageError(
+                f"`env=` must be an environment's ID, such as 'EGO-Beukers-v0', and not "
+                f"{job.env!r}. It comes after the agent, and takes its options from `options=`."
+            )
         make_paradigm(job.env, {})  # name a misspelt environment before its presets are missed
         self.model = find_model(job.agent)
         self.preset_name, self.preset = self.model.preset(lineage(job.env), job.preset)
@@ -171,13 +176,20 @@ class Plan:
     def steps(self) -> int:
         return sum(self.lengths) * self.participants
 
+    @cached_property
+    def seconds(self) -> float:
+        """The CPU time of all sessions, roughly; 0 where the model does not estimate it."""
+        task = self._paradigm.task()
+        each = (self.model.seconds(self.config, task, steps) for steps in self.lengths)
+        return sum(each) * self.participants
+
     def check_size(self, shards: int = 1) -> None:
         if self.steps > MAX_RUN_STEPS:
             raise UsageError(
                 f"This run would have {self.steps:,} steps, and the limit is {MAX_RUN_STEPS:,}. "
                 "Ask for fewer participants or shorter sessions."
             )
-        task, steps = self._paradigm.task(), max(self.lengths)
+        steps = max(self.lengths)
         short = ", ".join(f"{name}={value}" for name, value in self._paradigm.SHORT.items())
         shorten = "Shorten the sessions with `options=`" + (f", as in {short}" if short else "")
         if (needed := self._bytes) > MAX_PARTICIPANT_BYTES:
@@ -185,8 +197,7 @@ class Plan:
                 f"One participant of {self.job.agent} would need about {needed / 1e9:,.1f} GB for "
                 f"{steps:,} steps. The limit is {MAX_PARTICIPANT_BYTES / 1e9:g} GB. {shorten}."
             )
-        seconds = sum(self.model.seconds(self.config, task, each) for each in self.lengths)
-        if (hours := seconds * self.participants / 3600) > MAX_CPU_HOURS * shards:
+        if (hours := self.seconds / 3600) > MAX_CPU_HOURS * shards:
             raise UsageError(
                 f"This run would take about {hours:,.0f} CPU-hours, and the limit is "
                 f"{MAX_CPU_HOURS} for one command. {shorten}; or ask for fewer participants, or "

@@ -170,9 +170,25 @@ _KEYS: dict[str, type] = {
 }
 
 
-def as_axis(name: str, values: Any) -> Axis:
-    if isinstance(values, Range):
-        return values
+def as_range(name: str, bounds: Any) -> Range:
+    """Read `(low, high)` or `(low, high, "log")`."""
+    if isinstance(bounds, Range):
+        return bounds
+    if (
+        not isinstance(bounds, tuple | list)
+        or len(bounds) < 2
+        or [*bounds[2:]] not in ([], ["log"])
+    ):
+        raise UsageError(
+            f"Cannot read the bounds {bounds!r} of {name}. Write (0, 1), or (1, 9, 'log')."
+        )
+    return Range(bounds[0], bounds[1], len(bounds) == 3)
+
+
+def as_axis(name: str, values: Any, random: bool = False) -> Axis:
+    """Read a setting's values. In a `random` search a tuple is a range, as it is in a fit."""
+    if isinstance(values, Range) or (random and isinstance(values, tuple)):
+        return as_range(name, values)
     if isinstance(values, Mapping):
         if values.keys() - {"log"} == {"low", "high"}:
             return Range(**values)

@@ -23,6 +23,8 @@ from mnemogym.runs.tensors import save_tensors
 from mnemogym.runs.verify import USE_RNG, Reference, inspect_code, replays
 from mnemogym.runs.workers import Workers
 
+_LONG_SECONDS = 600  # of work, from which on a user is told what to expect
+
 
 def train(job: Job, folder: str | PathLike[str], workers: Workers | None = None) -> Run:
     """Play a job into a folder, or finish or extend the same job there."""
@@ -50,13 +52,18 @@ def train_all(
     for folder, run in runs.items():
         claim(run, plans[folder].defaults())
 
-    trainings, simulations = [], []
+    trainings, simulations, seconds = [], [], 0.0
     for folder, chunks in _share(runs, workers):
         run = runs[folder]
         attempt = partial(_attempt, keep_going, references[folder], jobs[folder], run)
         if run.pretrained and not is_trained(run, chunks[0].model):
             trainings.append(partial(attempt, pretrain, chunks[0].model))
-        simulations += [partial(attempt, simulate, c) for c in chunks if not run.is_done(c)]
+        left = [chunk for chunk in chunks if not run.is_done(chunk)]
+        simulations += [partial(attempt, simulate, chunk) for chunk in left]
+        everyone = plans[folder].participants * len(run.conditions)
+        seconds += plans[folder].seconds * sum(len(c.participants) for c in left) / everyone
+    if seconds > _LONG_SECONDS:
+        workers.say(f"This takes roughly {seconds / 60:,.0f} CPU-minutes, shared by the workers.")
     if runs and not (trainings or simulations):
         workers.say("Nothing was left to play: the stored trials are kept as they are.")
     workers.run(trainings, "Training models")

@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -7,9 +8,12 @@ import pytest
 
 import mnemogym
 from mnemogym.agents import AGENTS
+from mnemogym.api import listed
 from mnemogym.cli import COMMANDS
 from mnemogym.envs import PARADIGMS
+from mnemogym.errors import UsageError
 from mnemogym.papers import PAPERS
+from mnemogym.report.commands import as_flags
 
 ROOT = Path(__file__).parents[2]
 GOOD = {"--env": "EGO-Beukers-v0", "--agent": "latent-cause", "--out": "run"}
@@ -98,3 +102,24 @@ def test_a_scorecard_can_be_piped_on_windows(cli, monkeypatch):
     monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
     printed = subprocess.check_output([sys.executable, "-m", "mnemogym", "evaluate", "run"])
     assert "\N{MINUS SIGN}" in printed.decode()
+
+
+def test_each_argument_that_a_message_names_is_spelled_as_a_real_flag():
+    sources = [path for path in (ROOT / "mnemogym").rglob("*.py") if "wrappers" not in path.parts]
+    named = {name for path in sources for name in re.findall(r"`\w+=`", path.read_text("utf-8"))}
+    flags = re.findall(r"`(--[\w-]+)", (ROOT / "docs" / "commands.md").read_text("utf-8"))
+    assert {*map(as_flags, named)} - {*flags} == set()
+
+
+def test_python_arguments_of_the_wrong_kind_are_refused_with_the_right_one():
+    with pytest.raises(UsageError, match="comes after the agent"):
+        mnemogym.train("EGO-Beukers-v0", object)
+    with pytest.raises(UsageError, match=r"`free=` by name.*\(0, 1\)"):
+        mnemogym.fit("people", "ego", free=["learning_rate"])
+
+
+def test_one_thing_or_any_collection_may_stand_for_several():
+    table = pd.DataFrame({"a": [1]})
+    assert [listed(each) for each in (None, "ab", Path("ab"))] == [[], ["ab"], [Path("ab")]]
+    assert listed(pd.Series([10, 20])) == listed(iter([10, 20])) == [10, 20]
+    assert listed(table)[0] is table

@@ -134,3 +134,15 @@ def test_a_sweep_that_could_not_finish_is_refused(cli, snapshot):
     grid = ("--grid", "stickiness=" + ",".join(map(str, range(30))), "--participants", 100_000)
     status, printed = cli("sweep", *BASE, *grid, "--out", "s")
     assert status == 2 and "30 runs would take 5,994,000,000" in printed and not snapshot()
+
+
+def test_a_random_search_takes_a_tuple_as_a_range_and_a_list_as_its_values(folder):
+    grid = {"temperature": (0.1, 10, "log"), "stickiness": (1, 2), "concentration": [1, 2]}
+    quick = {"conditions": "blocked", "participants": 1, "jobs": 1}
+    mnemogym.sweep(
+        "latent-cause", "EGO-Beukers-v0", grid=grid, samples=2, shard="0/1", out="s", **quick
+    )
+    cells = pd.DataFrame(Grid("s").cells.values())
+    assert cells["temperature"].between(0.1, 10).all()
+    assert cells["stickiness"].between(1, 2, inclusive="neither").all()
+    assert cells["concentration"].isin([1, 2]).all()

@@ -305,6 +305,16 @@ def test_chunks_shrink_with_the_session_and_what_cannot_fit_is_refused(snapshot)
     assert train(hungry(0.12), "run", ONE).record["chunk"] == 4  # in 0.5 GB
 
 
+def test_long_work_begins_with_an_estimate_of_what_is_left(folder, capsys):
+    model = replace(find_model("random"), seconds=lambda *_: 600, chunk=1, largest_chunk=1)
+    for participants, minutes in ((2, 20), (5, 30)):
+        job = replace(
+            JOB, agent=agent_name(model), conditions=["blocked"], participants=participants
+        )
+        train(job, "run", Workers(1))
+        assert f"roughly {minutes} CPU-minutes" in capsys.readouterr().err
+
+
 def test_any_agent_can_be_given_a_temperature(module):
     module("mine", FIXED)
     job = replace(JOB, agent="mine:Fixed", participants=1, individuals=[{"temperature": 2}])

@@ -18,7 +18,7 @@ PAPER = Paper(
     [*revaluation.JUDGED, *stories.JUDGED, *trees.JUDGED],
     [*revaluation.FINDINGS, *stories.FINDINGS, *trees.FINDINGS],
     [*revaluation.FIGURES, *stories.FIGURES, *trees.FIGURES],
-    minutes=(2, 3),
+    minutes=(3, 5),
     notes=[
         "The preset `reference` follows the authors' code, and `paper` follows the printed text, "
         "with its gaps filled by us. A miss by `paper` is therefore only not seen in our "

@@ -12,7 +12,7 @@ PAPER = Paper(
     judged=("triads-similarity", "triads-retrieval", "graph-similarity"),
     findings=FINDINGS,
     figures=FIGURES,
-    minutes=(5, 21),
+    minutes=(5, 32),
     notes=[
         "The paper prints no scale for its penalty. Read literally (`paper`), it collapses nearly "
         "every network. `reference` has a scale that we fitted to the activations and ties in the "
@@ -24,5 +24,5 @@ PAPER = Paper(
         "Graph integration over right answers is positive by selection, so it is also given over "
         "all judgments. Intervals are over networks, not over rows.",
     ],
-    provisional="The default run trains a sixth of the paper's networks. Add --full for all.",
+    provisional="The default run trains a sixth of the paper's networks. `full=` trains all.",
 )

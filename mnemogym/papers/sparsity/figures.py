@@ -34,7 +34,7 @@ def _schedules(
 ) -> None:
     """Draw a curve for each schedule. `name` and `line` set a second pair of curves apart."""
     for level, part in rows.groupby("interleaved"):
-        label = _SCHEDULES[level] + f", {name}" * bool(name)
+        label = f"{_SCHEDULES[level]}, {name}" if name else _SCHEDULES[level]
         marker = "" if x == "epoch" else "."
         plot.curve(axes, part, x, y, label=label, color=plot.COLOURS[level], ls=line, marker=marker)
     if x == "capacity":

@@ -106,11 +106,13 @@ def _contrast(
 def _lead(name: str, capacity: int, directions: str = "") -> Finding:
     """The schedule that the paper says integrates more at one capacity, less the other."""
     ahead = int(capacity == 256)
-    cell = f"capacity == {capacity}" + f" and directions == '{directions}'" * bool(directions)
+    cell = f"capacity == {capacity}"
+    if directions:
+        cell += f" and directions == '{directions}'"
     first, second = (f"{cell} and interleaved == {level}" for level in (ahead, 1 - ahead))
     names = FRESH if directions else AUTHORS
     return claim(
-        f"f3-{name}" + f"-{directions}" * bool(directions),
+        f"f3-{name}-{directions}" if directions else f"f3-{name}",
         f"At width {capacity}, A and C end more alike after {('blocking', 'interleaving')[ahead]}"
         + (f", with directions drawn {directions.replace('-', ' ')}." if directions else "."),
         partial(_contrast, column="ac", first=first, second=second, names=names),

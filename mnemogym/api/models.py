@@ -1,0 +1,89 @@
+"""The models that a user names to `fit`, `power` and `design`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from mnemogym.api import PathArgument, as_run, listed
+from mnemogym.envs import plain_id
+from mnemogym.errors import UsageError
+from mnemogym.fitting.models import ModelLike, ModelSpec, check_models, for_each
+from mnemogym.runs.sweep import Range, as_range
+
+if TYPE_CHECKING:
+    from mnemogym.fitting.results import Fit
+    from mnemogym.runs.run import Run
+
+Models = ModelLike | Sequence[ModelLike] | Mapping[ModelLike, Mapping[str, Any]]
+
+
+def specify(
+    agents: Models,
+    settings: Mapping[str, Any] | None,
+    free: Mapping[str, Any] | None = None,
+    fitted: Sequence[ModelSpec] = (),
+) -> list[ModelSpec]:
+    """Return the models that a user named. Without `free`, none of their settings is free."""
+    models = [*map(ModelSpec.named, listed(agents)), *fitted]
+    if not models:
+        raise UsageError("Name a model in `agents=`, such as ego.")
+    check_models(models)
+    for argument, given in (("settings", settings), ("free", free)):
+        if not isinstance(given, Mapping | None):
+            example = "(0, 1)" if argument == "free" else 0.5
+            raise UsageError(f"Give `{argument}=` by name, as in {{'rate': {example}}}.")
+    own = own_settings(agents)
+    dealt = for_each(models, settings or {}), for_each(models, free or {})
+    for index, (model, fixed, freed) in enumerate(zip(models, *dealt, strict=True)):
+        values = own[index] if index < len(own) else {}
+        if not isinstance(values, Mapping):
+            raise UsageError(
+                f"Give the settings of {model.name} by name, as in {{'rate': (0, 1)}}."
+            )
+        for name, value in values.items():
+            frees = free is not None and (value is None or isinstance(value, tuple | list | Range))
+            (freed if frees else fixed)[name] = value
+        bounds = {name: None if b is None else as_range(name, b) for name, b in freed.items()}
+        models[index] = model.fixing(fixed) if free is None else model.freeing(bounds, fixed)
+    return models
+
+
+def models_and_people(
+    agents: Models,
+    env: str | None,
+    fit: Any,
+    people: PathArgument | None,
+    settings: Mapping[str, Any] | None,
+) -> tuple[list[ModelSpec], str, Run | None]:
+    """Return the named and the fitted models, their environment, and who gives the spread."""
+    spread = None if people is None else as_run(people)
+    fits = [] if fit is None else [*map(_open_fit, listed(fit))]
+    env = env or next((each.record["env"] for each in (*fits, spread) if each), None)
+    if not env:
+        raise UsageError("Name the experiment with `env=`, or give `fit=` or `people=`.")
+    fitted: list[ModelSpec] = []
+    for each in fits:
+        own = each.fitted_models(env)
+        fitted += [replace(m, name=f"{m.name} in {each.folder}") if fits[1:] else m for m in own]
+        sources = [each.source(index) for index in range(len(each.sources))]
+        if spread is None and each.by_group:
+            spread = next((run for run in sources if run and run.env == plain_id(env)), None)
+            if spread is None and None in sources:
+                raise UsageError(
+                    f"The run that {each.folder} was fitted to has moved. Give it as `people=`."
+                )
+    return specify(agents, settings, fitted=fitted), env, spread
+
+
+def own_settings(agents: Models) -> list[Mapping[str, Any]]:
+    """Return the settings that came with each agent, if they came in a mapping."""
+    return [*agents.values()] if isinstance(agents, Mapping) else []
+
+
+def _open_fit(fit: Any) -> Fit:
+    from mnemogym.fitting.results import Fit
+
+    return Fit(Path(getattr(fit, "folder", fit)).expanduser())
