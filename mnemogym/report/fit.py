@@ -99,7 +99,9 @@ def _headline(fit: Fit, run: str, scores: dict[str, Score]) -> str:
 def _warnings(fit: Fit) -> list[str]:
     found = []
     for model in fit.models:
-        searches, scores = fit.searches(model, final=True), fit.scores[fit.scores["model"] == model]
+        # The comparison rests on the searches that held data out, so those count too.
+        searches = [*fit.searches(model, final=True), *fit.searches(model, final=False)]
+        scores = fit.scores[fit.scores["model"] == model]
         people = scores["choices"].count() if fit.by_group else 1
         if late := sum(search["late_gain"] > _UNSETTLED * people for search in searches):
             found.append(

@@ -16,7 +16,7 @@ from mnemogym.fitting.penalty import Penalty, shortfall
 from mnemogym.fitting.replay import Replayer
 from mnemogym.fitting.results import Fit
 from mnemogym.fitting.search import Method
-from mnemogym.report.fit import _confusion, _parameters
+from mnemogym.report.fit import _confusion, _parameters, _warnings
 from mnemogym.runs.run import Run
 from mnemogym.runs.sweep import Range
 from mnemogym.runs.workers import Workers
@@ -248,6 +248,14 @@ def test_a_stored_fit_opens_with_its_numbers_and_gains_a_model(cli, stored):
     after = pd.read_csv("fit/participants.csv")
     pd.testing.assert_frame_equal(after.head(4), before.head(4), check_dtype=False)
     assert "random" in set(after["model"])
+
+
+def test_a_held_out_search_that_was_still_improving_is_named(stored):
+    assert not _warnings(Fit(Path("fit")))
+    file = Path("fit/models/successor/fold-0.json")
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"late_gain": 100}))
+    (warning,) = _warnings(Fit(Path("fit")))
+    assert "1 of 3 searches for successor" in warning
 
 
 def test_a_person_who_answered_nothing_is_named_and_left_out(stored):
