@@ -34,7 +34,9 @@ def kernel(function: Callable[..., Any]) -> Any:
 def subroutine(function: Callable[..., Any]) -> Any:
     """Let kernels call a function. With no way in from Python, it compiles much sooner."""
     _stamp(function)
-    return register_jitable(**_OPTIONS)(function)
+    # Left as a call, it would run as one copy in the process that compiles and as another from the
+    # cache, and the two may round differently.
+    return register_jitable(forceinline=True, **_OPTIONS)(function)
 
 
 def _stamp(function: Any) -> int:

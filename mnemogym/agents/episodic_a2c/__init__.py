@@ -33,7 +33,7 @@ class _PretrainedBackends(Backends):
 BACKENDS = _PretrainedBackends(
     __name__,
     EpisodicCohort,
-    tested="4be71368",
+    tested="e807ef01",
     tolerance=1e-4,
     mirrored=(
         "agents/episodic_a2c/cohort.py",

@@ -55,7 +55,10 @@ class Network:
             aligned_zeros(neurons) for _ in range(4)
         )
         # Under layer normalisation, each neuron's input to its ReLU and each layer's 1 / SD.
-        self.norms = aligned_zeros(neurons * architecture.layer_norm), aligned_zeros(len(layers))
+        self.norms = (
+            aligned_zeros(neurons if architecture.layer_norm else 0),
+            aligned_zeros(len(layers)),
+        )
         self.gradients = {
             part: np.zeros_like(self.weights[part]) for part in ("backbone", "readout")
         }

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from copy import deepcopy
@@ -211,3 +212,17 @@ def test_the_compiled_path_does_not_import_torch():
         "sys.exit('torch' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_the_process_that_compiles_rounds_as_later_ones_do(tmp_path):
+    code = """
+import gymnasium, mnemogym
+env = gymnasium.make("WiNN-WCST-v0", sequences=1)
+agent, seen = mnemogym.make_agent("winn", env, layer_norm=True, temperature=1), env.reset(seed=0)[0]
+for _ in range(40):
+    print(agent.act(seen)[1])
+    agent.learn(seen, 0, seen := env.step(0)[0])
+"""
+    env = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    first, later = (subprocess.check_output([sys.executable, "-c", code], env=env) for _ in "12")
+    assert first == later

@@ -34,8 +34,9 @@ class Lstm:
         self.rates = each(configs, "learning_rate")
         self.temperature = each(configs, "temperature")
         self.earns = self.task.goal == "earn"
-        self.extras = ["option_0", "option_1"] * self.earns
-        self.extras += ["feedback"] * self.config.sees_feedback
+        self.extras = ["option_0", "option_1"] if self.earns else []
+        if self.config.sees_feedback:
+            self.extras.append("feedback")
         blank = np.zeros((1, *self.task.shape("stimulus")))
         inputs = self._features(blank).shape[1] + sum(map(self.task.size, self.extras))
         outputs = 2 if self.earns else self.task.size("feedback")
