@@ -174,7 +174,7 @@ class Reads(Protocol):
 
 
 @runtime_checkable
-class Scores(Protocol):
+class Defers(Protocol):
     """A cohort that is faster on recorded choices if it gives all its probabilities at the end.
 
     When every choice is known in advance, `act` is not called. All else goes on as usual.

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mnemogym.api import PathArgument, out_folder
+from mnemogym.api import PathArgument, listed, out_folder
 from mnemogym.envs import make_paradigm
 from mnemogym.errors import UsageError, unknown
 from mnemogym.people import DATASET_NAMES
@@ -84,9 +84,9 @@ def import_trials(
         conditions=conditions or {},
         recode=recode or {},
         constant=constant,
-        where={column: _several(values) for column, values in (where or {}).items()},
-        exclude={column: _several(values) for column, values in (exclude or {}).items()},
-        keep=_several(keep),
+        where={column: listed(values) for column, values in (where or {}).items()},
+        exclude={column: listed(values) for column, values in (exclude or {}).items()},
+        keep=listed(keep),
         name=name,
         rating_scale=rating_scale,
         between=between,
@@ -158,8 +158,3 @@ def remarks(run: Run) -> list[str]:
     unfit = run.record["unfit"]
     verdict = f"The run cannot be fitted. {unfit}" if unfit else "The run can be fitted."
     return [*run.record["notes"], verdict]
-
-
-def _several(values: Any) -> list[Any]:
-    several = isinstance(values, Iterable) and not isinstance(values, str)
-    return list(values) if several else [values]

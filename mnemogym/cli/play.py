@@ -38,7 +38,7 @@ def main(
     from mnemogym.people.web.app import Page, make_app
     from mnemogym.people.web.server import address_of, listen, running
 
-    out = out or Path("runs", "play", plain_id(env) + "-short" * short)
+    out = out or Path("runs", "play", f"{plain_id(env)}-short" if short else plain_id(env))
     player = Player(env, out, participant, condition or "", pairs(env_set), short, seed)
     page = Page(player.paradigm.INSTRUCTIONS, player.recording.ratings, pace, stoppable=True)
     with (
@@ -66,4 +66,6 @@ def main(
         return
     flags = {"out": out, "participant": recording.participant, "condition": condition}
     words = flag_words(flags | {"env_set": env_set, "seed": seed or None})
-    print(f"To go on: {command('play', env, *['--short'] * short, *words)}")
+    if short:
+        words.insert(0, "--short")
+    print(f"To go on: {command('play', env, *words)}")

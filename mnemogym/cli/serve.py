@@ -44,7 +44,7 @@ def main(
         consent: A UTF-8 text file, to which people agree before anything is stored.
         instructions: A UTF-8 text file, in place of the paradigm's instructions.
         completion_url: The link that people get once they have finished.
-        practice: Leave out the few steps that teach the controls.
+        practice: Begin with the few steps that teach the controls.
         pace: Seconds for which feedback stays, and any screen without a question.
         break_minutes: Minutes between breaks; 0 for none.
         key: The CSV file of recruitment IDs; OUT.key.csv, beside the folder, if left out.

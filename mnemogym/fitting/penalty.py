@@ -23,7 +23,7 @@ _UNMEASURED = 10.0  # the shortfall of a finding that a candidate's trials do no
 
 
 @dataclass(frozen=True)
-class Experiment:
+class Design:
     """One design of a paradigm, and the findings that are measured on it."""
 
     env: str
@@ -36,7 +36,7 @@ class Experiment:
 class Penalty:
     """What a fit takes off a candidate's log-likelihood, in nats a person."""
 
-    experiments: Sequence[Experiment] = ()
+    experiments: Sequence[Design] = ()
     weight: float = WEIGHT
 
     @classmethod
@@ -62,7 +62,7 @@ class Penalty:
                 groups.setdefault((env, repr(needed_options(finding, env))), []).append(finding)
         usual = sizes.get("*", PARTICIPANTS)
         experiments = [
-            Experiment(env, needed_options(own[0], env), own, sizes.get(plain_id(env), usual))
+            Design(env, needed_options(own[0], env), own, sizes.get(plain_id(env), usual))
             for (env, _), own in groups.items()
         ]
         return cls(experiments, weight)

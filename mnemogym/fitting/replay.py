@@ -18,7 +18,7 @@ from scipy.special import ndtr
 from mnemogym.envs.paradigm import Paradigm, Schedule
 from mnemogym.errors import UsageError
 from mnemogym.fitting.models import ModelSpec
-from mnemogym.interface import Array, Cohort, Misses, Observation, Reads, Scores, Setup
+from mnemogym.interface import Array, Cohort, Defers, Misses, Observation, Reads, Setup
 from mnemogym.runs.job import Plan
 from mnemogym.runs.playthrough import Playthrough, failure, forced
 from mnemogym.runs.run import Run
@@ -299,7 +299,7 @@ class _Following:
         self.step = 0
         if isinstance(cohort, Reads):
             self.read_instructions, self.read_step = cohort.read_instructions, cohort.read_step
-        if isinstance(cohort, Scores):
+        if isinstance(cohort, Defers):
             self.score = cohort.score
 
     def act(self, observation: Observation) -> Array:

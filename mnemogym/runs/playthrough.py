@@ -11,7 +11,7 @@ from mnemogym.envs.paradigm import Paradigm, Schedule
 from mnemogym.envs.sessions import Sessions
 from mnemogym.envs.text import Narrator, as_text
 from mnemogym.errors import AgentError
-from mnemogym.interface import Array, Cohort, Misses, Reads, Reports, Scores, Tensors
+from mnemogym.interface import Array, Cohort, Defers, Misses, Reads, Reports, Tensors
 
 _RESERVED = ("condition", "participant", "trial", "model", "probe", "after_trial")
 _TOLERANCE = 1e-4  # on the sum of two probabilities; float32 softmax stays well inside it
@@ -64,7 +64,7 @@ class Playthrough:
         self._missed = missed.T if missed is not None and isinstance(cohort, Misses) else None
         self._just_missed: Array = np.zeros(len(schedules), bool)
         self._temperature = None if temperature is None or (temperature == 1).all() else temperature
-        self._deferred = isinstance(cohort, Scores) and bool(((draws < 0) | (draws > 1)).all())
+        self._deferred = isinstance(cohort, Defers) and bool(((draws < 0) | (draws > 1)).all())
         self._narrators: list[Narrator] = []
         if isinstance(cohort, Reads):
             seeded = (np.random.default_rng(list(name.encode())) for name in names)
@@ -109,7 +109,7 @@ class Playthrough:
             observation = after
         if self._deferred:
             try:
-                self.p_action_1[: sessions.t] = self._chosen(cast(Scores, cohort).score().T)
+                self.p_action_1[: sessions.t] = self._chosen(cast(Defers, cohort).score().T)
             except Exception as error:
                 raise failure(error, self.names, "when scoring the session") from error
 

@@ -15,7 +15,7 @@ from mnemogym.interface import CUE, Array, Observation, Tensors, View, answer_li
 
 
 @dataclass(frozen=True)
-class Question:
+class AskedStep:
     """A step that wants an answer.
 
     Attributes:
@@ -44,8 +44,8 @@ class Transcript:
         self.key_tokens = network.key_tokens(keys)
         self.opening = network.opening(instructions)
         self.steps: list[Tokens] = []
-        self.answered: list[Question] = []
-        self.question: Question | None = None
+        self.answered: list[AskedStep] = []
+        self.question: AskedStep | None = None
         self.dropped = 0
         self._text = ""
         self._held = 0  # the tokens of the steps that are not dropped
@@ -56,7 +56,7 @@ class Transcript:
             tokens = self.network.encode(text + CUE)
             self._make_room(len(tokens))
             end = len(self.opening) + self._held + len(tokens)
-            self.question = Question(len(self.steps), self.dropped, tokens, end)
+            self.question = AskedStep(len(self.steps), self.dropped, tokens, end)
 
     def add(self, action: int | None) -> None:
         """Add the present step, with its answer. None is a missed response."""
@@ -68,7 +68,7 @@ class Transcript:
         self.steps.append(self.network.encode(text))
         self._held += len(self.steps[-1])
 
-    def prompt(self, question: Question) -> Tokens:
+    def prompt(self, question: AskedStep) -> Tokens:
         steps = self.steps[question.first : question.step]
         return tuple(chain(self.opening, *steps, question.tokens))
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 GRID = 8  # an image is averaged down to this many cells a side
 
 
-class Window(NamedTuple):
+class Stretch(NamedTuple):
     """The steps since each participant's last update."""
 
     origin: Array  # the state before them: (participants, 2, units), output then cell
@@ -49,7 +49,7 @@ class Lstm:
         softmax = self.config.readout == "softmax"
         self.network: Network = backend.Network(layer, readout, softmax, setup.device)
         self.state = np.zeros((size, 2, units))
-        self.window = Window(
+        self.window = Stretch(
             self.state.copy(),
             np.zeros((size, window, inputs)),
             np.zeros((size, window, outputs)),

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from mnemogym.agents.baselines.lstm.cohort import Window
+from mnemogym.agents.baselines.lstm.cohort import Stretch
 from mnemogym.interface import Array
 from mnemogym.jit import adam, adam_factors, kernel, sigmoid, subroutine, tanh
 
@@ -19,7 +19,7 @@ class Network:
     def step(self, inputs: Array, state: Array) -> tuple[Array, Array]:
         return _step(self.layer, self.readout, inputs, state)
 
-    def update(self, window: Window, due: Array, rates: Array) -> Array:
+    def update(self, window: Stretch, due: Array, rates: Array) -> Array:
         self.updates += due
         return _update(self.layer, self.readout, self.softmax, *window, due, rates, self.updates)
 

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from mnemogym.agents.baselines.lstm.cohort import Window
+from mnemogym.agents.baselines.lstm.cohort import Stretch
 from mnemogym.interface import Array
 
 DECAYS, EPSILON = (0.9, 0.999), 1e-8  # Adam's, as PyTorch has them
@@ -26,7 +26,7 @@ class Network:
         logits, following = self._forward(self._tensor(inputs), self._tensor(state))
         return logits.cpu().numpy(), following.cpu().numpy()
 
-    def update(self, window: Window, due: Array, rates: Array) -> Array:
+    def update(self, window: Stretch, due: Array, rates: Array) -> Array:
         """Take one Adam step on each due participant's mean loss, and return that loss."""
         state, inputs, targets, taught, _ = map(self._tensor, window)
         steps = []
