@@ -1,5 +1,6 @@
 from copy import deepcopy
 from dataclasses import fields, replace
+from functools import cache
 from itertools import product
 
 import numpy as np
@@ -14,8 +15,9 @@ from mnemogym.agents.episodic_schema.store import CAPACITY, Store
 from mnemogym.envs.paradigm import observation_space, vector
 from mnemogym.errors import UsageError
 from mnemogym.fitting.models import ModelSpec
-from mnemogym.fitting.penalty import select
+from mnemogym.fitting.penalty import needed_options, select
 from mnemogym.interface import Setup, Task
+from mnemogym.studies.estimate import without_intervals
 
 # One cause, one schema and nothing else, so that each test adds the part that it calculates.
 BARE = PRESETS["core"].settings | {
@@ -205,3 +207,63 @@ def test_every_paradigm_has_the_same_values_and_the_marks_name_findings():
         assert len(select(preset.tuned_on)) == len(preset.tuned_on)
         assert not any("1b" in name for name in preset.tuned_on)
     assert set(PRESETS["core"].settings) <= {spec.name for spec in fields(SchemaConfig)}
+
+
+def simulate(env, conditions, participants, options=None, **settings):
+    model = ModelSpec.named("episodic-schema").fixing(settings).for_design(env, options or {})
+    model = replace(model, job=replace(model.job, conditions=conditions))
+    return model.simulate(participants, seed=0)
+
+
+@cache
+def measure(name, conditions, participants, **settings):
+    ((env, finding),) = select([name])
+    trials = simulate(env, conditions, participants, needed_options(finding, env), **settings)
+    with without_intervals():
+        return finding.measure(trials).value
+
+
+FIXED_ATTENTION = dict.fromkeys(("blur_up", "blur_down", "lag_up", "lag_down"), 0)
+
+# A lesion, the finding that depends on it, the conditions that this needs, and its least change.
+LESIONS = [
+    ({"fresh": 0}, "beukers-blocked-accuracy", ("blocked",), -0.2),
+    ({"sensitivity": 0}, "beukers-blocked-accuracy", ("blocked",), -0.05),
+    ({"cue_weight": 0}, "flesch-blocked-accuracy", ("blocked",), -0.1),
+    ({"spread": 0, "cue_spread": 0}, "beukers-interleaved-spread", ("interleaved",), -0.05),
+    ({"follow": 1}, "beukers-first-story-of-block-3", ("blocked",), 0.1),
+    ({"gain": 0}, "duncan-shohamy-old-value", ("orthogonal",), -0.15),
+    ({"gate": 0}, "duncan-shohamy-scene-at-choice", ("orthogonal",), -0.2),
+    ({"decay": 0}, "momennejad-reward-revalues", ("reward",), -0.2),
+    ({"onward": 0}, "triads-inference", ("hybrid",), -0.2),
+    ({"payoff_rate": 0}, "momennejad-reward-revalues", ("reward",), -0.2),
+    ({"optimism": 0}, "momennejad-choice-policy", ("policy",), -0.05),
+    ({"blur": 0}, "flesch-blocked-spread", ("blocked",), -0.02),
+    (FIXED_ATTENTION, "beukers-first-story-of-block-4", ("blocked",), -0.1),
+]
+
+
+@pytest.mark.parametrize(("lesion", "name", "conditions", "least"), LESIONS, ids=str)
+def test_a_lesion_removes_its_effect(lesion, name, conditions, least):
+    change = measure(name, conditions, 60, **lesion) - measure(name, conditions, 60)
+    assert change / least > 1
+
+
+def test_salience_lets_the_schema_find_the_lucky_colour():
+    def lucky_share(**lesion):
+        rows = simulate("EpisodicPolicy-LuckyColor-v0", ("anti-episodic",), 60, **lesion).answers
+        left_is_lucky = rows["left_colour"] == rows["lucky"]
+        return rows["p_action_1"].mask(left_is_lucky, 1 - rows["p_action_1"]).mean()
+
+    assert lucky_share() > 0.57
+    assert lucky_share(salience=0) < 0.55
+
+
+def test_drift_lets_card_sorting_follow_a_new_rule():
+    def late_accuracy(**lesion):
+        short = {"sequences": 1, "rules_per_factor": 1, "block_trials": 200}
+        short |= {"validation_trials": 2, "context_tests": "none"}
+        rows = simulate("WiNN-WCST-v0", ("seen",), 10, short, **lesion).answers
+        return rows.query("phase == 'test' and position >= 150")["p_correct"].mean()
+
+    assert late_accuracy() > late_accuracy(drift=0) + 0.05

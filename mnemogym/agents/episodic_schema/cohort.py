@@ -145,10 +145,9 @@ class EpisodicSchema:
                 lean = np.vecdot(feedback, self.direction) - self.middle
                 right_side = np.sign(lean) * (self.asked & shown & (np.abs(lean) > 1e-9))
             self.attention.update(self.asked, side, right_side)
-            step = sum(
-                self.p[rate] * np.abs(target) * ((target > 0) - self.answer[:, 1])
-                for rate, target in (("habit_rate", side), ("correction", right_side))
-            )
+            p = self.answer[:, 1]
+            step = self.p["habit_rate"] * np.abs(side) * (action - p)
+            step += self.p["correction"] * np.abs(right_side) * ((right_side > 0) - p)
             change, self.missed = step[:, None] * self.direction, ~self.everyone
         self.stimuli.write(self.everyone, self.stimulus, change, 1 - self.p["fade"] * self.asked)
 

@@ -29,10 +29,10 @@ class SchemaConfig(Settings):
     salience: float = setting(
         2.0, "chi, how steeply a schema discounts entries whose sign varies.", low=0
     )
-    payoff_rate: float = setting(0.7, "eta, the learning rate of payoffs.", low=0, high=1)
+    payoff_rate: float = setting(0.713, "eta, the learning rate of payoffs.", low=0, high=1)
 
     # Episodes
-    gain: float = setting(4.8, "G, the weight of an episode against the schemas.", low=0)
+    gain: float = setting(4.65, "G, the weight of an episode against the schemas.", low=0)
     sharpness: float = setting(6.05, "kappa, the fall of similarity with squared distance.", low=0)
     decay: float = setting(
         0.0437,
@@ -47,7 +47,7 @@ class SchemaConfig(Settings):
     # Chains of reads
     onward: float = setting(0.827, "gamma, the chance that a chain goes on.", low=0, high=1)
     optimism: float = setting(
-        1.15, "theta, how strongly a chain leans towards the states that pay more.", low=0, high=50
+        0.915, "theta, how strongly a chain leans towards the states that pay more.", low=0, high=50
     )
 
     # Attention and choice
