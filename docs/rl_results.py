@@ -48,14 +48,18 @@ environments and the seeds, with its 95% interval where there are several seeds.
 The agents did not get the same budget. `sb3-relational-ppo` has {seeds} seeds and the default steps
 of each ID, and its reads of memory [were designed with these tasks in view](models/sb3.md). Each
 stock agent has one seed, with {easy_steps:,} steps on Easy and {stock_steps:,} elsewhere, so a low
-score says that it had not learnt by then, and not that it never can. The tiers' options and the
-agents' presets were chosen on other seeds than these.
+score says that it had not learnt by then, and not that it never can;
+[their page](models/sb3.md#the-stock-networks) has longer runs. The tiers' options and the agents'
+presets were chosen on other seeds than these.
 
 In the tables, a cell gives the mean score, then the lowest and highest seed, and below them the
 training steps and CPU seconds of one model. Curves show the return of the training sessions, with a
 band from the lowest to the highest seed.
 
 ## Easy
+
+Roles are redrawn for every session in revaluation, the stories, the trees and the graph. In the
+other four they are fixed, so a policy can memorise them.
 
 {Easy}
 
