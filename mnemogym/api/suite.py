@@ -46,25 +46,29 @@ class SuiteScore:
 def suite_score(
     results: PathArgument | Iterable[PathArgument] | Mapping[str, ArrayLike],
 ) -> SuiteScore:
-    """Sum up one agent on several environments, as Agarwal et al. (2021) recommend.
+    """Sum up one agent on several environments as an interquartile mean (Agarwal et al. 2021).
 
     Args:
         results: Runs or their folders, in which each pretrained model counts as a seed. Or, from
             your own training, a dict from environment to the normalised return of each seed.
 
     Returns:
-        The score, with `value`, `interval` and `table`. Seeds are resampled within environments.
+        The score, with `value`, `interval` and `table`. The interval is a t interval on the
+        standard error from resampling seeds within environments.
     """
     import pandas as pd
     from scipy.stats import trim_mean
 
-    from mnemogym.studies.estimate import bootstrap
+    from mnemogym.studies.estimate import Estimate, bootstrap
 
     given = results if isinstance(results, Mapping) else _of_runs(results)
     table = pd.DataFrame.from_dict(_checked(given), orient="index")
     units = np.arange(table.size).reshape(table.shape)  # no seed is shared between environments
     samples = map(pd.Series, table.to_numpy(), units)
     estimate = bootstrap(lambda *scores: trim_mean(np.concatenate(scores), 0.25), *samples)
+    if estimate.error is not None:  # every environment's seeds inform the error
+        freedom = table.size - len(table)
+        estimate = Estimate.from_error(estimate.value, estimate.error, table.size, freedom)
     return SuiteScore(estimate.value, estimate.interval, table.rename_axis("env", columns="seed"))
 
 

@@ -71,7 +71,8 @@ EXPERIMENTS = {
         "mnemogym.envs.triads:Triads",
         Level(0.9, 34.2, {}),
         Level(0.75, 31.5, dict(repetitions=1, shuffle_roles=False)),
-        Level(0.9, 125.4, dict(triads=2, chain_length=12, objects=24, repetitions=2)),
+        # With two chains, each would be a stream of its own, and the study order would name it.
+        Level(0.9, 171, dict(triads=4, chain_length=10, objects=40, repetitions=1)),
     ),
     "Sparsity-GraphDistance-v0": Experiment(
         "mnemogym.envs.graph_distance:GraphDistance",

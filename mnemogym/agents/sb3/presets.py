@@ -91,7 +91,7 @@ _TIERS: dict[str, tuple[dict[str, Any], int]] = {
     "EGO-FleschHard-v0": ({"history": 44}, 60_000),
     "EpisodicPolicy-DuncanShohamyHard-v0": ({"history": 16}, 100_000),
     "EpisodicPolicy-LuckyColorHard-v0": ({"history": 16}, 80_000),
-    "Sparsity-TriadsHard-v0": (_FEW | {"history": 176}, 30_000),
+    "Sparsity-TriadsHard-v0": (_FEW | {"history": 216}, 30_000),
     "Sparsity-GraphDistanceHard-v0": ({"history": 128, "n_envs": 16, "n_steps": 125}, 40_000),
     "WiNN-WCSTHard-v0": ({"history": 32}, 60_000),
 }

@@ -69,6 +69,11 @@ def test_the_suite_score_is_the_mean_of_the_middle_half():
 def test_the_interval_is_over_seeds_and_not_over_environments():
     steady = mnemogym.suite_score({env: [env / 8] * 3 for env in range(8)})
     assert steady.interval == pytest.approx((steady.value, steady.value))
+    # Four scores a step apart in each of two environments: 6 degrees of freedom, so t is 2.447.
+    few = {"a": [0, 1, 2, 3], "b": [0, 1, 2, 3]}
+    drawn = np.random.default_rng(0).integers(4, size=(20_000, 8))
+    error = np.sort(drawn)[:, 2:6].mean(axis=1).std() * (4 / 3) ** 0.5
+    assert np.ptp(mnemogym.suite_score(few).interval) / 2 == pytest.approx(2.447 * error, rel=0.08)
     # The interquartile mean of n normal scores has a standard error of 1.09 / sqrt(n).
     scores = np.random.default_rng(0).normal(size=(4, 100))
     low, high = mnemogym.suite_score(dict(enumerate(scores))).interval
