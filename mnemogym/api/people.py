@@ -84,8 +84,8 @@ def import_trials(
         conditions=conditions or {},
         recode=recode or {},
         constant=constant,
-        where={column: listed(values) for column, values in (where or {}).items()},
-        exclude={column: listed(values) for column, values in (exclude or {}).items()},
+        where=_by_column(where),
+        exclude=_by_column(exclude),
         keep=listed(keep),
         name=name,
         rating_scale=rating_scale,
@@ -158,3 +158,8 @@ def remarks(run: Run) -> list[str]:
     unfit = run.record["unfit"]
     verdict = f"The run cannot be fitted. {unfit}" if unfit else "The run can be fitted."
     return [*run.record["notes"], verdict]
+
+
+def _by_column(given: Mapping[str, Any] | None) -> dict[str, list[Any]]:
+    """Here None is a value, that of an empty cell."""
+    return {name: [None] if v is None else listed(v) for name, v in (given or {}).items()}
