@@ -39,13 +39,18 @@ def rows_of(table: Array, index: Array) -> Coded:
 
 def one_hot_rows(items: Array, size: int) -> Coded:
     """Return the column `one_hot(items, size)`."""
-    return Coded(items, partial(_one_hot, size))
+    return Coded(items, partial(_one_hot, one_hot_table(size)))
 
 
-def _one_hot(size: int, items: Array) -> Array:
-    if items.size > 200 and items.flat[0] < 0 and items.max() < 0:  # a step that asks nobody
-        return np.zeros((*items.shape, size), np.float32)
-    return one_hot_table(size).take(items, axis=0)
+def _one_hot(table: Array, items: Array) -> Array:
+    if items.size > 200 and items.item(0) < 0 and largest(items) < 0:  # a step that asks nobody
+        return np.zeros((*items.shape, table.shape[1]), np.float32)
+    return table.take(items, axis=0)
+
+
+def largest(values: Array) -> int:
+    """Return `values.max()`, which is slower than this on a small array."""
+    return values.item(values.argmax())
 
 
 def decoded(column: Any) -> Any:
@@ -59,20 +64,24 @@ def right_answer(known: Array, is_action_1: Array) -> Coded:
 
 def scored(seen: Batch, schedule: Batch, correct: Coded) -> Script:
     """Return the script of a task that pays 1 for a right answer."""
-    rewards: Any = rows_of(one_hot_table(2), correct.codes)
+    rewards: Any = one_hot_rows(correct.codes, 2)
     info: Batch = schedule | {"correct_action": correct}
     return Script(seen, rewards, info)
 
 
 def widened(values: Array) -> Array:
     """Return a copy, with whole numbers of any size as int64."""
-    return values.astype(np.int64, order="C") if values.dtype.kind == "i" else values.copy()
+    return values.astype(np.int64, "C") if values.dtype.kind == "i" else values.copy()
 
 
 def narrowed(values: Any) -> Array:
     """Return whole numbers in the smallest signed type that holds them."""
     values = np.asarray(values)
-    return values.astype(np.min_scalar_type(-1 - int(np.abs(values).max(initial=0))))
+    return values.astype(_type_for(np.abs(values)))
+
+
+def _type_for(sizes: Array) -> np.dtype:
+    return np.min_scalar_type(-1 - (largest(sizes) if sizes.size else 0))
 
 
 def own(table: Array, index: Array) -> Array:
@@ -82,14 +91,15 @@ def own(table: Array, index: Array) -> Array:
     if index.shape[1] == 1:
         return table.take(index[:, 0], axis=0)
     # Several times faster than np.take_along_axis.
-    places = np.multiply(index, table.shape[1], dtype=np.intp)
-    places += np.arange(table.shape[1])
+    dtype = np.min_scalar_type(-1 - table.size)
+    places = np.multiply(index, table.shape[1], dtype=dtype)
+    places += np.arange(table.shape[1], dtype=dtype)
     return table.take(places)
 
 
 def joined(*parts: Array) -> Array:
     """Return the steps of some parts of a batch's column, one part after another."""
-    sessions = max(part.shape[1] for part in parts)
+    sessions = max([part.shape[1] for part in parts])
     return np.concatenate(
         [part if part.shape[1] == sessions else part.repeat(sessions, axis=1) for part in parts]
     )
@@ -122,7 +132,10 @@ class Streams:
         return np.ascontiguousarray(drawn.transpose(*range(1, drawn.ndim), 0))
 
     def integers(self, high: int, count: int) -> Array:
-        return self.each(lambda rng: rng.integers(high, size=count), np.min_scalar_type(-high))
+        dtype = np.min_scalar_type(-high)
+        if count == 1:  # the same draw, and quicker without `size`
+            return self.each(lambda rng: [rng.integers(high)], dtype)
+        return self.each(lambda rng: rng.integers(high, size=count), dtype)
 
     def random(self, count: int) -> Array:
         return self.each(lambda rng: rng.random(count))
@@ -131,8 +144,13 @@ class Streams:
         return self.each(lambda rng: rng.random(count) < 0.5)
 
     def shuffled(self, values: Array) -> Array:
-        """Return whole numbers in an order of each session's own."""
-        return self.each(lambda rng: rng.permutation(values), narrowed(values).dtype)
+        """Return whole numbers, none negative, in an order of each session's own."""
+        return self.each(lambda rng: rng.permutation(values), _type_for(values))
+
+    def shuffled_within(self, values: Array, groups: Array) -> Array:
+        """Return them group after group, where `own(groups, values)` numbers each one's group."""
+        order = self.shuffled(values)
+        return own(order, own(narrowed(groups), order).argsort(axis=0, kind="stable"))
 
 
 class OneStream(Streams):
@@ -154,9 +172,21 @@ class OneStream(Streams):
         return self.rng.integers(2, size=(count, len(self)), dtype=bool)
 
     def shuffled(self, values: Array) -> Array:
-        rows = np.tile(values, (len(self), 1))
-        self.rng.permuted(rows, axis=1, out=rows)
-        return np.ascontiguousarray(rows.astype(narrowed(values).dtype).T)
+        return self.shuffled_within(values, np.zeros((values.max(initial=0) + 1, 1), int))
+
+    def shuffled_within(self, values: Array, groups: Array) -> Array:
+        """Sort keys whose bits are group, chance and value, which is faster than shuffling."""
+        low, high = int(values.max(initial=0)).bit_length(), largest(groups).bit_length()
+        # With 32 bits, at most one value in 30,000 ties with another, and so keeps its rank.
+        bits = 32 if len(values) << (low + high) <= 2**17 else 64
+        dtype = np.dtype(f"uint{bits}")
+        words = -(-len(values) * bits // 64)  # drawing 64 bits costs no more than drawing 32
+        chance = self.rng.integers(2**64, size=(len(self), words), dtype=np.uint64)
+        keys = chance.view(dtype)[:, : len(values)]
+        keys &= 2 ** (bits - high) - 2**low
+        keys |= groups.astype(dtype).take(values, axis=0).T << (bits - high) | values.astype(dtype)
+        keys.sort()
+        return np.ascontiguousarray(keys.astype(_type_for(values)).T) & (2**low - 1)
 
 
 @dataclass(frozen=True)

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, ClassVar
 
 import numpy as np
 
-from mnemogym.envs.batch import Batch, BatchParadigm, Coded, Streams, own, right_answer
+from mnemogym.envs.batch import Batch, BatchParadigm, Coded, Streams, own
 from mnemogym.envs.paradigm import (
     Column,
     LazyTile,
@@ -28,12 +28,11 @@ VALUES = np.array([0, 0.25, 0.5, 0.75, 1])  # dollars
 LUCKY_ODDS = np.array([0.096, 0.148, 0.2, 0.252, 0.304])  # a line whose mean is 0.63
 _LUCKY_MEAN = float(LUCKY_ODDS @ VALUES)
 _LUCKY_EDGES = LUCKY_ODDS.cumsum()[:-1]
-_SIDES = ("left", "right")
+_SIDES = np.arange(2)
 _NO_CARD = np.array([stimuli.BLANK] * stimuli.BYTES + [0, 0, 0], np.float32)
-# Each of these gives the left and the right card, by a side or a colour; the last row is for -1.
-_IS_OLD = np.array([[True, False], [False, True], [False, False]])
-_MEANS = np.array([[_LUCKY_MEAN, 1 - _LUCKY_MEAN], [1 - _LUCKY_MEAN, _LUCKY_MEAN], [0.5, 0.5]])
-_COLOUR_PAIRS = one_hot(np.array([[0, 1], [1, 0], [-1, -1]]), 2)
+# What a new left and a new right card pay, by the lucky side; the last column is for -1.
+_MEANS = np.array([[_LUCKY_MEAN, 1 - _LUCKY_MEAN, 0.5], [1 - _LUCKY_MEAN, _LUCKY_MEAN, 0.5]])
+_COLOUR_PAIRS = one_hot(np.array([[0, 1, -1], [1, 0, -1]]), 2)  # likewise, by the left colour
 _MAX_ID = 2**40
 _PHASES = np.array(["lead-in", "test"])
 
@@ -117,8 +116,7 @@ class DuncanShohamy(BatchParadigm):
     def draw_batch(self, streams: Streams) -> Batch:
         """An old card is listed as if action 0 had been taken on its source step."""
         steps = self.n_steps()
-        step = np.arange(steps)[:, None]
-        source = streams.each(self._draw_sources)
+        source = streams.each(self._draw_sources, int)
         old = source >= 0
         old_side = np.where(old, streams.coins(steps), -1)
         first_id = np.zeros((1, len(streams)), int)
@@ -126,33 +124,36 @@ class DuncanShohamy(BatchParadigm):
             first_id = streams.integers(_MAX_ID // 2, 1)
         scene, familiar = self._draw_scenes(old, streams)
         values, colour_columns = self._draw_values(source, old_side, streams)
-        listed = {
-            "left": first_id + step,
-            "right": first_id + step + steps,
+        objects = first_id + np.arange(2 * steps).reshape(2, steps, 1)
+        is_old = _is_old(old_side)
+        for cards in (objects, values):
+            np.copyto(cards, own(cards[0], source), where=is_old)
+            cards[:, : self.lead_in] = -1
+        return {
+            "phase": _PHASES.repeat([self.lead_in, self.trials])[:, None],
+            "scene": first_id + scene,
+            "scene_familiar": familiar,
+            "left": objects[0],
+            "right": objects[1],
             "left_value": values[0],
             "right_value": values[1],
             "source": source,
             "old_side": old_side,
-        }
-        cards = _with_old_cards(listed, chosen=0)
-        for column in cards.values():
-            column[: self.lead_in] = -1
-        scenes = {"scene": first_id + scene, "scene_familiar": familiar}
-        phase = {"phase": _PHASES.take(step >= self.lead_in)}
-        return phase | scenes | listed | cards | colour_columns
+        } | colour_columns
 
     def _draw_sources(self, rng: np.random.Generator) -> list[int]:
         """Only a card from a pair of new ones returns, and only once."""
         source = [-1] * (self.lead_in + self.trials)
         due: list[int] = []
-        p_old, min_lag, max_lag, first = self.p_old, self.min_lag, self.max_lag, self.lead_in
-        for step, chance in enumerate(rng.random(self.trials).tolist(), first):
-            if (ripe := step - min_lag) >= first and source[ripe] < 0:
+        p_old, lag, patience = self.p_old, self.min_lag, self.max_lag - self.min_lag
+        chances = rng.random(self.trials).tolist()
+        for ripe, chance in enumerate(chances[lag:], self.lead_in):  # `ripe` is `lag` steps back
+            if source[ripe] < 0:
                 due.append(ripe)
-            if due and due[0] < step - max_lag:
+            if due and ripe - due[0] > patience:
                 del due[0]
-            if due and chance < p_old:  # so chance / p_old is uniform again
-                source[step] = due.pop(int(chance / p_old * len(due)))
+            if chance < p_old and due:  # so chance / p_old is uniform again
+                source[ripe + lag] = due.pop(int(chance / p_old * len(due)))
         return source
 
     def _draw_scenes(self, old: Array, streams: Streams) -> tuple[Array, Array]:
@@ -166,10 +167,9 @@ class DuncanShohamy(BatchParadigm):
         familiar = old == (agrees < (1 + rho) / 2)
         familiar[: self.lead_in] = False
         known = np.zeros((len(old) + 1, len(streams)), int)  # scenes shown before each step
-        np.cumsum(~familiar, axis=0, out=known[1:])
-        step = np.arange(len(old))
-        first = known.take(step - self.max_lag, axis=0, mode="clip")
-        count = known.take(step + (1 - self.min_lag), axis=0, mode="clip") - first
+        (~familiar).cumsum(axis=0, out=known[1:])
+        first, end = known.take(_lagged(len(old), self.min_lag, self.max_lag), axis=0)
+        count = end - first
         repeat = np.where(familiar & (count > 0), first + (pick * count).astype(int), known[1:] - 1)
         return repeat, familiar.astype(int)
 
@@ -215,59 +215,68 @@ class DuncanShohamy(BatchParadigm):
         turns that card over instead, and changes the later step on which the chosen card returns.
         """
         asked, source = schedule["left"] >= 0, schedule["source"]
-        step, *session = np.indices(asked.shape)
-        returns_at = np.full((len(step) + 1, *step.shape[1:]), -1)  # source -1 is the extra row
+        step, *session = np.indices(asked.shape, sparse=True)
+        turned = np.where(asked, 0, -1)  # the side that `view` turns over; -1 without cards
+        returns_at = np.full((len(step) + 1, *asked.shape[1:]), -1)  # source -1 is the extra row
         returns_at[source, *session] = step
-        after_left, after_right = (self._columns(schedule, chosen) for chosen in (0, 1))
+        after_left, after_right = self._versions(schedule, asked, step)
         forks = (
-            Fork(np.where(asked, step, -1), {"feedback": "right_card", "turned": 2 * asked - 1}),
+            Fork(np.where(asked, step, -1), {"feedback": "right_card", "turned": 2 * turned + 1}),
             Fork(returns_at[:-1], after_right),
         )
         seen: Batch = {key: after_left.pop(key) for key in ("option_0", "option_1", "feedback")}
         # A scene's id is complemented, so that no scene equals an object.
         seen["stimulus"] = Coded(stimuli.feature_bytes(~schedule["scene"]), stimuli.unpacked)
-        seen |= {"asked": asked, "start": step == 0, "feedback_shown": asked}
+        seen |= {"asked": asked, "start": np.zeros(asked.shape, bool), "feedback_shown": asked}
+        seen["start"][0] = True
         rewards, spare = after_left.pop("rewards"), {"right_card": after_left.pop("right_card")}
-        turned = asked - 1  # the side that `view` turns over; -1 without cards
         return Script(seen, rewards, schedule | after_left | {"turned": turned}, forks, spare)
 
-    def _as_shown(self, schedule: Batch, chosen: int) -> Batch:
-        """Return the cards' columns for a participant who always takes the side `chosen`."""
-        return _with_old_cards(schedule, chosen)
-
-    def _columns(self, schedule: Batch, chosen: int) -> Batch:
-        """Return every column of the script that depends on which card came back."""
-        shown = self._as_shown(schedule, chosen)
-        # From here on, an array has the left and the right card along a further axis.
-        objects, values = _both(shown), _both(shown, "_value")
+    def _versions(self, schedule: Batch, asked: Array, step: Array) -> list[Batch]:
+        """Return the columns that depend on which card came back: the left one, and the right."""
+        # Arrays here are indexed by side, then by the action on the source step, then as a column.
+        is_old = _is_old(schedule["old_side"])[:, None]
+        objects, values = (_with_old_cards(schedule, name, is_old) for name in ("", "_value"))
+        values, colours = self._recoloured(schedule, values, is_old)
         cards = np.zeros((*objects.shape, stimuli.BYTES + 3), np.float32)
-        cards[..., : stimuli.BYTES] = stimuli.feature_bytes(objects, self.noise)
-        if "left_colour" in shown:
-            cards[..., -3:-1] = _COLOUR_PAIRS.take(shown["left_colour"], axis=0)
+        cards[..., : stimuli.BYTES] = stimuli.feature_bytes(objects, self.noise, step)
+        if colours:
+            cards[..., -3:-1] = _COLOUR_PAIRS.take(colours["left_colour"], axis=1)
         cards[..., -1] = values
-        cards[shown["left"] < 0] = _NO_CARD
-        left, right = cards[..., 0, :], cards[..., 1, :]
-        worth = self._worth(schedule | shown, values)
-        gain = worth[..., 1] - worth[..., 0]
-        return shown | {
-            "correct_action": right_answer((shown["left"] >= 0) & (gain != 0), gain > 0),
-            "rewards": np.maximum(values, 0),
-            "option_0": Coded(left[..., :-1], _unpacked_card),
-            "option_1": Coded(right[..., :-1], _unpacked_card),
-            "feedback": Coded(left, _unpacked_card),
-            "right_card": Coded(right, _unpacked_card),
+        cards[:, :, ~asked] = _NO_CARD
+        left, right = np.where(is_old, values, self._means(schedule | colours))
+        columns = colours | {
+            "left": objects[0],
+            "right": objects[1],
+            "left_value": values[0],
+            "right_value": values[1],
+            "correct_action": np.where(asked & (left != right), right > left, -1),
+            "rewards": np.maximum(_sides_last(values), 0, order="C"),
         }
+        kept: Any = partial(Coded, decode=_unpacked_card)
+        if asked.ndim == 1:  # one session needs all of its rows, and one pass is cheaper than eight
+            cards, kept = _unpacked_card(cards), np.asarray
+        versions = []
+        for chosen in (0, 1):
+            version = {name: both[chosen] for name, both in columns.items()}
+            left, right = cards[0, chosen], cards[1, chosen]
+            version["option_0"], version["option_1"] = kept(left[..., :-1]), kept(right[..., :-1])
+            version["feedback"], version["right_card"] = kept(left), kept(right)
+            versions.append(version)
+        return versions
 
-    def _worth(self, shown: Mapping[str, Array], values: Array) -> Array:
-        """Return what each side is worth with a perfect memory: its value if old, else a mean."""
-        return np.where(_IS_OLD.take(shown["old_side"], axis=0), values, self._means(shown))
+    def _recoloured(self, schedule: Batch, values: Array, is_old: Array) -> tuple[Array, Batch]:
+        """Return the values once old cards have kept their colours, and any columns on colour."""
+        return values, {}
 
     def _means(self, shown: Mapping[str, Array]) -> Any:
         """Return what a new card on each side pays on average."""
         return 0.5
 
     def expected_rewards(self, history: Mapping[str, Array]) -> Array:
-        return self._worth(history, _both(history, "_value")) * history["asked"][..., None]
+        values = [history["left_value"], history["right_value"]]
+        worth = np.where(_is_old(history["old_side"]), values, self._means(history))
+        return _sides_last(worth * history["asked"])
 
     def view(self, info: Mapping[str, Any]) -> View:
         names = info.get("names", 0)
@@ -345,9 +354,10 @@ class LuckyColor(DuncanShohamy):
         opens[np.minimum(starts + self.lead_in, len(source)), np.arange(len(streams))] = 1
         block = opens[:-1].cumsum(axis=0) - 1
         lucky = (block + (self.shuffle_roles & (for_blocks[0] < 0.5))) % 2
-        colour = _left_colour((for_colour < 0.5).astype(int), source, old_side, chosen=0)
+        colour = (for_colour < 0.5).astype(int)
+        colour = _left_colour(colour, own(colour, source), old_side)
         values = VALUES.take(_LUCKY_EDGES.searchsorted(for_values))
-        values = np.where([colour == lucky, colour != lucky], values, 1 - values)
+        values = np.where(np.equal.outer(_SIDES, colour ^ lucky), values, 1 - values)
         colour[: self.lead_in] = lucky[: self.lead_in] = -1
         since = np.where(block > 0, trial - own(starts, block), -1)
         return values, {"left_colour": colour, "lucky": lucky, "since_reversal": since}
@@ -362,43 +372,44 @@ class LuckyColor(DuncanShohamy):
         since[known] = np.where(latest > 0, trial - latest, -1)
         return {"lucky": lucky, "since_reversal": since} | schedule
 
-    def _as_shown(self, schedule: Batch, chosen: int) -> Batch:
-        """An old card keeps its colour too."""
-        shown, listed = super()._as_shown(schedule, chosen), schedule["left_colour"]
-        old_side = schedule["old_side"]
-        left_colour = _left_colour(listed, schedule["source"], old_side, chosen)
+    def _recoloured(self, schedule: Batch, values: Array, is_old: Array) -> tuple[Array, Batch]:
+        listed = schedule["left_colour"]
+        # A right card has the colour that the left lacks.
+        old_colour = np.bitwise_xor.outer(_SIDES, own(listed, schedule["source"]))
+        colour = _left_colour(listed, old_colour, schedule["old_side"])
         # The colours' odds mirror each other, so a new card that gets the colour that it was not
         # listed with pays 1 minus its listed value.
-        for side, name in enumerate(("left_value", "right_value")):
-            recoloured = (left_colour != listed) & (old_side != side)
-            shown[name] = np.where(recoloured, 1 - shown[name], shown[name])
-        return shown | {"left_colour": left_colour}
+        return np.where((colour != listed) & ~is_old, 1 - values, values), {"left_colour": colour}
 
     def _means(self, shown: Mapping[str, Array]) -> Any:
         lucky_side = np.where(shown["lucky"] < 0, -1, shown["lucky"] != shown["left_colour"])
-        return _MEANS.take(lucky_side, axis=0)
+        return _MEANS.take(lucky_side, axis=1)
 
 
-def _both(columns: Mapping[str, Array], suffix: str = "") -> Array:
-    """Return a column of the left card beside that of the right, on a new last axis."""
-    return np.concatenate([columns[side + suffix][..., None] for side in _SIDES], axis=-1)
+@lru_cache(32)
+def _lagged(steps: int, min_lag: int, max_lag: int) -> Array:
+    """Return the range of steps from which a scene may return on each step, as (first, end)."""
+    return np.maximum(np.arange(steps) - [[max_lag], [min_lag - 1]], 0)
 
 
-def _with_old_cards(listed: Batch, chosen: int) -> Batch:
-    """Return both sides' objects and values, with the card chosen at `source` on `old_side`."""
-    shown = {}
-    for suffix in ("", "_value"):  # the object comes back, and it keeps its value
-        old_card = own(listed[_SIDES[chosen] + suffix], listed["source"])
-        for side, name in enumerate(_SIDES):
-            shown[name + suffix] = np.where(
-                listed["old_side"] == side, old_card, listed[name + suffix]
-            )
-    return shown
+def _is_old(old_side: Array) -> Array:
+    """Return whether the left and the right card are old, along a new first axis."""
+    return np.equal.outer(_SIDES, old_side)
 
 
-def _left_colour(listed: Array, source: Array, old_side: Array, chosen: int) -> Array:
+def _sides_last(values: Array) -> Array:
+    return values.transpose(*range(1, values.ndim), 0)
+
+
+def _with_old_cards(schedule: Batch, suffix: str, is_old: Array) -> Array:
+    """Return a column of the cards, by side and by the action on the source step."""
+    listed = np.array([schedule["left" + suffix], schedule["right" + suffix]])
+    chosen = np.array([own(listed[0], schedule["source"]), own(listed[1], schedule["source"])])
+    return np.where(is_old, chosen, listed[:, None])
+
+
+def _left_colour(listed: Array, old_colour: Array, old_side: Array) -> Array:
     """An old card keeps its colour, and the new card beside it takes the other."""
-    old_colour = own(listed, source) ^ chosen  # a right card has the colour that the left lacks
     return np.where(old_side < 0, listed, old_colour ^ old_side)
 
 

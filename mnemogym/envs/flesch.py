@@ -293,7 +293,9 @@ def _usual_exemplars(count: int) -> Array:
 
 def _exemplars(first: Array, count: int) -> Array:
     """Return each session's exemplars from its first on. Their number is a power of two."""
-    return (first + _usual_exemplars(count).astype(first.dtype)[:, None]) & (trees.EXEMPLARS - 1)
+    exemplars = first + _usual_exemplars(count).astype(first.dtype)[:, None]
+    exemplars &= trees.EXEMPLARS - 1
+    return exemplars
 
 
 @cache

@@ -105,9 +105,11 @@ class GraphDistance(PairParadigm):
         else:
             blocks = _fixed_mini_blocks(self.edges, self.mini_blocks)[:, None]
             questions = _fixed_questions(self.edges, self.judgments)[..., None]
-        order = streams.shuffled(np.arange(edges * self.repetitions) % edges)
+        showings = np.arange(edges * self.repetitions) % edges
         if self.condition == "blocked":
-            order = own(order, own(narrowed(blocks), order).argsort(axis=0, kind="stable"))
+            order = streams.shuffled_within(showings, blocks)
+        else:
+            order = streams.shuffled(showings)
         pairs = ordered(np.array(self.edges), order, streams.coins(len(order)))
         turn = streams.shuffled(np.arange(len(questions)))
         *asked, difference = (own(narrowed(questions[:, i]), turn) for i in range(4))

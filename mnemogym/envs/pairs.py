@@ -57,7 +57,9 @@ def pair_columns(items: int, roles: int, role_doc: str) -> dict[str, Column]:
 
 def ordered(pairs: Array, order: Array, backwards: Array) -> tuple[Array, Array]:
     """Return the first and the second role of `pairs[order]`, swapped where shown `backwards`."""
-    first, second = pairs.astype(np.int8).take(order, axis=0).transpose(2, 0, 1).copy()
+    # One look-up for both roles, as the two bytes of a number.
+    both = (pairs @ [1, 256]).astype(np.int16).take(order)
+    first, second = both.astype(np.int8), (both >> 8).astype(np.int8)
     shift = backwards * (second - first)
     return first + shift, second - shift
 
@@ -120,13 +122,14 @@ class PairParadigm(BatchParadigm):
     def script_batch(self, schedule: Batch) -> Script:
         asked, start = schedule["left"] >= 0, np.zeros(schedule["phase"].shape, bool)
         start[0] = True
+        revealed = schedule["partner"] | -asked.view(np.int8)  # -1 where asked; np.where is slow
         seen: Batch = {
             "stimulus": one_hot_rows(schedule["item"], self.n_items),
             "option_0": one_hot_rows(schedule["left"], self.n_items),
             "option_1": one_hot_rows(schedule["right"], self.n_items),
             "asked": asked,
             "start": start,
-            "feedback": one_hot_rows(np.where(asked, -1, schedule["partner"]), self.n_items),
+            "feedback": one_hot_rows(revealed, self.n_items),
             "feedback_shown": ~asked,
         }
         return scored(seen, schedule, right_answer(asked, schedule["right"] == schedule["partner"]))

@@ -281,7 +281,7 @@ def check_script(script: Script) -> None:
         shape = np.shape(script.rewards)
         raise UsageError(f"The script's rewards have shape {shape}, not (steps, 2). {TWO_OPTIONS}")
     best = script.info.get("correct_action")
-    if best is not None and not -1 <= best.min() <= best.max() <= 1:
+    if best is not None and not np.abs(best).max() <= 1:
         raise UsageError(f"The script's correct_action must be 0, 1 or -1 for none. {TWO_OPTIONS}")
 
 

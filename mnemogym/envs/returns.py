@@ -11,12 +11,22 @@ from mnemogym.envs import make_paradigm
 from mnemogym.envs.batch import OneStream
 from mnemogym.envs.paradigm import Paradigm
 from mnemogym.envs.sessions import Sessions
+from mnemogym.envs.single import check_conditions
 from mnemogym.errors import UsageError
 from mnemogym.interface import Array
 
 _PRECISION = 0.005  # the standard error at which sampling stops, as a share of the scale
 _BATCH_STEPS, _MOST_STEPS, _MOST_SESSIONS = 30_000, 300_000, 5_000
-_OF_THE_ENVIRONMENT = ("render_mode", "numeric_info", "draw")  # no return depends on these
+# Arguments of `gym.make` and `gym.make_vec` on which no return depends.
+_OF_THE_ENVIRONMENT = (
+    "render_mode",
+    "numeric_info",
+    "disable_env_checker",
+    "num_envs",
+    "vectorization_mode",
+    "autoreset_mode",
+    "draw",
+)
 
 
 class Levels(NamedTuple):
@@ -37,6 +47,7 @@ def normalized_return(env: str, returns: ArrayLike, **options: Any) -> Any:
     for name in _OF_THE_ENVIRONMENT:
         options.pop(name, None)
     conditions = options.pop("conditions", None)
+    check_conditions(options, conditions)
     chance, oracle = reference_returns(make_paradigm(env, options), conditions)
     if oracle <= chance:
         raise UsageError(

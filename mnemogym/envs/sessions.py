@@ -176,7 +176,7 @@ class Sessions:
 
 
 _as_seen = methodcaller("astype", np.float32)
-_as_int64 = methodcaller("astype", np.int64)
+_as_int64 = methodcaller("astype", np.dtype(np.int64))  # a dtype is quicker than its class
 
 
 def _as_flag(codes: Array) -> Array:
@@ -191,11 +191,11 @@ class _Repeated:
         self.blocks: dict[bytes, Array] = {}
 
     def __call__(self, code: Array) -> Array:
-        if (key := code.tobytes()) not in self.blocks:
+        if (block := self.blocks.get(key := code.tobytes())) is None:
             if len(self.blocks) > 8:  # flags and phases have fewer values
                 self.blocks.clear()
-            self.blocks[key] = self.read(code).repeat(self.sessions, axis=0)
-        return self.blocks[key].copy()
+            block = self.blocks[key] = self.read(code).repeat(self.sessions, axis=0)
+        return block.copy()
 
 
 def _pictures(paradigm: Paradigm, codes: Array) -> Array:

@@ -27,8 +27,7 @@ def open_paradigms(
     """Check an environment's arguments, and return its paradigm in each condition that it mixes."""
     if render_mode not in (None, *_RENDER_MODES):
         raise unknown("render_mode", render_mode, _RENDER_MODES)
-    if conditions is not None and "condition" in options:
-        raise UsageError("Give `condition=` for one condition or `conditions=` to mix, not both.")
+    check_conditions(options, conditions)
     if isinstance(paradigm, str):
         paradigm = locate(paradigm).of(options)
     elif options:
@@ -37,6 +36,11 @@ def open_paradigms(
     for each in mixture:
         each.check_playable()
     return mixture
+
+
+def check_conditions(options: Mapping[str, Any], conditions: str | Sequence[str] | None) -> None:
+    if conditions is not None and "condition" in options:
+        raise UsageError("Give `condition=` for one condition or `conditions=` to mix, not both.")
 
 
 def given_schedule(paradigm: Paradigm, options: dict[str, Any] | None) -> Schedule | None:
@@ -114,27 +118,30 @@ class SessionEnv(gym.Env[Any, Any]):
         """Keep the script as lists and rows: a step of `Sessions` costs several times as much."""
         check_script(script)
         self._t, self._steps = 0, len(script)
-        columns: dict[str, Any] = {"rewards": script.rewards.astype(float)}
-        columns |= {key: column.copy() for key, column in script.spare.items()}
+        columns: dict[str, Any] = {key: column.copy() for key, column in script.spare.items()}
+        columns["rewards"] = self._rewards = script.rewards.astype(float)
         # A row of these arrays is handed out once and never read again, so it needs no copy.
         # The extra row of zeros is the terminal observation, and as row -1 the first feedback.
         for key in KEYS:
             column = script.seen[key]
             dtype = column.dtype if self._pixels and key == "stimulus" else np.float32
-            rows = np.zeros((len(script) + 1, *column.shape[1:]), dtype)
+            rows = np.zeros((self._steps + 1, *column.shape[1:]), dtype)
             rows[:-1] = column
             columns[key] = rows[:, None] if key in FLAGS else rows
         self._seen = [columns[key] for key in KEYS]
-        self._labelled = {key: [*c.tolist(), absent(c.dtype)] for key, c in script.info.items()}
-        self._info = self._labelled
+        self._labelled: dict[str, list[Any]] = {}
+        for key, column in script.info.items():
+            self._labelled[key] = values = column.tolist()
+            values.append(absent(column.dtype))
+        info = self._labelled
         if self._numeric:
             numbers = numeric(self.paradigm, script.info)
             labels = [key for key, column in script.info.items() if column.dtype.kind == "U"]
-            self._info = self._labelled | {key: [*numbers[key].tolist(), -1] for key in labels}
-        self._blank_row = dict.fromkeys(self._info)
-        self._rewards = columns["rewards"]
+            info = self._labelled | {key: [*numbers[key].tolist(), -1] for key in labels}
+        self._info, self._blank_row = list(info.items()), dict.fromkeys(info)
+        columns |= self._labelled
         self._forks = [
-            (fork.target.tolist(), moves_of(_with_lists(fork, script), columns | self._labelled))
+            (fork.target.tolist(), moves_of(_with_lists(fork, script), columns))
             for fork in script.forks
         ]
 
@@ -202,7 +209,7 @@ class SessionEnv(gym.Env[Any, Any]):
 
     def _row(self, t: int) -> dict[str, Any]:
         row: dict[str, Any] = self._blank_row.copy()
-        for key, column in self._info.items():
+        for key, column in self._info:
             row[key] = column[t]
         return row
 

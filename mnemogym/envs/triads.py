@@ -63,7 +63,9 @@ class Triads(PairParadigm):
     repetitions: int = setting(30, "Showings of each pair.", low=1, high=10_000)
     triads: int = setting(
         TRIADS,
-        "An even number, half of them blocked. With two, each gives the other's wrong answers.",
+        "An even number, half of them blocked. With two, each gives the other's wrong answers, so "
+        "the steps on which an object was studied give the answer away; use four or more to "
+        "require inference.",
         low=2,
         high=32,
     )

@@ -10,7 +10,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from mnemogym.envs import text
-from mnemogym.envs.batch import OneStream, Streams
+from mnemogym.envs.batch import OneStream, Streams, largest
 from mnemogym.envs.paradigm import Paradigm, Schedule
 from mnemogym.envs.sessions import Sessions
 from mnemogym.envs.single import SessionEnv, given_schedule, numeric, open_paradigms
@@ -53,6 +53,9 @@ class SessionVectorEnv(VectorEnv):
         max_episode_steps: int | None = None,
         **options: Any,
     ):
+        modes = [mode.value for mode in AutoresetMode]
+        if autoreset_mode not in (*modes, *AutoresetMode):
+            raise unknown("autoreset_mode", str(autoreset_mode), modes)
         if draw not in ("apart", "together"):
             raise unknown("draw", draw, ["apart", "together"])
         self._paradigms = open_paradigms(paradigm, options, conditions, render_mode)
@@ -73,6 +76,7 @@ class SessionVectorEnv(VectorEnv):
         self._places = np.arange(num_envs)  # of each member, among those of all groups in a row
         self._ended: Array | None = None  # the members that wait for a reset
         self._masks: list[str] = []
+        self._everyone = np.ones((0, num_envs), bool)  # a row for each of those keys
 
     @property  # type: ignore[misc]
     def np_random(self) -> tuple[np.random.Generator, ...]:  # type: ignore[override]
@@ -107,7 +111,7 @@ class SessionVectorEnv(VectorEnv):
         if (
             actions.shape != (size,)
             or actions.dtype.kind not in "iu"
-            or np.count_nonzero(actions >> 1)
+            or largest((actions := actions.astype(np.int64, copy=False)).view(np.uint64)) > 1
         ):
             raise UsageError(f"Give {size} actions, each the integer 0 or 1.")
         rewards, ending = [], False
@@ -115,11 +119,11 @@ class SessionVectorEnv(VectorEnv):
             end = min(sessions.steps, self._limit)
             if sessions.t < end:
                 chosen = actions if len(members) == size else actions[members]
-                rewards.append(sessions.advance(chosen.astype(np.int64, copy=False)))
+                rewards.append(sessions.advance(chosen))
                 ending |= sessions.t == end
             else:
                 rewards.append(np.zeros(len(members)))
-        reward = self._by_member(rewards).astype(np.float64)
+        reward = self._by_member(rewards).astype(np.float64, copy=False)
         terminated, truncated = (
             self._endings() if ending else (np.zeros(size, bool), np.zeros(size, bool))
         )
@@ -223,10 +227,12 @@ class SessionVectorEnv(VectorEnv):
         info = self._gathered(Sessions.info)
         if self._numeric:
             info = numeric(self.paradigm, info)
-        self._masks = self._masks or [f"_{key}" for key in info]
-        masks = np.empty((len(info), self.num_envs), bool)
-        masks[:] = True if mask is None else mask
-        info.update(zip(self._masks, masks, strict=True))
+        if not self._masks:
+            self._masks = [f"_{key}" for key in info]
+            self._everyone = np.ones((len(info), self.num_envs), bool)
+        masks = self._everyone.copy() if mask is None else self._everyone & mask
+        for i, key in enumerate(self._masks):
+            info[key] = masks[i]
         return info
 
 

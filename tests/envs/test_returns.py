@@ -15,6 +15,7 @@ SOLVED |= {env: tier.solved for env, tier in TIERS.items()}
     [
         ("EGO-Beukers-v0", {}, 200, 400),  # 200 stories with two questions each
         ("EGO-Beukers-v0", {"curriculum": "a=A1; b=A3", "conditions": "a,b"}, 42, 84),
+        ("EGO-Beukers-v0", {"num_envs": 8, "autoreset_mode": "SameStep"}, 200, 400),
         ("EGO-Flesch-v0", {"render_mode": None}, 0, 400 * (25 + 50) / 5),
         ("EGO-Flesch-v0", {"reward_test": True}, 0, 600 * (25 + 50) / 5),
         ("EGO-Flesch-v0", {"rules": "diagonal"}, 0, 400 * (4 * 25 + 6 * 50) / 25),
@@ -42,6 +43,11 @@ def test_an_oracle_that_really_plays_the_lucky_colour_scores_1():
 def test_each_threshold_is_its_stated_share_of_the_scale(env):
     score = mnemogym.normalized_return(env, gym.spec(env).reward_threshold)
     assert score == pytest.approx(SOLVED[env], abs=0.025)
+
+
+def test_one_condition_and_a_mixture_are_refused_together_as_by_gym_make():
+    with pytest.raises(UsageError, match="not both"):
+        mnemogym.normalized_return("EGO-Beukers-v0", 1, condition="blocked", conditions="all")
 
 
 def test_a_task_without_a_better_answer_has_no_scale():

@@ -9,7 +9,7 @@ import pytest
 from gymnasium.vector import AutoresetMode
 
 from mnemogym.envs import EXPERIMENTS, make_paradigm
-from mnemogym.envs.batch import OneStream
+from mnemogym.envs.batch import OneStream, Streams
 from mnemogym.envs.sessions import Sessions
 from mnemogym.errors import UsageError
 
@@ -158,6 +158,41 @@ def test_drawn_together_sessions_have_the_same_distribution(env):
         for values in (columns.astype(float), columns[..., 1:] == columns[..., :-1]):
             error = np.sqrt(values.var(axis=1).sum(axis=0) / count)
             assert (np.abs(np.subtract(*values.mean(axis=1))) <= 4.5 * error).all(), name
+
+
+@pytest.mark.parametrize("top", [2, 127, 128, 40_000])  # the last needs keys of 64 bits
+def test_drawn_together_every_order_is_equally_likely(top):
+    values, count = np.array([0, 1, top, top]), 6000
+    orders = OneStream(np.random.default_rng(0), count).shuffled(values)
+    assert (np.sort(orders, axis=0) == values[:, None]).all()
+    counts = np.unique(orders, axis=1, return_counts=True)[1]
+    assert counts / count == pytest.approx([1 / 12] * 12, abs=0.015)  # 4! / 2! orders
+
+
+def test_groups_come_in_order_and_are_shuffled_within():
+    rng, count = np.random.default_rng(0), 2000
+    groups = np.array([[1, 0], [0, 1], [1, 0], [0, 1]]).repeat(count // 2, axis=1)
+    for streams in (OneStream(rng, count), Streams([rng] * count)):
+        orders = streams.shuffled_within(np.arange(4), groups)
+        assert (np.take_along_axis(groups, orders, axis=0).T == [0, 0, 1, 1]).all()
+        assert (orders[::2] < orders[1::2]).mean(axis=1) == pytest.approx(0.5, abs=0.04)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int32, np.uint64])
+def test_actions_of_any_integer_type_are_taken_and_other_numbers_refused(dtype):
+    native, looped = both(CARDS)
+    native.reset(seed=0), looped.reset(seed=0)
+    actions = np.array([1, 9, 0, 9, 1, 9, 1, 9], dtype)[::2]
+    for _ in range(3):
+        assert plain(native.step(actions)) == plain(looped.step(actions))
+    for bad in (2, -1):
+        with pytest.raises(UsageError, match="0 or 1"):
+            native.step(np.array([1, 0, bad, 1]).astype(dtype))
+
+
+def test_an_unknown_autoreset_mode_is_refused_with_the_choices():
+    with pytest.raises(UsageError, match="NextStep, SameStep, Disabled"):
+        gym.make_vec(STORIES, 4, autoreset_mode="same_step")
 
 
 def test_numeric_info_numbers_the_labels_and_reaches_torch():

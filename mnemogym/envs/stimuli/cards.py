@@ -42,16 +42,16 @@ def _scramble(ids: Array) -> Array:
     return bits.astype("<u8", copy=False)
 
 
-def feature_bytes(ids: Array, noise: float = 0.0) -> Array:
+def feature_bytes(ids: Array, noise: float = 0.0, step: Array | int = 0) -> Array:
     """Return 64 bits for each id, as if drawn by coin flips, in 8 bytes on a new last axis.
 
-    Each is flipped with the chance `noise`. The flips follow from the id and its row, which is
-    its step, so they differ between showings and a recorded session replays with the same.
+    Each is flipped with the chance `noise`. The flips follow from the id and its `step`, so they
+    differ between showings and a recorded session replays with the same.
     """
     bits = _scramble(ids)[..., None]
     if not noise:
         return bits.view(np.uint8)
-    showing = np.indices(ids.shape)[0][..., None] * FEATURES + np.arange(FEATURES // 4)
+    showing = np.asarray(step)[..., None] * FEATURES + np.arange(FEATURES // 4)
     chances = _scramble(bits + showing.astype(np.uint64)).view("<u2")
     return bits.view(np.uint8) ^ np.packbits(chances < round(noise * 2**16), axis=-1)
 
