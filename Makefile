@@ -8,8 +8,8 @@ DEMO = $(BIN)/python train.py --env EGO-Beukers-v0 --participants 100
 
 demo: $(VENV)/has-package
 	$(DEMO) --agent ego --out runs/demo/ego
-	$(DEMO) --agent latent-cause --out runs/demo/latent-cause
-	$(BIN)/python evaluate.py runs/demo/ego runs/demo/latent-cause
+	$(DEMO) --agent episodic-schema --out runs/demo/episodic-schema
+	$(BIN)/python evaluate.py runs/demo/ego runs/demo/episodic-schema
 
 test: $(VENV)/has-dev
 	$(BIN)/ruff check .
