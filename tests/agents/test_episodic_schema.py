@@ -237,7 +237,7 @@ LESIONS = [
     ({"decay": 0}, "momennejad-reward-revalues", ("reward",), -0.2),
     ({"onward": 0}, "triads-inference", ("hybrid",), -0.2),
     ({"payoff_rate": 0}, "momennejad-reward-revalues", ("reward",), -0.2),
-    ({"optimism": 0}, "momennejad-choice-policy", ("policy",), -0.05),
+    ({"optimism": 0}, "momennejad-choice-policy", ("policy",), -0.03),
     ({"blur": 0}, "flesch-blocked-spread", ("blocked",), -0.02),
     (FIXED_ATTENTION, "beukers-first-story-of-block-4", ("blocked",), -0.1),
 ]

@@ -71,9 +71,13 @@ class SchemaConfig(Settings):
     blur_up: float = setting(
         0.00609, "The chance that an error adds a level of blur.", low=0, high=1
     )
-    blur_down: float = setting(0.0063, "The chance that a success removes one.", low=0, high=1)
+    blur_down: float = setting(
+        0.0063, "The chance that a success removes a level of blur.", low=0, high=1
+    )
     lag_up: float = setting(0.0289, "The chance that an error adds a level of lag.", low=0, high=1)
-    lag_down: float = setting(0.0141, "The chance that a success removes one.", low=0, high=1)
+    lag_down: float = setting(
+        0.0141, "The chance that a success removes a level of lag.", low=0, high=1
+    )
 
     # Habit
     habit_rate: float = setting(0.907, "mu, the learning rate from one's own choices.", low=0)
