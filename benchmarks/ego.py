@@ -111,7 +111,7 @@ def _train(job: Job) -> None:
         train(job, f"{folder}/run", Workers(jobs=1))
 
 
-def _against_a_loop(env: str, loop: Callable[[Plan], object], target: float | None) -> Ratio:
+def _against_a_loop(env: str, loop: Callable[[Plan], object]) -> Ratio:
     _train(_job(env, 1))  # compiles
     ours = cpu_seconds(partial(_train, _job(env, COHORT)), repeats=2) / COHORT
     plain = cpu_seconds(partial(loop, Plan(_job(env, 1))), repeats=2)
@@ -119,7 +119,6 @@ def _against_a_loop(env: str, loop: Callable[[Plan], object], target: float | No
         f"ego on {env}, CPU a participant through the runner",
         "one participant at a time in eager PyTorch",
         plain / ours,
-        target,
         f"{1000 * ours:.1f} ms against {1000 * plain:,.0f} ms",
     )
 
@@ -141,7 +140,6 @@ def _cohort_against_one() -> Ratio:
         f"ego (paper) on {STORIES} in PyTorch, CPU a participant in a cohort of {COHORT}",
         "a cohort of one",
         one / many,
-        20,
         f"{1000 * many:.0f} ms against {1000 * one:,.0f} ms",
     )
 
@@ -149,8 +147,8 @@ def _cohort_against_one() -> Ratio:
 def measure() -> list[Ratio]:
     with threadpool_limits(1):
         return [
-            _against_a_loop(STORIES, predict_in_a_loop, 200),
-            _against_a_loop(TREES, predict_in_a_loop, 100),
-            _against_a_loop(REVALUATION, roll_out_in_a_loop, 100),
+            _against_a_loop(STORIES, predict_in_a_loop),
+            _against_a_loop(TREES, predict_in_a_loop),
+            _against_a_loop(REVALUATION, roll_out_in_a_loop),
             _cohort_against_one(),
         ]

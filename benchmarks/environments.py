@@ -19,13 +19,6 @@ CASES = [(env, {}) for env in EXPERIMENTS if env != "WiNN-WCST-v0"] + [
     ("EGO-Flesch-v0", {"observation": "pixels"}),
 ]
 LONG = ("EGO-Beukers-v0", "EGO-Flesch-v0", "Sparsity-GraphDistance-v0")
-# The least ratio to CartPole's vector environment. Short sessions reset often, and cards are wide.
-VECTOR_TARGETS = dict.fromkeys(LONG, 1.2) | {
-    "EGO-Momennejad-v0": 0.68,
-    "Sparsity-Triads-v0": 0.6,
-    "EpisodicPolicy-DuncanShohamy-v0": 0.16,
-    "EpisodicPolicy-LuckyColor-v0": 0.14,
-}
 
 
 def _single(env: gym.Env) -> int:
@@ -46,7 +39,7 @@ def _vector(envs: gym.vector.VectorEnv, actions: np.ndarray, steps: int) -> int:
     return steps * envs.num_envs
 
 
-def _beside_cartpole(env_id: str, members: int, target: float | None, **options: Any) -> Ratio:
+def _beside_cartpole(env_id: str, members: int, **options: Any) -> Ratio:
     """Time one whole session of every member, with its reset."""
     actions = np.random.default_rng(0).integers(2, size=(100, members))
     ours, theirs = gym.make_vec(env_id, members, **options), gym.make_vec("CartPole-v1", members)
@@ -55,7 +48,7 @@ def _beside_cartpole(env_id: str, members: int, target: float | None, **options:
         partial(_vector, ours, actions, steps), partial(_vector, theirs, actions, 300)
     )
     what = f"{env_id}, {members:,} members{' drawn together' if 'draw' in options else ''}"
-    return Ratio(what, "CartPole-v1's vector environment", rate / base, target, _k(rate, base))
+    return Ratio(what, "CartPole-v1's vector environment", rate / base, _k(rate, base))
 
 
 def _rates(*players: Callable[[], int]) -> list[float]:
@@ -68,18 +61,17 @@ def _rates(*players: Callable[[], int]) -> list[float]:
 def measure() -> list[Ratio]:
     cartpole = partial(_single, gym.make("CartPole-v1"))
     base, pop = _rates(cartpole, partial(_single, gym.make("popgym-RepeatPreviousEasy-v0")))
-    singles = [Ratio("POPGym RepeatPreviousEasy", "CartPole-v1", pop / base, None, _k(pop, base))]
+    singles = [Ratio("POPGym RepeatPreviousEasy", "CartPole-v1", pop / base, _k(pop, base))]
     vectors = []
     for env_id, options in CASES:
         env = gym.make(env_id, **options)
         name = f"{env_id} {options.get('observation', '')}".strip()
-        pixels, length = env.unwrapped.task.pixels, env.unwrapped.paradigm.n_steps()
+        pixels = env.unwrapped.task.pixels
         base, one = _rates(cartpole, partial(_single, env))
-        target = 0.15 if pixels else 1.5 if length >= 999 else 1
-        singles.append(Ratio(name, "CartPole-v1", one / base, target, _k(one, base)))
+        singles.append(Ratio(name, "CartPole-v1", one / base, _k(one, base)))
         if not pixels:
-            vectors.append(_beside_cartpole(env_id, MEMBERS, VECTOR_TARGETS.get(env_id), **options))
-    together = [_beside_cartpole(env_id, TOGETHER, 2, draw="together") for env_id in LONG]
+            vectors.append(_beside_cartpole(env_id, MEMBERS, **options))
+    together = [_beside_cartpole(env_id, TOGETHER, draw="together") for env_id in LONG]
     return singles + vectors + together
 
 

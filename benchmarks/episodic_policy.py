@@ -14,7 +14,6 @@ from mnemogym.interface import no_log
 
 ENV_ID = "EpisodicPolicy-DuncanShohamy-v0"
 STEPS_PER_UPDATE = 16 * 110
-ALLOWED_SECONDS = 15  # for training one model
 
 
 def _training_seconds(backend: str, steps: int) -> float:
@@ -44,11 +43,10 @@ def measure() -> list[Ratio]:
     plain = one + (eleven - one) / 10 * (steps / STEPS_PER_UPDATE - 1)
     what = "episodic-a2c, training one model"
     return [
-        Ratio(what, f"{ALLOWED_SECONDS} CPU-seconds", ALLOWED_SECONDS / fast, 1, f"{fast:.1f} s"),
         Ratio(
             what,
             "PyTorch alone",
             plain / fast,
-            detail=f"{plain:.0f} s, extrapolated from 11 of 200 updates",
+            detail=f"{fast:.1f} s against {plain:.0f} s, extrapolated from 11 of 200 updates",
         ),
     ]

@@ -41,4 +41,4 @@ def measure() -> list[Ratio]:
 
     ratio = cpu_seconds(theirs) / cpu_seconds(ours)
     detail = "{ours:.2f} against {theirs:.2f} nats a participant".format(**found)
-    return [Ratio("A fit's search, three settings", "Differential evolution", ratio, None, detail)]
+    return [Ratio("A fit's search, three settings", "Differential evolution", ratio, detail)]

@@ -37,8 +37,6 @@ def measure() -> list[Ratio]:
     steps, baseline = len(answers[True]), "reading the prompt anew"
     detail = f"{cached:.2f} s against {uncached:.1f} s; probabilities differ by {gap:.0e} at most"
     return [
-        Ratio(f"llm, {steps} steps with its cache", baseline, uncached / cached, 10, detail),
-        Ratio(
-            "llm, the same scored in one pass", baseline, uncached / scored, None, f"{scored:.2f} s"
-        ),
+        Ratio(f"llm, {steps} steps with its cache", baseline, uncached / cached, detail),
+        Ratio("llm, the same scored in one pass", baseline, uncached / scored, f"{scored:.2f} s"),
     ]

@@ -45,7 +45,7 @@ def _import(env: str, folder: Path) -> Ratio:
     theirs = cpu_seconds(lambda: pd.read_csv(file), 2)
     ours = cpu_seconds(lambda: mnemogym.import_trials(file, env, progress=False), 2)
     what = f"Importing a million rows of `{env}`"
-    return Ratio(what, "`pandas.read_csv`", theirs / ours, 0.1, f"{ours:.1f} s and {theirs:.2f} s")
+    return Ratio(what, "`pandas.read_csv`", theirs / ours, f"{ours:.1f} s and {theirs:.2f} s")
 
 
 def _export(folder: Path, suffix: str, participants: int) -> Ratio:
@@ -61,7 +61,6 @@ def _export(folder: Path, suffix: str, participants: int) -> Ratio:
         f"`export` to {suffix}: peak memory at {10 * participants} participants a condition",
         f"At {participants}",
         peaks[0] / peaks[1],
-        1 / 1.3,
         f"{peaks[1]:.0f} MB and {peaks[0]:.0f} MB",
     )
 

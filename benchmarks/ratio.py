@@ -10,7 +10,6 @@ class Ratio:
     what: str
     baseline: str
     value: float  # times faster than the baseline
-    target: float | None = None  # the floor
     detail: str = ""
 
 

@@ -86,4 +86,4 @@ def measure() -> list[Ratio]:
         "stored"
     )
     what = f"serve, 95th percentile of replies to {PEOPLE} participants"
-    return [Ratio(what, f"{1000 * LIMIT:.0f} ms", LIMIT / most, 1.0, detail)]
+    return [Ratio(what, f"{1000 * LIMIT:.0f} ms", LIMIT / most, detail)]

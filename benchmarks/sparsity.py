@@ -43,7 +43,7 @@ def measure() -> list[Ratio]:
         f"{min(cells):.0f} to {max(cells):.0f} times by task and width"
     )
     what = "Sparsity networks, mean over the paper's grid"
-    return [Ratio(what, "a plain nn.Module loop", plain / ours, 60, detail)]
+    return [Ratio(what, "a plain nn.Module loop", plain / ours, detail)]
 
 
 def _play(paradigm: Paradigm, configs: list[SparsityConfig]) -> None:

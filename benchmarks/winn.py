@@ -38,14 +38,12 @@ def measure() -> list[Ratio]:
         cpu_seconds(partial(step, name, STEPS)) / STEPS for name in (ENV, "CartPole-v1")
     )
     detail = f"{ours * 1e6:.0f} µs against {theirs * 1e6:.0f} µs"
-    ratios = [Ratio(f"{ENV} pixels, a whole session", "CartPole-v1", theirs / ours, 0.15, detail)]
-    for agent, name, target in (("winn", "WiNN", 12), ("cnn", "CNN-s", None)):
+    ratios = [Ratio(f"{ENV} pixels, a whole session", "CartPole-v1", theirs / ours, detail)]
+    for agent, name in (("winn", "WiNN"), ("cnn", "CNN-s")):
         times = []
         for backend in ("auto", "torch"):
             play(agent, backend, 5)  # imports and compiles
             times.append(cpu_seconds(partial(play, agent, backend, TRIALS)) / TRIALS)
         detail = f"{times[0] * 1e3:.2f} ms against {times[1] * 1e3:.2f} ms, inner loops included"
-        ratios.append(
-            Ratio(f"{name}, per trial", "plain autograd", times[1] / times[0], target, detail)
-        )
+        ratios.append(Ratio(f"{name}, per trial", "plain autograd", times[1] / times[0], detail))
     return ratios

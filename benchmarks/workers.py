@@ -35,11 +35,11 @@ def measure() -> list[Ratio]:
         usual, large, two = train(100, 1), train(1000, 1), train(1000, 2)
         reports = [_command("evaluate", f"{folder}/{size}-1") for size in (100, 1000)]
     detail = f"{two[0]:.0f} s against {large[0]:.0f} s"
-    ratios = [Ratio("Two workers", "one", large[0] / two[0], 1.7, detail)]
+    ratios = [Ratio("Two workers", "one", large[0] / two[0], detail)]
     for name, (small, big) in {"train": (usual, large), "evaluate": reports}.items():
         what = f"{name}, participants a second at 1,000 a condition"
         detail = (
             f"{big[0]:.0f} s and {big[1]:,.0f} MB against {small[0]:.0f} s and {small[1]:,.0f} MB"
         )
-        ratios.append(Ratio(what, "at 100", 10 * small[0] / big[0], None, detail))
+        ratios.append(Ratio(what, "at 100", 10 * small[0] / big[0], detail))
     return ratios

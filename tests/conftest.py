@@ -13,9 +13,10 @@ from mnemogym.cli import main  # noqa: E402
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
-    """An empty working folder. Modules that a test imports from it are forgotten afterwards."""
+    """An empty working folder. The modules and findings that a test adds are forgotten after."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setattr("mnemogym.studies._REGISTERED", [])
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     yield tmp_path
     for file in tmp_path.glob("*.py"):

@@ -57,7 +57,8 @@ def play(server):
 def test_a_hosted_model_plays_and_its_key_is_never_stored(server, monkeypatch, snapshot):
     monkeypatch.setenv("CHAT_API_KEY", f"{KEY}\n")
     table = play(server).table()
-    assert len(server.requests) == 3 * 14  # the session, after two examinations
+    # The session follows two examinations, or three if the first had to import a library.
+    assert len(server.requests) in (3 * 14, 4 * 14)
     system, *turns = server.requests[-1]["messages"]
     questions, replies = ([turn["content"] for turn in turns[i::2]] for i in (0, 1))
     expected = [0.5 if "pays -" in text else float("north" in text) for text in questions]
