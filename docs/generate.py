@@ -5,7 +5,8 @@
 Without a page, all are rewritten. Each part lies between `<!-- KIND: NAME -->` and `<!-- end -->`.
 A paper's `tally`, `findings` and `figure` are rewritten only from a folder that
 `mnemogym reproduce` wrote. They name it as `ego` if it was `--full`, and otherwise as
-`ego/default`; a figure's ID follows a colon.
+`ego/default`; a figure's ID follows a colon. The `leaderboard` is rewritten from a folder that
+`mnemogym compare` wrote.
 """
 
 import inspect
@@ -14,6 +15,7 @@ import re
 import sys
 from dataclasses import is_dataclass
 from importlib import import_module
+from io import BytesIO
 from pathlib import Path
 from typing import Annotated, Literal, get_args, get_origin, get_type_hints
 
@@ -26,6 +28,8 @@ from mnemogym.envs import PARADIGMS, TIERS, make_paradigm
 from mnemogym.envs.returns import reference_returns
 from mnemogym.papers import PAPERS
 from mnemogym.report import reference
+from mnemogym.report.leaderboard import leaderboard_report
+from mnemogym.report.report import render
 from mnemogym.report.table import Table, interval, number
 from mnemogym.report.verdicts import preset_tally
 from mnemogym.studies import find_study
@@ -217,6 +221,21 @@ def _about(record):
     return [f"{record['claim']} Rule: {record['rule']}.", people, paper]
 
 
+def leaderboard(folder):
+    """Return the leaderboard's tables, and copy its figure into the manual."""
+    report = leaderboard_report(folder)
+    picture, (ranking, *others) = report.pictures[0], [report.summary, *report.tables]
+    with Image.open(BytesIO(render(picture.figure))) as image:
+        image.convert("RGB").quantize(dither=Image.Dither.NONE).save(
+            DOCS / "images/leaderboard.png"
+        )
+    parts = [markdown(ranking), ranking.note, "![The leaderboard](images/leaderboard.png)"]
+    parts.append(f"*{picture.caption}*")
+    for table in (*others, report.appendix[0]):
+        parts += [f"### {table.title}", markdown(table), table.note]
+    return "\n\n".join(parts)
+
+
 def animate(env_id):
     """Draw the steps around a session's first questions."""
     env = gym.make(env_id, render_mode="rgb_array", **make_paradigm(env_id, {}).SHORT)
@@ -232,7 +251,7 @@ def animate(env_id):
 
 
 _FROM_CODE = {each.__name__: each for each in (paradigm, settings, overview, tiers, commands)}
-_FROM_FOLDERS = {each.__name__: each for each in (tally, figure, findings)}
+_FROM_FOLDERS = {each.__name__: each for each in (tally, figure, findings, leaderboard)}
 
 
 def rewritten(page, papers=None):
@@ -253,6 +272,9 @@ def rewritten(page, papers=None):
 if __name__ == "__main__":
     paths, papers = list(map(Path, sys.argv[1:])), {}
     for folder in filter(Path.is_dir, paths):
+        if (folder / "matrix.json").is_file():
+            papers["published"] = folder
+            continue
         record = json.loads((folder / "paper.json").read_text("utf-8"))
         papers[record["paper"] + ("" if record["full"] else "/default")] = folder
     for page in [path for path in paths if not path.is_dir()] or DOCS.rglob("*.md"):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from mnemogym.agents import AgentLike, agent_name, find_model
-from mnemogym.api import PathArgument, listed, out_folder
+from mnemogym.api import PathArgument, as_run, listed, out_folder
 from mnemogym.envs import PARADIGMS, make_paradigm, plain_id
 from mnemogym.errors import UsageError
 
@@ -53,15 +53,13 @@ def compare(
     Returns:
         The report. Its `table` is `leaderboard.csv`, with a row for each agent and reference level.
     """
-    given = list(agents) if isinstance(agents, list | tuple) else [agents]
-    names = list(dict.fromkeys(map(agent_name, given)))  # type: ignore[arg-type]
+    names = list(dict.fromkeys(map(agent_name, listed(agents))))
     paradigms = list({plain_id(env): env for env in listed(envs) or PARADIGMS.names()}.values())
     for env in paradigms:
         make_paradigm(env, {})
     for name in names:
         find_model(name)
 
-    from mnemogym.api.fit import as_run, several
     from mnemogym.api.people import dataset
     from mnemogym.leaderboard import play
     from mnemogym.leaderboard.folder import store
@@ -71,7 +69,7 @@ def compare(
 
     budget = Budget(participants, seed, steps, models)
     workers, folder = Workers(jobs, scheduler, None, progress), out_folder(out)
-    runs, ids = [as_run(each) for each in several(people)], [*map(plain_id, paradigms)]
+    runs, ids = [as_run(each) for each in listed(people)], [*map(plain_id, paradigms)]
     for run in runs:
         if run.env not in ids:
             raise UsageError(f"{run.folder} holds trials of {run.env}. Add that to `envs=`.")

@@ -15,8 +15,6 @@ from mnemogym.runs.workers import Workers
 if TYPE_CHECKING:
     from mnemogym.report.fit import FitReport
 
-several = listed
-
 
 def fit(
     people: PathArgument | Sequence[PathArgument],

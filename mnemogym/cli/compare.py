@@ -1,10 +1,8 @@
 from pathlib import Path
 
 from mnemogym.api.compare import compare
-from mnemogym.cli.flags import LOCAL, names
-from mnemogym.errors import UsageError
+from mnemogym.cli.flags import names
 from mnemogym.report.scorecard import show
-from mnemogym.runs.workers import Workers
 
 
 def main(
@@ -17,7 +15,9 @@ def main(
     seed: int = 0,
     steps: int = 30_000,
     models: int = 3,
-    workers: Workers = LOCAL,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    progress: bool = True,
 ) -> None:
     """Rank agents by skill, likeness to people and prediction, and write leaderboard.csv.
 
@@ -31,9 +31,10 @@ def main(
         seed: The random seed of the participants, the searches and the pretraining.
         steps: Training steps of a pretrained model that has no preset of its own for a paradigm.
         models: How many of those are trained.
+        jobs: Local processes; one for each core if left out.
+        scheduler: The address of a Dask scheduler, whose workers see the same files.
+        progress: Show how far the work is.
     """
-    if workers.shard:
-        raise UsageError("compare cannot be sharded. Divide it with --agent or --env.")
     report = compare(
         names(agent),
         names(env),
@@ -44,8 +45,8 @@ def main(
         steps=steps,
         models=models,
         out=out,
-        jobs=workers.jobs,
-        scheduler=workers.scheduler,
-        progress=workers.progress,
+        jobs=jobs,
+        scheduler=scheduler,
+        progress=progress,
     )
     show(report)

@@ -33,7 +33,7 @@ def distance(finding: Finding) -> float | None:
     if not finding.published_sd:
         return None
     if finding.id in stored().index:
-        return float(stored().loc[finding.id, "gap"]) / finding.published_sd  # type: ignore[arg-type]
+        return float(stored()["gap"][finding.id]) / finding.published_sd
     error = finding.published_error
     return None if error is None else sqrt(2 / pi) * 2 * error / finding.published_sd
 

@@ -12,6 +12,7 @@ from mnemogym.envs import PARADIGMS, plain_id
 from mnemogym.errors import UsageError
 from mnemogym.fitting.folder import read_result
 from mnemogym.fitting.models import CHANCE
+from mnemogym.fitting.references import HABIT, MIXTURE, RATES
 from mnemogym.leaderboard import VERSION, halves
 from mnemogym.leaderboard.folder import KIND, WINNER, Entry, read_entries
 from mnemogym.leaderboard.prediction import result_file
@@ -22,6 +23,7 @@ from mnemogym.studies.finding import Finding
 from mnemogym.studies.result import Result, tally
 
 ORACLE = "oracle"
+_LEVELS = (ORACLE, halves.HALVES, HABIT, MIXTURE, RATES, RANDOM, CHANCE)
 NOT_PLAYED = Scores(failure="It was not played on this paradigm.")
 _COLUMNS = (
     *("agent", "reference", "skill", "skill_error", "skill_rank", "skill_after_search"),
@@ -132,8 +134,10 @@ class Leaderboard:
         counts = [n for n in table if n.endswith("_rank") or n.startswith("participants:")]
         table = table.astype(dict.fromkeys([*_WHOLE, *counts], "Int64"))
         table = table.astype({"one_parameter_set": "boolean"})
-        order = ["reference", "distance", "likeness_rank", "skill_rank"]
-        return table.sort_values(order, kind="stable", ignore_index=True)
+        agents = table.loc[ranked.index].sort_values(["distance", "likeness_rank", "skill_rank"])
+        levels = table[table["reference"]].set_index("agent", drop=False)
+        levels = levels.loc[[name for name in _LEVELS if name in levels.index]]
+        return pd.concat([agents, levels], ignore_index=True)
 
     def _agent(self, agent: str) -> dict[str, Any]:
         scores, results = self.scores[agent], self.results(agent)

@@ -120,7 +120,7 @@ def _measure(run: Run, findings: Sequence[Finding]) -> dict[str, Any]:
 
 
 def _plain(estimate: Estimate | None) -> dict[str, Any] | None:
-    return estimate and vars(replace(estimate, individuals=()))
+    return vars(replace(estimate, individuals=())) if estimate else None
 
 
 def _estimate(stored: dict[str, Any] | None) -> Estimate | None:

@@ -20,7 +20,7 @@ from mnemogym.leaderboard.scores import Scores
 from mnemogym.report.commands import IN_PYTHON, as_argument, call, command, flag_words, needs_python
 from mnemogym.report.report import Picture, Report, draw
 from mnemogym.report.table import NONE, Rounded, Table
-from mnemogym.report.verdicts import listed, plural
+from mnemogym.report.verdicts import in_words, plural
 from mnemogym.runs.spreadsheet import as_csv
 from mnemogym.studies import find_study, plot
 from mnemogym.studies.estimate import mean
@@ -44,7 +44,10 @@ _LINES = {
 def leaderboard_report(folder: Path) -> Report:
     board = Leaderboard(folder)
     table = board.table
-    rows: list[Row] = table.astype(object).where(table.notna(), None).to_dict("records")  # type: ignore[assignment]
+    rows: list[Row] = [
+        {str(name): None if pd.isna(value) else value for name, value in row.items()}
+        for row in table.to_dict("records")
+    ]
     agents = [row["agent"] for row in rows if row["agent"] in board.scores]
     report = Report("Leaderboard", template="leaderboard.html", frame=table)
     report.files["leaderboard.csv"] = as_csv(table)
@@ -102,20 +105,23 @@ def _headline(rows: Sequence[Row]) -> str:
     def first(measure: str) -> Row | None:
         return next((row for row in rows if row[f"{measure}_rank"] == 1), None)
 
+    def named(row: Row) -> str:
+        return f"`{_label(row['agent'])}`"
+
     agents, levels = [r for r in rows if not r["reference"]], {r["agent"]: r for r in rows}
     several, sentences = len(agents) > 1, []
     if row := first("skill"):
         has = "has the most skill," if several else "has a skill of"
-        sentences.append(f"{_label(row['agent'])} {has} {_figure(row['skill'])} of the oracle's.")
+        sentences.append(f"{named(row)} {has} {_figure(row['skill'])} of the oracle's.")
     if row := first("likeness"):
         holds = f"{row['holds']} of {plural(row['findings'], 'finding')} about people"
         sentences.append(
-            f"Without tuning, {_label(row['agent'])} holds the most: {holds}."
+            f"{named(row)} holds the most without having been tuned on them: {holds}."
             if several
-            else f"It holds {holds} without tuning."
+            else f"It holds {holds}, not counting any that it was tuned on."
         )
     if row := first("distance"):
-        who = f"{_label(row['agent'])} is the nearest to people, at" if several else "It lies"
+        who = f"{named(row)} is the nearest to people, at" if several else "It lies"
         tuned = f", and was tuned on {plural(row['tuned'], 'finding')}" if row["tuned"] else ""
         sentences.append(
             f"{who} {_figure(row['distance'])} standard deviations from them{tuned}; their own "
@@ -125,7 +131,7 @@ def _headline(rows: Sequence[Row]) -> str:
         known = [r for r in rows if r["prediction"] is not None and r["reference"]]
         best = max(known, key=lambda level: level["prediction"])
         sentences.append(
-            f"{_label(row['agent'])} predicts their choices {'best, ' * several}with "
+            f"{named(row)} predicts their choices {'best, ' * several}with "
             f"{_figure(row['prediction'], 0)} nats, and the best reference level with "
             f"{_figure(best['prediction'], 0)}."
         )
@@ -145,12 +151,17 @@ def _warnings(board: Leaderboard) -> Iterator[str]:
             yield f"{_label(agent)} was refused everywhere. {next(iter(entries.values())).refusal}"
         if failed:
             cause = scores[failed[0]].failure.splitlines()[-1]
-            yield f"{_label(agent)} failed on {listed(failed)}, and scores as chance there: {cause}"
+            yield f"{_label(agent)} failed on {in_words(failed)}, which counts as chance: {cause}"
         lacking = [env for env in scores if env not in entries]
         if lacking and " " not in agent:  # in version 1, as `winn on pixels`
-            yield f"{_label(agent)} was not played on {listed(lacking)}, which counts as chance."
+            yield f"{_label(agent)} was not played on {in_words(lacking)}, which counts as chance."
         runs = [each.run for each in scores.values() if each.run]
-        yield from (f"{_label(agent)} cannot be repeated." for run in runs[:1] if run.notes)
+        if any(run.record.get("unrepeatable") for run in runs):
+            yield f"{_label(agent)} cannot be repeated."
+        cautions = (
+            n for run in runs for n in run.notes if n in run.record.get("cautions", {}).values()
+        )
+        yield from (f"{_label(agent)}: {caution}" for caution in dict.fromkeys(cautions))
     for about in board.people.values():
         yield from (f"{about['label']}: {note}" for note in about["notes"])
 
@@ -158,8 +169,9 @@ def _warnings(board: Leaderboard) -> Iterator[str]:
 def _ranking(board: Leaderboard, rows: Sequence[Row]) -> Table:
     header = ["Agent", "Skill", "Findings that hold", "Tuned findings that hold", "Distance"]
     header += ["Prediction"] if board.people else []
-    lines = []
+    lines, alone = [], sum(not row["reference"] for row in rows) == 1
     for row in rows:
+        row = {name: None if alone and name.endswith("_rank") else row[name] for name in row}
         holds = f"{row['holds']} of {row['findings']}{_place(row['likeness_rank'])}"
         line = [
             f"Reference: {row['agent']}" if row["reference"] else _label(row["agent"]),
@@ -179,7 +191,8 @@ def _ranking(board: Leaderboard, rows: Sequence[Row]) -> Table:
         "people's values, tuned ones included, in standard deviations between people. "
     )
     if board.people:
-        note += "Prediction is the log-likelihood of a held-out person, summed over the datasets. "
+        note += "Prediction is the log-likelihood of a held-out person, summed over the datasets; "
+        note += "an agent that was not fitted has none. "
     note += "On a paradigm that an agent cannot take, it scores as chance does."
     header += ["Paradigms", "One set of parameters"]
     return Table(f"Leaderboard, version {VERSION}", header, lines, note, "leaderboard")
@@ -227,12 +240,13 @@ def _likeness(board: Leaderboard, rows: Sequence[Row]) -> Table:
         for row in rows
         if envs and row["agent"] in (*board.scores, HALVES)
     ]
-    header = [f"{name}, of {size}" for name, size in zip(_headings(envs), sizes, strict=True)]
+    header = [f"{name} ({size})" for name, size in zip(_headings(envs), sizes, strict=True)]
     note = (
-        "The findings about people that hold and, in brackets, the distance. A paradigm has no "
-        "distance if its source gives only directions."
+        "Under each paradigm and its number of findings about people: those that hold and, in "
+        "brackets, the distance. There is none where the source gives only directions. The last "
+        "column leaves out the findings that the agent was tuned on."
     )
-    return Table("Likeness", ["Agent", *header, "Distance on untuned findings"], lines, note)
+    return Table("Likeness", ["Agent", *header, "Untuned distance"], lines, note)
 
 
 def _prediction(board: Leaderboard, rows: Sequence[Row]) -> Table:
@@ -278,9 +292,8 @@ def _searches(board: Leaderboard, rows: Sequence[Row]) -> Table:
     lines = []
     for row in rows:
         for env, winner in board.winners.get(agent := row["agent"], {}).items():
-            skills = [
-                each.skill and each.skill.value for each in (board.scores[agent][env], winner)
-            ]
+            both = board.scores[agent][env], winner
+            skills = [each.skill.value if each.skill else None for each in both]
             settings = _settings(board.entries[agent][env].searched or {})
             lines.append([_label(agent), env, settings, *map(_figure, skills)])
     header = ["Agent", "Paradigm", "Settings that won", "Skill at the defaults", "With these"]
@@ -340,9 +353,13 @@ def _method(board: Leaderboard) -> Iterator[str]:
         "accuracy alone picks the winner, whose results have the label `AGENT, tuned` in "
         "`findings.json`."
     )
+    yield (
+        f"A paradigm's figures show up to {_IN_FIGURES} agents: your own, then those that hold the "
+        "most. For any other, give its folder under `runs/` to `mnemogym evaluate`."
+    )
     if board.people:
         yield (
-            f"For prediction, each agent starts from its preset, and is fitted to "
+            "For prediction, each agent starts from its preset, and is fitted to "
             f"{METHOD.search_people} of the even-numbered people for {METHOD.generations} "
             f"generations of CMA-ES. Its temperature, its lapse rate and up to {MOST_FREE} of the "
             "settings that it offers for a search are free. It is scored on all odd-numbered "

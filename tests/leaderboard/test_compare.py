@@ -199,7 +199,6 @@ def test_a_comparison_of_release_0_1_0_opens_with_its_measures(folder):
         (("--agent", "eg"), "Did you mean 'ego'"),
         (("--env", "EGO-Beuker-v0"), "EGO-Beukers-v0"),
         (("--participants", 0), "participants=0 is out of range"),
-        (("--shard", "0/2"), "cannot be sharded"),
         (("--env", TRIADS, "--prediction"), "--prediction needs EGO-Beukers-v0"),
         (("--people", "nowhere"), "nowhere holds no run"),
     ],
