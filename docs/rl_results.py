@@ -211,7 +211,7 @@ def main(
     out: Path,
     seeds: int = 3,
     easy_steps: int = 200_000,
-    stock_steps: int = 60_000,
+    stock_steps: int = 30_000,
     machine: str = "an AMD EPYC",
     docs: Path = Path(__file__).parent,
     replay: bool = True,
