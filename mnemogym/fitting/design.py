@@ -31,7 +31,7 @@ from mnemogym.runs.job import MAX_PARTICIPANTS, Plan, check_whole
 from mnemogym.runs.run import Run
 from mnemogym.runs.seeds import derived_seed
 from mnemogym.runs.workers import Workers
-from mnemogym.studies.estimate import Missing, mean
+from mnemogym.studies.estimate import Missing, proportion
 from mnemogym.studies.measures import left_out
 
 NAME = "designed"  # of the curriculum that is found
@@ -243,7 +243,7 @@ def _confirmed(
     rng: np.random.Generator,
 ) -> dict[str, Any]:
     expected, spreads = zip(*(_prediction(rows, spread) for rows in answers), strict=True)
-    estimates = [mean(each) for each in expected]
+    estimates = [proportion(each) for each in expected]
     means = [estimate.value for estimate in estimates]
     needed, shares = people_needed(means, spreads, rng)
     return {

@@ -1,8 +1,10 @@
 import json
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.stats import norm
 
@@ -100,3 +102,12 @@ def test_a_bad_request_is_refused_before_any_work(cli, flags, words):
     status, printed = cli("design", "--out", "design", *flags.split())
     assert status == 2 and words in printed
     assert not Path("design").exists()
+
+
+def test_the_interval_of_a_predicted_accuracy_ends_at_one():
+    scores = [1.0, 1.0, 1.0, 0.6]  # by hand, the t interval is 0.9 ± 3.182 * 0.1
+    rows = pd.DataFrame({"score": scores, "correct": scores, "phase": "test"})
+    rows = rows.assign(unit=range(4), participant=range(4))
+    models = [SimpleNamespace(name=name) for name in "ab"]
+    found = design._confirmed([rows, rows], models, None, np.random.default_rng(0))
+    assert found["predictions"]["a"]["interval"] == pytest.approx((0.5818, 1.0), abs=1e-3)
