@@ -18,7 +18,7 @@ class Chat:
         self.messages = [{"role": "system", "content": f"{text}Reply with the letter alone."}]
 
     def read_step(self, text, view):
-        self.step = text
+        self.step, self.missed = text, False
 
     def act(self, observation):
         self.unclear = False
@@ -33,11 +33,15 @@ class Chat:
         self.unclear = key not in self.keys
         return [0.5, 0.5] if self.unclear else [float(key == each) for each in self.keys]
 
+    def miss(self):
+        self.missed = True
+
     def learn(self, observation, action, after):
         self.unsent += self.step
         if observation["asked"]:  # in a fit this is the person's action, not the model's
+            answer = "(no answer)" if self.missed else self.keys[action]
             self.messages.append({"role": "user", "content": self.unsent})
-            self.messages.append({"role": "assistant", "content": self.keys[action]})
+            self.messages.append({"role": "assistant", "content": answer})
             self.unsent = ""
 
     def columns(self):

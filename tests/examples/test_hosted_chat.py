@@ -1,5 +1,6 @@
 import json
 import re
+import runpy
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from threading import Thread
@@ -67,8 +68,9 @@ def test_a_hosted_model_plays_and_its_key_is_never_stored(server, monkeypatch, s
     keys = re.findall(r"pressing (.) for the first option or (.)", system["content"])[0]
     assert replies == [keys[action] for action in table["action"][:-1]]
 
+    server.requests.clear()
     play(server)
-    assert len(server.requests) == 6 * 14  # two examinations, and the replay
+    assert len(server.requests) == 3 * 14  # two examinations, and the replay
     assert not any(KEY.encode() in content for content in snapshot().values() if content)
 
 
@@ -77,3 +79,15 @@ def test_a_refused_key_stops_the_run_and_is_not_shown(server, monkeypatch, folde
     with pytest.raises(AgentError, match="401"):
         play(server)
     assert "wrong-key" not in (folder / "run/error.txt").read_text()
+
+
+def test_a_missed_response_is_not_told_as_a_key():
+    chat = runpy.run_path(str(Path(__file__).parents[2] / "examples/hosted_chat.py"))["Chat"]
+    agent = chat(url="unused", model="m")
+    agent.read_instructions("", ("B", "C"))
+    for missed in (True, False):
+        agent.read_step("A question\n", None)
+        if missed:
+            agent.miss()
+        agent.learn({"asked": [1]}, 0, {})
+    assert [turn["content"] for turn in agent.messages[2::2]] == ["(no answer)", "B"]
