@@ -67,7 +67,7 @@ def train_all(
     if runs and not (trainings or simulations):
         workers.say("Nothing was left to play: the stored trials are kept as they are.")
     workers.run(trainings, "Training models")
-    workers.run(simulations, "Playing sessions")
+    workers.run(simulations, "Playing cohorts")
 
     finished = [run for run in runs.values() if run.finished]
     values = [pair for run in runs.values() for pair in hyperparameters(run).items()]
