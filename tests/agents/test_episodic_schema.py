@@ -249,7 +249,7 @@ def test_a_lesion_removes_its_effect(lesion, name, conditions, least):
     assert change / least > 1
 
 
-def test_salience_lets_the_schema_find_the_lucky_colour():
+def test_salience_lets_the_payoff_weights_find_the_lucky_colour():
     def lucky_share(**lesion):
         rows = simulate("EpisodicPolicy-LuckyColor-v0", ("anti-episodic",), 60, **lesion).answers
         left_is_lucky = rows["left_colour"] == rows["lucky"]

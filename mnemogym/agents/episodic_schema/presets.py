@@ -31,6 +31,7 @@ _GROUP_MEANS = (
         "studied-beats-inferred",
     ),
     *_ids("graph", "blocked-judges-distance interleaved-judges-distance"),
+    "wcst-rules-generalise",
 )
 _BEYOND_MEANS = (
     *_ids("momennejad-choice", "reward transition policy control"),
