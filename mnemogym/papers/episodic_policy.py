@@ -229,7 +229,7 @@ PAPER = Paper(
             ),
         ),
     ],
-    minutes=(5, 10),
+    minutes=(5, 15),
     notes=(
         "The paper gives no hyperparameters and we found no code, so every verdict is on our "
         "reconstruction. We have only the directions of its effects and of people's. Post hoc: "
