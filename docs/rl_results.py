@@ -67,17 +67,18 @@ other four they are fixed, so a policy can memorise them.
 
 These are the experiments that people took, averaged over their conditions. Card sorting is
 shortened for all agents to `observation=factors`, `sequences=1`, `block_trials=50` and
-`context_tests=none`. `sb3-relational-ppo` trains on shorter sessions than it is tested on, so its
-curves and its scores can differ. On lucky colour the oracle is told the colour, and no learner
-can reach 1.
+`context_tests=none`. `sb3-relational-ppo` mostly trains on shorter sessions than it is tested on,
+so its curves and its scores can differ. On lucky colour the oracle is told the colour, and no
+learner can reach 1.
 
 {Middle}
 
 ## Hard
 
 The scripted learners, in `mnemogym.agents.scripted`, get the same observations and no training.
-They were written by hand and know each task's design, so they show how much room is left. Their
-scores are the dashed lines.
+They are fixed programs that know each task's design, so they show how much room is left. Their
+scores are the dashed lines. The Hard tiers were chosen to lie beyond the relational policy's reads,
+as with chains that are longer than its walks.
 
 {Hard}
 

@@ -1,4 +1,4 @@
-"""Learners written by hand for the Hard tiers, to show what the observations allow.
+"""Scripted learners for the Hard tiers, to show what the observations allow.
 
 Each knows its task's design, as its defaults state it for the tier, and nothing that a session
 draws. None is a model of people. Play one as `--agent mnemogym.agents.scripted:Planner`.
