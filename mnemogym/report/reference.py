@@ -12,6 +12,8 @@ from mnemogym.papers import PAPERS
 from mnemogym.report.table import Table, number
 from mnemogym.settings import Settings
 
+_MOST_NAMED = 12  # of the findings that a preset was tuned on
+
 
 def overview() -> list[Table]:
     """It imports no built-in model or paper, which would take seconds."""
@@ -96,6 +98,8 @@ def paper_tables(name: str) -> list[Table]:
 
 
 def _preset_notes(preset: Preset) -> str:
+    if len(preset.tuned_on) > _MOST_NAMED:
+        return f"{preset.knows} Tuned on {len(preset.tuned_on)} findings, which reports mark."
     tuned = f" Tuned on {', '.join(preset.tuned_on)}." if preset.tuned_on else ""
     return preset.knows + tuned
 
