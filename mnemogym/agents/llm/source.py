@@ -1,6 +1,7 @@
 """Finds a model on Hugging Face or in a folder, and loads it. None of its own code is run."""
 
 import hashlib
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -39,6 +40,8 @@ def pinned(config: Config) -> Config:
 
 def load(model: str, revision: str, dtype: str) -> tuple[Any, Any]:
     """Return the tokenizer and the network."""
+    # For quantised weights and some architectures, transformers would fetch a kernel and run it.
+    os.environ.setdefault("USE_HUB_KERNELS", "NO")
     from transformers import AutoModelForCausalLM, AutoTokenizer
 
     with _explained(model), _without_bars():

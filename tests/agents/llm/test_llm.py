@@ -245,6 +245,17 @@ def test_a_models_own_code_is_never_run(folder, model):
     assert [path.name for path in folder.iterdir()] == ["edited"]
 
 
+def test_transformers_refuses_kernels_from_the_hub_once_a_model_is_loaded(model, monkeypatch):
+    from transformers.integrations import hub_kernels
+
+    from mnemogym.agents.llm.source import load
+
+    monkeypatch.delenv("USE_HUB_KERNELS", raising=False)
+    assert hub_kernels._kernels_enabled()
+    load(str(model), "", "float32")
+    assert not hub_kernels._kernels_enabled()
+
+
 def test_a_model_does_not_choose_its_own_attention_kernel(folder, model):
     run = play(edited(model, attn_implementation="./kernel"), "run")
     assert answers(run).tolist() == answers(play(model, "plain")).tolist()
