@@ -1,11 +1,11 @@
 """Finds a model on Hugging Face or in a folder, and loads it. None of its own code is run."""
 
 import hashlib
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -40,10 +40,17 @@ def pinned(config: Config) -> Config:
 
 def load(model: str, revision: str, dtype: str) -> tuple[Any, Any]:
     """Return the tokenizer and the network."""
-    # For quantised weights and some architectures, transformers would fetch a kernel and run it.
-    os.environ.setdefault("USE_HUB_KERNELS", "NO")
-    from transformers import AutoModelForCausalLM, AutoTokenizer
+    from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
+    with _explained(model):
+        config = _from_pretrained(AutoConfig, model, revision)
+    # For these, transformers downloads a kernel and runs it, whatever `trust_remote_code` says.
+    fetches = getattr(config, "quantization_config", None) or config.model_type == "rwkv"
+    if fetches and find_spec("kernels"):
+        raise UsageError(
+            f"For {model}, the package `kernels` may download code and run it, which mnemogym "
+            "never does. Name a model that is neither quantised nor RWKV, or uninstall `kernels`."
+        )
     with _explained(model), _without_bars():
         tokenizer = _from_pretrained(AutoTokenizer, model, revision)
         # A model's configuration could otherwise name a kernel on the hub, which is code too.

@@ -245,15 +245,10 @@ def test_a_models_own_code_is_never_run(folder, model):
     assert [path.name for path in folder.iterdir()] == ["edited"]
 
 
-def test_transformers_refuses_kernels_from_the_hub_once_a_model_is_loaded(model, monkeypatch):
-    from transformers.integrations import hub_kernels
-
-    from mnemogym.agents.llm.source import load
-
-    monkeypatch.delenv("USE_HUB_KERNELS", raising=False)
-    assert hub_kernels._kernels_enabled()
-    load(str(model), "", "float32")
-    assert not hub_kernels._kernels_enabled()
+def test_a_model_for_which_a_kernel_would_be_fetched_is_refused(folder, model, monkeypatch):
+    monkeypatch.setattr("mnemogym.agents.llm.source.find_spec", lambda name: name == "kernels")
+    with pytest.raises(UsageError, match="may download code"):
+        play(edited(model, quantization_config={"quant_method": "mxfp4"}), "run")
 
 
 def test_a_model_does_not_choose_its_own_attention_kernel(folder, model):
