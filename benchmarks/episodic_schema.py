@@ -12,7 +12,7 @@ PARTICIPANTS = 100
 def measure() -> list[Ratio]:
     ours, ego = map(_seconds, ("episodic-schema", "ego"))
     detail = f"{1000 * ours:.1f} ms a participant, against {1000 * ego:.1f} ms"
-    return [Ratio("episodic-schema on the stories", "ego", ego / ours, None, detail)]
+    return [Ratio("episodic-schema on the stories", "ego", ego / ours, detail)]
 
 
 def _seconds(agent: str) -> float:
