@@ -44,4 +44,4 @@ def measure() -> list[Ratio]:
         jobs = {Path(folder, env): default_job(agent, env, Budget()) for env in EXPERIMENTS}
         played = cpu_seconds(lambda: train_all(jobs, Workers(1, progress=False)))
     what, detail = "compare, for a delta rule in NumPy", f"{whole:.0f} CPU-seconds in all"
-    return [Ratio(what, "playing its eight runs alone", played / whole, 0.5, detail)]
+    return [Ratio(what, "playing its eight runs alone", played / whole, detail)]
