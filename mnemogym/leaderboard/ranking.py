@@ -122,7 +122,7 @@ class Leaderboard:
         extra = sorted((name for name in table if ":" in name), key=lambda n: n.partition(":")[0])
         table = table.reindex(columns=[*_COLUMNS, *extra]).assign(version=VERSION)
         ranked = table[~table["reference"]]
-        ties = ranked["distance"].fillna(0) / (1 + ranked["distance"].fillna(0).max())
+        ties = ranked["distance"].rank(method="min", na_option="bottom") / (1 + len(ranked))
         better = {
             "skill": ranked["skill"],
             "likeness": (ranked["holds"] - ties).where(ranked["findings"] > 0),

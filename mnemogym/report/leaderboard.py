@@ -155,6 +155,10 @@ def _warnings(board: Leaderboard) -> Iterator[str]:
         lacking = [env for env in scores if env not in entries]
         if lacking and " " not in agent:  # in version 1, as `winn on pixels`
             yield f"{_label(agent)} was not played on {in_words(lacking)}, which counts as chance."
+        for label, about in board.people.items():
+            if scores[about["env"]].run and (failure := board.fit(agent, label).get("failure")):
+                cause = failure.splitlines()[-1]
+                yield f"{_label(agent)} failed to predict {label}, which counts as chance: {cause}"
         runs = [each.run for each in scores.values() if each.run]
         if any(run.record.get("unrepeatable") for run in runs):
             yield f"{_label(agent)} cannot be repeated."
@@ -342,7 +346,8 @@ def _method(board: Leaderboard) -> Iterator[str]:
     )
     yield (
         "An agent's distance is averaged over each paradigm's findings, and then over paradigms. "
-        f"Where it has no measure, it takes that of `{RANDOM}`. Equal counts of findings are "
+        f"Where it has no measure, it takes that of `{RANDOM}`, so one that lies further away than "
+        "that would come nearer by refusing the paradigm. Equal counts of findings are "
         f"ranked by distance. People's halves are the mean of {SPLITS} random splits, or follow "
         "from the published standard error where we have no trials. Halves are small samples, "
         "which leave many findings undecided and lie further apart than a perfect model would."
@@ -364,7 +369,8 @@ def _method(board: Leaderboard) -> Iterator[str]:
             f"generations of CMA-ES. Its temperature, its lapse rate and up to {MOST_FREE} of the "
             "settings that it offers for a search are free. It is scored on all odd-numbered "
             f"people, with {METHOD.draws} draws of its own chance. So small a budget favours a "
-            "preset that was already fitted to such data."
+            "preset that was already fitted to such data. A preset that was tuned on findings has "
+            "seen group values that include the held-out people."
         )
 
 
@@ -374,17 +380,20 @@ def _commands(board: Leaderboard) -> list[str]:
     for agent, entries in board.entries.items():
         if " " not in agent:  # in version 1, as `winn on pixels`
             envs = tuple(entries[env].env for env in board.envs if env in entries)
-            calls.setdefault((asked.get(agent, budget["participants"]), envs), []).append(agent)
+            # One that could have been fitted, and was not, had a command without the people.
+            fitted = agent == RANDOM or all(board.fit(agent, label) for label in board.people)
+            key = asked.get(agent, budget["participants"]), envs, fitted
+            calls.setdefault(key, []).append(agent)
     public = list(board.people) == [n for n, env in DATASETS.items() if env in board.envs]
-    people = () if public else tuple(about["folder"] for about in board.people.values())
+    own = () if public else tuple(about["folder"] for about in board.people.values())
     usual = set(protocol.usual_agents())
     in_python, lines = needs_python(*board.entries), []
-    for (participants, envs), agents in calls.items():
+    for (participants, envs, fitted), agents in calls.items():
         agents = [] if set(agents) == usual else [a for a in agents if a != RANDOM] or agents
         envs = () if list(envs) == PARADIGMS.names() else envs
         given = budget | {"participants": participants}
         flags = {name: value for name, value in given.items() if value != getattr(Budget, name)}
-        predicts = bool(board.people) and public
+        predicts, people = fitted and bool(board.people) and public, own if fitted else ()
         if in_python:
             lists = {"envs": list(envs), "people": list(people), "prediction": predicts}
             more = {name: value for name, value in lists.items() if value} | flags

@@ -90,7 +90,7 @@ def test_a_users_agent_is_searched_judged_and_set_beside_ours(cli, module):
     assert (table["version"] == VERSION).all() and table.loc["oracle", "skill"] == 1
     assert (ours["likeness_rank"], mine["likeness_rank"], ours["findings"]) == (1, 2, 6 + 8)
     assert mine["skill_after_search"] > mine["skill"] + 0.1 and ours["paradigms"] == 1
-    # A refused paradigm scores as chance does, so it cannot flatter.
+    # A refused paradigm scores as chance does, and is not left out of the mean.
     assert ours["skill"] == pytest.approx(ours[f"skill:{REVALUATION}"] / 2)
     both = ours[f"distance:{REVALUATION}"], coin[f"distance:{TRIADS}"]
     assert ours["distance"] == pytest.approx(np.mean(both))
@@ -115,6 +115,15 @@ def test_tuned_findings_are_counted_apart(folder, no_figures):
     assert row["holds"] + row["fails"] + row["undecided"] == 4
     others = [r.distance for r in own if r.distance is not None and not r.fitted]
     assert row["distance_untuned"] == pytest.approx(np.mean(others))
+
+
+def test_an_agent_without_a_distance_loses_a_tie(folder, monkeypatch, no_figures):
+    mnemogym.compare([biased(0.9), "model-free"], REVALUATION, out="board", **QUICK)
+    board = Leaderboard(Path("board"))
+    monkeypatch.setattr(board, "results", lambda agent: [])
+    monkeypatch.setattr(board, "distance", lambda a, env, tuned=True: np.nan if ":" in a else 3.0)
+    ranks = board.table.set_index("agent")["likeness_rank"].dropna()
+    assert ranks["model-free"] == 1 and sorted(ranks) == [1, 2]
 
 
 def test_an_edited_class_is_never_mixed_with_its_old_rows(folder, no_figures):
@@ -172,11 +181,21 @@ def test_prediction_is_of_the_odd_numbered_people_by_a_fit_to_the_even(folder, n
     table["action"] = np.where(asked, ones, np.nan)
     people = mnemogym.import_trials(table, TRIADS, out="lab", progress=False)
 
-    report = mnemogym.compare(biased(0.9), TRIADS, people=people, **QUICK)
+    report = mnemogym.compare(biased(0.9), TRIADS, people=people, out="board", **QUICK)
     scores, choices = report.table.set_index("agent")["prediction:lab"], asked.sum() / 6
     assert scores["chance"] == pytest.approx(choices * np.log(0.5))
     assert scores.iloc[0] == pytest.approx(choices * np.log(0.75), rel=0.01)
     assert {"other people's rates", "mixture of other people"} <= set(scores.dropna().index)
+
+    # An agent that joined without the people is not fitted by the report's commands either.
+    _, fitted, joined = mnemogym.compare("latent-cause", TRIADS, out="board", **QUICK).commands
+    assert "Biased" in fitted and "people=" in fitted
+    assert "latent-cause" in joined and "people=" not in joined
+
+    (stored,) = Path("board/runs").glob("*/lab.*.json")
+    stored.write_text(json.dumps({"failure": "It diverges."}))
+    warnings = mnemogym.evaluate("board").warnings
+    assert any("failed to predict lab, which counts as chance: It div" in each for each in warnings)
 
 
 def test_a_comparison_of_release_0_1_0_opens_with_its_measures(folder):
