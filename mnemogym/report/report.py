@@ -229,7 +229,7 @@ def render(figure: matplotlib.figure.Figure, format: str = "png", **options: Any
 
 def prose(text: str) -> str:
     """Escape text for a page, and set what lies between backticks as code."""
-    return Markup(re.sub("`(.+?)`", r"<code>\1</code>", escape(text)))
+    return Markup(re.sub("`(.+?)`", r"<code>\1</code>", str(escape(text))))
 
 
 def _formats(names: Collection[str]) -> set[str]:

@@ -15,6 +15,7 @@ from pandas.testing import assert_frame_equal
 import mnemogym
 from mnemogym.errors import UsageError
 from mnemogym.report.evaluate import evaluate
+from mnemogym.report.report import prose
 from mnemogym.report.runs import short_labels
 from mnemogym.studies import find_study
 
@@ -253,3 +254,7 @@ def test_bad_input_is_refused_and_nothing_is_written(played, cli, snapshot, word
     before = snapshot()
     status, printed = cli("evaluate", *words)
     assert status == 2 and message in printed and snapshot() == before
+
+
+def test_backticks_become_code_and_all_else_stays_text():
+    assert prose("<i> `b<` c") == "&lt;i&gt; <code>b&lt;</code> c"

@@ -102,6 +102,8 @@ MODEL = Model(
                     "beukers-blocked-beats-interleaved",
                     "beukers-blocked-accuracy",
                     "beukers-interleaved-accuracy",
+                    "beukers-blocked-curve",
+                    "beukers-interleaved-curve",
                 ),
                 knows="It uses story boundaries and ignores the random move of the human layout. "
                 "Its authors fitted the values to people's learning curves.",
