@@ -191,8 +191,8 @@ def test_the_report_opens_on_the_users_own_contrast_and_folds_what_does_not_appl
 def test_tuned_findings_and_other_designs_stay_out_of_the_headlines_count(played):
     stock = mnemogym.evaluate(played("latent-cause"))
     measured = stock.table["measured"].notna().sum()
-    assert f"of {measured - 3} findings" in stock.headline  # the preset was tuned on three
-    assert "3 more are not counted (tuned on)" in stock.headline
+    assert f"of {measured - 5} findings" in stock.headline  # the preset was tuned on five
+    assert "5 more are not counted (tuned on)" in stock.headline
     other = mnemogym.evaluate(played("latent-cause", "other", options={"layout": "paper"}))
     assert "measured but not counted (another design)" in other.headline
     assert "published" not in other.headline
