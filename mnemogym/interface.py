@@ -18,6 +18,8 @@ Observation = dict[str, Array]
 followed the previous step) and `feedback_shown` (1 if anything did). The flags have shape (1,).
 """
 
+KEYS = ("stimulus", "option_0", "option_1", "asked", "start", "feedback", "feedback_shown")
+
 Tensors = dict[str, Array]
 """Named arrays, as a safetensors file holds them."""
 

@@ -12,13 +12,11 @@ import numpy as np
 
 from mnemogym.agents.model import Model
 from mnemogym.errors import UsageError
-from mnemogym.interface import Array, Cohort, Observation, Setup, Tensors, View
+from mnemogym.interface import KEYS, Array, Cohort, Observation, Setup, Tensors, View
 from mnemogym.settings import Settings
 
 _SUPPLIED = ("task", "rng", "observation_space")  # what a user's constructor may ask for
-_IN_ORDER = itemgetter(
-    "stimulus", "option_0", "option_1", "asked", "start", "feedback", "feedback_shown"
-)
+_IN_ORDER = itemgetter(*KEYS)
 
 
 class MemberError(Exception):

@@ -8,10 +8,10 @@ import numpy as np
 from gymnasium import spaces
 
 from mnemogym.envs import make_paradigm
-from mnemogym.envs.paradigm import KEYS, Paradigm, Schedule, View, check_script
+from mnemogym.envs.paradigm import Paradigm, Schedule, View, check_script
 from mnemogym.envs.sessions import FLAGS, Sessions
 from mnemogym.errors import UsageError
-from mnemogym.interface import Array, Script
+from mnemogym.interface import KEYS, Array, Script
 
 _SEEDS = 3
 _STEPS = 1_000  # that are played of each session

@@ -10,14 +10,13 @@ import numpy as np
 from gymnasium import spaces
 
 from mnemogym.errors import UsageError, unknown
-from mnemogym.interface import Array, Script, Task
+from mnemogym.interface import KEYS, Array, Script, Task
 from mnemogym.interface import Tile as Tile  # a paradigm imports all that it needs from here
 from mnemogym.interface import View as View
 from mnemogym.settings import Settings, setting
 
 MAX_STEPS = 1_000_000  # a session; the longest published one has 96,000
 MAX_BYTES = 250_000_000  # to play one session; that longest one takes a third of it
-KEYS = ("stimulus", "option_0", "option_1", "asked", "start", "feedback", "feedback_shown")
 TWO_OPTIONS = (
     "Every question has exactly two options, and the action is 0 or 1. Ask a choice among more as "
     "several questions of two, such as the right answer beside one foil."

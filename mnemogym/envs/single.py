@@ -9,10 +9,10 @@ import gymnasium as gym
 import numpy as np
 
 from mnemogym.envs import text
-from mnemogym.envs.paradigm import KEYS, Paradigm, Schedule, check_script
+from mnemogym.envs.paradigm import Paradigm, Schedule, check_script
 from mnemogym.envs.sessions import FLAGS, absent, moves_of, take_fork
 from mnemogym.errors import UsageError, unknown
-from mnemogym.interface import Array, Fork, Observation, Script
+from mnemogym.interface import KEYS, Array, Fork, Observation, Script
 from mnemogym.registry import locate
 
 _RENDER_MODES = ("rgb_array", "ansi")

@@ -15,7 +15,7 @@ from mnemogym.envs.paradigm import Paradigm, Schedule
 from mnemogym.errors import UsageError, unknown
 from mnemogym.registry import is_importable
 from mnemogym.runs.schedules import Schedules
-from mnemogym.runs.seeds import Stream, stream
+from mnemogym.runs.seeds import Stream, participant_stream
 from mnemogym.runs.source import Source
 from mnemogym.settings import Settings
 
@@ -116,8 +116,7 @@ class Plan:
         return self._paradigms[condition]
 
     def stream(self, condition: str, participant: int, name: Stream) -> np.random.Generator:
-        own = None if self._paradigm.PAIRED else condition
-        return stream(self.job.seed, own, participant, name)
+        return participant_stream(self.job.seed, self._paradigm, participant, name, condition)
 
     def schedules(self, condition: str, participants: Sequence[int]) -> list[Schedule]:
         paradigm = self.paradigm(condition)

@@ -17,9 +17,11 @@ def stream(seed: int, condition: str | None, participant: int, name: Stream) -> 
 
 
 def participant_stream(
-    seed: int, paradigm: Paradigm, participant: int, name: Stream
+    seed: int, paradigm: Paradigm, participant: int, name: Stream, condition: str = ""
 ) -> np.random.Generator:
-    return stream(seed, None if paradigm.PAIRED else paradigm.condition, participant, name)
+    """`condition` is for a hand-made design, which names its own."""
+    own = None if paradigm.PAIRED else condition or paradigm.condition
+    return stream(seed, own, participant, name)
 
 
 def derived_seed(seed: int, name: str) -> int:
