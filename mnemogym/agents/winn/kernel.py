@@ -1,11 +1,13 @@
 """The network of `network.py` in Numba, with its gradients worked out by hand.
 
-Maps are flat, in the order height, width, channel. A convolution is a product of its unrolled
-input patches with its weights, whose last row is the bias. A row of `plan` describes one layer.
+Maps are flat, in the order height, width, channel. A convolution is a product of two matrices: one
+has a row of inputs (a patch) for each place, the other a row of weights for each channel. A patch
+ends in a 1, for the bias, and then zeros. A row of `plan` describes one layer.
 """
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -16,9 +18,10 @@ from mnemogym.jit import adam, adam_factors, aligned_zeros, kernel, sigmoid, sub
 
 # The columns of `plan`. The last three say where the layer starts in the flat arrays.
 HEIGHT, WIDTH, INPUTS, ROWS, COLUMNS, CHANNELS, KERNEL, STRIDE, PADDING = range(9)
-NEURONS_AT, WEIGHTS_AT, PATCHES_AT = range(9, 12)
+PATCH_SIZE, NEURONS_AT, WEIGHTS_AT, PATCHES_AT = range(9, 13)
 
 _NEGLIGIBLE = 1e-14  # an error that Adam's epsilon would drown
+_LINE = 16  # floats in a cache line; a patch fills whole lines
 
 
 class Network:
@@ -27,30 +30,32 @@ class Network:
     def __init__(self, architecture: Architecture, rng: np.random.Generator, device: str):
         self.architecture = architecture
         layers = starting_layers(architecture.backbone, architecture.shape, rng)
-        self.plan, (neurons, _, patches) = _plan(layers, architecture.shape)
+        self.plan, (neurons, weights, patches) = _plan(layers, architecture.shape)
         features = len(layers[-1].bias)
-        self.weights = {
-            "backbone": np.concatenate([_flat(layer) for layer in layers]),
-            "readout": linear(features, 2, rng),
-        }
+        self.weights = {"backbone": aligned_zeros(weights), "readout": linear(features, 2, rng)}
+        self.patches, positions = aligned_zeros(patches), []
+        for row, layer in zip(self.plan, layers, strict=True):
+            fan_in = layer.weight[0].size
+            _patches(row, self.patches)[:, fan_in] = 1
+            positions.append(_matrix(row, np.arange(weights))[:, : fan_in + 1].T.ravel())
+        self.stored_order = np.concatenate(positions)
+        self.weights["backbone"][self.stored_order] = np.concatenate([*map(_flat, layers)])
         self.context = np.ones(architecture.context_size, np.float32)
         self.gains = aligned_zeros(neurons)
         self.gains += 1
         if architecture.context_size:
-            self.weights["attention"] = aligned_zeros(architecture.context_size + 1, neurons)
-            self.weights["attention"] += linear(architecture.context_size, neurons, rng)
-            self._attend()
+            attention = linear(architecture.context_size, neurons, rng)
+            self.gains += attention.sum(axis=0)  # the context starts at 1
+            # A spare line keeps rows of 2^n entries from competing for one place in the cache.
+            self.weights["attention"] = aligned_zeros(len(attention), neurons + _LINE)
+            self.weights["attention"][:, :neurons] = attention
         self.moments = {
             part: aligned_zeros(2, *self.weights[part].shape) for part in architecture.trained
         }
         self.context_moments = aligned_zeros(2, architecture.context_size)
         self.context_steps, self.weight_steps = np.array(0), np.array(0)
 
-        self.image, self.pooled = (
-            aligned_zeros(math.prod(architecture.shape)),
-            aligned_zeros(features),
-        )
-        self.patches, self.scratch = aligned_zeros(patches), aligned_zeros(patches)
+        self.pooled = aligned_zeros(features)
         self.hidden, self.gated, self.d_activity, self.d_gains = (
             aligned_zeros(neurons) for _ in range(4)
         )
@@ -59,20 +64,20 @@ class Network:
             aligned_zeros(neurons if architecture.layer_norm else 0),
             aligned_zeros(len(layers)),
         )
-        self.gradients = {
-            part: np.zeros_like(self.weights[part]) for part in ("backbone", "readout")
-        }
+        self.d_readout = np.zeros_like(self.weights["readout"])
+        self.scratch = aligned_zeros(self.plan[:, PATCH_SIZE].max())
+        self.no_moments = aligned_zeros(2, 0)
         self.valid_layers = 0
         self.value = 0.0
 
     def see(self, image: Array) -> None:
-        self.image, self.valid_layers = image.ravel(), 0
+        unroll(self.plan[0], image.ravel(), self.patches)
+        self.valid_layers = 0
 
     def respond(self) -> float:
         self.value = forward(
             self.plan,
             self.valid_layers,
-            self.image,
             self.weights["backbone"],
             self.weights["readout"],
             self.gains,
@@ -86,33 +91,43 @@ class Network:
         return self.value
 
     def step_context(self, label: int) -> None:
-        self._backward(label, into_backbone=False)
-        gradient = self.weights["attention"][:-1] @ self.d_gains
-        gradient += self.architecture.context_decay * self.context
+        self._backward(label, self.no_moments)
         self.context_steps += 1
-        step = int(self.context_steps)
-        adam_all(self.context, self.context_moments, gradient, self.architecture.context_rate, step)
-        self._attend()
+        adam_context(
+            self.weights["attention"],
+            self.context_moments,
+            self.context,
+            self.d_gains,
+            self.gains,
+            self.architecture.context_rate,
+            self.architecture.context_decay,
+            int(self.context_steps),
+        )
 
     def step_weights(self, label: int) -> None:
-        self._backward(label, into_backbone="backbone" in self.moments)
         self.weight_steps += 1
+        self._backward(label, self.moments.get("backbone", self.no_moments))
         rate, step = self.architecture.learning_rate, int(self.weight_steps)
-        for part, moments in self.moments.items():
-            weights = self.weights[part]
-            if part == "attention":
-                adam_attention(weights, moments, self.context, self.d_gains, self.gains, rate, step)
-            else:
-                gradient = self.gradients[part].ravel()
-                adam_all(weights.ravel(), moments.reshape(2, -1), gradient, rate, step)
+        if "attention" in self.moments:
+            weights, moments = self.weights["attention"], self.moments["attention"]
+            adam_attention(weights, moments, self.context, self.d_gains, self.gains, rate, step)
+        if "readout" in self.moments:
+            weights, moments = self.weights["readout"], self.moments["readout"]
+            adam_all(weights.ravel(), moments.reshape(2, -1), self.d_readout.ravel(), rate, step)
         self.valid_layers = 0
 
     def state(self) -> Tensors:
-        return {name: values.copy() for name, values in self._changing().items()}
+        return {name: held[self._stored(name)].copy() for name, held in self._changing().items()}
 
     def restore(self, state: Tensors) -> None:
-        for name, values in self._changing().items():
-            values[...] = state[name]
+        for name, held in self._changing().items():
+            held[self._stored(name)] = state[name]
+
+    def _stored(self, name: str) -> Any:
+        """Return the index that gives a tensor as a checkpoint holds it, with no padding."""
+        if name.startswith("attention"):
+            return ..., slice(len(self.gains))
+        return (..., self.stored_order) if name.startswith("backbone") else ...
 
     def _changing(self) -> Tensors:
         # The gains too: summed afresh, they would round differently from an unbroken session's.
@@ -122,13 +137,7 @@ class Network:
             tensors |= {part: self.weights[part], f"{part}_moments": moments}
         return tensors
 
-    def _attend(self) -> None:
-        attention = self.weights["attention"]
-        np.dot(self.context, attention[:-1], self.gains)
-        self.gains += attention[-1]
-        self.gains += 1
-
-    def _backward(self, label: int, into_backbone: bool) -> None:
+    def _backward(self, label: int, backbone_moments: Array) -> None:
         backward(
             self.plan,
             self.value if label else -self.value,
@@ -143,8 +152,10 @@ class Network:
             self.scratch,
             self.d_activity,
             self.d_gains,
-            self.gradients["readout"],
-            self.gradients["backbone"][: None if into_backbone else 0],
+            self.d_readout,
+            backbone_moments,
+            self.architecture.learning_rate,
+            int(self.weight_steps),
         )
 
 
@@ -152,21 +163,31 @@ def _plan(layers: Sequence[Layer], shape: tuple[int, ...]) -> tuple[Array, list[
     """Return the kernels' table of layers, and the total neurons, weights and patch entries."""
     shapes, rows, starts = map_shapes(layers, shape), [], np.zeros(3, int)
     for layer, below, above in zip(layers, shapes, shapes[1:], strict=False):
-        rows.append([*below, *above, layer.weight.shape[2], layer.stride, layer.padding, *starts])
-        places, channels, fan_in = above[0] * above[1], above[2], layer.weight[0].size
-        starts = starts + np.array([places * channels, (fan_in + 1) * channels, places * fan_in])
+        size = _LINE * math.ceil((layer.weight[0].size + 1) / _LINE)
+        geometry = layer.weight.shape[2], layer.stride, layer.padding
+        rows.append([*below, *above, *geometry, size, *starts])
+        places, channels = above[0] * above[1], above[2]
+        starts = starts + np.array([places * channels, channels * size, places * size])
     return np.array(rows, np.int64), starts.tolist()
 
 
 def _flat(layer: Layer) -> Array:
+    """Return a layer as a checkpoint holds it: a row for each input, then the bias."""
     return np.concatenate([layer.weight.transpose(2, 3, 1, 0).ravel(), layer.bias])
+
+
+@kernel
+def unroll(layer: Array, source: Array, patches: Array) -> None:
+    """Copy the map below a layer into the layer's patches."""
+    unrolled = _patches(layer, patches)
+    for place in range(len(unrolled)):
+        _exchange(layer, place, source, unrolled[place], False)
 
 
 @kernel
 def forward(
     plan: Array,
     first: int,
-    image: Array,
     weights: Array,
     readout: Array,
     gains: Array,
@@ -178,18 +199,11 @@ def forward(
     scales: Array,
 ) -> float:
     """Return the difference of the logits. Layers below `first` keep their `hidden` activity."""
-    source = image
     for number in range(len(plan)):
         layer = plan[number]
         h, a, g = _map(layer, hidden), _map(layer, gated), _map(layer, gains)
         if number >= first:
-            unrolled, matrix = _patches(layer, patches), _matrix(layer, weights)
-            _unroll(layer, source, unrolled.reshape(-1), False)
-            np.dot(unrolled, matrix[:-1], h)
-            bias = matrix[-1]
-            for place in range(len(h)):
-                for channel in range(len(bias)):
-                    h[place, channel] += bias[channel]
+            _multiply(_patches(layer, patches), _matrix(layer, weights), h)
             drive = h.reshape(-1)
             if len(normed):
                 scales[number] = _normalise(drive, _map(layer, normed).reshape(-1))
@@ -198,8 +212,13 @@ def forward(
         source, flat, gain = a.reshape(-1), h.reshape(-1), g.reshape(-1)
         for neuron in range(len(source)):
             source[neuron] = gain[neuron] * flat[neuron]
+        if number + 1 < len(plan):
+            unroll(plan[number + 1], source, patches)
     top = _map(plan[-1], gated)
-    _sum_places(top, pooled)
+    pooled[:] = 0
+    for place in range(len(top)):
+        for channel in range(len(pooled)):
+            pooled[channel] += top[place, channel]
     value = readout[-1, 1] - readout[-1, 0]
     for channel in range(len(pooled)):
         pooled[channel] /= len(top)
@@ -224,9 +243,14 @@ def backward(
     d_activity: Array,
     d_gains: Array,
     d_readout: Array,
-    d_weights: Array,
+    moments: Array,
+    rate: float,
+    step: int,
 ) -> None:
-    """Fill in the gradients of the cross-entropy; the backbone's only if `d_weights` has room."""
+    """Fill in the gradients of the cross-entropy for the gains and the readout.
+
+    If the backbone has `moments`, it takes Adam's step on the way, a row of weights at a time.
+    """
     wrong = sigmoid(-margin)
     error = 0.0 if wrong < _NEGLIGIBLE else (1 - 2 * label) * wrong
     top = _map(plan[-1], d_activity)
@@ -237,6 +261,7 @@ def backward(
     for place in range(len(top)):
         for channel in range(len(pooled)):
             top[place, channel] = share * (readout[channel, 1] - readout[channel, 0])
+    active = np.empty(len(hidden), np.uint32)
     for number in range(len(plan) - 1, -1, -1):
         layer = plan[number]
         d_drive = _map(layer, d_activity)
@@ -247,25 +272,28 @@ def backward(
             d[neuron] *= gain[neuron] * np.float32(h[neuron] > 0)
         if len(normed):
             _back_through_norm(d, _map(layer, normed).reshape(-1), scales[number])
-        if len(d_weights):
-            d_matrix = _matrix(layer, d_weights)
-            np.dot(_patches(layer, patches).T, d_drive, d_matrix[:-1])
-            _sum_places(d_drive, d_matrix[-1])
+        matrix, unrolled = _matrix(layer, weights), _patches(layer, patches)
         if number:
-            d_patches, below = _patches(layer, scratch), _map(plan[number - 1], d_activity)
-            np.dot(d_drive, _matrix(layer, weights)[:-1].T, d_patches)
+            below = _map(plan[number - 1], d_activity).reshape(-1)
             below[:] = 0
-            _unroll(layer, below.reshape(-1), d_patches.reshape(-1), True)
+            d_patch = scratch[: layer[KERNEL] * layer[KERNEL] * layer[INPUTS]]
+            for place in range(len(d_drive)):
+                d_patch[:] = 0
+                _add_rows(d_drive[place], matrix, d_patch, active)
+                _exchange(layer, place, below, d_patch, True)
+        if moments.size:
+            means, squares = _matrix(layer, moments[0]), _matrix(layer, moments[1])
+            factors, d_row = adam_factors(rate, step, np.float32), scratch[: layer[PATCH_SIZE]]
+            for channel in range(len(matrix)):
+                d_row[:] = 0
+                _add_rows(d_drive[:, channel], unrolled, d_row, active)
+                _adam_row(matrix[channel], means[channel], squares[channel], d_row, factors)
 
 
 @kernel
 def adam_all(values: Array, moments: Array, gradient: Array, rate: float, step: int) -> None:
     """Take Adam's `step`-th step on a flat array, whose two moments are the rows of `moments`."""
-    factors = adam_factors(rate, step, np.float32)
-    m, v = moments[0], moments[1]
-    for i in range(len(values)):
-        change, m[i], v[i] = adam(gradient[i], m[i], v[i], factors)
-        values[i] -= change
+    _adam_row(values, moments[0], moments[1], gradient, adam_factors(rate, step, np.float32))
 
 
 @kernel
@@ -287,11 +315,91 @@ def adam_attention(
     for row in range(len(attention)):
         c = context[row] if row < len(context) else np.float32(1)
         w, m, v = attention[row], moments[0, row], moments[1, row]
-        for i in range(len(w)):
+        for i in range(len(gains)):
             change, m[i], v[i] = adam(c * d_gains[i], m[i], v[i], factors)
-            w[i] -= change
-        for i in range(len(w)):  # the row is still in the cache; one loop for both is slower
-            gains[i] += c * w[i]
+            w[i] = weight = w[i] - change
+            gains[i] += c * weight
+
+
+@kernel
+def adam_context(
+    attention: Array,
+    moments: Array,
+    context: Array,
+    d_gains: Array,
+    gains: Array,
+    rate: float,
+    decay: float,
+    step: int,
+) -> None:
+    """Take Adam's step on the context, and sum the new gains.
+
+    An entry needs only its own row of the attention, which is read twice while it is in the cache.
+    """
+    factors = adam_factors(rate, step, np.float32)
+    slopes, active = np.empty((4, 1), np.float32), np.empty(4, np.uint32)
+    for i in range(len(gains)):
+        gains[i] = np.float32(1) + attention[-1, i]
+    for start in range(0, len(context), 4):
+        c, m, v = context[start:][:4], moments[0][start:], moments[1][start:]
+        rows = attention[start : start + len(c)]
+        _multiply(rows, d_gains.reshape(1, -1), slopes)
+        for i in range(len(c)):
+            slopes[i, 0] += np.float32(decay) * c[i]
+        _adam_row(c, m, v, slopes.reshape(-1), factors)
+        _add_rows(c, rows, gains, active)
+
+
+@subroutine
+def _adam_row(values: Array, m: Array, v: Array, gradient: Array, factors: Any) -> None:
+    for i in range(len(values)):
+        change, m[i], v[i] = adam(gradient[i], m[i], v[i], factors)
+        values[i] -= change
+
+
+@subroutine
+def _multiply(patches: Array, matrix: Array, out: Array) -> None:
+    """Put `patches @ matrix.T` in `out`. At these sizes, BLAS spends half its time on copies.
+
+    Four places and two channels share their loads. At an edge, the last one is repeated.
+    """
+    last_place, last_channel = len(patches) - 1, len(matrix) - 1
+    for p in range(0, len(patches), 4):
+        q, r, s = min(p + 1, last_place), min(p + 2, last_place), min(p + 3, last_place)
+        for a in range(0, len(matrix), 2):
+            b = min(a + 1, last_channel)
+            pa = qa = ra = sa = pb = qb = rb = sb = np.float32(0)
+            for i in range(matrix.shape[1]):
+                pa, pb = pa + patches[p, i] * matrix[a, i], pb + patches[p, i] * matrix[b, i]
+                qa, qb = qa + patches[q, i] * matrix[a, i], qb + patches[q, i] * matrix[b, i]
+                ra, rb = ra + patches[r, i] * matrix[a, i], rb + patches[r, i] * matrix[b, i]
+                sa, sb = sa + patches[s, i] * matrix[a, i], sb + patches[s, i] * matrix[b, i]
+            out[p, a], out[q, a], out[r, a], out[s, a] = pa, qa, ra, sa
+            out[p, b], out[q, b], out[r, b], out[s, b] = pb, qb, rb, sb
+
+
+@subroutine
+def _add_rows(shares: Array, matrix: Array, out: Array, active: Array) -> None:
+    """Add `shares @ matrix` to `out`, four rows at a time.
+
+    Behind a ReLU most shares are 0. `active` is room for the numbers of the other rows.
+    """
+    count = 0
+    for row in range(len(shares)):
+        active[np.uint64(count)] = row
+        count += shares[row] != 0
+    for at in range(0, count, 4):
+        (a, w), (b, x) = _pick(shares, active, at, count), _pick(shares, active, at + 1, count)
+        (c, y), (d, z) = _pick(shares, active, at + 2, count), _pick(shares, active, at + 3, count)
+        for i in range(len(out)):
+            out[i] += w * matrix[a, i] + x * matrix[b, i] + y * matrix[c, i] + z * matrix[d, i]
+
+
+@subroutine
+def _pick(shares: Array, active: Array, at: int, count: int) -> tuple[int, Any]:
+    """Return an active row and its share; past the last, that row again with no share."""
+    row = active[np.uint64(min(at, count - 1))]
+    return row, shares[row] * np.float32(at < count)
 
 
 @subroutine
@@ -319,35 +427,23 @@ def _back_through_norm(gradient: Array, normed: Array, scale: float) -> None:
 
 
 @subroutine
-def _unroll(layer: Array, source: Array, patches: Array, reverse: bool) -> None:
-    """Copy a map into patches, whose padding stays zero; in `reverse`, add them to the map."""
+def _exchange(layer: Array, place: int, source: Array, patch: Array, reverse: bool) -> None:
+    """Copy a place's inputs from a map to its patch; in `reverse`, add the patch to the map."""
     side, depth, width = layer[KERNEL], layer[INPUTS], layer[WIDTH]
-    for row in range(layer[ROWS]):
-        top = row * layer[STRIDE] - layer[PADDING]
-        for column in range(layer[COLUMNS]):
-            left = column * layer[STRIDE] - layer[PADDING]
-            start = max(0, -left)
-            run = (min(side, width - left) - start) * depth
-            for y in range(max(0, -top), min(side, layer[HEIGHT] - top)):
-                # Unsigned indices need no check for negative ones, so these loops vectorise.
-                at = np.uint64(((top + y) * width + left + start) * depth)
-                to = np.uint64(
-                    (((row * layer[COLUMNS] + column) * side + y) * side + start) * depth
-                )
-                if reverse:
-                    for i in range(run):
-                        source[at + np.uint64(i)] += patches[to + np.uint64(i)]
-                else:
-                    for i in range(run):
-                        patches[to + np.uint64(i)] = source[at + np.uint64(i)]
-
-
-@subroutine
-def _sum_places(values: Array, total: Array) -> None:
-    total[:] = 0
-    for place in range(len(values)):
-        for channel in range(len(total)):
-            total[channel] += values[place, channel]
+    top = place // layer[COLUMNS] * layer[STRIDE] - layer[PADDING]
+    left = place % layer[COLUMNS] * layer[STRIDE] - layer[PADDING]
+    start = max(0, -left)
+    run = (min(side, width - left) - start) * depth
+    for y in range(max(0, -top), min(side, layer[HEIGHT] - top)):
+        # Unsigned indices need no check for negative ones, so these loops vectorise.
+        at = np.uint64(((top + y) * width + left + start) * depth)
+        to = np.uint64((y * side + start) * depth)
+        if reverse:
+            for i in range(run):
+                source[at + np.uint64(i)] += patch[to + np.uint64(i)]
+        else:
+            for i in range(run):
+                patch[to + np.uint64(i)] = source[at + np.uint64(i)]
 
 
 @subroutine
@@ -357,14 +453,12 @@ def _map(layer: Array, flat: Array) -> Array:
 
 @subroutine
 def _patches(layer: Array, flat: Array) -> Array:
-    fan_in = layer[KERNEL] * layer[KERNEL] * layer[INPUTS]
-    return _block(flat, layer[PATCHES_AT], layer[ROWS] * layer[COLUMNS], fan_in)
+    return _block(flat, layer[PATCHES_AT], layer[ROWS] * layer[COLUMNS], layer[PATCH_SIZE])
 
 
 @subroutine
 def _matrix(layer: Array, flat: Array) -> Array:
-    fan_in = layer[KERNEL] * layer[KERNEL] * layer[INPUTS]
-    return _block(flat, layer[WEIGHTS_AT], fan_in + 1, layer[CHANNELS])
+    return _block(flat, layer[WEIGHTS_AT], layer[CHANNELS], layer[PATCH_SIZE])
 
 
 @subroutine

@@ -142,6 +142,17 @@ def test_a_restored_or_copied_cohort_goes_on_as_the_original(agent, backend):
     assert [changed(original, other) for other in others] == [set(), set()]
 
 
+def test_a_checkpoint_holds_a_row_of_weights_for_each_input_then_the_bias(odd_backbone):
+    state = start(backbone=odd_backbone, train_backbone=True, context_size=7)[0].state()
+    first, second = load(odd_backbone)
+    rows = state["0.backbone"][: (7 * 7 * 3 + 1) * 5].reshape(-1, 5)
+    assert np.array_equal(rows[(2 * 7 + 4) * 3 + 1], first.weight[:, 1, 2, 4])
+    assert np.array_equal(rows[-1], first.bias)
+    assert np.array_equal(state["0.backbone"][-6:], second.bias)
+    assert state["0.backbone_moments"].shape == (2, 148 * 5 + 46 * 6)
+    assert state["0.attention_moments"].shape == (2, 8, 12 * 12 * 5 + 5 * 5 * 6)
+
+
 def test_a_participant_does_not_depend_on_the_cohort():
     together, alone = play(*start(seeds=(0, 1)), 10), play(*start(seeds=(1,)), 10)
     assert np.array_equal(together["loss"][:, 1], alone["loss"][:, 0])
