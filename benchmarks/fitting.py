@@ -8,10 +8,10 @@ from scipy.optimize import differential_evolution
 
 import mnemogym
 from benchmarks.ratio import Ratio, cpu_seconds
+from mnemogym.fitting.estimator import Estimator, Method
 from mnemogym.fitting.models import ModelSpec
 from mnemogym.fitting.penalty import Penalty
 from mnemogym.fitting.replay import read_sessions
-from mnemogym.fitting.search import Estimator, Method
 
 FREE = dict.fromkeys(("learning_rate", "cue_gain", "cue_rate"))
 

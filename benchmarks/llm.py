@@ -25,7 +25,7 @@ def measure() -> list[Ratio]:
 
     def session(cache: bool) -> None:
         job = Job(ENV, "llm", 1, settings={"model": model, "cache": cache}, options=OPTIONS)
-        answers[cache] = play(job)[0]["p_action_1"]
+        answers[cache] = play(job)[0][0]["p_action_1"]
 
     with tempfile.TemporaryDirectory() as folder:
         model = tiny["save_model"](Path(folder, "model"), tiny["build_tokenizer"](), **sizes)

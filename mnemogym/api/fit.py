@@ -31,6 +31,7 @@ def fit(
     penalty_participants: int | Mapping[str, int] = 50,
     start: Literal["default", "neutral"] = "default",
     step: float = 0.2,
+    newton_steps: int = 0,
     population: int | None = None,
     generations: int | None = None,
     search_draws: int = 4,
@@ -67,6 +68,7 @@ def fit(
         penalty_participants: Simulated in each condition for each candidate; or by environment.
         start: From each agent's preset, or from the middle of the bounds.
         step: The search's first steps, as a share of each setting's range.
+        newton_steps: The most Gauss–Newton steps to take before CMA-ES. They suit many settings.
         population: Candidates in a generation for each searched setting; CMA-ES's own if left out.
         generations: The most that a search runs; 20, and 15 for each searched setting, if left out.
         search_draws: Draws of a model's own chance for each candidate.
@@ -92,8 +94,8 @@ def fit(
         raise UsageError("Name the run whose choices are to be fitted.")
 
     from mnemogym.fitting import fit as fitting
+    from mnemogym.fitting.estimator import Method
     from mnemogym.fitting.penalty import Penalty, designs
-    from mnemogym.fitting.search import Method
     from mnemogym.report.evaluate import evaluate
 
     method = Method(**{name: given[name] for name in Method.__dataclass_fields__})

@@ -29,6 +29,7 @@ def main(
     penalty_participants: Annotated[tuple[str, ...], tyro.conf.arg(metavar="[ENV=]N")] = (),
     start: Literal["default", "neutral"] = "default",
     step: float = 0.2,
+    newton_steps: int = 0,
     population: int | None = None,
     generations: int | None = None,
     search_draws: int = 4,
@@ -64,6 +65,7 @@ def main(
             repeat for more environments.
         start: From each agent's preset, or from the middle of the bounds.
         step: The search's first steps, as a share of each setting's range.
+        newton_steps: The most Gauss–Newton steps to take before CMA-ES. They suit many settings.
         population: Candidates in a generation for each searched setting; CMA-ES's own if left out.
         generations: The most that a search runs; 20, and 15 for each searched setting, if left out.
         search_draws: Draws of a model's own chance for each candidate.
@@ -88,6 +90,7 @@ def main(
         penalty_participants=dict(map(_size, penalty_participants)) or 50,
         start=start,
         step=step,
+        newton_steps=newton_steps,
         population=population,
         generations=generations,
         search_draws=search_draws,

@@ -16,6 +16,7 @@ from scipy.stats import qmc
 from mnemogym.envs import plain_id
 from mnemogym.errors import AgentError, UsageError
 from mnemogym.files import folder_name, write_text
+from mnemogym.fitting.estimator import Estimator, Method
 from mnemogym.fitting.folder import NOTHING_LEFT, claim_models, finish, read_result
 from mnemogym.fitting.likelihood import likelihoods
 from mnemogym.fitting.models import CHANCE, ModelSpec, check_models, from_unit, to_unit
@@ -31,7 +32,6 @@ from mnemogym.fitting.replay import (
     read_sessions,
 )
 from mnemogym.fitting.results import Fit
-from mnemogym.fitting.search import Estimator, Method
 from mnemogym.records import ELSEWHERE, check_same, lock
 from mnemogym.runs.job import MAX_PARTICIPANTS, Plan, check_whole
 from mnemogym.runs.run import Run

@@ -174,22 +174,28 @@ class ModelSpec:
 
     def simulate(self, participants: int, seed: int) -> "Trials":
         """Play it in this process, and store nothing."""
+        return self.simulate_copies(participants, seed, 1)[0]
+
+    def simulate_copies(self, participants: int, seed: int, copies: int) -> list["Trials"]:
+        """Play the same participants under each of its `copies` sets of individual values."""
         from mnemogym.studies.trials import Trials
 
         weights = self.load_weights()
         job = replace(self.job, participants=max(participants, len(weights)), seed=seed)
-        table, representations = play(job, weights)
         plan = Plan(job)
         design = plan.paradigm(plan.conditions[0])
-        return Trials(
-            table,
-            job.env,
-            asdict(design),
-            unit=["participant"] if design.PAIRED else ["condition", "participant"],
-            agent=job.agent,
-            graded=plan.model.graded,
-            representations=representations,
-        )
+        return [
+            Trials(
+                table,
+                job.env,
+                asdict(design),
+                unit=["participant"] if design.PAIRED else ["condition", "participant"],
+                agent=job.agent,
+                graded=plan.model.graded,
+                representations=representations,
+            )
+            for table, representations in play(job, weights, copies)
+        ]
 
     def sample(self) -> list[float]:
         """Return some of its answers, by which a folder knows whether it still behaves the same.

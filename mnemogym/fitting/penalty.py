@@ -1,19 +1,24 @@
 """Findings as a penalty: a candidate is simulated, and pays for each finding that it misses."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from mnemogym.envs import PARADIGMS, make_paradigm, plain_id
 from mnemogym.errors import UsageError, unknown
 from mnemogym.fitting.models import ModelSpec
+from mnemogym.fitting.replay import Values
+from mnemogym.interface import Array
 from mnemogym.runs.job import MAX_PARTICIPANTS, check_whole
 from mnemogym.studies import STUDIES, find_study
 from mnemogym.studies.estimate import Missing, without_intervals
 from mnemogym.studies.finding import Finding
 from mnemogym.studies.result import departure
+from mnemogym.studies.trials import Trials
 
 WEIGHT = 6.0  # nats a person
 PARTICIPANTS = 50  # in a condition
@@ -30,6 +35,12 @@ class Design:
     options: Mapping[str, Any]
     findings: Sequence[Finding]
     participants: int
+
+    @property
+    def terms(self) -> list[Finding]:
+        """The findings, and the abilities that they require."""
+        abilities = {a.claim: a for finding in self.findings for a in finding.requires}
+        return [*(abilities | {own.claim: own for own in self.findings}).values()]
 
 
 @dataclass(frozen=True)
@@ -67,25 +78,41 @@ class Penalty:
         ]
         return cls(experiments, weight)
 
-    def __call__(self, model: ModelSpec, seed: int) -> float:
-        """Return the penalty of a model that has values for all its settings."""
-        shortfalls = []
+    @cached_property
+    def terms(self) -> list[Finding]:
+        return [finding for each in self.experiments for finding in each.terms]
+
+    def measure(self, model: ModelSpec, candidates: Sequence[Values], seed: int) -> Array:
+        """Return each candidate's estimate of each term, or NaN where its trials define none.
+
+        All candidates meet the same participants, in the same cohorts.
+        """
+        found: list[list[float]] = [[] for _ in candidates]
         for each in self.experiments:
-            trials = model.for_design(each.env, each.options).simulate(each.participants, seed)
-            abilities = {a.claim: a for finding in each.findings for a in finding.requires}
-            for finding in (abilities | {own.claim: own for own in each.findings}).values():
-                try:
-                    with without_intervals():
-                        shortfalls.append(shortfall(finding, finding.measure(trials).value))
-                except Missing:
-                    shortfalls.append(_UNMEASURED)
+            together = model.at(candidates).for_design(each.env, each.options)
+            played = together.simulate_copies(each.participants, seed, len(candidates))
+            for row, trials in zip(found, played, strict=True):
+                row += [_estimate(finding, trials) for finding in each.terms]
+        return np.array(found)
+
+    def cost(self, estimates: Array) -> float:
+        """Return the penalty for one candidate's estimates."""
+        missed = np.nan_to_num(shortfalls(estimates, *self._bounds), nan=_UNMEASURED)
         # The pseudo-Huber loss: a finding that is out of reach does not drown the others.
-        return float(self.weight * (np.hypot(1, shortfalls) - 1).sum())
+        return float(self.weight * (np.hypot(1, missed) - 1).sum())
+
+    @cached_property
+    def _bounds(self) -> Array:
+        return np.reshape([*map(bounds, self.terms)], (-1, 3)).T
+
+    def sized(self, size: Callable[[int], int]) -> Self:
+        """Return the same penalty with another number of participants in each design."""
+        resized = [replace(each, participants=size(each.participants)) for each in self.experiments]
+        return replace(self, experiments=resized)
 
     def check(self, model: ModelSpec) -> None:
         """Raise now what would otherwise make every candidate fail."""
-        few = [replace(each, participants=2) for each in self.experiments]
-        replace(self, experiments=few)(model.at([{}]), 0)
+        self.sized(lambda _: 2).measure(model, [{}], 0)
 
     def record(self) -> dict[str, Any] | None:
         findings = {
@@ -96,15 +123,24 @@ class Penalty:
         return {"weight": self.weight, "findings": findings} if findings else None
 
 
-def shortfall(finding: Finding, value: float) -> float:
-    """Return how far a value is from lying safely inside a finding's rule, in safety margins.
-
-    It is 0 from one margin inside the rule's region, and 1 on its edge.
-    """
+def bounds(finding: Finding) -> tuple[float, float, float]:
+    """Return the two ends of a finding's rule, and how far inside them an estimate is safe."""
     rule, scale = finding.rule, max(1.0, abs(finding.published or 0))
     margin = scale * np.clip((finding.published_error or 0) / scale or _USUAL_MARGIN, *_MARGINS)
-    slack = min(value - rule.low, rule.high - value)
-    return float(max(0.0, 1 - slack / min(margin, (rule.high - rule.low) / 4)))
+    return rule.low, rule.high, min(margin, (rule.high - rule.low) / 4)
+
+
+def shortfalls(estimates: Array, low: ArrayLike, high: ArrayLike, margin: ArrayLike) -> Array:
+    """Return how far estimates are from being safe, in margins: 1 at either end of a rule."""
+    return np.maximum(0.0, 1 - np.minimum(estimates - low, high - estimates) / margin)
+
+
+def _estimate(finding: Finding, trials: Trials) -> float:
+    try:
+        with without_intervals():
+            return finding.measure(trials).value
+    except Missing:
+        return np.nan
 
 
 def select(names: Sequence[str]) -> list[tuple[str, Finding]]:

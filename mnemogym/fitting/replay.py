@@ -23,13 +23,12 @@ from mnemogym.runs.job import Plan
 from mnemogym.runs.playthrough import Playthrough, failure, forced
 from mnemogym.runs.run import Run
 from mnemogym.runs.seeds import derived_seed, stream
+from mnemogym.runs.simulate import WIDER
 from mnemogym.settings import Settings
 
 Values = Mapping[str, float]  # of a model's free settings
 _Member = tuple[Settings, float, float]  # its settings, its lapse rate, and an added temperature
 MAX_STEPS = 5_000_000  # of all sessions together
-# A replay stores nothing, so its cohorts can be wider than a run's, and share each step's cost.
-_WIDER = 4
 
 
 @dataclass(frozen=True)
@@ -159,7 +158,7 @@ class Replayer:
         self.models, self.seed, self.stratified = models, seed, stratified
         self.plans = [Plan(model.job) for model in models]
         for plan in self.plans:
-            plan.model = replace(plan.model, chunk=_WIDER * plan.model.chunk)
+            plan.model = replace(plan.model, chunk=WIDER * plan.model.chunk)
         self.weights = models[0].load_weights()
 
     def accepts(self, values: Values) -> bool:

@@ -15,13 +15,13 @@ from mnemogym.agents import find_model
 from mnemogym.envs import plain_id
 from mnemogym.errors import AgentError, UsageError
 from mnemogym.files import folder_name, write_text
+from mnemogym.fitting.estimator import Estimator, Method
 from mnemogym.fitting.folder import read_result
 from mnemogym.fitting.likelihood import likelihoods
 from mnemogym.fitting.models import ModelSpec
 from mnemogym.fitting.penalty import Penalty
 from mnemogym.fitting.references import reference_levels
 from mnemogym.fitting.replay import Replayer, by_person, fingerprint, odd_numbered, read_sessions
-from mnemogym.fitting.search import Estimator, Method
 from mnemogym.leaderboard.folder import KIND, Entry, agent_folder
 from mnemogym.records import check_same
 from mnemogym.runs.job import Plan

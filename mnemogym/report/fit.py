@@ -97,7 +97,7 @@ def _headline(fit: Fit, run: str, scores: dict[str, Score]) -> str:
 
 
 def _warnings(fit: Fit) -> list[str]:
-    found = []
+    found, newton_alone = [], fit.record["design"]["effort"].get("generations") == 0
     for model in fit.models:
         # The comparison rests on the searches that held data out, so those count too.
         searches = [*fit.searches(model, final=True), *fit.searches(model, final=False)]
@@ -106,7 +106,7 @@ def _warnings(fit: Fit) -> list[str]:
         if late := sum(search["late_gain"] > _UNSETTLED * people for search in searches):
             found.append(
                 f"{late} of {len(searches)} searches for {model} were still improving when they "
-                "ended. Fit again with more `generations=`."
+                "ended. Fit again with more `{'newton_steps' if newton_alone else 'generations'}=`."
             )
         if diverged := (scores["diverged"] > 0).sum():
             found.append(

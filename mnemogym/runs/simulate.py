@@ -6,7 +6,8 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from copy import deepcopy
-from functools import partial
+from dataclasses import replace
+from functools import cache, partial
 from itertools import chain
 from typing import TYPE_CHECKING
 
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 CHECKPOINT_SECONDS = 60.0
+# Where nothing is stored, cohorts can be this much wider than a run's, and share each step's cost.
+WIDER = 4
 
 
 def simulate(job: Job, run: Run, chunk: Chunk) -> None:
@@ -52,30 +55,44 @@ def simulate(job: Job, run: Run, chunk: Chunk) -> None:
         simulation.played.clear()  # a cohort that keeps `log` is in a cycle, and would linger
 
 
-def play(job: Job, weights: Sequence[Tensors] = ()) -> tuple[pd.DataFrame, dict[str, Tensors]]:
+def play(
+    job: Job, weights: Sequence[Tensors] = (), copies: int = 1
+) -> list[tuple[pd.DataFrame, dict[str, Tensors]]]:
     """Return a job's trials and each condition's representations, as a run would hold them.
 
     It plays in this process, and neither checks nor stores. `weights` has each trained model's.
+    There is one result for each of the `copies`, which `Simulation` describes.
     """
     import pandas as pd
 
-    plan, tables, shown = Plan(job), [], {}
+    plan = Plan(job)
+    plan.model = replace(plan.model, chunk=min(copies, WIDER) * plan.model.chunk)
+    results: list[tuple[list[pd.DataFrame], dict[str, Tensors]]] = [([], {}) for _ in range(copies)]
     for condition in plan.conditions:
-        chunks = divide([condition], plan.participants, len(weights) or 1, plan.chunk())
+        size = max(1, plan.chunk() // copies)
+        chunks = divide([condition], plan.participants, len(weights) or 1, size)
         parts, representations = [], []
         for chunk in chunks:
             own = weights[chunk.model] if weights else {}
-            simulation = Simulation(plan, condition, chunk.participants, own, chunk.model)
+            simulation = Simulation(plan, condition, chunk.participants, own, chunk.model, copies)
             simulation.play()
             parts.append(simulation.table())
             representations.append(simulation.representations)
-        tables.append({name: rows.ravel() for name, rows in in_order(chunks, parts).items()})
-        shown[condition] = in_order(chunks, representations)
-    return pd.concat(map(pd.DataFrame, tables), ignore_index=True), shown
+        for copy, (tables, shown) in enumerate(results):
+            table, shown[condition] = (
+                in_order(chunks, [{k: v[copy::copies] for k, v in part.items()} for part in each])
+                for each in (parts, representations)
+            )
+            tables.append(pd.DataFrame({name: rows.ravel() for name, rows in table.items()}))
+    return [(pd.concat(tables, ignore_index=True), shown) for tables, shown in results]
 
 
 class Simulation:
-    """Some participants of one condition, with their probes. It touches no file of the run."""
+    """Some participants of one condition, with their probes. It touches no file of the run.
+
+    With `copies`, each participant is played so many times on the same seeds, and copy i has the
+    job's i-th individual values.
+    """
 
     def __init__(
         self,
@@ -84,14 +101,18 @@ class Simulation:
         participants: Sequence[int],
         weights: Tensors,
         model: int = 0,
+        copies: int = 1,
     ):
-        self.plan, self.condition, self.participants = plan, condition, participants
+        self.plan, self.condition = plan, condition
+        self.participants = [p for p in participants for _ in range(copies)]
         self.weights, self.model = weights, model
         self.paradigm = plan.paradigm(condition)
-        self.names = [f"participant {p} of {condition}" for p in participants]
-        self.configs, lapses = zip(*map(plan.individual, participants), strict=True)
-        self.lapse = np.array(lapses)
-        self.schedules = plan.schedules(condition, participants)
+        self.names = [f"participant {p} of {condition}" for p in self.participants]
+        kinds = len(plan.job.individuals) or 1
+        whose = [i % kinds for i in (participants if copies == 1 else range(len(self.names)))]
+        self.configs, lapses = zip(*map(cache(plan.individual), whose), strict=True)
+        self.lapse, self.temperature = np.array(lapses), np.array([*map(plan.temperature, whose)])
+        self.schedules = [s for s in plan.schedules(condition, participants) for _ in range(copies)]
         self.probes: list[tuple[Probe, ...]] = []
         # Probes belong to the paradigm's own designs.
         if plan.job.schedule is None and type(self.paradigm).probes is not Paradigm.probes:
@@ -184,7 +205,7 @@ class Simulation:
                 self.lapse,
                 learning,
                 first,
-                temperature=np.array([self.plan.temperature(p) for p in self.participants]),
+                temperature=self.temperature,
                 name_rngs=partial(self._rngs, "names"),
             )
         )

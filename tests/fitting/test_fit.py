@@ -11,11 +11,11 @@ import mnemogym
 from mnemogym.errors import UsageError
 from mnemogym.fitting import fit as fitting
 from mnemogym.fitting import search
+from mnemogym.fitting.estimator import Method
 from mnemogym.fitting.models import ModelSpec
-from mnemogym.fitting.penalty import Penalty, shortfall
+from mnemogym.fitting.penalty import Penalty, bounds, shortfalls
 from mnemogym.fitting.replay import Replayer
 from mnemogym.fitting.results import Fit
-from mnemogym.fitting.search import Method
 from mnemogym.report.fit import _confusion, _parameters, _warnings
 from mnemogym.runs.run import Run
 from mnemogym.runs.sweep import Range
@@ -120,7 +120,9 @@ def test_a_finding_without_trials_pulls_the_fit_and_is_marked_as_tuned(answered,
 
 def test_a_finding_costs_nothing_from_a_margin_inside_its_rule():
     finding = Finding("x", "", "people", "", len, above(0.1), published=0.3, published_error=0.02)
-    assert [shortfall(finding, x) for x in (0.5, 0.12, 0.1, 0.04)] == pytest.approx([0, 0, 1, 4])
+    assert shortfalls(np.array([0.5, 0.12, 0.1, 0.04]), *bounds(finding)) == pytest.approx(
+        [0, 0, 1, 4]
+    )
 
 
 def test_all_findings_are_those_about_people_on_the_default_designs():

@@ -54,6 +54,7 @@ _KNOWS = "Our own model, unpublished. Its architecture was chosen knowing the fi
 _WITHOUT = {"optimism": 0, "blur_up": 0, "blur_down": 0, "lag_up": 0, "lag_down": 0}
 
 _MEANS = _WITHOUT | {
+    "salience": 2,
     "switch": 0.45,
     "fresh": 0.14,
     "cue_weight": 2.3,
@@ -84,6 +85,7 @@ _MEANS = _WITHOUT | {
 }
 
 _CORE = _WITHOUT | {
+    "salience": 2,
     "switch": 0.035,
     "fresh": 5,
     "cue_weight": 1.1,
@@ -109,7 +111,42 @@ _CORE = _WITHOUT | {
     "correction": 0,
 }
 
-_START = {"gain": 4.8, "payoff_rate": 0.7, "optimism": 1.15}  # of the manual's `mnemogym fit`
+# Where the manual's `mnemogym fit` starts.
+_START = {
+    "switch": 0.468,
+    "fresh": 0.13,
+    "cue_weight": 2.4,
+    "cue_prior": 2.2,
+    "sensitivity": 0.409,
+    "spread": 0.908,
+    "cue_spread": 0.528,
+    "noise": 0.0727,
+    "prior": 1.73,
+    "salience": 2.0,
+    "payoff_rate": 0.713,
+    "gain": 4.65,
+    "sharpness": 6.05,
+    "decay": 0.0437,
+    "gate": 0.981,
+    "onward": 0.827,
+    "optimism": 0.915,
+    "beta": 26.3,
+    "guess": 0.0452,
+    "blur": 3.01,
+    "focus": 2.69,
+    "tracking": -1.23,
+    "coupling": 0.124,
+    "shift": 0.000649,
+    "follow": 0.0586,
+    "blur_up": 0.00609,
+    "blur_down": 0.0063,
+    "lag_up": 0.0289,
+    "lag_down": 0.0141,
+    "habit_rate": 0.907,
+    "correction": 0.167,
+    "width": 0.404,
+    "fade": 0.000686,
+}
 
 PRESETS = {
     "default": Preset("our fit", tuned_on=(*_GROUP_MEANS, *_BEYOND_MEANS), knows=_KNOWS),

@@ -16,11 +16,11 @@ import mnemogym
 from mnemogym.agents.llm.network import Network, shared_network
 from mnemogym.envs import EXPERIMENTS, make_paradigm
 from mnemogym.errors import AgentError, UsageError
+from mnemogym.fitting.estimator import Estimator, Method
 from mnemogym.fitting.likelihood import log_likelihood
 from mnemogym.fitting.models import ModelSpec
 from mnemogym.fitting.penalty import Penalty
 from mnemogym.fitting.replay import read_sessions
-from mnemogym.fitting.search import Estimator, Method
 from mnemogym.runs import simulate
 from mnemogym.wrappers.text import TextObservation
 

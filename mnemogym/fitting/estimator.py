@@ -1,0 +1,348 @@
+"""The search for one model's best settings, with its candidates replayed as cohorts."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from itertools import chain
+from math import ceil
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from scipy.special import expit
+from scipy.stats import qmc
+
+from mnemogym.errors import AgentError, UsageError, unknown
+from mnemogym.fitting.likelihood import MAX_DRAWS, ChoiceRule, Likelihood, log_odds, log_probability
+from mnemogym.fitting.models import LAPSE, TEMPERATURE, ModelSpec, from_unit, to_unit
+from mnemogym.fitting.penalty import Penalty
+from mnemogym.fitting.replay import Recorded, Replayer, Values, by_person
+from mnemogym.fitting.search import (
+    SMALLEST_STEP,
+    Journal,
+    Outcome,
+    Slopes,
+    climb,
+    differences,
+    maximise,
+)
+from mnemogym.interface import Array
+from mnemogym.runs.job import MAX_PARTICIPANTS, Plan, check_whole
+from mnemogym.runs.seeds import derived_seed
+from mnemogym.runs.workers import Workers
+
+INVALID = -1e15  # the score of a candidate that is refused, or that diverges
+_NEGLIGIBLE = 0.02  # nats a person, and
+_NEGLIGIBLE_IN_ALL = 0.05  # nats over all people: a search ends when it gains less than either
+_STEPS_AT_ONCE = 1_000_000  # of all candidates that are replayed, or simulated, together
+_STARTS = {TEMPERATURE: 1.0, LAPSE: 0.05}  # where a model has no value of its own
+_TOO_MANY_TO_SURVEY = 9  # settings, among which a few scattered points would find nothing
+
+# Slopes are differences over these shares of a range. Simulated choices need the wider one.
+_NUDGE, _SIMULATED_NUDGE = 0.02, 0.06
+_FOR_SLOPES = 8  # they take one in so many of the penalty's participants, and at least so many
+_STRETCH = 20  # responses, whose log-likelihood is one term of the curvature
+
+
+@dataclass(frozen=True)
+class Method:
+    """How models are fitted and scored. `mnemogym.fit` describes each field."""
+
+    by: Literal["group", "participant"] = "group"
+    hold_out: Literal["folds", "odd"] = "folds"
+    folds: int = 2
+    draws: int = 32
+    seed: int = 0
+    start: Literal["default", "neutral"] = "default"
+    step: float = 0.2
+    newton_steps: int = 0
+    population: int | None = None
+    generations: int | None = None
+    search_draws: int = 4
+    search_people: int | None = None
+
+    def __post_init__(self) -> None:
+        for kind, value, choices in (
+            ("way to fit", self.by, ("group", "participant")),
+            ("way to hold out", self.hold_out, ("folds", "odd")),
+            ("start", self.start, ("default", "neutral")),
+        ):
+            if value not in choices:
+                raise unknown(kind, value, choices)
+        check_whole("folds", self.folds, 2, 100)
+        check_whole("draws", self.draws, 2, MAX_DRAWS)
+        check_whole("seed", self.seed, 0, 2**63 - 1)
+        check_whole("search_draws", self.search_draws, 1, MAX_DRAWS)
+        limits = {"population": 100, "generations": 10_000, "search_people": MAX_PARTICIPANTS}
+        for name, most in limits.items():
+            if getattr(self, name) is not None:
+                check_whole(name, getattr(self, name), int(name != "generations"), most)
+        check_whole("newton_steps", self.newton_steps, 0, 1_000)
+        if self.generations == 0 and not self.newton_steps:
+            raise UsageError("With `generations=` 0, give `newton_steps=`, or nothing is searched.")
+        if not 0 < self.step <= 0.5:
+            raise UsageError(f"`step=` is {self.step}. Give a share of the range, from 0 to 0.5.")
+
+    def record(self) -> dict[str, Any]:
+        fields = asdict(self)
+        effort = {name: fields.pop(name) for name in ("population", "generations", "search_draws")}
+        return fields | {"effort": effort}
+
+
+@dataclass(frozen=True)
+class Estimator:
+    """Finds the settings of one model that explain some sessions best.
+
+    Attributes:
+        model: The model, on no paradigm.
+        on_runs: The same on the design of each run.
+        has_chance: Whether its draws differ. If not, one is enough.
+        logistic: Whether its temperature is free, and does nothing but divide its log-odds.
+    """
+
+    model: ModelSpec
+    on_runs: Sequence[ModelSpec]
+    method: Method
+    penalty: Penalty
+    has_chance: bool = True
+    logistic: bool = False
+
+    def examine(self, sessions: Sequence[Recorded]) -> dict[str, Any]:
+        """Replay the longest session of each run, and return `has_chance` and `logistic`."""
+        free, replayer = self.model.free, Replayer(self.on_runs)
+        ordered = sorted(sessions, key=lambda session: session.answered.size)
+        longest = [*{session.run: session for session in ordered}.values()]
+        values = {name: from_unit(bounds, 0.4) for name, bounds in free.items()} | {LAPSE: 0.0}
+        trials = [values]
+        if TEMPERATURE in free:
+            trials = [
+                values | {TEMPERATURE: from_unit(free[TEMPERATURE], u)} for u in (1, 0.6, 0.3)
+            ]
+        p = np.concatenate(replayer.predict(longest, trials, 8), axis=-1)
+        has_chance = len(replayer.weights) > 1 or bool((p != p[:, :1]).any())
+        if TEMPERATURE not in free or not free[TEMPERATURE].low > 0:
+            return {"has_chance": has_chance, "logistic": False}
+        temperatures = np.array([each[TEMPERATURE] for each in trials])[:, None, None]
+        expected = expit(log_odds(p[0]) * temperatures[0] / temperatures)
+        logistic = TEMPERATURE in self.model.choice_rule() or np.allclose(p, expected, atol=1e-4)
+        return {"has_chance": has_chance, "logistic": bool(logistic)}
+
+    @property
+    def profiled(self) -> list[str]:
+        """The free settings whose best values come with each candidate, and need no search.
+
+        With a penalty there are none, as they also change what a simulated participant does.
+        """
+        names = [LAPSE, TEMPERATURE] if self.logistic else [LAPSE]
+        return [] if self.penalty.experiments else [n for n in names if n in self.model.free]
+
+    @property
+    def searched(self) -> list[str]:
+        return [name for name in self.model.free if name not in self.profiled]
+
+    def search(
+        self,
+        sessions: Sequence[Recorded],
+        name: str,
+        journal: Path,
+        near: Sequence[Values] = (),
+        workers: Workers | None = None,
+    ) -> tuple[dict[str, float], float]:
+        """Return the best values, and the nats a person that the search still gained at its end.
+
+        Args:
+            name: Of this search, from which its seed follows.
+            near: The results of searches on parts of these sessions, to start from.
+            workers: Those that share each generation, if any.
+        """
+        method, size = self.method, len(self.searched)
+        rng = np.random.default_rng(derived_seed(method.seed, name))
+        first, step = [self._start()], method.step
+        if near and size:
+            known = np.array([self.point(values) for values in near])
+            first += [*known, known.mean(axis=0)]
+            step = float(np.clip(np.ptp(known, axis=0).max(), SMALLEST_STEP, step))
+        if (
+            0 < size < _TOO_MANY_TO_SURVEY and len(near) < 2
+        ):  # a look around, as CMA-ES itself is a local search
+            first += [*qmc.LatinHypercube(size, rng=rng).random(min(4 + 4 * size, 24))]
+            step = method.step
+
+        def tell(when: str, best: float) -> None:
+            if workers:
+                workers.say(f"Fitting {self.model.name} ({name}), {when}: {best:.2f} nats a person")
+
+        negligible = max(_NEGLIGIBLE, _NEGLIGIBLE_IN_ALL / len(by_person(sessions)))
+        scored = Journal(journal, partial(self._scores, sessions, workers))
+        point, gain = (
+            max(zip(first, scored(first), strict=True), key=lambda pair: pair[1][0])[0],
+            0.0,
+        )
+        if size and method.newton_steps and scored([point])[0][0] > INVALID:
+            slopes = scored.beside(
+                lambda asked: [self._slopes(sessions, workers, *asked[0])],
+                lambda asked: f"{asked[1]} {asked[0].tolist()}",
+            )
+            point, gain = climb(
+                lambda point: ((own := scored([point])[0])[0], np.array(own[3:])),
+                lambda *asked: Slopes(*(np.array(part) for part in slopes([asked])[0])),
+                self.penalty.cost,
+                point,
+                step,
+                method.newton_steps,
+                negligible,
+                tell,
+            )
+            step = SMALLEST_STEP
+        if method.generations != 0:
+            population = method.population and method.population * size
+            generations = method.generations or 20 + 15 * size
+            point, _, gain = maximise(
+                scored, [point], rng, step, population, generations, negligible, tell
+            )
+        score, *rule = scored([point])[0][:3]
+        if score <= INVALID:
+            raise AgentError(
+                f"{self.model.name} diverges or is refused with every candidate. "
+                "Narrow the bounds of its free settings."
+            )
+        values = dict(zip((TEMPERATURE, LAPSE), rule, strict=True)) | self._values(point)
+        return {n: min(max(values[n], b.low), b.high) for n, b in self.model.free.items()}, gain
+
+    def _start(self) -> Array:
+        if self.method.start == "neutral":
+            return np.full(len(self.searched), 0.5)
+        own = Plan(self.on_runs[0].job).config
+        values = {**_STARTS, **vars(own), **self.model.shared()}
+        return self.point(values)
+
+    def point(self, values: Values) -> Array:
+        free = self.model.free
+        return np.array(
+            [0.5 if values[n] is None else to_unit(free[n], values[n]) for n in self.searched]
+        )
+
+    def _values(self, point: Array) -> dict[str, float]:
+        pairs = zip(self.searched, point, strict=True)
+        return {name: from_unit(self.model.free[name], place) for name, place in pairs}
+
+    @property
+    def _draws(self) -> int:
+        return self.method.search_draws if self.has_chance else 1
+
+    def _scores(
+        self, sessions: Sequence[Recorded], workers: Workers | None, points: Sequence[Array]
+    ) -> list[Outcome]:
+        steps = max(self._replayed(sessions), self._simulated(self.penalty))
+        return _share(partial(self.score, sessions), steps, workers, points)
+
+    def _replayed(self, sessions: Sequence[Recorded]) -> int:
+        return self._draws * sum(len(session.trials) for session in sessions)
+
+    def _simulated(self, penalty: Penalty) -> int:
+        """Return the steps that one candidate takes in a penalty's largest design."""
+        steps = [1]
+        for each in penalty.experiments:
+            job = self.model.at([{}]).for_design(each.env, each.options).job
+            steps.append(Plan(replace(job, participants=each.participants)).steps)
+        return max(steps)
+
+    def score(self, sessions: Sequence[Recorded], points: Array) -> list[Outcome]:
+        """Return each candidate's objective, its best temperature and lapse, and its estimates.
+
+        The objective is the log-likelihood of a run's average person, summed over the runs,
+        minus the penalty for those estimates.
+        """
+        fits = [best for best, _ in self._replay(sessions, points)]
+        estimates = self._measure(self.penalty, derived_seed(self.method.seed, "penalty"), points)
+        return [
+            [INVALID, 1.0, 0.0, *[np.nan] * len(self.penalty.terms)]
+            if best is None or own is None
+            else [max(best[0] - self.penalty.cost(own), INVALID), *best[1:], *own.tolist()]
+            for best, own in zip(fits, estimates, strict=True)
+        ]
+
+    def _replay(
+        self, sessions: Sequence[Recorded], points: Array
+    ) -> Iterator[tuple[tuple[float, float, float] | None, list[Array]]]:
+        """Yield each candidate's result of `ChoiceRule.best`, if it has one, and its log-odds."""
+        replayer = Replayer(self.on_runs, self.method.seed, stratified=True)
+        rule, held = self._rule(sessions)
+        candidates = [self._values(point) | held for point in points]
+        valid = [i for i, values in enumerate(candidates) if replayer.accepts(values)]
+        predicted = replayer.predict(sessions, [candidates[i] for i in valid], self._draws)
+        for i in range(len(points)):
+            rows = (p[valid.index(i)] for p in predicted if i in valid)
+            values = [log_odds(row) * held.get(TEMPERATURE, 1.0) for row in rows]
+            usable = values and not any(np.isnan(each).any() for each in values)
+            yield rule.best(values) if usable else None, values
+
+    def _measure(self, penalty: Penalty, seed: int, points: Array) -> list[Array | None]:
+        try:
+            return [*penalty.measure(self.model, [*map(self._values, points)], seed)]
+        except (AgentError, UsageError):  # one of them diverges, or is refused, on some paradigm
+            if len(points) == 1:
+                return [None]
+            return [self._measure(penalty, seed, point[None])[0] for point in points]
+
+    def _slopes(
+        self, sessions: Sequence[Recorded], workers: Workers | None, point: Array, step: int
+    ) -> list[Any]:
+        """Return the fields of `Slopes` as lists, from a nudge to each setting in turn."""
+        way = (-1) ** step  # so that the bias of a one-sided difference does not add up
+        counts = [ceil(session.answered.size / _STRETCH) for session in sessions]
+        replay = partial(
+            _share, partial(self._stretches, sessions), self._replayed(sessions), workers
+        )
+        terms = differences(replay, point, way * _NUDGE, sum(counts))
+        weighted = terms * _weights(sessions).repeat(counts)
+
+        few = self.penalty.sized(lambda n: max(n // _FOR_SLOPES, min(n, _FOR_SLOPES)))
+        measure = partial(self._measure, few, derived_seed(self.method.seed, f"slopes {step}"))
+        simulate = partial(_share, measure, self._simulated(few), workers)
+        jacobian = differences(simulate, point, way * _SIMULATED_NUDGE, len(few.terms))
+        # The outer product of the terms' gradients (Berndt, Hall, Hall & Hausman 1974).
+        return [part.tolist() for part in (weighted.sum(axis=1), weighted @ terms.T, jacobian)]
+
+    def _stretches(self, sessions: Sequence[Recorded], points: Array) -> list[Array | None]:
+        """Return each candidate's log-likelihood of every stretch of responses."""
+        return [
+            best and np.concatenate([*map(partial(_by_stretch, *best[1:]), sessions, values)])
+            for best, values in self._replay(sessions, points)
+        ]
+
+    def _rule(self, sessions: Sequence[Recorded]) -> tuple[ChoiceRule, dict[str, float]]:
+        """Return the choice rule, and the values that a replay has in place of its settings."""
+        free, held = self.model.free, {}
+        bounds = {TEMPERATURE: (1.0, 1.0), LAPSE: (0.0, 0.0)}
+        if self.profiled:
+            held[LAPSE], bounds[LAPSE] = 0.0, (self.model.shared().get(LAPSE, 0.0),) * 2
+        if TEMPERATURE in self.profiled:
+            # The highest keeps a model's probabilities away from 0 and 1, where values are lost.
+            own = TEMPERATURE not in self.model.choice_rule()
+            held[TEMPERATURE] = free[TEMPERATURE].high if own else 1.0
+        bounds |= {name: (free[name].low, free[name].high) for name in self.profiled}
+        choices = [session.choices for session in sessions]
+        return ChoiceRule(choices, bounds[TEMPERATURE], bounds[LAPSE], _weights(sessions)), held
+
+
+def _weights(sessions: Sequence[Recorded]) -> Array:
+    """Return each session's weight, by which every run counts as its average person."""
+    people = Counter(run for run, _ in by_person(sessions))
+    return np.array([1 / people[session.run] for session in sessions])
+
+
+def _by_stretch(temperature: float, lapse: float, session: Recorded, values: Array) -> Array:
+    p = lapse / 2 + (1 - lapse) * expit(values / temperature)
+    logs = Likelihood(log_probability(p, session.choices)).by_choice()
+    return np.add.reduceat(logs, np.arange(0, len(logs), _STRETCH))
+
+
+def _share(
+    work: Callable[[Array], list[Any]], steps: int, workers: Workers | None, points: Sequence[Array]
+) -> list[Any]:
+    """Do `work` on points of so many steps each, in batches that do not depend on the workers."""
+    batches = np.array_split(np.array(points), ceil(len(points) / max(1, _STEPS_AT_ONCE // steps)))
+    tasks = [partial(work, batch) for batch in batches]
+    return [*chain(*(workers.run(tasks) if workers else (task() for task in tasks)))]
