@@ -163,9 +163,7 @@ class Estimator:
             known = np.array([self.point(values) for values in near])
             first += [*known, known.mean(axis=0)]
             step = float(np.clip(np.ptp(known, axis=0).max(), SMALLEST_STEP, step))
-        if (
-            0 < size < _TOO_MANY_TO_SURVEY and len(near) < 2
-        ):  # a look around, as CMA-ES itself is a local search
+        if 0 < size < _TOO_MANY_TO_SURVEY and len(near) < 2:  # the rest is a local search
             first += [*qmc.LatinHypercube(size, rng=rng).random(min(4 + 4 * size, 24))]
             step = method.step
 
@@ -175,17 +173,19 @@ class Estimator:
 
         negligible = max(_NEGLIGIBLE, _NEGLIGIBLE_IN_ALL / len(by_person(sessions)))
         scored = Journal(journal, partial(self._scores, sessions, workers))
-        point, gain = (
-            max(zip(first, scored(first), strict=True), key=lambda pair: pair[1][0])[0],
-            0.0,
-        )
-        if size and method.newton_steps and scored([point])[0][0] > INVALID:
+
+        def judged(point: Array) -> tuple[float, Array]:
+            score, _, _, *estimates = scored([point])[0]
+            return score, np.array(estimates)
+
+        point, gain = first[np.argmax([outcome[0] for outcome in scored(first)])], 0.0
+        if size and method.newton_steps and judged(point)[0] > INVALID:
             slopes = scored.beside(
                 lambda asked: [self._slopes(sessions, workers, *asked[0])],
                 lambda asked: f"{asked[1]} {asked[0].tolist()}",
             )
             point, gain = climb(
-                lambda point: ((own := scored([point])[0])[0], np.array(own[3:])),
+                judged,
                 lambda *asked: Slopes(*(np.array(part) for part in slopes([asked])[0])),
                 self.penalty.cost,
                 point,

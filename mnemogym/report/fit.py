@@ -97,7 +97,8 @@ def _headline(fit: Fit, run: str, scores: dict[str, Score]) -> str:
 
 
 def _warnings(fit: Fit) -> list[str]:
-    found, newton_alone = [], fit.record["design"]["effort"].get("generations") == 0
+    found, effort = [], fit.record["design"]["effort"]
+    more = "newton_steps" if effort.get("generations") == 0 else "generations"
     for model in fit.models:
         # The comparison rests on the searches that held data out, so those count too.
         searches = [*fit.searches(model, final=True), *fit.searches(model, final=False)]
@@ -106,7 +107,7 @@ def _warnings(fit: Fit) -> list[str]:
         if late := sum(search["late_gain"] > _UNSETTLED * people for search in searches):
             found.append(
                 f"{late} of {len(searches)} searches for {model} were still improving when they "
-                "ended. Fit again with more `{'newton_steps' if newton_alone else 'generations'}=`."
+                f"ended. Fit again with more `{more}=`."
             )
         if diverged := (scores["diverged"] > 0).sum():
             found.append(

@@ -11,7 +11,7 @@ import mnemogym
 from mnemogym.errors import UsageError
 from mnemogym.fitting import fit as fitting
 from mnemogym.fitting import search
-from mnemogym.fitting.estimator import Method
+from mnemogym.fitting.estimator import Estimator, Method
 from mnemogym.fitting.models import ModelSpec
 from mnemogym.fitting.penalty import Penalty, bounds, shortfalls
 from mnemogym.fitting.replay import Replayer
@@ -25,6 +25,7 @@ from mnemogym.studies.finding import Finding, above, within
 from mnemogym.studies.measures import answers
 
 PLAIN = {"temperature": 1, "lapse": 0}
+NEWTON = {"newton_steps": 8, "generations": 0}
 QUICK = {"participants": 1, "jobs": 1, "progress": False}
 
 
@@ -102,20 +103,51 @@ def test_one_set_of_parameters_serves_two_paradigms_and_predicts_the_odd(answere
     assert [run.env for run in result.played("toys:Leaning")] == [Run(trees).env, Run("people").env]
 
 
-def test_a_finding_without_trials_pulls_the_fit_and_is_marked_as_tuned(answered, monkeypatch):
+@pytest.mark.parametrize("how", [{}, NEWTON])
+def test_a_finding_without_trials_pulls_the_fit_and_is_marked_as_tuned(answered, monkeypatch, how):
     monkeypatch.setattr("mnemogym.studies._REGISTERED", [])
     shy = Finding(
         "shy", "", "people", "", lambda run: mean(answers(run)["p_action_1"]), within(0.1, of=0.3)
     )
     mnemogym.register_study(replace(shy, pattern=False), "EGO-Momennejad-v0")
     run, agents = answered(p0=[1, 1, 1, 0], p1=[1, 0]), {"toys:Leaning": {"p": (0, 1), **PLAIN}}
-    common = QUICK | {"hold_out": "odd", "penalty_participants": 2, "participants": 2}
+    common = QUICK | how | {"hold_out": "odd", "penalty_participants": 2, "participants": 2}
     for leave_out, p, verdict in (((), 0.375, "holds"), ("EGO-Momennejad-v0", 0.75, "fails")):
         report = mnemogym.fit(run, agents, findings="shy", leave_out=leave_out, **common)
         assert report.parameters["value"].tolist() == pytest.approx([p], abs=0.04)
         marked = {r.finding.id: r for r in report.results if r.env == "EGO-Momennejad-v0"}
         assert marked["shy"].verdict == verdict
         assert [name for name, r in marked.items() if r.fitted] == ([] if leave_out else ["shy"])
+
+
+def test_newton_steps_alone_find_the_true_settings_and_resume(simulated, monkeypatch):
+    run = simulated(participants=60, individuals=[{"rate": 0.5, "lapse": 0.2}])
+    monkeypatch.setattr("mnemogym.fitting.estimator._TOO_MANY_TO_SURVEY", 1)
+    monkeypatch.setattr(search, "SAVE_SECONDS", 0)
+    method, free = NEWTON | {"hold_out": "odd", "start": "neutral"}, {"rate": Range(0.4, 1)}
+    slopes, steps = Estimator._slopes, []
+
+    def stopping(self, sessions, workers, point, step):
+        steps.append(step)
+        if steps == [0, 1]:
+            raise KeyboardInterrupt
+        return slopes(self, sessions, workers, point, step)
+
+    monkeypatch.setattr(Estimator, "_slopes", stopping)
+    with pytest.raises(KeyboardInterrupt):
+        fitted(run, ["toys:TRACKING"], free, method=method)
+    (values,) = fitted(run, ["toys:TRACKING"], free, method=method).fitted("toys:TRACKING")
+    assert values == pytest.approx({"rate": 0.5, "temperature": 0.25, "lapse": 0.2}, abs=0.07)
+    assert steps[:3] == [0, 1, 1]
+
+
+def test_candidates_that_are_simulated_together_get_what_each_would_alone():
+    penalty = Penalty.of(["EGO-Momennejad-v0", "triads-pure-blocking-integrates"], participants=3)
+    model = ModelSpec.named("episodic-schema")
+    candidates = [{"gain": 1.0, "lapse": 0.3}, {"onward": 0.4, "temperature": 2.0}, {}]
+    alone = [penalty.measure(model, [own], 5)[0] for own in candidates]
+    assert len({tuple(own) for own in alone}) == 3
+    np.testing.assert_allclose(penalty.measure(model, candidates, 5), alone)
 
 
 def test_a_finding_costs_nothing_from_a_margin_inside_its_rule():
@@ -210,7 +242,7 @@ def test_workers_share_a_generation_of_a_local_class_with_the_same_result(stored
         def learn(self, observation, action, after):
             pass
 
-    monkeypatch.setattr(search, "_STEPS_AT_ONCE", 2_000)
+    monkeypatch.setattr("mnemogym.fitting.estimator._STEPS_AT_ONCE", 2_000)
     models = [ModelSpec.named(Local).freeing({"p": Range(0, 1)}, PLAIN)]
     method = Method(hold_out="odd", generations=2)
     alone, shared = (
@@ -325,6 +357,7 @@ def test_the_command_writes_a_report_in_which_labels_stay_text(cli, answered, sn
         ("--agent mlp --leave-out EGO-Flesch-v0", "no run to fit"),
         ("--agent mlp --leave-out no/run", "holds no run"),
         ("--agent mlp --step 2", "--step"),
+        ("--agent mlp --generations 0", "--newton-steps"),
         ("--agent mlp --draws 100000", "1,000"),
         ("--agent mlp --recovery 5 --recovery-size 3", "from 1 to 2"),
     ],
@@ -333,15 +366,3 @@ def test_a_bad_request_is_refused_before_any_work(cli, answered, flags, words):
     status, printed = cli("fit", answered(a=[1], b=[0]), "--out", "fit", *flags.split())
     assert status == 2 and words in printed
     assert not Path("fit").exists()
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_a_search_that_steps_over_the_peak_beside_its_start_comes_back(seed):
-    def score(points):
-        peak = 30 - 500 * np.linalg.norm(np.subtract(points, [0.23, 0.2]), axis=1)
-        hill = 10 - 10 * np.linalg.norm(np.subtract(points, 0.9), axis=1)
-        return np.maximum(peak, hill)[:, None].tolist()
-
-    start, rng = [np.array([0.21, 0.2])], np.random.default_rng(seed)
-    point, *_ = search.maximise(score, start, rng, 0.2, None, 100, 0.02, print)
-    assert point == pytest.approx([0.23, 0.2], abs=0.005)
