@@ -94,7 +94,7 @@ class VectorHistory(VectorWrapper):
 
     def step(self, actions: Any) -> tuple[Observation, Any, Any, Any, dict[str, Any]]:
         observation, rewards, terminated, truncated, info = self.env.step(actions)
-        answers = self._answers[actions]
+        answers = self._answers.take(actions, axis=0)
         if "asked" in self._recent:
             answers *= self._recent["asked"][:, -1:] > 0
         self._push(observation, answers, self._ended)
@@ -102,7 +102,7 @@ class VectorHistory(VectorWrapper):
         return self._copy(), rewards, terminated, truncated, info
 
     def _push(self, observation: Any, answers: Array, fresh: Array) -> None:
-        if fresh.any():
+        if np.count_nonzero(fresh):
             answers[fresh] = 0
             for value in self._recent.values():
                 value[fresh] = 0

@@ -47,7 +47,7 @@ class SB3VecEnv(VecEnv):
         ended = terminated | truncated
         self._returns += rewards
         self._lengths += 1
-        if ended.any():
+        if np.count_nonzero(ended):
             for i in np.flatnonzero(ended).tolist():
                 infos[i] |= {
                     "terminal_observation": _member(observation, i),

@@ -1,5 +1,6 @@
 """The networks, and their weights as plain tensors."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from mnemogym.agents.sb3.config import (
     flat,
 )
 from mnemogym.agents.sb3.relational import RelationalExtractor
+from mnemogym.agents.sb3.shortcuts import Adam
 from mnemogym.errors import UsageError
 from mnemogym.interface import Task, Tensors
 from mnemogym.registry import locate
@@ -31,9 +33,8 @@ class Policy(ActorCriticPolicy):
 
     def forward(self, obs: Any, deterministic: bool = False) -> Any:
         log_p, values = self._heads(obs)
-        draws = 0.5 if deterministic else torch.rand(len(log_p), 1, device=log_p.device)
-        actions = (log_p[:, 1:].exp() > draws).long()
-        return actions[:, 0], values, log_p.gather(1, actions)[:, 0]
+        actions = _sample(log_p, deterministic)
+        return actions, values, log_p.gather(1, actions[:, None])[:, 0]
 
     def evaluate_actions(self, obs: Any, actions: torch.Tensor) -> Any:
         log_p, values = self._heads(obs)
@@ -61,6 +62,31 @@ class Policy(ActorCriticPolicy):
         features, hidden = self.extract_features(obs), self.mlp_extractor
         logits = _through(features, *hidden.policy_net, self.action_net)
         return logits.log_softmax(1), _through(features, *hidden.value_net, self.value_net)
+
+
+class FlatPolicy(Policy):
+    """On vectors a step's cost is its calls, so this leaves the scores to `shortcuts.Rollouts`."""
+
+    def forward(self, obs: Any, deterministic: bool = False) -> Any:
+        return _sample(self.logits(obs).log_softmax(1), deterministic), None, None
+
+    def logits(self, obs: Any) -> torch.Tensor:
+        *hidden, (bias, weights) = self._actor
+        for hidden_bias, hidden_weights in hidden:
+            obs = torch.addmm(hidden_bias, obs, hidden_weights).relu_()
+        return torch.addmm(bias, obs, weights)
+
+    @cached_property
+    def _actor(self) -> list[tuple[torch.Tensor, torch.Tensor]]:
+        """Views of each linear layer's bias and weights, which follow the optimiser's steps."""
+        layers: Any = [*self.mlp_extractor.policy_net, self.action_net]
+        layers = [layer for layer in layers if isinstance(layer, torch.nn.Linear)]
+        return [(layer.bias.detach(), layer.weight.detach().T) for layer in layers]
+
+
+def _sample(log_p: torch.Tensor, deterministic: bool) -> torch.Tensor:
+    draws = 0.5 if deterministic else torch.rand(len(log_p), device=log_p.device)
+    return (log_p.select(1, 1).exp() > draws).long()
 
 
 def _through(values: torch.Tensor, *layers: torch.nn.Module) -> torch.Tensor:
@@ -95,7 +121,7 @@ def architecture(config: Config, task: Task) -> tuple[type[ActorCriticPolicy], d
     """Return the policy's class and its `policy_kwargs`."""
     kwargs: dict[str, Any] = {"activation_fn": torch.nn.ReLU, "net_arch": [config.units] * 2}
     if isinstance(config, PPOConfig):
-        kwargs["optimizer_kwargs"] = {"eps": 1e-5, "fused": True}  # the library's eps
+        kwargs |= {"optimizer_class": Adam, "optimizer_kwargs": {"eps": 1e-5}}  # the library's eps
     if isinstance(config, RelationalPPOConfig):
         own = {"memory": config.memory and locate(config.memory), "units": config.units}
         kwargs |= {"features_extractor_class": RelationalExtractor, "net_arch": []}
@@ -103,7 +129,7 @@ def architecture(config: Config, task: Task) -> tuple[type[ActorCriticPolicy], d
     elif task.pixels:
         kwargs["features_extractor_class"] = CombinedExtractor  # a CNN for each image
     if not isinstance(config, RecurrentPPOConfig):
-        return Policy, kwargs
+        return FlatPolicy if flat(config, task) else Policy, kwargs
     # The critic reads the actor's LSTM, which halves the cost.
     lstm = {"lstm_hidden_size": config.units, "shared_lstm": True, "enable_critic_lstm": False}
     return LstmPolicy, kwargs | lstm | {"net_arch": [config.units]}

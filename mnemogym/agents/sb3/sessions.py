@@ -37,7 +37,7 @@ class TrainingSessions(SB3VecEnv):
     def step_wait(self) -> Any:
         self._taken.append(self._actions)
         observation, rewards, ended, infos = super().step_wait()
-        if ended.any():
+        if np.count_nonzero(ended):
             self.returns += [infos[i]["episode"]["r"] for i in np.flatnonzero(ended)]
         return observation, rewards / self.scale, ended, infos
 

@@ -17,8 +17,15 @@ from stable_baselines3.common.vec_env import VecTransposeImage
 from mnemogym.agents.model import Training
 from mnemogym.agents.sb3.cohort import frozen
 from mnemogym.agents.sb3.config import Config, PPOConfig, RecurrentPPOConfig, rollout_shape
-from mnemogym.agents.sb3.policy import LstmPolicy, architecture, get_weights, set_weights
+from mnemogym.agents.sb3.policy import (
+    FlatPolicy,
+    LstmPolicy,
+    architecture,
+    get_weights,
+    set_weights,
+)
 from mnemogym.agents.sb3.sessions import TrainingSessions, seed_of
+from mnemogym.agents.sb3.shortcuts import Rollouts
 from mnemogym.interface import Tensors
 
 _LOG_STEPS = 2000  # between two points of a curve, at least
@@ -55,21 +62,21 @@ def _held_out(policy: Any, config: Config, training: Training) -> dict[str, floa
     envs = training.make_vec(len(members))
     observation, info = envs.reset(seed=rng.integers(2**63, size=len(members)).tolist())
     cohort = frozen(policy.eval(), [replace(config, temperature=1)] * len(members), training.task)
-    earned, phases, p_correct, playing = 0.0, [], [], np.ones(len(members), bool)
-    for _ in range(_HELD_OUT_STEPS):
-        probabilities, best = cohort.act(observation), info["correct_action"]
-        scored = playing & (best >= 0)
-        phases.append(info["phase"][scored])
-        p_correct.append(probabilities[members, best][scored])
-        actions = (rng.random(len(members)) < probabilities[:, 1]).astype(int)
-        after, rewards, ended, _, info = envs.step(actions)
+    steps, playing = [], np.ones(len(members), bool)
+    for draws in rng.random((_HELD_OUT_STEPS, len(members))):
+        p_1 = cohort.act(observation)[:, 1]
+        actions = (draws < p_1).astype(int)
+        after, rewards, ended, _, next_info = envs.step(actions)
         cohort.learn(observation, actions, after)
-        observation, earned = after, earned + (rewards * playing).mean()
-        if not (playing := playing & ~ended).any():
+        steps.append((playing, info["phase"], info["correct_action"], p_1, rewards))
+        observation, info = after, next_info
+        if not np.count_nonzero(playing := playing & ~ended):
             break
-    phase, p = np.concatenate(phases), np.concatenate(p_correct)
+    played, phase, best, p_1, rewards = map(np.array, zip(*steps, strict=True))
+    scored = played & (best >= 0)
+    phase, p = phase[scored], np.where(best, p_1, 1 - p_1)[scored]
     scores = {f"accuracy_{name}": p[phase == name].mean() for name in np.unique(phase)}
-    scores["return"] = earned
+    scores["return"] = earned = rewards[played].sum() / len(members)
     if not playing.any():
         scores["normalized_return"] = training.normalize(earned)
     return scores
@@ -84,6 +91,8 @@ class Learner:
         self._sessions = TrainingSessions(training, config, n_envs)
         self.algorithm = _algorithm(config, training, self._sessions, n_steps)
         self.algorithm.set_logger(Logger(None, []))
+        if isinstance(self.algorithm.policy, FlatPolicy):
+            self.algorithm.rollout_buffer = Rollouts(self.algorithm)
 
     def learn(self, steps: int) -> None:
         algorithm, sessions = self.algorithm, self._sessions

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -5,7 +8,8 @@ from sb3_contrib.common.recurrent.policies import RecurrentActorCriticPolicy
 from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.torch_layers import NatureCNN
 
-from mnemogym.agents.sb3.policy import LstmPolicy
+from mnemogym.agents.sb3 import training
+from mnemogym.agents.sb3.policy import LstmPolicy, Policy
 from mnemogym.agents.sb3.sessions import TrainingSessions
 from mnemogym.agents.sb3.training import Learner
 from mnemogym.envs import PARADIGMS
@@ -106,11 +110,37 @@ def test_the_lean_policy_scores_and_samples_as_the_stock_one(prepare):
     with torch.no_grad():
         policy.action_net.bias[1] = 1
     seen = torch.rand(4000, *policy.observation_space.shape)
-    actions, values, log_p = policy(seen)
+    actions, values, log_p = Policy.forward(policy, seen)
     stock = ActorCriticPolicy.evaluate_actions(policy, seen, actions)
     torch.testing.assert_close(policy.evaluate_actions(seen, actions), stock)
     torch.testing.assert_close((values, log_p), stock[:2])
     assert actions.float().mean() == pytest.approx(0.731, abs=0.025)  # the logistic of 1
+
+
+@pytest.mark.parametrize("agent", ["sb3-a2c", "sb3-ppo"])
+def test_the_shortcuts_train_as_the_stock_buffer_and_optimiser_do(prepare, monkeypatch, agent):
+    job = prepare(agent, "EGO-Flesch-v0", 1800, TEN_TRIALS, n_steps=150, gamma=0.5)
+    fast, ours = job.train()[1800], training.architecture
+
+    def stock(config, task):
+        kwargs = ours(config, task)[1]
+        return Policy, {key: value for key, value in kwargs.items() if "optimizer" not in key}
+
+    monkeypatch.setattr(training, "architecture", stock)
+    plain = job.train()[1800]
+    assert fast.keys() == plain.keys()
+    for name, values in plain.items():
+        np.testing.assert_allclose(fast[name], values, atol=1e-4, err_msg=name)
+
+
+def test_ppo_does_not_load_pytorchs_compiler(tmp_path):
+    code = (
+        "import sys, mnemogym;"
+        "mnemogym.train('sb3-ppo', 'EGO-BeukersEasy-v0', steps=8, models=1, participants=1,"
+        " jobs=1, out=sys.argv[1]);"
+        "assert 'torch' in sys.modules and 'torch._dynamo' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", code, tmp_path], check=True)
 
 
 def test_the_fast_lstm_trains_as_the_stock_one(prepare, monkeypatch):
