@@ -259,8 +259,8 @@ def _checked_column(name: str, recorded: Any, column: Column) -> Array:
         if values.dtype.kind not in "biuf":
             raise UsageError(f"The schedule's column {name} must hold numbers.")
         bad = ~((values >= column.low) & (values <= column.high))
-        if column.whole:
-            bad |= values != np.floor(values, dtype=float)
+        if column.whole and values.dtype.kind == "f":
+            bad |= values != np.floor(values)
         kind = "a whole number" if column.whole else "a number"
         allowed = f"{kind} from {column.low:g} to {column.high:g}"
     if bad.any():

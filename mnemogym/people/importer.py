@@ -84,8 +84,8 @@ def import_table(
     }
     # The record lists the files, so a stopped import is never read as a smaller one.
     claim(folder, "run", identity, others, people_record(env, make_paradigm(env, {}), {}))
-    for name in conditions:
-        part = stored.filter(pc.equal(stored["condition"], name))
+    for name in conditions:  # the rows are in order of condition
+        part = stored.slice(pc.index(stored["condition"], name).as_py(), rows[name])
         write_trials(folder / "trials" / f"{name}.people.parquet", part)
     return Run(folder)
 

@@ -196,7 +196,9 @@ def _from_schedules(trials: pd.DataFrame, paradigm: Paradigm) -> tuple[pd.DataFr
         unknown += [name for name in derived if paradigm.COLUMNS[name].counted]
     columns = {name: values for name, values in columns.items() if name not in unknown}
     kept = trials.filter([*SESSION, "_session", "trial", "rating", "response_time"])
-    table = kept.assign(**columns)
+    # The table's own labels are the same, and pandas is slow to take in NumPy's strings.
+    labels = {name: trials[name].array for name in given if given[name].dtype.kind == "U"}
+    table = kept.assign(**columns | labels)
     if "correct" in trials and "rating" not in trials:
         refuse(
             (table["correct"] - trials["correct"]).abs() > 0,
@@ -241,7 +243,7 @@ def _followed(everyone: list[Session], given: Schedule, trials: pd.DataFrame) ->
             rows = np.add.outer([session.rows.start for session in batch], np.arange(steps))
             parts.append(follow(paradigm, schedules, actions[rows]))
             order.append(rows.ravel())
-    back = np.concatenate(order).argsort(kind="stable")
+    back = np.concatenate(order).argsort(kind="stable") if len(alike) > 1 else slice(None)
     return {name: np.concatenate([p[name].ravel() for p in parts])[back] for name in parts[0]}
 
 
