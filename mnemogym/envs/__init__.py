@@ -55,6 +55,7 @@ def _register_with_gymnasium(env_id: str, paradigm: str, reward_threshold: float
         reward_threshold=reward_threshold,
         entry_point="mnemogym.envs.single:SessionEnv",
         vector_entry_point="mnemogym.envs.vector:SessionVectorEnv",
+        order_enforce=False,  # the environment raises ResetNeeded itself
         kwargs={"paradigm": paradigm},
     )
 

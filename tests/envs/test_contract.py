@@ -111,6 +111,15 @@ def test_a_refused_action_changes_nothing(env_id):
         env.step(0)
 
 
+def test_nothing_works_before_the_first_reset(env_id):
+    env = gym.make(env_id, render_mode="ansi")
+    for call in (lambda: env.step(0), env.render):
+        with pytest.raises(gym.error.ResetNeeded):
+            call()
+    env.reset(seed=0)
+    assert env.step(0)[0] in env.observation_space
+
+
 def test_overwriting_what_was_returned_changes_nothing(env_id):
     env, expected = make(env_id), session(make(env_id))
     for _ in range(2):
