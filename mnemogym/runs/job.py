@@ -217,12 +217,12 @@ class Plan:
     def defaults(self) -> dict[str, Any]:
         """Return what stands for a setting or an option that is newer than a stored record."""
         kinds = {"settings": self.config, "options": self._paradigm}
-        return _as_json(
-            {
-                kind: {f.name: f.default for f in fields(values) if f.default is not MISSING}
-                for kind, values in kinds.items()
-            }
-        )
+        defaults = {
+            kind: {f.name: f.default for f in fields(values) if f.default is not MISSING}
+            for kind, values in kinds.items()
+        }
+        pretraining = self.training and {"options": defaults["options"]}
+        return _as_json(defaults | {"pretraining": pretraining})
 
     def record(self) -> dict[str, Any]:
         """Return the full configuration, as `run.json` holds it."""

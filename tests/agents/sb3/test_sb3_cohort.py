@@ -1,3 +1,5 @@
+import json
+import shutil
 from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
@@ -93,3 +95,13 @@ def test_weights_of_release_0_1_0_answer_as_they_did(agent):
         participant.learn(observation, row.action, after)
         observation = after
     assert np.ptp(stored["p_action_1"]) > 0.01
+
+
+def test_a_pretrained_run_of_release_0_1_0_takes_more_participants(tmp_path):
+    folder = shutil.copytree(Path(__file__).parent / "format-1" / "sb3-ppo", tmp_path / "run")
+    job = json.loads((folder / "run.json").read_text())["job"]
+    before = mnemogym.load(folder)
+    train(Job(**job | {"participants": 2}), folder, Workers(1))
+    after = mnemogym.load(folder)
+    assert len(after) == 2 * len(before)
+    np.testing.assert_allclose(after["p_action_1"][: len(before)], before["p_action_1"], atol=1e-5)
