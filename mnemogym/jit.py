@@ -21,14 +21,19 @@ _OPTIONS: dict[str, Any] = {
 }
 
 
-def kernel(function: Callable[..., Any]) -> Any:
+def kernel(function: Callable[..., Any], **options: Any) -> Any:
     """Compile a function that Python calls, on first use, and cache it wherever possible."""
     # Numba names a cache after the function, and renews it only if the function's own file changes.
     function.__qualname__ += f"_{_stamp(function):08x}"
     try:
-        return numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
+        return numba.njit(cache=True, nogil=True, **_OPTIONS, **options)(function)
     except RuntimeError:  # neither the install nor the user's cache is writable
-        return numba.njit(nogil=True, **_OPTIONS)(function)
+        return numba.njit(nogil=True, **_OPTIONS, **options)(function)
+
+
+def in_place_kernel(function: Callable[..., Any]) -> Any:
+    """Compile a kernel that creates no array, and so need not count references to its views."""
+    return kernel(function, _nrt=False)
 
 
 def subroutine(function: Callable[..., Any]) -> Any:
@@ -78,18 +83,19 @@ def aligned_zeros(*shape: int) -> np.ndarray:
 
 
 # The C library's exp and tanh cannot be vectorised, and these can.
-_TAYLOR = tuple(1 / math.factorial(power) for power in range(11, -1, -1))
+_TAYLOR = tuple(math.log(2) ** power / math.factorial(power) for power in range(11, -1, -1))
 
 
 @subroutine
 def exp(x: float) -> float:
     """Return exp to 14 digits, for |x| up to 700."""
     twos = x * math.log2(math.e)
-    whole = np.floor(twos + 0.5)
-    rest, result = (twos - whole) * math.log(2), 0.0
-    for coefficient in _TAYLOR:
-        result = result * rest + coefficient
-    return result * np.int64((np.int32(whole) + 1023) << 52).view(np.float64)
+    whole, result = np.rint(twos), _TAYLOR[0]
+    for coefficient in _TAYLOR[1:]:
+        result = result * (twos - whole) + coefficient
+    # Adding 2**52 leaves a whole number in the last bits, from where it is shifted to the exponent.
+    bits = np.float64(whole + (2**52 + 1023)).view(np.int64)
+    return result * np.int64(bits << 52).view(np.float64)
 
 
 @subroutine

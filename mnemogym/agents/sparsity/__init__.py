@@ -11,7 +11,7 @@ from mnemogym.registry import locate
 BACKENDS = Backends(
     __name__,
     SparsityCohort,
-    tested="afe356c7",
+    tested="da8535bb",
     tolerance=1e-3,
     stock=lambda config: not config.module,
     # Batch norm on the two or three pairs between questions would magnify rounding.
