@@ -17,7 +17,7 @@ from mnemogym.interface import Task
 BACKENDS = Backends(
     __name__,
     assemble,
-    tested="a0d96407",
+    tested="8c00ff6b",
     tolerance=1e-5,
     stock=lambda config: config.context in STOCK_LAYERS,
     limits={"updates": 3, "rollouts": 20},
@@ -131,7 +131,11 @@ def check(config: EgoConfig, task: Task) -> None:
 
 def memory(config: EgoConfig, task: Task, steps: int) -> float:
     """Return one participant's bytes: episodes with room to double, and a probe's copy of them."""
-    return 4 * _entries(config, task) * steps * 4
+    entries = _entries(config, task)
+    if config.assembly == "prediction":  # at worst, each episode is a kind of its own in the kernel
+        sizes = Sizes.of(config, task)
+        entries += sizes.state + sizes.outcome + 11
+    return 4 * entries * steps * 4
 
 
 def seconds(config: EgoConfig, task: Task, steps: int) -> float:

@@ -133,7 +133,7 @@ class Predicting:
         """Return what should follow a state, summed over a chain of reads."""
         prediction = self.network.predict(state)
         if "semantic_sum" in self._missing:
-            episodic, semantic = prediction.episodic.sum(axis=1), prediction.semantic.sum(axis=1)
+            episodic, semantic = map(_sums, prediction)
             self._report(asked, episodic_sum=episodic, semantic_sum=semantic)
         total = following = self._mix(prediction)
         for _ in range(self.reads - 1):
@@ -144,6 +144,8 @@ class Predicting:
     def _mix(self, prediction: Prediction) -> Array:
         """Return the mean of the two pathways, leaving out an empty memory."""
         mean = (prediction.episodic + prediction.semantic) / 2
+        if self.memory.filled.all():
+            return mean
         return np.where(self.memory.filled[:, None] > 0, mean, prediction.semantic)
 
     def _compare(self, expected: Array, option_0: Array, option_1: Array) -> Array:
@@ -153,8 +155,8 @@ class Predicting:
                 np.maximum(np.vecdot(expected, o), TINY) for o in (option_0, option_1)
             )
             return np.log(mass_1 / mass_0)
-        low, high = option_0.sum(axis=1), option_1.sum(axis=1)
-        return np.sign(high - low) * (expected.sum(axis=1) - (low + high) / 2)
+        low, high = _sums(option_0), _sums(option_1)
+        return np.sign(high - low) * (_sums(expected) - (low + high) / 2)
 
     def _replay(self, shown: Array) -> None:
         chance = [rng.random() if due else 0 for rng, due in zip(self.rngs, shown, strict=True)]
@@ -287,3 +289,7 @@ def weights_by_read(config: EgoConfig) -> Array:
 
 def _rows(values: Array) -> Array:
     return np.ascontiguousarray(values.reshape(len(values), -1), np.float64)
+
+
+def _sums(rows: Array) -> Array:
+    return np.einsum("ij->i", rows)  # which on short rows is several times faster than `sum`

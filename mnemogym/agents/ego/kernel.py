@@ -1,22 +1,26 @@
 """The arithmetic of `network.py`, compiled, with its gradients written out.
 
-Kernels whose names start with an underscore work on one participant. `layer` is (h, R, W, b),
-`pathway` is (A, B, beta) with A transposed and `a` as its last row, and `memory` is the stored
-(states, contexts, outcomes). R has no entries in the gated layer.
+Functions whose names start with an underscore work on one participant. `layer` is (h, drive, W, b),
+where `drive` is the tanh that the gate lets into h. A simple recurrent layer is one with a gate of
+0 and weights R, which are otherwise None. `pathway` is (A, B, beta), with A transposed and `a` as
+its last row. Where an argument is None, Numba leaves its code out, and compiles sooner.
 """
 
 import math
 from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from mnemogym.agents.ego.cohort import Passes, Prediction
 from mnemogym.agents.ego.config import EgoConfig, Sizes, draw_context, draw_semantic
-from mnemogym.agents.ego.memory import BLOCK, TINY, Memory
+from mnemogym.agents.ego.memory import BLOCK, FIRST_CAPACITY, TINY, Memory, widened
 from mnemogym.interface import Array, Setup, Tensors
-from mnemogym.jit import exp, kernel, sigmoid, subroutine, tanh
+from mnemogym.jit import aligned_zeros, exp, in_place_kernel, kernel, sigmoid, subroutine, tanh
 
 Arrays = tuple[Array, ...]
+_EMPTY = -400.0  # the similarity of a place that holds no episode; a real one is above -300
+_MIXER = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio, as in Fibonacci hashing
 
 
 class Reader:
@@ -31,6 +35,52 @@ class Reader:
         return out
 
 
+class Kinds(NamedTuple):
+    """Each participant's kinds of episode. Episodes of one kind have the same state and outcome.
+
+    Experiments repeat a few kinds many times, so a read sweeps the contexts of all episodes, but
+    the state and the outcome only once for each kind. An episode's share of the latest read is its
+    `by_context` times its kind's `by_state`.
+    """
+
+    of: Array  # each episode's kind
+    by_context: Array
+    states: Array
+    outcomes: Array
+    marks: Array  # a checksum of those two, with so many bits that no two kinds share one
+    by_state: Array
+    shares: Array  # of the latest read, less the read's offset, summed over a kind's episodes
+    offsets: Array  # that offset, summed likewise
+    found: Array  # the number of kinds
+    sorted: Array  # the number of episodes that have been given theirs
+
+    @classmethod
+    def empty(cls, size: int, sizes: Sizes) -> Self:
+        def field(dtype: type, *entries: int) -> Array:
+            return _zeros((size, *entries, FIRST_CAPACITY), dtype)
+
+        return cls(
+            of=field(np.uint32),
+            by_context=field(float),
+            states=field(np.float32, sizes.state),
+            outcomes=field(np.float32, sizes.outcome),
+            marks=field(np.uint64),
+            by_state=field(float),
+            shares=field(float),
+            offsets=field(float),
+            found=np.zeros(size, np.int64),
+            sorted=np.zeros(size, np.int64),
+        )
+
+    def with_room(self, episodes: int) -> Self:
+        """Make room for so many episodes, and for one more kind."""
+        full = ["of", "by_context"] if episodes > self.of.shape[1] else []
+        if self.found.max() == self.marks.shape[1]:
+            full += ["states", "outcomes", "marks", "by_state", "shares", "offsets"]
+        wider = {name: widened(getattr(self, name), _zeros) for name in full}
+        return self._replace(**wider) if wider else self
+
+
 class Network:
     def __init__(self, configs: Sequence[EgoConfig], setup: Setup, memory: Memory):
         size, sizes = len(configs), Sizes.of(configs[0], setup.task)
@@ -42,74 +92,69 @@ class Network:
             hidden = np.hstack([drawn["hidden.weight"].mT, drawn["hidden.bias"][:, None]])
             self.pathway = hidden.copy(), drawn["output.weight"], drawn["output.bias"]
         drawn = _stack([draw_context(config, sizes, rng) for config, rng in members])
-        recurrent = drawn.get("recurrent", np.zeros((size, 0, 0)))
-        self.layer = np.zeros((size, sizes.stimulus)), recurrent, drawn["weight"], drawn["bias"]
-        self.context = np.zeros((size, sizes.context))
-        self._latest: tuple[Array, Arrays, Arrays] | None = None  # a cue, and the pass it gave
+        self.recurrent = drawn.get("recurrent")
+        self.layer = *np.zeros((2, size, sizes.stimulus)), drawn["weight"], drawn["bias"]
+        self.context, self.kinds = np.zeros((size, sizes.context)), Kinds.empty(size, sizes)
+        self._latest: tuple[Array, Array, Arrays] | None = None  # a cue, and the pass it gave
 
     def advance(self, stimulus: Array) -> None:
-        advance(self.settings, self.layer, self.context, stimulus, np.empty(stimulus.shape[1]))
+        advance(self.settings, self.layer, self.recurrent, stimulus, self.context, 1)
         self._latest = None
 
     def predict(self, state: Array) -> Prediction:
-        found, activity = self._read(state), self._activate(state, self.context)
-        self._latest = state, found, activity
-        return Prediction(found[0], activity[1] if activity else found[0])
+        episodic, activity = self._read(state), self._activate(state, self.context)
+        self._latest = state, episodic, activity
+        return Prediction(episodic, activity[1] if activity else episodic)
 
     def learn(self, stimulus: Array, state: Array, target: Array, shown: Array) -> Passes:
         if not (self._latest and (self._latest[0] == state).all()):
             self.predict(state)
         assert self._latest
-        (_, found, activity), self._latest = self._latest, None
-        first, losses = found[0].copy(), np.zeros(len(state))
-        sizes = self.sizes
-        longest = max(found[1].shape[1], sizes.stimulus)
-        lengths = longest, sizes.context, sizes.outcome, sizes.outcome, self.units
+        (_, first, activity), self._latest = self._latest, None
+        last, losses, sizes = first.copy(), np.zeros(len(state)), self.sizes
+        lengths = self.kinds.marks.shape[1], sizes.context, sizes.outcome, sizes.outcome, self.units
         learn(
             self.settings,
             self.layer,
-            self._episodes(),
-            self.memory.filled,
-            (stimulus, self.context, target, shown),
-            found,
+            self.recurrent,
+            self.kinds,
+            self.memory["context"],
+            (stimulus, self.context, target, shown, last),
             self.pathway + activity if activity else None,
             (losses, *map(np.empty, lengths)),
         )
-        return Passes(first, found[0], losses, self.context)
+        return Passes(first, last, losses, self.context)
 
     def replay(self, inputs: Array, target: Array, shown: Array) -> None:
         inputs = np.hstack([inputs, np.ones((len(inputs), 1))])
         replay(self.settings, self.pathway, inputs, target, shown)
 
     def respond(self, stimulus: Array, state: Array, steps: int) -> Array:
-        layer, context = (self.layer[0].copy(), *self.layer[1:]), np.empty_like(self.context)
-        work = np.empty(stimulus.shape[1])
-        for _ in range(steps):
-            advance(self.settings, layer, context, stimulus, work)
+        h, drive, *weights = self.layer
+        layer, context = (h.copy(), drive.copy(), *weights), np.empty_like(self.context)
+        advance(self.settings, layer, self.recurrent, stimulus, context, steps)
         return self._activate(state, context)[2] if self.units else context
 
     def freeze(self) -> None:
         for name in ("weight_rate", "bias_rate", "semantic_rate"):
             self.settings[name] = 0
 
-    def _read(self, state: Array) -> Arrays:
-        filled = self.memory.filled
-        fixed = np.zeros((len(state), _padded(filled.max())))
-        found = np.empty((len(state), self.sizes.outcome)), fixed, np.empty_like(fixed)
-        predict(self.settings, self._episodes(), filled, (state, self.context), found)
-        return found
+    def _read(self, state: Array) -> Array:
+        memory, episodic = self.memory, np.empty((len(state), self.sizes.outcome))
+        self.kinds = self.kinds.with_room(memory.filled.max())
+        stored = memory["state"], memory["context"], memory["outcome"], memory.filled
+        work = np.empty(self.kinds.marks.shape[1])
+        predict(self.settings, stored, self.kinds, state, self.context, episodic, work)
+        return episodic
 
     def _activate(self, state: Array, context: Array) -> Arrays:
         """Return the semantic pathway's inputs, output and hidden units, if there is one."""
         if not self.units:
             return ()
-        inputs = np.concatenate([state, context, np.ones((len(state), 1))], axis=1)
-        activity = np.empty((len(state), self.sizes.outcome)), np.empty((len(state), self.units))
-        activate(self.pathway, inputs, activity)
-        return inputs, *activity
-
-    def _episodes(self) -> tuple[Array, Array, Array]:
-        return self.memory["state"], self.memory["context"], self.memory["outcome"]
+        lengths = self.pathway[0].shape[1], self.sizes.outcome, self.units
+        activity = tuple(np.empty((len(state), length)) for length in lengths)
+        activate(self.pathway, state, context, activity)
+        return activity
 
 
 def _settings(configs: Sequence[EgoConfig]) -> Array:
@@ -119,7 +164,7 @@ def _settings(configs: Sequence[EgoConfig]) -> Array:
             "state_weight": config.read_weights[0] / config.retrieval_temperature,
             "context_weight": config.read_weights[1] / config.retrieval_temperature,
             "offset": config.read_offset,
-            "gate": 0.5 + 0.5 * np.tanh(config.gate_bias / 2),
+            "gate": (0.5 + 0.5 * np.tanh(config.gate_bias / 2)) * (config.context == "gated"),
             "weight_rate": config.learning_rate * (config.learns != "bias"),
             "bias_rate": config.learning_rate * (config.learns != "weights"),
             "bias_limit": config.bias_limit or np.inf,
@@ -132,6 +177,10 @@ def _settings(configs: Sequence[EgoConfig]) -> Array:
     ]
     kinds = np.dtype([(name, type(value)) for name, value in rows[0].items()], align=True)
     return np.array([tuple(row.values()) for row in rows], kinds)
+
+
+def _zeros(shape: tuple[int, ...], dtype: Any) -> Array:
+    return aligned_zeros(*shape[:-1], shape[-1] * np.dtype(dtype).itemsize // 4).view(dtype)
 
 
 def _stack(members: Sequence[Tensors]) -> Tensors:
@@ -193,56 +242,47 @@ def _combine(out: Array, scale: float, vector: Array, rows: Array, count: int) -
 
 
 @subroutine
-def _project(out: Array, rows: Array, vector: Array, offset: float, count: int) -> None:
-    """out = rows @ (vector - offset), three rows a sweep."""
+def _project(out: Array, rows: Array, vector: Array, count: int) -> None:
+    """out = rows @ vector, three rows a sweep."""
     last = len(out) - 1
     for j in range(0, len(out), 3):
         k, m = min(j + 1, last), min(j + 2, last)
         x = y = z = 0.0
         for i in range(count):
-            value = vector[i] - offset
+            value = vector[i]
             x, y, z = x + value * rows[j, i], y + value * rows[k, i], z + value * rows[m, i]
         out[j], out[k], out[m] = x, y, z
 
 
 @subroutine
-def _match(out: Array, cue: Array, keys: Array, weight: float, filled: int) -> None:
-    _combine(out, weight / _length(cue), cue, keys, _padded(filled))
-
-
-@subroutine
-def _shares(out: Array, fixed: Array, cue: Array, keys: Array, weight: float, filled: int) -> None:
-    """The softmax over episodes, given the part of their similarity that is not the context's."""
+def _weigh(
+    out: Array, fixed: Array | None, cue: Array, keys: Array, weight: float, filled: int
+) -> float:
+    """out = exp(fixed + the cue's similarity to each key). Return one over the sum."""
     count = _padded(filled)
     for i in range(count):
-        out[i] = fixed[i]
-    _match(out, cue, keys, weight, filled)
+        out[i] = 0 if fixed is None else fixed[i]
+    _combine(out, weight / _length(cue), cue, keys, count)
+    for i in range(filled, count):
+        out[i] = _EMPTY
     total = 0.0
     for i in range(count):
-        out[i] = exp(out[i]) * (i < filled)
+        out[i] = exp(out[i])
         total += out[i]
-    for i in range(count):
-        out[i] *= 1 / total
+    return 1 / total
 
 
 @subroutine
-def _advance(
-    context: Array,
-    stimulus: Array,
-    gate: float,
-    h: Array,
-    r: Array,
-    w: Array,
-    b: Array,
-    work: Array,
-) -> None:
-    if len(r):
-        _affine(work[: len(h)], r, h, stimulus)
-        for j in range(len(h)):
-            h[j] = tanh(work[j])
-    else:
-        for j in range(len(h)):
-            h[j] = gate * h[j] + (1 - gate) * tanh(stimulus[j])
+def _recur(drive: Array, r: Array, h: Array, stimulus: Array) -> None:
+    _affine(drive, r, h, stimulus)
+    for j in range(len(drive)):
+        drive[j] = tanh(drive[j])
+
+
+@subroutine
+def _advance(context: Array, drive: Array, gate: float, h: Array, w: Array, b: Array) -> None:
+    for j in range(len(h)):
+        h[j] = gate * h[j] + (1 - gate) * drive[j]
     _affine(context, w, h, b)
 
 
@@ -275,17 +315,53 @@ def _semantic_step(
 
 
 @subroutine
+def _note(table: Array, column: int, field: Array, episode: int, mark: Any) -> Any:
+    """Copy an episode's field into a table, and mix it into the checksum `mark`."""
+    for j in range(len(field)):
+        table[j, column] = value = field[j, episode]
+        mark = (mark ^ np.float32(value).view(np.uint32)) * _MIXER
+        mark ^= mark >> np.uint64(32)
+    return mark
+
+
+@subroutine
+def _read(episodic: Array, scale: float, kinds: Kinds, work: Array, who: int) -> None:
+    """Read memory, given `by_state` up to a factor, and `by_context` with its `scale`."""
+    of, by_context, filled = kinds.of[who], kinds.by_context[who], kinds.sorted[who]
+    by_state, shares, count = kinds.by_state[who], kinds.shares[who], _padded(kinds.found[who])
+    for k in range(count):
+        shares[k] = work[k] = 0
+    for i in range((filled + 1) // 2):  # in two sums, so that neither waits for its last term
+        shares[of[2 * i]] += by_context[2 * i]
+        work[of[2 * i + 1]] += by_context[2 * i + 1]
+    total = 0.0
+    for k in range(count):
+        shares[k] += work[k]
+        total += scale * shares[k] * by_state[k]
+    for k in range(count):
+        by_state[k] *= scale / total
+        shares[k] = shares[k] * by_state[k] - kinds.offsets[who, k]
+    _project(episodic, kinds.outcomes[who], shares, count)
+
+
+@subroutine
 def _read_slope(
-    slope: Array, error: Array, shares: Array, work: Array, outcomes: Array, keys: Array, count: int
+    slope: Array, error: Array, work: Array, kinds: Kinds, keys: Array, who: int
 ) -> None:
     """Set `slope` to dL/d(unit context) over the context's weight, given dL/d(read)."""
-    for i in range(count):
-        work[i] = 0
-    _combine(work, 1.0, error, outcomes, count)
-    mean = _dot(work, shares, count)
-    for i in range(count):
-        work[i] = shares[i] * (work[i] - mean)
-    _project(slope, keys, work, 0.0, count)
+    of, by_context, filled = kinds.of[who], kinds.by_context[who], kinds.sorted[who]
+    count = _padded(kinds.found[who])
+    for k in range(count):
+        work[k] = 0
+    _combine(work, 1.0, error, kinds.outcomes[who], count)
+    mean = 0.0
+    for k in range(count):
+        mean += work[k] * (kinds.shares[who, k] + kinds.offsets[who, k])
+    for k in range(count):
+        work[k] = (work[k] - mean) * kinds.by_state[who, k]
+    for i in range(filled):
+        by_context[i] *= work[of[i]]
+    _project(slope, keys, by_context, _padded(filled))
 
 
 @subroutine
@@ -308,43 +384,76 @@ def _cross_entropy(error: Array, prediction: Array, target: Array, wanted: bool)
     return loss / len(error)
 
 
-@kernel
+@in_place_kernel
 def shares(
     out: Array, fixed: Array, weights: Array, cues: Arrays, keys: Arrays, filled: Array
 ) -> None:
-    (state, contexts, time), (states, stored_contexts, times) = cues, keys
+    (state, contexts, time), (states, stored, times) = cues, keys
     for who in range(len(filled)):
+        weight, count = weights[who], _padded(filled[who])
         fixed[:] = 0
-        _match(fixed, state[who], states[who], weights[who, 0], filled[who])
-        _match(fixed, time[who], times[who], weights[who, 2], filled[who])
+        _combine(fixed, weight[0] / _length(state[who]), state[who], states[who], count)
+        _combine(fixed, weight[2] / _length(time[who]), time[who], times[who], count)
         for k in range(contexts.shape[1]):
-            cue = contexts[who, k]
-            _shares(out[who, k], fixed, cue, stored_contexts[who], weights[who, 1], filled[who])
+            own = out[who, k]
+            scale = _weigh(own, fixed, contexts[who, k], stored[who], weight[1], filled[who])
+            for i in range(count):
+                own[i] *= scale
 
 
-@kernel
-def advance(settings: Array, layer: Arrays, context: Array, stimulus: Array, work: Array) -> None:
-    h, r, w, b = layer
+@in_place_kernel
+def advance(
+    settings: Array, layer: Arrays, r: Array | None, stimulus: Array, context: Array, steps: int
+) -> None:
+    h, drive, w, b = layer
     for who in range(len(settings)):
-        gate = settings[who].gate
-        _advance(context[who], stimulus[who], gate, h[who], r[who], w[who], b[who], work)
+        if r is None:
+            for j in range(drive.shape[1]):
+                drive[who, j] = tanh(stimulus[who, j])
+        for _ in range(steps):
+            if r is not None:
+                _recur(drive[who], r[who], h[who], stimulus[who])
+            _advance(context[who], drive[who], settings[who].gate, h[who], w[who], b[who])
 
 
-@kernel
-def predict(settings: Array, memory: Arrays, filled: Array, cues: Arrays, found: Arrays) -> None:
-    """Read, and leave in `found` the read, the state's similarities and the shares."""
-    (states, keys, outcomes), (state, context), (episodic, fixed, share) = memory, cues, found
+@in_place_kernel
+def predict(
+    settings: Array,
+    memory: Arrays,
+    kinds: Kinds,
+    state: Array,
+    context: Array,
+    episodic: Array,
+    work: Array,
+) -> None:
+    """Read. A read precedes every write, so at most one episode has yet to be given its kind."""
+    states, keys, outcomes, filled = memory
     for who in range(len(settings)):
-        own, count = settings[who], filled[who]
-        _match(fixed[who], state[who], states[who], own.state_weight, count)
-        _shares(share[who], fixed[who], context[who], keys[who], own.context_weight, count)
-        _project(episodic[who], outcomes[who], share[who], own.offset, _padded(count))
+        if kinds.sorted[who] < filled[who]:
+            episode, new, marks = kinds.sorted[who], kinds.found[who], kinds.marks[who]
+            mark = _note(kinds.states[who], new, states[who], episode, _MIXER)
+            marks[new] = _note(kinds.outcomes[who], new, outcomes[who], episode, mark)
+            kind = 0
+            while marks[kind] != marks[new]:
+                kind += 1
+            kinds.of[who, episode], kinds.sorted[who] = kind, episode + 1
+            kinds.found[who] += kind == new
+            kinds.offsets[who, kind] += settings[who].offset
+        own, by_state, by_context = settings[who], kinds.by_state[who], kinds.by_context[who]
+        _weigh(by_state, None, state[who], kinds.states[who], own.state_weight, kinds.found[who])
+        scale = _weigh(by_context, None, context[who], keys[who], own.context_weight, filled[who])
+        _read(episodic[who], scale, kinds, work, who)
 
 
-@kernel
-def activate(pathway: Arrays, inputs: Array, activity: Arrays) -> None:
-    (a, b, beta), (output, hidden) = pathway, activity
+@in_place_kernel
+def activate(pathway: Arrays, state: Array, context: Array, activity: Arrays) -> None:
+    (a, b, beta), (inputs, output, hidden) = pathway, activity
     for who in range(len(inputs)):
+        for j in range(state.shape[1]):
+            inputs[who, j] = state[who, j]
+        for j in range(context.shape[1]):
+            inputs[who, state.shape[1] + j] = context[who, j]
+        inputs[who, -1] = 1
         _semantic(output[who], hidden[who], inputs[who], a[who], b[who], beta[who])
 
 
@@ -362,38 +471,36 @@ def replay(settings: Array, pathway: Arrays, inputs: Array, target: Array, shown
             _semantic_step(no_slope, rate, error, activity, a[who], b[who], beta[who])
 
 
-@kernel
+@in_place_kernel
 def learn(
     settings: Array,
     layer: Arrays,
-    memory: Arrays,
-    filled: Array,
+    r: Array | None,
+    kinds: Kinds,
+    keys: Array,
     step: Arrays,
-    found: Arrays,
     semantic: Arrays | None,
     scratch: Arrays,
 ) -> None:
-    """Go on from the pass that is in `found`, and leave the last one there.
-
-    Where `semantic` is None, Numba leaves the pathway's code out, and compiles sooner.
-    """
-    stimuli, contexts, targets, shown = step
+    """Go on from the pass that `predict` made. `reads` has its read, and is left with the last."""
+    stimuli, contexts, targets, shown, reads = step
     losses, work, slope, error, output_error, delta = scratch
     for who in range(len(settings)):
         if not shown[who]:
             continue
-        own, count, context, target = settings[who], filled[who], contexts[who], targets[who]
-        h, r, w, b = layer[0][who], layer[1][who], layer[2][who], layer[3][who]
-        keys, outcomes, stimulus = memory[1][who], memory[2][who], stimuli[who]
-        episodic, fixed, share = found[0][who], found[1][who], found[2][who]
+        own, count, context, target = settings[who], kinds.sorted[who], contexts[who], targets[who]
+        h, drive, w, b = layer[0][who], layer[1][who], layer[2][who], layer[3][who]
+        episodic, by_context = reads[who], kinds.by_context[who]
         if semantic is not None:
             a, b_out, beta = semantic[0][who], semantic[1][who], semantic[2][who]
             inputs, output, hidden = semantic[3][who], semantic[4][who], semantic[5][who]
         for update in range(own.updates):
             if update:
-                _advance(context, stimulus, own.gate, h, r, w, b, work)
-                _shares(share, fixed, context, keys, own.context_weight, count)
-                _project(episodic, outcomes, share, own.offset, _padded(count))
+                if r is not None:
+                    _recur(drive, r[who], h, stimuli[who])
+                _advance(context, drive, own.gate, h, w, b)
+                scale = _weigh(by_context, None, context, keys[who], own.context_weight, count)
+                _read(episodic, scale, kinds, work, who)
                 if semantic is not None:
                     for j in range(len(context)):  # it follows the state, and a 1 follows it
                         inputs[len(inputs) - 1 - len(context) + j] = context[j]
@@ -412,7 +519,7 @@ def learn(
             if update == 0:
                 losses[who] = loss
 
-            _read_slope(slope, error, share, work, outcomes, keys, _padded(count))
+            _read_slope(slope, error, work, kinds, keys[who], who)
             length = _length(context)
             along = _dot(slope, context, len(slope)) / length**2
             for j in range(len(slope)):  # back through the scaling to length 1

@@ -1,12 +1,15 @@
 """The episodic memory that every assembly and both back ends share."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from mnemogym.interface import Array
 
-BLOCK = 32  # capacity is a multiple of this, so that a kernel's loops need no remainder
+BLOCK = 16  # capacity is a multiple of this, so that a kernel's loops need no remainder
+# An odd number of blocks keeps a field's entries from competing for the same cache lines.
+FIRST_CAPACITY = 5 * BLOCK
 TINY = 1e-12  # the length below which a vector counts as zero
 
 
@@ -14,6 +17,14 @@ def unit(vectors: Array) -> Array:
     """Scale to length 1 along the last axis. Zero stays zero."""
     lengths = np.sqrt(np.einsum("...i,...i->...", vectors, vectors))
     return vectors / np.maximum(lengths, TINY)[..., None]
+
+
+def widened(field: Array, zeros: Callable[..., Array] = np.zeros) -> Array:
+    """Return a copy with about twice the capacity along the last axis."""
+    used = field.shape[-1]
+    wider = zeros((*field.shape[:-1], 2 * used + BLOCK), field.dtype)
+    wider[..., :used] = field
+    return wider
 
 
 class Memory:
@@ -26,9 +37,8 @@ class Memory:
 
     def __init__(self, participants: int, **entries: int):
         self.filled = np.zeros(participants, np.int64)
-        self._capacity = 5 * BLOCK
         self._fields = {
-            name: np.zeros((participants, size, self._capacity), np.float32)
+            name: np.zeros((participants, size, FIRST_CAPACITY), np.float32)
             for name, size in (entries | {"step": 1}).items()
         }
 
@@ -38,8 +48,8 @@ class Memory:
     def write(self, shown: Array, step: int, **episode: Array) -> None:
         """Add one episode for each participant who was `shown` something."""
         most = self.filled.max()
-        if most == self._capacity:
-            self._grow()
+        if most == self._fields["step"].shape[2]:
+            self._fields = {name: widened(field) for name, field in self._fields.items()}
         in_step = shown.all() and self.filled.min() == most  # as a rule; a slice is then faster
         who: Any = slice(None) if in_step else np.flatnonzero(shown)
         places = most if in_step else self.filled[who]
@@ -60,10 +70,3 @@ class Memory:
             stored_on = self._fields["step"][member, 0, :count].astype(int)
             table[member, stored_on] = field[member, :, :count].T
         return table
-
-    def _grow(self) -> None:
-        # An odd number of blocks keeps a field's entries from competing for the same cache lines.
-        used, self._capacity = self._capacity, 2 * self._capacity + BLOCK
-        for name, old in self._fields.items():
-            self._fields[name] = np.zeros((*old.shape[:2], self._capacity), np.float32)
-            self._fields[name][..., :used] = old

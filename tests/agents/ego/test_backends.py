@@ -8,6 +8,7 @@ from mnemogym.runs.playthrough import Playthrough
 STORIES, TREES, REVALUATION = "EGO-Beukers-v0", "EGO-Flesch-v0", "EGO-Momennejad-v0"
 FEW_STORIES = {"curriculum": "few=A2 B2", "test_stories": 1}
 FEW_TREES = {"curriculum": "few=A15 B15", "test_trials": 5}
+MANY_SCENES = {"observation": "factors", "sequences": 1, "rules_per_factor": 1, "block_trials": 12}
 OWN = [{}, {"learning_rate": 0.3, "gate_bias": 0.2, "state_weight": 0.4, "noise": 0.05}]
 
 CASES = [
@@ -21,6 +22,7 @@ CASES = [
     (REVALUATION, "paper", {}, {"experiment": 2}),
     ("Sparsity-Triads-v0", None, {}, {"repetitions": 2}),
     ("EpisodicPolicy-LuckyColor-v0", None, {"semantic_units": 5}, {"trials": 20}),
+    ("WiNN-WCST-v0", None, {"read_offset": 1e-3}, MANY_SCENES),  # more kinds than there is room for
 ]
 
 

@@ -157,10 +157,24 @@ def test_refusals(play, layers, env, settings, message):
 
 
 def test_the_estimate_of_memory_covers_a_session_and_its_probe(play):
-    run = play("EGO-Beukers-v0", [0], "paper")
+    options = {"observation": "factors", "sequences": 1, "rules_per_factor": 1, "block_trials": 30}
+    run = play("WiNN-WCST-v0", [0], **options)  # whose episodes hardly repeat
     held = sum(run.cohort.memory[name].nbytes for name in ("state", "context", "outcome"))
-    estimate = find_model("ego").memory(run.cohort.config, run.paradigm.task(), 1000)
+    held += sum(field.nbytes for field in run.cohort.network.kinds)
+    estimate = find_model("ego").memory(run.cohort.config, run.paradigm.task(), run.asked.size)
     assert 2 * held <= estimate <= 4 * held
+
+
+@pytest.mark.parametrize(("env", "options"), [(STORIES, {"noise": 0.2}), (TREES, {})])
+def test_the_kernel_finds_each_kind_of_episode_once(play, env, options):
+    cohort = play(env, [0, 1], "paper", **options).cohort
+    kinds, memory = cohort.network.kinds, cohort.memory
+    for who, count in enumerate(kinds.sorted):
+        episodes = np.vstack([memory["state"][who], memory["outcome"][who]])[:, :count]
+        assert count >= memory.filled[who] - 1
+        assert kinds.found[who] == np.unique(episodes, axis=1).shape[1] <= 50
+        table = np.vstack([kinds.states[who], kinds.outcomes[who]])
+        np.testing.assert_array_equal(table[:, kinds.of[who, :count]], episodes)
 
 
 def test_card_sorting_at_the_paper_s_length_is_refused_with_an_estimate(tmp_path):
