@@ -43,6 +43,7 @@ def play(env_id, configs, seeds=None, **options):
         {"capacity": 32, "alpha": 1, "penalty": 0.1},
         {"capacity": 256, "alpha": 0.3},
         {"capacity": 45, "embedding": 7, "batch_size": 23, "dropout": 0, "weight_decay": 0.9},
+        {"capacity": 130, "embedding": 9, "batch_size": 69, "dropout": 0.9},  # lists of few or none
     ],
 )
 def test_the_kernel_follows_pytorch_through_both_phases(settings):

@@ -11,7 +11,7 @@ from mnemogym.registry import locate
 BACKENDS = Backends(
     __name__,
     SparsityCohort,
-    tested="da8535bb",
+    tested="c089ed21",
     tolerance=1e-3,
     stock=lambda config: not config.module,
     # Batch norm on the two or three pairs between questions would magnify rounding.

@@ -1,23 +1,26 @@
 """The network of `network.py` in Numba, with a hand-written backward pass.
 
-All parameters lie in one flat array. A layer's block has one column a unit, and as rows its
-weights, its bias and, in a hidden layer, the gain and shift of its batch norm.
+A layer's block has one column a unit, and as rows its weights, its bias and, in a hidden layer,
+the gain and shift of its batch norm. Columns of zeros pad it to whole vectors. For any one pair,
+ReLU and dropout silence about 70% of the hidden units, so both passes work from lists of the rest.
 """
 
 from collections.abc import Sequence
 from functools import lru_cache, partial
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
 from mnemogym.agents.sparsity.config import SparsityConfig
 from mnemogym.agents.sparsity.training import EMBEDDING_LAYER, INITIAL_BIAS, Epoch, Response
 from mnemogym.interface import Array
-from mnemogym.jit import adam, adam_factors, aligned_zeros, exp, kernel, subroutine
+from mnemogym.jit import adam, adam_factors, aligned_zeros, exp, in_place_kernel, subroutine
 
 f32 = np.float32
 _HIDDEN = 5  # layers
-_LINE = 16  # floats in a cache line
+_VECTOR, _LINE = 8, 16  # floats in a register, and in a cache line
+_AT_ONCE = 2048  # gradients that are found and then applied, while they are still in the cache
 _NORM_EPSILON, _NORM_MOMENTUM = f32(1e-5), f32(0.1)
 # Under L2 an unused parameter decays towards denormal numbers, which are 100 times slower.
 _LEAST_PARAMETER, _LEAST_GRADIENT = f32(1e-10), f32(1e-15)
@@ -25,29 +28,32 @@ _LEAST_PARAMETER, _LEAST_GRADIENT = f32(1e-10), f32(1e-15)
 
 class Network:
     def __init__(self, config: SparsityConfig, weights: Sequence[Array], device: str):
-        blocks = [
-            np.vstack([weight, np.outer((INITIAL_BIAS, 1, 0), np.ones(weight.shape[1]))])
-            for weight in weights
-        ]
-        blocks[-1] = blocks[-1][:-2]
         self.config = config
         self.widths = np.array([len(weights[0]), *(weight.shape[1] for weight in weights)])
-        self.starts = np.cumsum([0, *(_whole_lines(block.size) for block in blocks)])
         self.units = np.cumsum([0, *self.widths[1:-1]])  # where each hidden layer's units begin
-        self.state = aligned_zeros(3, self.starts[-1])  # parameters and Adam's two moments
-        for view, block in zip(self.blocks(), blocks, strict=True):
-            view[:] = block
+        heights = self.widths[:-1] + ([3] * _HIDDEN + [1])
+        columns = _whole(self.widths[1:], _VECTOR)
+        # Each layer's block, and Adam's two moments of it.
+        self.layers = tuple(
+            aligned_zeros(3, *shape) for shape in zip(heights, columns, strict=True)
+        )
+        for block, weight in zip(self.blocks(), weights, strict=True):
+            block[: len(weight)], block[len(weight)] = weight, INITIAL_BIAS
+        for block in self.blocks()[:_HIDDEN]:
+            block[-2] = 1
         self.running = np.outer((0, 1), np.ones(self.units[-1])).astype(f32)  # mean, variance
         self.updates = 0
-        self._scratch = lru_cache(1)(partial(_scratch, self.widths, self.starts))
+        self._scratch = lru_cache(1)(partial(_scratch, self.widths, columns))
 
     def restart(self) -> None:
-        self.state[1:] = self.updates = 0
+        for layer in self.layers:
+            layer[1:] = 0
+        self.updates = 0
 
     def train(self, epoch: Epoch, kept: Array, rate: float) -> tuple[float, float]:
         config = self.config
         result = _train(
-            (self.state, self.running, self.widths, self.starts, self.units),
+            (self.layers, self.running, self.widths, self.units),
             (epoch.inputs, epoch.targets, epoch.bounds, epoch.reconstruct),
             kept,
             f32(1 / (1 - config.dropout)),
@@ -72,28 +78,30 @@ class Network:
     def blocks(self) -> list[Array]:
         """Return a view of each layer's parameters."""
         return [
-            _matrix(self.state[0], self.starts[layer], n_in + (3 if layer < _HIDDEN else 1), n_out)
-            for layer, (n_in, n_out) in enumerate(pairwise(self.widths))
+            layer[0, :, :width] for layer, width in zip(self.layers, self.widths[1:], strict=True)
         ]
 
 
-def _scratch(widths: Array, starts: Array, pairs: int) -> tuple[Array, ...]:
+def _scratch(widths: Array, columns: Array, pairs: int) -> tuple:
     """Return the room that `_train` needs for batches of up to so many pairs."""
-    most, units, widest = _whole_lines(pairs), widths[1:-1].sum(), widths.max()
-    sizes = [most * units] * 2 + [most * widest] * 2 + [np.diff(starts).max() + 3 * widest]
-    return tuple(aligned_zeros(size) for size in (*sizes, units, widest))
+    units, widest = widths[1:-1].sum(), columns.max()
+    drives = tuple(aligned_zeros(pairs, width) for width in columns)
+    rows = max(widths[0], 3), *(np.minimum(_AT_ONCE // columns[1:], widths[1:-1]) + 3)
+    gradients = tuple(aligned_zeros(*shape) for shape in zip(rows, columns, strict=True))
+    vectors = aligned_zeros(_HIDDEN + 3, widest + _VECTOR)
+    # The last row stays zero, and pads a list. An odd number of lines spreads rows over the cache.
+    errors = (aligned_zeros(pairs + 1, _whole(widest, _LINE) | _LINE) for _ in range(2))
+    # The units that one pair activates; and by unit, how many pairs did, which, and how strongly.
+    active, counts = np.zeros(widest + 3, np.uint32), np.zeros(units, np.uint32)
+    by_unit = (np.zeros((units, pairs + 3), dtype) for dtype in (np.uint32, f32))
+    return drives, gradients, vectors, *errors, active, counts, *by_unit
 
 
-def _whole_lines(size: int) -> int:
-    return -(-size // _LINE) * _LINE
+def _whole(size: Any, multiple: int) -> Any:
+    return -(-size // multiple) * multiple
 
 
-@subroutine
-def _matrix(flat: Array, start: int, rows: int, columns: int) -> Array:
-    return flat[start : start + rows * columns].reshape(rows, columns)
-
-
-@kernel
+@in_place_kernel
 def _train(
     network: tuple,
     epoch: tuple,
@@ -104,84 +112,99 @@ def _train(
     scratch: tuple,
 ) -> tuple[float, float]:
     """Make one update for each batch. Return the summed loss and the share of right outputs."""
-    state, running, widths, starts, units = network
+    layers, running, widths, units = network
     inputs, targets, bounds, reconstruct = epoch
-    theta = state[0]
-    normed, active, errors, spare, gradients, scales, mean = scratch
-    most = len(normed) // units[-1]  # pairs
+    drives, gradients, vectors, errors, spare, active, counts, pairs, activities = scratch
+    mean, slope, activity = vectors[-1], vectors[-2], vectors[-3]  # before them, each layer's 1/SD
     loss, right = 0.0, 0
 
     for batch in range(len(bounds) - 1):
         first, size = bounds[batch], bounds[batch + 1] - bounds[batch]
-        for layer in range(_HIDDEN + 1):
-            n_in, n_out, unit = widths[layer], widths[layer + 1], units[layer]
-            weights = _matrix(theta, starts[layer], n_in, n_out)
-            hidden = layer < _HIDDEN
-            x = _matrix(normed if hidden else errors, most * unit * hidden, size, n_out)
-            if layer:
-                np.dot(_matrix(active, most * units[layer - 1], size, n_in), weights, x)
-            else:  # a one-hot input picks a row
-                for i in range(size):
-                    item = inputs[first + i]
-                    for j in range(n_out):
-                        x[i, j] = weights[item, j]
-            rest = _matrix(theta, starts[layer] + n_in * n_out, 3 if hidden else 1, n_out)
-            if hidden:
-                y = _matrix(active, most * unit, size, n_out)
-                scale = scales[unit : unit + n_out]
-                _measure(x, rest[0], mean, scale, running, unit)
-                _activate(x, y, mean, scale, rest, kept, first, unit, boost)
-            else:
-                batch_loss, batch_right = _score(x, rest[0], targets[first:], reconstruct)
-                loss += batch_loss
-                right += batch_right
+        for unit in range(len(counts)):
+            counts[unit] = 0
+        x, block = drives[0], layers[0][0]
+        for i in range(size):  # a one-hot input picks a row
+            row = block[inputs[first + i]]
+            for j in range(len(row)):
+                x[i, j] = row[j]
+        for layer in range(_HIDDEN):
+            width, unit, scale = widths[layer + 1], units[layer], vectors[layer]
+            bias, gain, shift = block[-3], block[-2], block[-1]
+            _centre(x, size, mean, scale)
+            _track(running[0, unit:], running[1, unit:], mean, scale, bias, width, size)
+            for j in range(width):
+                slope[j] = scale[j] * gain[j]
+            above, block = drives[layer + 1], layers[layer + 1][0]
+            for i in range(size):
+                keep = kept[first + i, unit:]
+                count = _activate(activity, active, x[i], slope, shift, keep, boost, width)
+                _forward(above[i], block, activity, active, count)
+                for at in range(count):
+                    own = np.uint64(unit + active[at])
+                    place = counts[own]
+                    pairs[own, place], activities[own, place] = i, activity[active[at]]
+                    counts[own] = place + 1
+            x = above
+        batch_loss, batch_right = _score(
+            errors, x, block[-1], targets[first : first + size], reconstruct
+        )
+        loss += batch_loss
+        right += batch_right
 
+        step = _step(optimiser, updates + batch + 1)
         for layer in range(_HIDDEN, -1, -1):
-            n_in, n_out, unit = widths[layer], widths[layer + 1], units[layer]
-            start = starts[layer]
-            stop = start + (n_in + (3 if layer < _HIDDEN else 1)) * n_out
-            error = _matrix(errors, 0, size, n_out)
-            by_weight = _matrix(gradients, 0, n_in, n_out)
-            by_rest = _matrix(gradients, n_in * n_out, 3, n_out)
-            gradients[n_in * n_out if layer else 0 : (n_in + 3) * n_out][:] = 0
+            state, gradient, n_in = layers[layer], gradients[layer], widths[layer]
+            block, n_out = state[0], gradient.shape[1]
+            if layer:
+                for i in range(size):
+                    for j in range(drives[layer - 1].shape[1]):
+                        spare[i, j] = 0
             if layer < _HIDDEN:
-                x = _matrix(normed, most * unit, size, n_out)
-                y = _matrix(active, most * unit, size, n_out)
-                gain = theta[stop - 2 * n_out : stop - n_out]
-                _unwind(error, x, y, gain, scales[unit : unit + n_out], boost, by_rest)
+                _unwind(errors, drives[layer], size, block[-2], vectors[layer], boost, gradient)
             else:  # only this bias has a gradient, as a batch norm subtracts the others
                 for i in range(size):
                     for j in range(n_out):
-                        by_rest[0, j] += error[i, j]
-            if layer:
-                np.dot(_matrix(active, most * units[layer - 1], size, n_in).T, error, by_weight)
-                weights = _matrix(theta, start, n_in, n_out)
-                np.dot(error, weights.T, _matrix(spare, 0, size, n_in))
-                errors, spare = spare, errors
-            else:
-                for i in range(size):
-                    item = inputs[first + i]
-                    for j in range(n_out):
-                        by_weight[item, j] += error[i, j]
-            # Updating layer by layer finds the gradients still in the cache.
-            loss += _update(state, start, stop, gradients, optimiser, updates + batch + 1)
+                        gradient[0, j] += errors[i, j]
+            loss += _update(state, n_in, len(block) - n_in, gradient, step)
+            for top in range(0, n_in, len(gradient)):
+                rows = min(len(gradient), n_in - top)
+                if layer:
+                    for k in range(rows):
+                        source, own = top + k, units[layer - 1] + top + k
+                        listed = pairs[own], activities[own], counts[own]
+                        _backward(gradient[k], spare, source, block[source], errors, *listed)
+                else:
+                    for i in range(size):
+                        row = gradient[inputs[first + i]]
+                        for j in range(n_out):
+                            row[j] += errors[i, j]
+                loss += _update(state, top, rows, gradient, step)
+            errors, spare = spare, errors
     return loss, right / len(inputs)
 
 
 @subroutine
-def _measure(x: Array, bias: Array, mean: Array, scale: Array, running: Array, unit: int) -> None:
-    """Find each unit's mean and 1/SD over a batch, and move the running statistics."""
-    size, width = x.shape
+def _centre(x: Array, size: int, mean: Array, squares: Array) -> None:
+    """Subtract each unit's mean over a batch, and sum the squares of what is left."""
+    width = x.shape[1]
     share = f32(1 / size)
     for j in range(width):
-        mean[j] = scale[j] = 0
+        mean[j] = squares[j] = 0
     for i in range(size):
         for j in range(width):
             mean[j] += x[i, j] * share
     for i in range(size):
         for j in range(width):
-            scale[j] += (x[i, j] - mean[j]) * (x[i, j] - mean[j])
-    means, variances, unbiased = running[0, unit:], running[1, unit:], f32(1 / (size - 1))
+            x[i, j] = centred = x[i, j] - mean[j]
+            squares[j] += centred * centred
+
+
+@subroutine
+def _track(
+    means: Array, variances: Array, mean: Array, scale: Array, bias: Array, width: int, size: int
+) -> None:
+    """Move the running statistics, and turn the sums of squares in `scale` into 1/SD."""
+    share, unbiased = f32(1 / size), f32(1 / (size - 1))
     for j in range(width):
         means[j] += _NORM_MOMENTUM * (_flush(mean[j] + bias[j] - means[j], _LEAST_GRADIENT))
         variances[j] += _NORM_MOMENTUM * _flush(scale[j] * unbiased - variances[j], _LEAST_GRADIENT)
@@ -190,84 +213,134 @@ def _measure(x: Array, bias: Array, mean: Array, scale: Array, running: Array, u
 
 @subroutine
 def _activate(
-    x: Array, y: Array, mean: Array, scale: Array, rest: Array, kept: Array, first: int, unit: int,
-    boost: float,
-) -> None:  # fmt: skip
-    """Normalise `x` in place, and put the activity after ReLU and dropout in `y`."""
-    for i in range(len(x)):
-        keep = kept[first + i, unit:]
-        for j in range(x.shape[1]):
-            normed = (x[i, j] - mean[j]) * scale[j]
-            x[i, j] = normed
-            activity = (normed * rest[1, j] + rest[2, j]) * boost
-            y[i, j] = activity if (activity > _LEAST_PARAMETER) & keep[j] else f32(0)
+    y: Array, active: Array, x: Array, slope: Array, shift: Array, keep: Array, boost: float,
+    width: int,
+) -> int:  # fmt: skip
+    """Put one pair's activity in `y`. List the active units, and return their number."""
+    for j in range(width):
+        activity = (x[j] * slope[j] + shift[j]) * boost * f32(keep[j])
+        y[j] = activity if activity > _LEAST_PARAMETER else f32(0)
+    count, bits = 0, y.view(np.int32)  # which are quicker to test
+    for j in range(width):
+        active[np.uint64(count)] = j
+        count += bits[j] != 0
+    y[width] = 0  # a silent unit pads the list
+    active[count] = active[count + 1] = active[count + 2] = width
+    return count
 
 
 @subroutine
-def _score(x: Array, bias: Array, targets: Array, reconstruct: bool) -> tuple[float, int]:
-    """Replace the outputs by the loss's gradient. Return the loss and the number right."""
-    size, width = x.shape
+def _forward(out: Array, weights: Array, y: Array, active: Array, count: int) -> None:
+    """out = y @ weights. Four rows a sweep save loads and stores of `out`."""
+    for j in range(len(out)):
+        out[j] = 0
+    for at in range((count + 3) // 4):
+        a, b, c, d = active[4 * at], active[4 * at + 1], active[4 * at + 2], active[4 * at + 3]
+        p, q, r, s = y[a], y[b], y[c], y[d]
+        for j in range(len(out)):
+            out[j] += p * weights[a, j] + q * weights[b, j] + r * weights[c, j] + s * weights[d, j]
+
+
+@subroutine
+def _backward(
+    by_weight: Array, below: Array, unit: int, weights: Array, errors: Array, pairs: Array,
+    y: Array, count: int,
+) -> None:  # fmt: skip
+    """Find the gradients of a unit's outgoing weights and, in `below`, of its output.
+
+    It was active, at the levels `y`, for the first `count` of `pairs`.
+    """
+    pairs[count] = pairs[count + 1] = pairs[count + 2] = len(errors) - 1
+    k = np.uint64(unit)
+    for at in range((count + 3) // 4):
+        a, b, c, d = pairs[4 * at], pairs[4 * at + 1], pairs[4 * at + 2], pairs[4 * at + 3]
+        p, q, r, s = y[4 * at], y[4 * at + 1], y[4 * at + 2], y[4 * at + 3]
+        by_p = by_q = by_r = by_s = f32(0)
+        for j in range(len(weights)):
+            e, f, g, h, w = errors[a, j], errors[b, j], errors[c, j], errors[d, j], weights[j]
+            by_weight[j] += p * e + q * f + r * g + s * h
+            by_p, by_q, by_r, by_s = by_p + w * e, by_q + w * f, by_r + w * g, by_s + w * h
+        below[a, k], below[b, k], below[c, k], below[d, k] = by_p, by_q, by_r, by_s
+
+
+@subroutine
+def _score(
+    errors: Array, x: Array, bias: Array, targets: Array, reconstruct: bool
+) -> tuple[float, int]:
+    """Set `errors` to the loss's gradient. Return the loss and the number right."""
+    size, width = targets.shape
     loss, right = f32(0), 0
     for i in range(size):
         top, best = f32(-np.inf), 0
         for j in range(width):
             x[i, j] += bias[j]
+        for j in range(width):
             if x[i, j] > top:
                 top, best = x[i, j], j
         right += targets[i, best] > 0.5
+        for j in range(width, x.shape[1]):
+            errors[i, j] = 0
         if reconstruct:
             for j in range(width):
                 miss = x[i, j] - targets[i, j]
                 loss += miss * miss / f32(width)
-                x[i, j] = miss * f32(2 / (size * width))
+                errors[i, j] = miss * f32(2 / (size * width))
             continue
         total = f32(0)
         for j in range(width):
             loss -= targets[i, j] * (x[i, j] - top)
-            x[i, j] = exp(max(x[i, j] - top, -700.0))
-            total += x[i, j]
+            errors[i, j] = exp(max(x[i, j] - top, -700.0))
+            total += errors[i, j]
         loss += np.log(total)
         for j in range(width):
-            x[i, j] = (x[i, j] / total - targets[i, j]) * f32(1 / size)
+            errors[i, j] = (errors[i, j] / total - targets[i, j]) * f32(1 / size)
     return loss / size, right
 
 
 @subroutine
 def _unwind(
-    error: Array, x: Array, y: Array, gain: Array, scale: Array, boost: float, by_rest: Array
+    error: Array, x: Array, size: int, gain: Array, scale: Array, boost: float, by_rest: Array
 ) -> None:
-    """Take the error back through dropout, ReLU and batch norm, in place."""
-    size, width = error.shape
+    """Take the error, which is zero where a unit was silent, back through batch norm in place."""
+    width = x.shape[1]
     by_gain, by_shift, share = by_rest[1], by_rest[2], f32(1 / size)
     for i in range(size):
         for j in range(width):
-            error[i, j] *= boost if y[i, j] > 0 else f32(0)
-        for j in range(width):
             by_gain[j] += error[i, j] * x[i, j]
-            by_shift[j] += error[i, j]
+        for j in range(width):
+            by_shift[j] += error[i, j] * boost
+    for j in range(width):
+        by_gain[j] *= boost * scale[j]
     for i in range(size):
         for j in range(width):
-            centred = error[i, j] - (by_shift[j] + x[i, j] * by_gain[j]) * share
+            centred = error[i, j] * boost - (by_shift[j] + x[i, j] * scale[j] * by_gain[j]) * share
             error[i, j] = _flush(centred * gain[j] * scale[j], _LEAST_GRADIENT)
 
 
 @subroutine
-def _update(
-    state: Array, start: int, stop: int, gradients: Array, optimiser: tuple, update: int
-) -> float:
-    """Add the penalty's gradient, and take an AdamW step. Return the penalty before it."""
+def _step(optimiser: tuple, update: int) -> tuple:
+    """Return the weights of L1 and L2, what weight decay leaves, and Adam's factors."""
     rate, weight_decay, penalty, alpha = optimiser
-    theta, first, second = state[0, start:stop], state[1, start:stop], state[2, start:stop]
     l1, l2 = f32(penalty * alpha), f32(penalty * (1 - alpha))
-    factors = adam_factors(rate, update, np.float32)
-    decay, total = f32(1 - rate * weight_decay), f32(0)
-    for i in range(len(theta)):
+    return l1, l2, f32(1 - rate * weight_decay), adam_factors(rate, update, np.float32)
+
+
+@subroutine
+def _update(state: Array, top: int, rows: int, gradients: Array, step: tuple) -> float:
+    """Add the penalty's gradient to some rows', take an AdamW step, and clear the gradients.
+
+    Return the rows' penalty before the step.
+    """
+    l1, l2, decay, factors = step
+    theta, first, second = state[0, top:].flat, state[1, top:].flat, state[2, top:].flat
+    slopes, total = gradients.flat, f32(0)
+    for i in range(rows * gradients.shape[1]):
         value = theta[i]
         pull = l1 if value > 0 else -l1 if value < 0 else f32(0)
         total += (pull + l2 * value) * value
-        gradient = _flush(gradients[i] + pull + f32(2) * l2 * value, _LEAST_GRADIENT)
+        gradient = _flush(slopes[i] + pull + f32(2) * l2 * value, _LEAST_GRADIENT)
         change, first[i], second[i] = adam(gradient, first[i], second[i], factors)
-        theta[i] = _flush(value * decay - change, _LEAST_PARAMETER)
+        theta[i], slopes[i] = _flush(value * decay - change, _LEAST_PARAMETER), 0
     return float(total)
 
 
