@@ -33,8 +33,9 @@ from mnemogym.runs.seeds import derived_seed
 from mnemogym.runs.workers import Workers
 
 INVALID = -1e15  # the score of a candidate that is refused, or that diverges
-_NEGLIGIBLE = 0.02  # nats a person, and
-_NEGLIGIBLE_IN_ALL = 0.05  # nats over all people: a search ends when it gains less than either
+# A search ends when it gains less than this many nats a person, or than the second over all people.
+_NEGLIGIBLE, _NEGLIGIBLE_IN_ALL = 0.02, 0.05
+_NEGLIGIBLE_WITH_CHANCE = 0.1  # the Monte Carlo error of a few draws is at least as large
 _STEPS_AT_ONCE = 1_000_000  # of all candidates that are replayed, or simulated, together
 _STARTS = {TEMPERATURE: 1.0, LAPSE: 0.05}  # where a model has no value of its own
 _TOO_MANY_TO_SURVEY = 9  # settings, among which a few scattered points would find nothing
@@ -171,7 +172,8 @@ class Estimator:
             if workers:
                 workers.say(f"Fitting {self.model.name} ({name}), {when}: {best:.2f} nats a person")
 
-        negligible = max(_NEGLIGIBLE, _NEGLIGIBLE_IN_ALL / len(by_person(sessions)))
+        negligible = _NEGLIGIBLE_WITH_CHANCE if self.has_chance else _NEGLIGIBLE
+        negligible = max(negligible, _NEGLIGIBLE_IN_ALL / len(by_person(sessions)))
         scored = Journal(journal, partial(self._scores, sessions, workers))
 
         def judged(point: Array) -> tuple[float, Array]:
