@@ -263,7 +263,7 @@ def test_drift_lets_card_sorting_follow_a_new_rule():
     def late_accuracy(**lesion):
         short = {"sequences": 1, "rules_per_factor": 1, "block_trials": 200}
         short |= {"validation_trials": 2, "context_tests": "none"}
-        rows = simulate("WiNN-WCST-v0", ("seen",), 10, short, **lesion).answers
+        rows = simulate("WiNN-WCST-v0", ("seen",), 20, short, **lesion).answers
         return rows.query("phase == 'test' and position >= 150")["p_correct"].mean()
 
     assert late_accuracy() > late_accuracy(drift=0) + 0.05
