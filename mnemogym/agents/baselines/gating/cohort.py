@@ -33,7 +33,7 @@ class Gating:
         self.network = _network(configs, setup, inputs, backend)
 
     def act(self, observation: Observation) -> Array:
-        features, cue = np.hsplit(observation["stimulus"], [self.split])
+        features, cue = self._parts(observation["stimulus"])
         if self.config.centred:
             self.steps += 1
             self.mean += (features - self.mean) / self.steps
@@ -64,11 +64,14 @@ class Gating:
             return {}
         responses = []
         for stimulus in catalogue.swapaxes(0, 1):
-            features, cue = np.hsplit(stimulus, [self.split])
+            features, cue = self._parts(stimulus)
             x = np.hstack([self._centre(features), self._scale(cue)])
             no_options = self.network.inputs - x.shape[1]
             responses.append(self.network.hidden(np.pad(x, ((0, 0), (0, no_options)))))
         return {"hidden": np.stack(responses, axis=1)}
+
+    def _parts(self, stimulus: Array) -> tuple[Array, Array]:
+        return stimulus[:, : self.split], stimulus[:, self.split :]
 
     def _centre(self, features: Array) -> Array:
         return features - self.mean
