@@ -31,7 +31,7 @@ def fit(
     penalty_participants: int | Mapping[str, int] = 50,
     start: Literal["default", "neutral"] = "default",
     step: float = 0.2,
-    newton_steps: int = 0,
+    newton_steps: int | None = None,
     population: int | None = None,
     generations: int | None = None,
     search_draws: int = 4,

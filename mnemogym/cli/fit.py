@@ -29,7 +29,7 @@ def main(
     penalty_participants: Annotated[tuple[str, ...], tyro.conf.arg(metavar="[ENV=]N")] = (),
     start: Literal["default", "neutral"] = "default",
     step: float = 0.2,
-    newton_steps: int = 0,
+    newton_steps: int | None = None,
     population: int | None = None,
     generations: int | None = None,
     search_draws: int = 4,

@@ -37,6 +37,7 @@ INVALID = -1e15  # the score of a candidate that is refused, or that diverges
 _NEGLIGIBLE, _NEGLIGIBLE_IN_ALL = 0.02, 0.05
 _NEGLIGIBLE_WITH_CHANCE = 0.1  # the Monte Carlo error of a few draws is at least as large
 _STEPS_AT_ONCE = 1_000_000  # of all candidates that are replayed, or simulated, together
+_SIMULATED_AT_ONCE = 4  # candidates at most, so that workers can share a generation
 _STARTS = {TEMPERATURE: 1.0, LAPSE: 0.05}  # where a model has no value of its own
 _TOO_MANY_TO_SURVEY = 9  # settings, among which a few scattered points would find nothing
 
@@ -57,7 +58,7 @@ class Method:
     seed: int = 0
     start: Literal["default", "neutral"] = "default"
     step: float = 0.2
-    newton_steps: int = 0
+    newton_steps: int | None = None
     population: int | None = None
     generations: int | None = None
     search_draws: int = 4
@@ -75,11 +76,15 @@ class Method:
         check_whole("draws", self.draws, 2, MAX_DRAWS)
         check_whole("seed", self.seed, 0, 2**63 - 1)
         check_whole("search_draws", self.search_draws, 1, MAX_DRAWS)
-        limits = {"population": 100, "generations": 10_000, "search_people": MAX_PARTICIPANTS}
-        for name, most in limits.items():
+        limits = {
+            "newton_steps": (0, 1_000),
+            "population": (1, 100),
+            "generations": (0, 10_000),
+            "search_people": (1, MAX_PARTICIPANTS),
+        }
+        for name, ends in limits.items():
             if getattr(self, name) is not None:
-                check_whole(name, getattr(self, name), int(name != "generations"), most)
-        check_whole("newton_steps", self.newton_steps, 0, 1_000)
+                check_whole(name, getattr(self, name), *ends)
         if self.generations == 0 and not self.newton_steps:
             raise UsageError("With `generations=` 0, give `newton_steps=`, or nothing is searched.")
         if not 0 < self.step <= 0.5:
@@ -87,7 +92,8 @@ class Method:
 
     def record(self) -> dict[str, Any]:
         fields = asdict(self)
-        effort = {name: fields.pop(name) for name in ("population", "generations", "search_draws")}
+        names = ("newton_steps", "population", "generations", "search_draws")
+        effort = {name: fields.pop(name) for name in names}
         return fields | {"effort": effort}
 
 
@@ -164,9 +170,6 @@ class Estimator:
             known = np.array([self.point(values) for values in near])
             first += [*known, known.mean(axis=0)]
             step = float(np.clip(np.ptp(known, axis=0).max(), SMALLEST_STEP, step))
-        if 0 < size < _TOO_MANY_TO_SURVEY and len(near) < 2:  # the rest is a local search
-            first += [*qmc.LatinHypercube(size, rng=rng).random(min(4 + 4 * size, 24))]
-            step = method.step
 
         def tell(when: str, best: float) -> None:
             if workers:
@@ -180,6 +183,11 @@ class Estimator:
             score, _, _, *estimates = scored([point])[0]
             return score, np.array(estimates)
 
+        # What follows is a local search, so look around first.
+        few = size < _TOO_MANY_TO_SURVEY
+        if size and len(near) < 2 and (few or judged(first[0])[0] <= INVALID):
+            first += [*qmc.LatinHypercube(size, rng=rng).random(min(4 + 4 * size, 24))]
+            step = method.step
         point, gain = first[np.argmax([outcome[0] for outcome in scored(first)])], 0.0
         if size and method.newton_steps and judged(point)[0] > INVALID:
             slopes = scored.beside(
@@ -243,8 +251,8 @@ class Estimator:
         return self._draws * sum(len(session.trials) for session in sessions)
 
     def _simulated(self, penalty: Penalty) -> int:
-        """Return the steps that one candidate takes in a penalty's largest design."""
-        steps = [1]
+        """Return the steps that a candidate counts for: those of the penalty's largest design."""
+        steps = [_STEPS_AT_ONCE // _SIMULATED_AT_ONCE if penalty.experiments else 1]
         for each in penalty.experiments:
             job = self.model.at([{}]).for_design(each.env, each.options).job
             steps.append(Plan(replace(job, participants=each.participants)).steps)

@@ -152,14 +152,16 @@ def climb(
     negligible: float,
     tell: Callable[[str, float], None],
 ) -> tuple[Array, float]:
-    """Take Gauss–Newton steps within a trust region. Return their end, and what the last gained.
+    """Take Gauss–Newton steps within a trust region.
+
+    Returns their end, and the larger gain of the last two, which is 0 if the search settled.
 
     Args:
         score: Returns a point's score, and the estimates whose `cost` is part of it.
         slopes: Takes a point and the number of the step. They may be noisy, as a move is kept only
             if it raises the score.
     """
-    (best, estimates), gain, jacobian = score(point), 0.0, None
+    (best, estimates), gains, jacobian = score(point), [], None
     for step in range(steps):
         gradient, curvature, latest = slopes(point, step)
         jacobian = latest if jacobian is None else (jacobian + latest) / 2  # simulations are noisy
@@ -178,10 +180,10 @@ def climb(
                 point, best, estimates = moved, found, measured
                 gradient = gradient - curvature @ move
         tell(f"Newton step {step + 1} of at most {steps}", best)
-        if best - before < negligible and gain < negligible and step:  # twice running
+        gains, radius = [*gains[-1:], best - before], max(radius, SMALLEST_STEP)
+        if step and max(gains) < negligible:  # one idle step may only have had bad slopes
             return point, 0.0
-        gain, radius = best - before, max(radius, SMALLEST_STEP)
-    return point, gain
+    return point, max(gains)
 
 
 def _best_move(

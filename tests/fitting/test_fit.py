@@ -11,10 +11,10 @@ import mnemogym
 from mnemogym.errors import UsageError
 from mnemogym.fitting import fit as fitting
 from mnemogym.fitting import search
-from mnemogym.fitting.estimator import Estimator, Method
+from mnemogym.fitting.estimator import INVALID, Estimator, Method
 from mnemogym.fitting.models import ModelSpec
 from mnemogym.fitting.penalty import Penalty, bounds, shortfalls
-from mnemogym.fitting.replay import Replayer
+from mnemogym.fitting.replay import Replayer, read_sessions
 from mnemogym.fitting.results import Fit
 from mnemogym.report.fit import _confusion, _parameters, _warnings
 from mnemogym.runs.run import Run
@@ -136,9 +136,54 @@ def test_newton_steps_alone_find_the_true_settings_and_resume(simulated, monkeyp
     monkeypatch.setattr(Estimator, "_slopes", stopping)
     with pytest.raises(KeyboardInterrupt):
         fitted(run, ["toys:TRACKING"], free, method=method)
+    method = {key: value for key, value in method.items() if key not in NEWTON}  # the folder's
     (values,) = fitted(run, ["toys:TRACKING"], free, method=method).fitted("toys:TRACKING")
     assert values == pytest.approx({"rate": 0.5, "temperature": 0.25, "lapse": 0.2}, abs=0.07)
     assert steps[:3] == [0, 1, 1]
+
+
+def leaning(answered, monkeypatch, agent="toys:Leaning", **responses):
+    """Return a search over p, with a finding whose estimate is p itself, and its sessions."""
+    monkeypatch.setattr("mnemogym.studies._REGISTERED", [])
+    rate = Finding("p", "", "people", "", lambda run: mean(answers(run)["p_action_1"]), above(0))
+    mnemogym.register_study(replace(rate, pattern=False), "EGO-Momennejad-v0")
+    run, model = Run(answered(**responses)), ModelSpec.named(agent)
+    model, penalty = model.freeing({"p": Range(0, 1)}, PLAIN), Penalty.of(["p"], participants=2)
+    return Estimator(model, [model.for_run(run)], Method(), penalty), read_sessions(run)
+
+
+@pytest.mark.parametrize(("step", "nudged"), [(0, 0.52), (1, 0.48)])
+def test_the_slopes_of_a_newton_step_by_hand(answered, monkeypatch, step, nudged):
+    estimator, sessions = leaning(answered, monkeypatch, a=[1, 1, 1, 0], b=[0, 0])
+    one, zero = np.log([nudged / 0.5, (1 - nudged) / 0.5]) / (nudged - 0.5)
+    people = np.array([3 * one + zero, 2 * zero])
+    gradient, curvature, jacobian = estimator._slopes(sessions, None, np.array([0.5]), step)
+    np.testing.assert_allclose(gradient, [people.mean()])
+    np.testing.assert_allclose(curvature, [[(people**2).mean()]])
+    np.testing.assert_allclose(jacobian, [[1]], atol=1e-5)
+
+
+class Fragile:
+    """Diverges above p = 0.4, and only on revaluation."""
+
+    def __init__(self, task, p=0.5):
+        self.p = np.nan if p > 0.4 and task.goal == "earn" else p
+
+    def act(self, observation):
+        return [1 - self.p, self.p]
+
+    def learn(self, observation, action, after):
+        pass
+
+
+def test_a_candidate_that_diverges_in_the_penalty_spares_the_others(answered, monkeypatch):
+    estimator, sessions = leaning(answered, monkeypatch, Fragile, a=[1, 0])
+    scores = [outcome[0] for outcome in estimator.score(sessions, np.array([[0.9], [0.25]]))]
+    assert scores == pytest.approx([INVALID, np.log(0.25 * 0.75)])
+
+    monkeypatch.setattr("mnemogym.fitting.estimator._TOO_MANY_TO_SURVEY", 1)
+    estimator = replace(estimator, method=Method(**NEWTON))  # which starts at 0.5
+    assert 0.3 < estimator.search(sessions, "all", Path("journal"))[0]["p"] <= 0.4
 
 
 def test_candidates_that_are_simulated_together_get_what_each_would_alone():
