@@ -33,6 +33,7 @@ def kernel(function: Callable[..., Any], **options: Any) -> Any:
 
 def in_place_kernel(function: Callable[..., Any]) -> Any:
     """Compile a kernel that creates no array, and so need not count references to its views."""
+    # The option is private to Numba. Without it, the results are the same and a little slower.
     return kernel(function, _nrt=False)
 
 

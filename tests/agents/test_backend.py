@@ -1,10 +1,12 @@
 import os
+import pickle
 import shutil
 import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import torch
@@ -95,6 +97,7 @@ def test_edits_to_the_files_reach_the_result_through_numba_s_cache(tmp_path):
         ignore=shutil.ignore_patterns("*.nb[ic]", "*.safetensors"),
     )
     code = """
+import gymnasium as gym
 import numpy as np
 from mnemogym.agents.baselines.gating import MLP, kernel
 from mnemogym.envs.flesch import Flesch
@@ -156,3 +159,33 @@ def test_adam_is_pytorch_s():
         change, mean, square = jit.adam(gradient, mean, square, jit.adam_factors(0.1, step, float))
         ours -= change
     assert ours == pytest.approx(theirs.item(), rel=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("agent", "env"),
+    [
+        ("ego", STORIES),
+        ("episodic-schema", STORIES),
+        ("hebbian-gating", TREES),
+        ("lstm", STORIES),
+        ("sparsity", TRIADS),
+        ("winn", TREES),
+    ],
+)
+def test_a_pickled_agent_goes_on_as_the_original_does(agent, env):
+    def play(model, env, observation, steps):
+        answers = []
+        for _ in range(steps):
+            answers.append(model.act(observation)[1])
+            after = env.step(0)[0]
+            model.learn(observation, 0, after)
+            observation = after
+        return observation, answers
+
+    env = gym.make(env)
+    model = mnemogym.make_agent(agent, env)
+    observation, _ = play(model, env, env.reset(seed=0)[0], 20)
+    copies = pickle.loads(pickle.dumps((model, env, observation)))
+    expected = play(model, env, observation, 370)[1]
+    assert len(set(expected)) > 1
+    np.testing.assert_allclose(play(*copies, 370)[1], expected, atol=1e-4)

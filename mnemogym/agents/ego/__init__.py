@@ -17,7 +17,7 @@ from mnemogym.interface import Task
 BACKENDS = Backends(
     __name__,
     assemble,
-    tested="8c00ff6b",
+    tested="9bb9bd29",
     tolerance=1e-5,
     stock=lambda config: config.context in STOCK_LAYERS,
     limits={"updates": 3, "rollouts": 20},
@@ -134,7 +134,7 @@ def memory(config: EgoConfig, task: Task, steps: int) -> float:
     entries = _entries(config, task)
     if config.assembly == "prediction":  # at worst, each episode is a kind of its own in the kernel
         sizes = Sizes.of(config, task)
-        entries += sizes.state + sizes.outcome + 11
+        entries += sizes.state + sizes.outcome + 11  # the rest of `Kinds`, in 4-byte words
     return 4 * entries * steps * 4
 
 

@@ -33,7 +33,7 @@ class _PretrainedBackends(Backends):
 BACKENDS = _PretrainedBackends(
     __name__,
     EpisodicCohort,
-    tested="f4bce760",
+    tested="1598291d",
     tolerance=1e-4,
     mirrored=(
         "agents/episodic_a2c/cohort.py",

@@ -65,7 +65,10 @@ class Policy(ActorCriticPolicy):
 
 
 class FlatPolicy(Policy):
-    """On vectors a step's cost is its calls, so this leaves the scores to `shortcuts.Rollouts`."""
+    """For training a ReLU network on vectors, where a step's cost is its calls.
+
+    It leaves the values and the log-probabilities to `shortcuts.Rollouts`.
+    """
 
     def forward(self, obs: Any, deterministic: bool = False) -> Any:
         return _sample(self.logits(obs).log_softmax(1), deterministic), None, None
@@ -129,7 +132,7 @@ def architecture(config: Config, task: Task) -> tuple[type[ActorCriticPolicy], d
     elif task.pixels:
         kwargs["features_extractor_class"] = CombinedExtractor  # a CNN for each image
     if not isinstance(config, RecurrentPPOConfig):
-        return FlatPolicy if flat(config, task) else Policy, kwargs
+        return Policy, kwargs
     # The critic reads the actor's LSTM, which halves the cost.
     lstm = {"lstm_hidden_size": config.units, "shared_lstm": True, "enable_critic_lstm": False}
     return LstmPolicy, kwargs | lstm | {"net_arch": [config.units]}

@@ -16,10 +16,11 @@ from stable_baselines3.common.vec_env import VecTransposeImage
 
 from mnemogym.agents.model import Training
 from mnemogym.agents.sb3.cohort import frozen
-from mnemogym.agents.sb3.config import Config, PPOConfig, RecurrentPPOConfig, rollout_shape
+from mnemogym.agents.sb3.config import Config, PPOConfig, RecurrentPPOConfig, flat, rollout_shape
 from mnemogym.agents.sb3.policy import (
     FlatPolicy,
     LstmPolicy,
+    Policy,
     architecture,
     get_weights,
     set_weights,
@@ -146,6 +147,8 @@ class Learner:
 
 def _algorithm(config: Config, training: Training, envs: TrainingSessions, n_steps: int) -> Any:
     policy, policy_kwargs = architecture(config, training.task)
+    stock = policy is Policy and policy_kwargs["activation_fn"] is torch.nn.ReLU
+    policy = FlatPolicy if stock and flat(config, training.task) else policy
     shared = ("learning_rate", "gamma", "gae_lambda", "ent_coef")
     kwargs = {name: getattr(config, name) for name in shared}
     kwargs |= {"n_steps": n_steps, "policy_kwargs": policy_kwargs}

@@ -1,5 +1,8 @@
 """The feed-forward networks of Noh, Zhou et al. (2026), of any capacity and sparsity."""
 
+from itertools import pairwise
+from math import prod
+
 from mnemogym.agents.backend import Backends
 from mnemogym.agents.model import ELSEWHERE, Model, Preset
 from mnemogym.agents.sparsity.cohort import SparsityCohort
@@ -11,7 +14,7 @@ from mnemogym.registry import locate
 BACKENDS = Backends(
     __name__,
     SparsityCohort,
-    tested="c089ed21",
+    tested="c8333629",
     tolerance=1e-3,
     stock=lambda config: not config.module,
     # Batch norm on the two or three pairs between questions would magnify rounding.
@@ -48,8 +51,11 @@ def _check(config: SparsityConfig, task: Task) -> None:
 
 
 def _memory(config: SparsityConfig, task: Task, steps: int) -> float:
-    """Return one participant's bytes: the pairs in a few copies, and an epoch's dropout masks."""
-    return steps * (24 * task.size("stimulus") + 3 * sum(config.widths(0)))
+    """Return one participant's bytes: the pairs, dropout masks, weights and room for a batch."""
+    widths = config.widths(task.size("stimulus"))
+    units, weights = sum(widths[1:-1]), sum(map(prod, pairwise(widths)))
+    batch = min(config.batch_size, steps)
+    return steps * (24 * widths[0] + 3 * units) + 12 * weights + 16 * batch * units
 
 
 MODEL = Model(

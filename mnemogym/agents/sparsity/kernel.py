@@ -6,7 +6,6 @@ ReLU and dropout silence about 70% of the hidden units, so both passes work from
 """
 
 from collections.abc import Sequence
-from functools import lru_cache, partial
 from itertools import pairwise
 from typing import Any
 
@@ -43,7 +42,7 @@ class Network:
             block[-2] = 1
         self.running = np.outer((0, 1), np.ones(self.units[-1])).astype(f32)  # mean, variance
         self.updates = 0
-        self._scratch = lru_cache(1)(partial(_scratch, self.widths, columns))
+        self._largest_batch = 0
 
     def restart(self) -> None:
         for layer in self.layers:
@@ -51,7 +50,9 @@ class Network:
         self.updates = 0
 
     def train(self, epoch: Epoch, kept: Array, rate: float) -> tuple[float, float]:
-        config = self.config
+        config, largest = self.config, int(np.diff(epoch.bounds).max())
+        if largest != self._largest_batch:
+            self._largest_batch, self._scratch = largest, _scratch(self.widths, largest)
         result = _train(
             (self.layers, self.running, self.widths, self.units),
             (epoch.inputs, epoch.targets, epoch.bounds, epoch.reconstruct),
@@ -59,7 +60,7 @@ class Network:
             f32(1 / (1 - config.dropout)),
             (rate, config.weight_decay, config.penalty, config.alpha),
             self.updates,
-            self._scratch(len(epoch.inputs) if epoch.reconstruct else config.batch_size + 1),
+            self._scratch,
         )
         self.updates += len(epoch.bounds) - 1
         return result
@@ -82,12 +83,14 @@ class Network:
         ]
 
 
-def _scratch(widths: Array, columns: Array, pairs: int) -> tuple:
+def _scratch(widths: Array, pairs: int) -> tuple:
     """Return the room that `_train` needs for batches of up to so many pairs."""
+    columns = _whole(widths[1:], _VECTOR)
     units, widest = widths[1:-1].sum(), columns.max()
     drives = tuple(aligned_zeros(pairs, width) for width in columns)
     rows = max(widths[0], 3), *(np.minimum(_AT_ONCE // columns[1:], widths[1:-1]) + 3)
     gradients = tuple(aligned_zeros(*shape) for shape in zip(rows, columns, strict=True))
+    # Each hidden layer's 1/SD, then one layer's activity, slope and mean.
     vectors = aligned_zeros(_HIDDEN + 3, widest + _VECTOR)
     # The last row stays zero, and pads a list. An odd number of lines spreads rows over the cache.
     errors = (aligned_zeros(pairs + 1, _whole(widest, _LINE) | _LINE) for _ in range(2))
@@ -115,7 +118,7 @@ def _train(
     layers, running, widths, units = network
     inputs, targets, bounds, reconstruct = epoch
     drives, gradients, vectors, errors, spare, active, counts, pairs, activities = scratch
-    mean, slope, activity = vectors[-1], vectors[-2], vectors[-3]  # before them, each layer's 1/SD
+    mean, slope, activity = vectors[-1], vectors[-2], vectors[-3]
     loss, right = 0.0, 0
 
     for batch in range(len(bounds) - 1):

@@ -8,6 +8,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
+from stable_baselines3.common.policies import ActorCriticPolicy
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import mnemogym
@@ -97,7 +98,7 @@ def test_weights_of_release_0_1_0_answer_as_they_did(agent):
     assert np.ptp(stored["p_action_1"]) > 0.01
 
 
-def test_a_pretrained_run_of_release_0_1_0_takes_more_participants(tmp_path):
+def test_an_option_that_is_newer_than_a_pretrained_run_does_not_block_it(tmp_path):
     folder = shutil.copytree(Path(__file__).parent / "format-1" / "sb3-ppo", tmp_path / "run")
     job = json.loads((folder / "run.json").read_text())["job"]
     before = mnemogym.load(folder)
@@ -105,3 +106,11 @@ def test_a_pretrained_run_of_release_0_1_0_takes_more_participants(tmp_path):
     after = mnemogym.load(folder)
     assert len(after) == 2 * len(before)
     np.testing.assert_allclose(after["p_action_1"][: len(before)], before["p_action_1"], atol=1e-5)
+
+
+def test_a_loaded_policy_answers_as_a_stock_one_does():
+    policy = mnemogym.load_policy(Path(__file__).parent / "format-1" / "sb3-ppo")
+    observation = torch.ones(3, *policy.observation_space.shape)
+    ours = policy(observation, deterministic=True)
+    theirs = ActorCriticPolicy.forward(policy, observation, deterministic=True)
+    torch.testing.assert_close(ours, theirs)
