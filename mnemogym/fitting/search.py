@@ -161,7 +161,8 @@ def climb(
         slopes: Takes a point and the number of the step. They may be noisy, as a move is kept only
             if it raises the score.
     """
-    (best, estimates), gains, jacobian = score(point), [], None
+    (best, estimates), jacobian = score(point), None
+    gains: list[float] = []
     for step in range(steps):
         gradient, curvature, latest = slopes(point, step)
         jacobian = latest if jacobian is None else (jacobian + latest) / 2  # simulations are noisy
