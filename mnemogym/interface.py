@@ -52,6 +52,11 @@ class Task:
         return int(np.prod(self.shape(key)))
 
     @property
+    def n_options(self) -> int:
+        """The number of options of a question, and so of actions."""
+        return sum(key.startswith("option_") for key in self.observation_space.spaces)
+
+    @property
     def pixels(self) -> bool:
         """Whether the stimulus is an image: uint8, height x width x 3."""
         return len(self.shape("stimulus")) == 3
@@ -156,12 +161,21 @@ class Tile:
 
 @dataclass(frozen=True)
 class View:
-    """One step as a person sees it. `feedback` is what follows the step."""
+    """One step as a person sees it.
+
+    Attributes:
+        feedback: What follows the step.
+        notice: Announces the part of the session that this step belongs to, such as the test. It
+            is shown on a page of its own before each step whose notice differs from the last one.
+        symbol: Stands between the stimulus and its feedback, where both are on the screen.
+    """
 
     prompt: str
     stimulus: Tile | None = None
     options: tuple[Tile, Tile] | None = None
     feedback: Tile | None = None
+    notice: str = ""
+    symbol: str = "→"
 
 
 @runtime_checkable

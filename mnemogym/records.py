@@ -13,7 +13,7 @@ from mnemogym import __version__
 from mnemogym.errors import UsageError
 from mnemogym.files import write_text
 
-FORMAT = 1  # of everything that we store
+FORMAT = 2  # of everything that we store
 ELSEWHERE = "Give another `out=`, or delete that folder."
 
 _PACKAGES = ("gymnasium", "numpy", "numba", "torch", "stable-baselines3")

@@ -92,6 +92,8 @@ class Paradigm(Settings, ABC):
     TRAIN_CONDITION: ClassVar[str | None] = None  # for pretraining, if not the default
     PAIRED: ClassVar[bool] = False  # whether participant i has the same seeds in all conditions
     RATED: ClassVar[bool] = False  # whether people gave a graded preference, not a choice
+    # Set by a variant whose observations tell what its parent's do, in another encoding.
+    ENCODING_ONLY: ClassVar[bool] = False
 
     condition: str = setting("", "The condition; the first one if left out.")
     shuffle_roles: bool = setting(
@@ -122,6 +124,10 @@ class Paradigm(Settings, ABC):
     def conditions(self) -> tuple[str, ...]:
         """Return the conditions that exist under these options."""
         return self.CONDITIONS
+
+    def instructions(self) -> str:
+        """Return what a person is told beforehand, in this condition and under these options."""
+        return self.INSTRUCTIONS
 
     def studied_conditions(self) -> tuple[str, ...]:
         """Return the conditions that a run plays unless it names its own."""
@@ -206,6 +212,13 @@ class Paradigm(Settings, ABC):
         The rows may be of many people, all in this condition, and always have `phase`.
         """
         return {"asked": recorded["left"] >= 0} if "left" in recorded else {}
+
+    def check_recorded(self, schedule: Schedule, actions: Array) -> None:
+        """Refuse one person's recorded session if it varies in what the experiment holds fixed.
+
+        The `UsageError` names the first such row as "step N". NaN is no response.
+        """
+        return
 
     def evident_options(self, recorded: Mapping[str, Array]) -> dict[str, Any]:
         """Return the options that recorded rows show to have been in force."""

@@ -33,7 +33,7 @@ class Narrator:
         first, second = rng.choice(len(_KEYS), 2, replace=False)
         self.keys = _KEYS[first], _KEYS[second]
         self.instructions = _unmarked(
-            f"{paradigm.INSTRUCTIONS} Answer each question by pressing {self.keys[0]} for the "
+            f"{paradigm.instructions()} Answer each question by pressing {self.keys[0]} for the "
             f"first option or {self.keys[1]} for the second.\n"
         )
         self._names = {"names": int(rng.integers(2**32))}

@@ -251,9 +251,9 @@ def test_a_stored_run_of_format_1_opens_whole(folder):
 def test_a_newer_format_is_refused_by_name(folder):
     train(JOB, "run", ONE)
     record = Path("run/run.json")
-    record.write_text(json.dumps(json.loads(record.read_text()) | {"format": 2}))
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"format": 3}))
     for use in (mnemogym.load, evaluate, lambda run: train(JOB, run, ONE)):
-        with pytest.raises(UsageError, match=r"format 2.*Upgrade"):
+        with pytest.raises(UsageError, match=r"format 3.*Upgrade"):
             use("run")
 
 
