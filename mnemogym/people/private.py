@@ -1,0 +1,189 @@
+"""The private place beside a run of people, and the key file that is a view of it.
+
+Whatever could identify someone lies in `RUN.private/`, so that the run can be published as it is.
+The run and its private place hold the same random token, by which each knows the other.
+"""
+
+import csv
+import io
+import os
+import secrets
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from glob import escape
+from pathlib import Path
+from typing import Any
+
+from mnemogym.errors import UsageError
+from mnemogym.files import atomic
+from mnemogym.records import lock, read_record, write_record
+from mnemogym.runs.spreadsheet import inert
+
+Rows = Mapping[str, Mapping[str, Any]]
+"""The cells of the key file by heading, for each person's pseudonym."""
+
+_RECORD = "record"  # the key file's column that names a row's run and person
+
+
+def pseudonym() -> str:
+    """Return a new label, which says nothing about the person."""
+    return f"p-{secrets.token_hex(5)}"
+
+
+class Private:
+    """A run's private place. Making one checks it, and writes nothing.
+
+    Args:
+        run: The run's folder.
+        token: The entry `private` of its `run.json`; None for a run that has none yet.
+        key: The key file. If left out: the one that was last used, or `RUN.key.csv`.
+
+    Attributes:
+        token: What `run.json` must hold as `private`. Write that before you call `save`.
+        entries: What `save` has stored.
+    """
+
+    def __init__(self, run: Path, token: str | None, key: Path | None = None):
+        run = run.resolve()
+        self.token = token or f"run-{secrets.token_hex(6)}"
+        self.folder = _beside(run, ".private")
+        if _token(self.folder, "private") != token:
+            self.folder = self._follow(run, token)
+        self.entries: dict[str, Any] = {}
+        if (self.folder / "private.json").exists():
+            self.entries = read_record(self.folder, "private")
+            del self.entries["format"]
+        usual = _beside(self.folder.with_suffix(""), ".key.csv")
+        last = self.entries.get("key")
+        path = key.expanduser().resolve() if key else (run.parent / (last or usual)).resolve()
+        if path.is_relative_to(run):
+            raise UsageError(
+                f"The key file {key} lies in the run, and would be shared with it. "
+                "Give a `key=` outside it."
+            )
+        self._key = None if path == usual else str(path)
+        self.key = KeyFile(path, self.token)
+
+    def save(self, **entries: Any) -> None:
+        """Make the place, readable by this user alone, and add these entries to it."""
+        self.entries |= entries | {"private": self.token, "key": self._key}
+        self.folder.mkdir(0o700, parents=True, exist_ok=True)
+        write_record(self.folder, "private", self.entries)
+
+    def _follow(self, run: Path, token: str | None) -> Path:
+        """Find the place of a run that was renamed without it, and refuse another run's."""
+        for place in run.parent.glob("*.private") if token else ():
+            if _token(place, "private") == token:
+                if _token(first := place.with_suffix(""), "run") == token:
+                    raise UsageError(f"{run} is a copy of {first}. Name that one instead.")
+                return place
+        if held := _token(self.folder, "private"):
+            moved = next((path for path in run.parent.iterdir() if _token(path, "run") == held), "")
+            key = _beside(run, ".key.csv").name
+            raise UsageError(
+                f"{self.folder} and {key} hold the people of another run, which "
+                + (
+                    f"is now {moved}. Rename them to {moved.name}.private and {moved.name}.key.csv"
+                    if moved
+                    else "was moved or deleted. Move them beside that run, or delete them too"
+                )
+                + ", or give another `out=`."
+            )
+        return self.folder
+
+
+class KeyFile:
+    """The list of people that the experimenter opens, and may edit and save in a spreadsheet.
+
+    Our cells are written anew each time. All other columns, rows and titles stay as they are.
+    """
+
+    def __init__(self, path: Path, token: str):
+        self.path, self._prefix = path, f"{token}/"
+        above = next(parent for parent in path.parents if parent.exists())
+        if path.is_dir() or not (above.is_dir() and os.access(above, os.W_OK)):
+            raise UsageError(f"Cannot write the key file {path}. Give another `key=`.")
+        self._read()
+
+    def rows(self) -> list[dict[str, str]]:
+        """Return the cells of each row, under its heading in small letters."""
+        _, _, header, body = self._read()
+        return [dict(zip(_names(header), row, strict=False)) for row in body]
+
+    def save(self, rows: Rows) -> None:
+        """Bring the list up to date. Rows of this run that are not among `rows` go."""
+        if not (rows or self.path.exists()):
+            return
+        with lock(self.path.parent, self.path.name):  # runs may share one key file
+            separator, titles, header, body = self._read()
+            ours = [*next(iter(rows.values()), ()), _RECORD]
+            header += [""] * (max(map(len, body), default=0) - len(header))
+            header += [name for name in ours if name not in _names(header)]
+            table = [*titles, header, *self._merged(_names(header), body, rows)]
+            csv.writer(text := io.StringIO(), delimiter=separator, lineterminator="\n").writerows(
+                table
+            )
+            with atomic(self.path) as scratch:
+                scratch.touch(mode=0o600)
+                # Without a byte-order mark, Excel misreads what is not ASCII.
+                content = text.getvalue()
+                scratch.write_text(
+                    content, "utf-8" if content.isascii() else "utf-8-sig", newline=""
+                )
+
+    def delete_scratch(self) -> None:
+        """Delete what a killed command left of its unfinished writes."""
+        with lock(self.path.parent, self.path.name):
+            for scratch in self.path.parent.glob(f".{escape(self.path.name)}.*.part"):
+                scratch.unlink()
+
+    def _merged(self, names: list[str], body: list[list[str]], rows: Rows) -> Iterator[list[str]]:
+        def filled(row: list[str], person: str) -> list[str]:
+            for name, value in {**rows[person], _RECORD: self._prefix + person}.items():
+                row[names.index(name)] = inert(value)
+            return row
+
+        unlisted = dict.fromkeys(rows)
+        for row in body:
+            row += [""] * (len(names) - len(row))
+            record, label = (row[names.index(name)].strip() for name in (_RECORD, "participant"))
+            person = record.removeprefix(self._prefix) if record else label
+            if person in rows:
+                unlisted.pop(person, None)
+                yield filled(row, person)
+            elif not record.startswith(self._prefix):
+                yield row
+        yield from (filled([""] * len(names), person) for person in unlisted)
+
+    def _read(self) -> tuple[str, list[list[str]], list[str], list[list[str]]]:
+        """Return the separator, the rows above the header, the header and the rows below it."""
+        from bs4 import UnicodeDammit
+
+        data = self.path.read_bytes() if self.path.exists() else b""
+        if not data.strip():
+            return ",", [], ["participant"], []
+        text = UnicodeDammit(data, user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
+        for separator in ",;\t|":
+            with suppress(csv.Error):
+                table = list(csv.reader(io.StringIO(text, None), delimiter=separator))
+                for place, row in enumerate(table):
+                    if "participant" in _names(row) and {"id", _RECORD} & {*_names(row)}:
+                        return separator, table[:place], row, table[place + 1 :]
+        raise UsageError(
+            f"{self.path} is no key file: it has no header with the columns participant and id. "
+            "Restore those, or move the file away, or give another `key=`."
+        )
+
+
+def _names(header: list[str]) -> list[str]:
+    return [heading.strip().lower() for heading in header]
+
+
+def _beside(run: Path, suffix: str) -> Path:
+    return run.with_name(run.name + suffix)
+
+
+def _token(folder: Path, kind: str) -> str | None:
+    with suppress(UsageError, OSError):
+        return read_record(folder, kind).get("private")
+    return None
