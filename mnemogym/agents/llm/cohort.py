@@ -73,9 +73,9 @@ class Transcript:
         return tuple(chain(self.opening, *steps, question.tokens))
 
     def log_odds(self) -> Array:
-        """Return those of action 1 on every step, with one pass for each filling of the context."""
-        values = np.zeros(len(self.steps))
-        for _, group in groupby(self.answered, lambda question: question.first):
+        """Return those of action 1 on every step, in as few forward passes as give them exactly."""
+        values, encoding = np.zeros(len(self.steps)), self.network.position_encoding
+        for _, group in groupby(self.answered, lambda each: (each.first, encoding(each.end))):
             questions = list(group)
             prompt, ends = self.prompt(questions[-1]), [each.end for each in questions]
             steps = [each.step for each in questions]

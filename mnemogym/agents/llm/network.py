@@ -2,6 +2,7 @@
 
 import hashlib
 import inspect
+from bisect import bisect_left
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, Self
@@ -28,10 +29,19 @@ class Network:
         self.encode = lru_cache(2**16)(self._encode)  # many steps recur
         self._skipped = len(self._plain(_LINE_BEFORE))
         self._selects = "logits_to_keep" in inspect.signature(module.forward).parameters
+        self._switches = _switches(module.config.get_text_config())
         self._scored: dict[bytes, Array] = {}
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self  # a probe copies its participant
+
+    def position_encoding(self, length: int) -> int:
+        """Return which position encoding the model applies to a prompt of this length.
+
+        Another encoding changes every token's keys and values, so only prompts with the same one
+        can share a cache or a forward pass.
+        """
+        return bisect_left(self._switches, length)
 
     def opening(self, text: str) -> Tokens:
         """Return the tokens that begin a document, with the model's own start token."""
@@ -87,6 +97,20 @@ class Network:
 shared_network = lru_cache(2)(Network)
 
 
+def _switches(config: Any) -> list[int]:
+    """Return the lengths of prompt past which the position encoding changes, as in Phi-3.
+
+    Dynamic scaling changes it only past `max_position_embeddings`, which no context may exceed.
+    """
+    rope = getattr(config, "rope_parameters", None) or {}
+    by_layer = [entry for entry in rope.values() if isinstance(entry, dict)] or [rope]
+    return sorted(
+        entry["original_max_position_embeddings"]
+        for entry in by_layer
+        if entry.get("rope_type") == "longrope" or "long_mscale" in entry  # the latter is Phi-MoE's
+    )
+
+
 class KeyValueCache:
     """One participant's keys and values, so that a question costs only its new tokens."""
 
@@ -109,6 +133,9 @@ class KeyValueCache:
         kinds = {type(layer) for layer in getattr(self.past, "layers", ())}
         # A recurrent state, as in Mamba, goes on rightly only by one token at a time.
         if not kinds or not kinds <= {DynamicLayer, DynamicSlidingWindowLayer}:
+            return 0
+        encoding = self.network.position_encoding
+        if encoding(len(prompt)) != encoding(len(self.tokens)):
             return 0
         size = min(len(self.tokens), len(prompt) - 1)
         agree = np.equal(self.tokens[:size], prompt[:size])

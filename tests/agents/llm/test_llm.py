@@ -13,7 +13,8 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import mnemogym
-from mnemogym.agents.llm.network import Network, shared_network
+from mnemogym.agents.llm.cohort import Transcript
+from mnemogym.agents.llm.network import KeyValueCache, Network, shared_network
 from mnemogym.envs import EXPERIMENTS, make_paradigm
 from mnemogym.errors import AgentError, UsageError
 from mnemogym.fitting.estimator import Estimator, Method
@@ -103,6 +104,66 @@ def test_cached_and_uncached_probabilities_agree_through_probes_and_drops(folder
     )
     assert cached["dropped_steps"].max() > 0 and cached["p_action_1"].std() > 0.01
     assert cached["p_action_1"].to_numpy() == pytest.approx(uncached["p_action_1"], abs=2e-4)
+
+
+def longrope(switch, **others):
+    factors = {"short_factor": [1.0] * 8, "long_factor": [4.0] * 8, "factor": 2.0}
+    return {"rope_type": "longrope", "original_max_position_embeddings": switch} | factors | others
+
+
+SWITCH = 400
+MSCALES = {"short_mscale": 1.0, "long_mscale": 1.5}
+BY_LAYER = {"full_attention": longrope(SWITCH), "sliding_attention": longrope(SWITCH + 150)}
+ENCODINGS = {
+    "longrope": ("phi3", longrope(SWITCH), {"original_max_position_embeddings": SWITCH}),
+    "scaled": ("phimoe", longrope(SWITCH, **MSCALES), {}),
+    "by layer": ("gemma3_text", BY_LAYER, {"layer_types": [*BY_LAYER]}),
+    "dynamic": ("llama", {"rope_type": "dynamic", "factor": 4.0}, {}),
+    "yarn": ("llama", {"rope_type": "yarn", "factor": 4.0}, {}),
+}
+
+
+@pytest.mark.parametrize("encoding", ENCODINGS)
+@pytest.mark.filterwarnings("ignore:A session is longer")
+def test_a_position_encoding_that_depends_on_length_gives_each_prompts_own_answer(
+    folder, save_model, encoding, monkeypatch
+):
+    kind, rope, sizes = ENCODINGS[encoding]
+    model = save_model(
+        folder / "model", kind=kind, rope_parameters=rope, max_position_embeddings=700, **sizes
+    )
+    prompts, prompt = [], Transcript.prompt
+
+    def noted(self, question):
+        prompts.append((prompt(self, question), list(self.key_tokens)))
+        return prompts[-1][0]
+
+    monkeypatch.setattr(Transcript, "prompt", noted)
+    run = play(model, "run", options={**FEW, "test_trials": 8})
+    lengths = np.array([len(tokens) for tokens, _ in prompts])
+    # The prompt grows past each switch, and falls below them when the oldest steps are dropped.
+    assert lengths[0] < SWITCH < 600 < lengths.max() and run.table()["dropped_steps"].max() > 0
+    network = AutoModelForCausalLM.from_pretrained(model)
+    with torch.no_grad():
+        logits = [network(torch.tensor([tokens])).logits[0, -1, keys] for tokens, keys in prompts]
+    expected = torch.stack(logits).softmax(1).numpy()
+    assert answers(run).to_numpy() == pytest.approx(expected[:, 1], abs=2e-4)
+    scored = log_likelihood(run, "llm", model=model)["log_likelihood"].to_numpy()
+    chosen = expected[np.arange(len(expected)), run.table(asked=True)["action"]]
+    assert np.exp(scored) == pytest.approx(chosen, abs=2e-4)
+    with pytest.raises(UsageError, match="takes 700 tokens"):  # where dynamic scaling would begin
+        play(model, "longer", context=701)
+
+
+def test_the_cache_is_right_on_either_side_of_the_switch_and_on_the_way_back(folder, save_model):
+    model = save_model(folder / "model", rope_parameters=longrope(20))
+    cache = KeyValueCache(Network(model, "main", "float32", "cpu"))
+    network, tokens = AutoModelForCausalLM.from_pretrained(model), tuple(range(5, 30))
+    for length in (19, 20, 21, 22, 21, 20, 19, 25):
+        with torch.no_grad():
+            logits = network(torch.tensor([tokens[:length]])).logits[0, -1]
+        expected = float(logits[2] - logits[1])
+        assert cache.log_odds(tokens[:length], (1, 2)) == pytest.approx(expected, abs=1e-3)
 
 
 def test_each_token_is_read_once_and_a_recorded_session_in_one_pass(folder, model, passes):

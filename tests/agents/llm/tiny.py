@@ -11,6 +11,9 @@ SIZES = {
     "gpt2": {},
     "mistral": {"intermediate_size": 64, "num_key_value_heads": 2, "sliding_window": 48},
     "mamba": {"state_size": 4},
+    "phi3": {"intermediate_size": 64, "pad_token_id": 0},
+    "phimoe": {"intermediate_size": 64, "num_key_value_heads": 2, "num_local_experts": 2},
+    "gemma3_text": {"intermediate_size": 64, "num_key_value_heads": 2, "head_dim": 16},
 }
 
 
