@@ -26,6 +26,7 @@ from mnemogym.envs.paradigm import (
     observation_space,
     vector,
 )
+from mnemogym.envs.recorded import refuse
 from mnemogym.errors import UsageError
 from mnemogym.interface import Array, Script, Task
 from mnemogym.settings import setting
@@ -237,6 +238,24 @@ class Beukers(CurriculumParadigm):
         }
         return derived | schedule
 
+    def check_recorded(self, schedule: Schedule, actions: Array) -> None:
+        """A question offers the state that follows, and the story goes on from that state."""
+        left, right, answer = (schedule[key] for key in ("left", "right", "next_state"))
+        refuse(
+            ((left >= 0) | (right >= 0))
+            & (((left == answer) == (right == answer)) | (left < 0) | (right < 0)),
+            "the question must offer next_state and one other state. Correct left and right, or "
+            "put -1 in both if nothing was asked.",
+        )
+        foil = np.where(left == answer, right, left)
+        refuse(
+            (np.diff(schedule["story"]) == 0) & (schedule["state"][1:] == foil[:-1]),
+            lambda step: (
+                f"next_state is {answer[step]}, but the story goes on with state {foil[step]}. "
+                "That column must hold the state that really followed, and not the one chosen."
+            ),
+        )
+
     def script_batch(self, schedule: Batch) -> Script:
         asked = schedule["left"] >= 0
         correct = right_answer(asked, schedule["right"] == schedule["next_state"])
@@ -250,6 +269,11 @@ class Beukers(CurriculumParadigm):
             "feedback_shown": np.ones(schedule["position"].shape, bool),
         }
         return scored(seen, schedule, correct)
+
+    def trial_types(self, schedule: Schedule) -> Array:
+        """A type is a stretch of ten stories and a position in the story."""
+        story = schedule["story"] - schedule["story"][0]
+        return np.stack([story // 10, schedule["position"]], 1)
 
     def view(self, info: Mapping[str, Any]) -> View:
         state, following, left, right = (

@@ -17,6 +17,7 @@ from mnemogym.envs.paradigm import (
     one_hot,
     vector,
 )
+from mnemogym.envs.recorded import changed, previous, refuse
 from mnemogym.envs.stimuli import cards as stimuli
 from mnemogym.envs.stimuli.cards import FEATURES
 from mnemogym.errors import UsageError
@@ -33,6 +34,7 @@ _NO_CARD = np.array([stimuli.BLANK] * stimuli.BYTES + [0, 0, 0], np.float32)
 # What a new left and a new right card pay, by the lucky side; the last column is for -1.
 _MEANS = np.array([[_LUCKY_MEAN, 1 - _LUCKY_MEAN, 0.5], [1 - _LUCKY_MEAN, _LUCKY_MEAN, 0.5]])
 _COLOUR_PAIRS = one_hot(np.array([[0, 1, -1], [1, 0, -1]]), 2)  # likewise, by the left colour
+_SHORTEST_BLOCK = 4  # trials; recorded blocks that are shorter on average are a coding error
 _MAX_ID = 2**40
 _PHASES = np.array(["lead-in", "test"])
 
@@ -183,22 +185,22 @@ class DuncanShohamy(BatchParadigm):
         asked = schedule["left"] >= 0
         for name in ("right", "left_value", "right_value", "left_colour"):
             if name in schedule:
-                _refuse(
+                refuse(
                     (schedule[name] >= 0) != asked,
                     f"{name} does not go with left. Use -1 in both, or in neither.",
                 )
         source = schedule["source"] if "source" in schedule else _sources(schedule)
         step, old = np.arange(len(asked)), source >= 0
-        _refuse(old & (source >= step), "source must be an earlier step.")
+        refuse(old & (source >= step), "source must be an earlier step.")
         again = np.bincount(source[old], minlength=len(step))[source] > 1
-        _refuse(
+        refuse(
             old & (again | old[source] | ~asked[source] | ~asked),
             "only a card from a pair of new ones can return, and only once. To show all cards "
             "as they are listed, add a column source that holds -1.",
         )
         was_right = (schedule["right"] == schedule[side][source] for side in ("left", "right"))
         old_side = schedule.get("old_side", np.where(old, np.logical_or(*was_right), -1))
-        _refuse((old_side >= 0) != old, "old_side must be -1 exactly where source is.")
+        refuse((old_side >= 0) != old, "old_side must be -1 exactly where source is.")
         _, first, scene = np.unique(schedule["scene"], return_index=True, return_inverse=True)
         derived = {
             "phase": _PHASES.take(asked),
@@ -207,6 +209,20 @@ class DuncanShohamy(BatchParadigm):
             "old_side": old_side,
         }
         return derived | schedule
+
+    def check_recorded(self, schedule: Schedule, actions: Array) -> None:
+        """A card that was turned over keeps its value. The other values may be mere fillers."""
+        values = np.stack([schedule["left_value"], schedule["right_value"]], axis=1)
+        refuse(
+            _card_changed(schedule, actions, values),
+            "a card that was turned over earlier has another value. left_value and right_value "
+            "must hold what each card pays, also if it is not chosen, and not what was earned.",
+        )
+        refuse(
+            (previous(schedule["scene"]) >= 0) & (schedule["scene_familiar"] == 0),
+            "scene_familiar is 0, but that scene was shown before. Give each picture its own id in "
+            "scene, and put 1 in scene_familiar when it returns, or leave that column out.",
+        )
 
     def script_batch(self, schedule: Batch) -> Script:
         """The card that was chosen is the one that comes back.
@@ -372,6 +388,24 @@ class LuckyColor(DuncanShohamy):
         since[known] = np.where(latest > 0, trial - latest, -1)
         return {"lucky": lucky, "since_reversal": since} | schedule
 
+    def check_recorded(self, schedule: Schedule, actions: Array) -> None:
+        """An old card keeps its colour too, and the lucky colour lasts for a block of trials."""
+        super().check_recorded(schedule, actions)
+        refuse(
+            _card_changed(schedule, actions, schedule["left_colour"][:, None] != _SIDES),
+            "a card that was turned over earlier has another colour. left_colour must hold the "
+            "colour of the left card, and not that of the card chosen.",
+        )
+        known = schedule["lucky"] >= 0
+        swaps = changed(schedule["lucky"], previous(known, among=known))
+        if swaps.sum() > known.sum() / min(self.min_block, _SHORTEST_BLOCK):
+            refuse(
+                swaps,
+                f"lucky makes the first of {swaps.sum()} swaps in {known.sum()} trials. That "
+                "column must hold the colour that pays more, and not its side or the colour "
+                "chosen. If the blocks were that short, set min_block in `options=`.",
+            )
+
     def _recoloured(self, schedule: Batch, values: Array, is_old: Array) -> tuple[Array, Batch]:
         listed = schedule["left_colour"]
         # A right card has the colour that the left lacks.
@@ -432,9 +466,12 @@ def _typed(name: str, column: Array) -> Array:
     return column.astype(float if name.endswith("_value") else int)
 
 
-def _refuse(bad: Array, problem: str) -> None:
-    if bad.any():
-        raise UsageError(f"On step {int(bad.argmax())} of the schedule, {problem}")
+def _card_changed(schedule: Schedule, actions: Array, by_side: Array) -> Array:
+    """Return the steps on which a card has another entry in `by_side` than when it was chosen."""
+    cards = np.stack([schedule["left"], schedule["right"]], axis=1).ravel()
+    earlier = previous(cards, among=cards >= 0)
+    was_chosen = np.equal.outer(actions, _SIDES).ravel()[earlier]
+    return (changed(by_side.ravel(), earlier) & was_chosen).reshape(-1, 2).any(axis=1)
 
 
 def _sources(schedule: Schedule) -> Array:

@@ -30,6 +30,7 @@ from mnemogym.envs.paradigm import (
     observation_space,
     vector,
 )
+from mnemogym.envs.recorded import changed, previous, refuse
 from mnemogym.envs.stimuli import trees
 from mnemogym.errors import UsageError
 from mnemogym.interface import Array, Script, Task
@@ -41,6 +42,7 @@ POINTS = 25  # between neighbouring levels
 MIDDLE = 3  # the level that pays nothing
 _THERMOMETER = np.tri(LEVELS + 1, LEVELS, -1, np.float32)  # row v starts with v ones
 _PHASES = np.array(["train", "test"])
+_RULES = ("cardinal", "diagonal")
 _STRIDE = 100_003  # a prime, so that stepping by it visits every exemplar before any comes again
 _SCREEN = 192  # pixels a side, for people
 _FEATURES = ("dax", "wug", "fep", "zib", "tov", "kiv", "mib", "lorp", "snod", "glim", "yem", "plon")
@@ -195,6 +197,36 @@ class Flesch(CurriculumParadigm):
         }
         return derived | schedule
 
+    def check_recorded(self, schedule: Schedule, actions: Array) -> None:
+        """A tree has one payoff in each context, whatever is chosen. Only its sign may reverse."""
+        context, payoff = schedule["context"], schedule["reward_if_accepted"]
+        tree = schedule["leafiness"], schedule["branchiness"]
+        fix = (
+            "That column must hold what accepting would have paid, also after a rejection and in "
+            "the test, and not what was earned."
+        )
+        earlier = previous(context, *tree)
+        varies = changed(payoff, earlier)
+        # A rule that reverses changes the signs of many trees, whatever the choices.
+        reverses = (
+            4 * varies.sum() >= ((earlier < 0) & (payoff != 0)).sum()
+            and changed(payoff, previous(context, *tree, actions)).any()
+        )
+        refuse(
+            changed(np.abs(payoff), earlier) if reverses else varies,
+            lambda step: (
+                f"reward_if_accepted is {payoff[step]}, but earlier it was {payoff[earlier[step]]} "
+                f"for the same tree in the same context. {fix}"
+            ),
+        )
+        # Someone who never errs repeats each tree's earnings, but only a boundary can pay 0.
+        rejected = actions == 0
+        if not payoff[rejected].any():
+            on_boundary = np.vstack([_merits(rules, *tree) for rules in _RULES]) == 0
+            for free in (rejected & (context == 1), rejected & (context == 2)):
+                nearest = on_boundary[on_boundary[:, free].sum(axis=1).argmax()]
+                refuse(free & ~nearest, f"reward_if_accepted is 0, as on every rejection. {fix}")
+
     def evident_options(self, recorded: Mapping[str, Array]) -> dict[str, Any]:
         """The sizes of the payoffs tell the rules. Either rule may hold in either context."""
         if any(name not in recorded for name in ("leafiness", "branchiness", "reward_if_accepted")):
@@ -205,7 +237,7 @@ class Flesch(CurriculumParadigm):
         )
         fitting = [
             rules
-            for rules in ("cardinal", "diagonal")
+            for rules in _RULES
             if (POINTS * np.abs(_merits(rules, *tree)) == np.abs(size)).any(axis=0).all()
         ]
         return {"rules": fitting[0]} if len(fitting) == 1 else {}
@@ -250,6 +282,14 @@ class Flesch(CurriculumParadigm):
         if self.observation == "pixels":
             return np.stack([self.picture(code) for code in stimuli])
         return stimuli
+
+    def trial_types(self, schedule: Schedule) -> Array:
+        """A type is a stretch of 50 trials, a payoff, and the payoff's sign in the other garden."""
+        context, payoff = schedule["context"], schedule["reward_if_accepted"]
+        tree = schedule["leafiness"], schedule["branchiness"]
+        signs = np.zeros((3, 6, 6), int)
+        signs[context, *tree] = np.sign(payoff)
+        return np.stack([np.arange(len(payoff)) // 50, payoff, signs[3 - context, *tree]], 1)
 
     def view(self, info: Mapping[str, Any]) -> View:
         garden, leaves, branches, exemplar = (int(info[key]) for key in _CODE)

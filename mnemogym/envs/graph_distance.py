@@ -10,7 +10,8 @@ import numpy as np
 from mnemogym.envs import graphs
 from mnemogym.envs.batch import Batch, Streams, joined, narrowed, own
 from mnemogym.envs.pairs import MAX_ITEMS, PairParadigm, ordered, pair_columns
-from mnemogym.envs.paradigm import Column, View
+from mnemogym.envs.paradigm import Column, Schedule, View
+from mnemogym.envs.recorded import refuse
 from mnemogym.errors import UsageError
 from mnemogym.interface import Array
 from mnemogym.settings import setting
@@ -119,6 +120,20 @@ class GraphDistance(PairParadigm):
     def _draw_mini_blocks(self, rng: np.random.Generator) -> Array:
         found = graphs.find_mini_blocks(self.edges, self.mini_blocks, rng)
         return _fixed_mini_blocks(self.edges, self.mini_blocks) if found is None else found
+
+    def check_recorded(self, schedule: Schedule, actions: Array) -> None:
+        """The studied pairs also fix each question's `difference`."""
+        super().check_recorded(schedule, actions)
+        to_answer, to_foil = self.studied_distances(schedule)
+        given = schedule["difference"]
+        refuse(
+            (schedule["left"] >= 0) & np.isfinite(to_foil) & (to_answer + given != to_foil),
+            lambda step: (
+                f"difference is {given[step]}, but by the studied pairs the options are "
+                f"{to_answer[step]:g} and {to_foil[step]:g} edges from the cue. Correct "
+                "difference, or add the study rows that are missing."
+            ),
+        )
 
     def view(self, info: Mapping[str, Any]) -> View:
         return self.screen(info, "Which is closer to this?")

@@ -28,6 +28,7 @@ from mnemogym.envs.paradigm import (
     one_hot,
     vector,
 )
+from mnemogym.envs.recorded import changed, previous, refuse
 from mnemogym.errors import UsageError
 from mnemogym.interface import Array, Script, Task
 from mnemogym.settings import setting
@@ -235,6 +236,42 @@ class Momennejad(BatchParadigm):
             )
         return {"role": np.full(len(schedule["state"]), -1)} | schedule
 
+    def check_recorded(self, schedule: Schedule, actions: Array) -> None:
+        """Payoffs change only at revaluation, and the better start follows from the design."""
+        state, payoff, better = schedule["state"], schedule["payoff"], schedule["better"]
+        asked = schedule["left"] >= 0
+        probes = asked.cumsum()
+        # One change is allowed, as a table need not mark where relearning begins.
+        changes = changed(payoff, previous(state, probes, among=state >= 0))
+        refuse(
+            previous(state, probes, among=changes) >= 0,
+            lambda step: (
+                f"the payoff of state {state[step]} changes for the second time in a phase. That "
+                "column must hold what the row's state paid, not a total, and each game must be a "
+                "session of its own."
+            ),
+        )
+        fix = "That column must hold the start that leads to more, and not the one chosen."
+        judged = asked & (better >= 0)
+        baseline, test = (judged & (schedule["phase"] == name) for name in ("baseline", "test"))
+        if not baseline.any():
+            return
+        last = np.flatnonzero(baseline)[-1]
+        if self.experiment == 1:
+            starts = schedule["left"][last], schedule["right"][last]
+            means = [_mean_return(schedule, start, last) for start in starts]
+            worse = starts[0] if means[0] < means[1] else starts[1] if means[1] < means[0] else -1
+            refuse(
+                baseline & (better == worse),
+                f"better is {worse}, but the journeys from that start paid less. {fix}",
+            )
+        stays = self.condition == "control"
+        refuse(
+            test & ((better == better[last]) != stays),
+            f"better {'differs from' if stays else 'is the same as'} that of the baseline, which "
+            f"cannot be in the condition {self.condition}. {fix} Check the condition too.",
+        )
+
     def infer(self, recorded: Mapping[str, Array]) -> dict[str, Array]:
         """Where ratings name no sides, action 1 is the start that was better at first."""
         if "right" in recorded and "better" in recorded:
@@ -281,6 +318,14 @@ class Momennejad(BatchParadigm):
             return View("The journey passes through...", place)
         points = f"{info['payoff']:g} point{'' if info['payoff'] == 1 else 's'}"
         return View("The journey arrives at...", place, feedback=Tile(points))
+
+
+def _mean_return(schedule: Schedule, start: int, end: int) -> float:
+    """Return what the journeys from a start paid on average before step `end`; NaN if none."""
+    state, following, payoff = (schedule[key][:end] for key in ("state", "next_state", "payoff"))
+    journey = np.append(0, following[:-1] < 0).cumsum()[:end]
+    totals = np.bincount(journey, payoff)[journey[state == start]]
+    return float(totals.mean()) if len(totals) else np.nan
 
 
 @cache

@@ -27,10 +27,12 @@ from mnemogym.envs.paradigm import (
     one_hot,
     vector,
 )
+from mnemogym.envs.recorded import changed, previous, refuse
 from mnemogym.errors import UsageError
 from mnemogym.interface import Array, Script, Task
 
 MAX_ITEMS = 100
+NOT_THE_CHOICE = "In a question, partner must hold the right answer, and not the object chosen."
 _PHASES = np.array(["study", "test"])
 _SHOWN = ("item", "partner", "left", "right")
 _OBJECTS = (  # noqa: SIM905
@@ -118,6 +120,38 @@ class PairParadigm(BatchParadigm):
             )
         unknown = {key: np.full(len(left), -1) for key in ("role", "partner_role", "foil_role")}
         return {"phase": _PHASES[asked.astype(int)]} | unknown | schedule
+
+    def check_recorded(self, schedule: Schedule, actions: Array) -> None:
+        """The right answer is the option that is fewer studied pairs away from the cue."""
+        item, partner, left, right = (schedule[key] for key in _SHOWN)
+        to_answer, to_foil = self.studied_distances(schedule)
+        refuse(
+            (left >= 0) & (to_foil < to_answer),
+            lambda step: (
+                f"partner is {partner[step]}, but the studied pairs link object {item[step]} more "
+                f"closely to the other option. {NOT_THE_CHOICE}"
+            ),
+        )
+        earlier = previous(item, np.minimum(left, right), np.maximum(left, right), among=left >= 0)
+        # Options that are equally far have no right answer, so either may be listed.
+        tied = (to_answer == to_foil) & np.isfinite(to_foil)
+        refuse(
+            changed(partner, earlier) & ~tied,
+            f"partner is not what it was when the same question came before. {NOT_THE_CHOICE}",
+        )
+
+    def studied_distances(self, schedule: Schedule) -> tuple[Array, Array]:
+        """Return how many studied pairs lie between each cue and its answer, and its foil.
+
+        A distance is infinite if no pairs link the two objects.
+        """
+        from scipy.sparse.csgraph import floyd_warshall  # slow to import
+
+        item, partner, left, right = (schedule[key] for key in _SHOWN)
+        studied = np.zeros((self.n_items, self.n_items))
+        studied[item[left < 0], partner[left < 0]] = 1
+        lengths = floyd_warshall(studied, directed=False)
+        return lengths[item, partner], lengths[item, np.where(left == partner, right, left)]
 
     def script_batch(self, schedule: Batch) -> Script:
         asked, start = schedule["left"] >= 0, np.zeros(schedule["phase"].shape, bool)

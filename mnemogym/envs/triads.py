@@ -10,8 +10,9 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from mnemogym.envs.batch import Batch, Streams, joined, narrowed, own, rows_of
-from mnemogym.envs.pairs import MAX_ITEMS, PairParadigm, ordered, pair_columns
-from mnemogym.envs.paradigm import Column, View
+from mnemogym.envs.pairs import MAX_ITEMS, NOT_THE_CHOICE, PairParadigm, ordered, pair_columns
+from mnemogym.envs.paradigm import Column, Schedule, View
+from mnemogym.envs.recorded import changed, previous, refuse
 from mnemogym.errors import UsageError
 from mnemogym.interface import Array
 from mnemogym.settings import setting
@@ -166,6 +167,24 @@ class Triads(PairParadigm):
             triad[i] = np.where(triad[i, 0] == triad[i - 1, -1], triad[i, ::-1], triad[i])
         question = turn[triad, np.arange(rounds)[:, None, None], np.arange(sessions)]
         return list(questions[triad, question].reshape(-1, sessions, 3).transpose(2, 0, 1))
+
+    def check_recorded(self, schedule: Schedule, actions: Array) -> None:
+        """An object belongs to one triad, so its answers and its labels never change."""
+        super().check_recorded(schedule, actions)
+        item, partner, asked = schedule["item"], schedule["partner"], schedule["left"] >= 0
+        if asked.all():  # without study rows, only the questions can contradict each other
+            offered = np.stack([schedule["left"], schedule["right"]], axis=1)
+            earlier = previous(item.repeat(2), offered.ravel())
+            refuse(
+                changed((offered == partner[:, None]).ravel(), earlier).reshape(-1, 2).any(axis=1),
+                f"one object is both a right and a wrong answer to the same cue. {NOT_THE_CHOICE}",
+            )
+        for name, keys in (("stream", [item]), ("pair", [item, partner])):
+            refuse(
+                changed(schedule[name], previous(*keys, among=asked)),
+                f"{name} is not what it was in an earlier question on the same objects. That "
+                "column must describe the cue's triad. Correct it, or the objects' numbers.",
+            )
 
     def view(self, info: Mapping[str, Any]) -> View:
         return self.screen(info, "Which goes with this?")

@@ -19,6 +19,7 @@ from mnemogym.envs.paradigm import (
     observation_space,
     vector,
 )
+from mnemogym.envs.recorded import refuse
 from mnemogym.envs.stimuli import scenes
 from mnemogym.envs.stimuli.scenes import FACTORS, LEVELS, SCENES
 from mnemogym.errors import UsageError
@@ -164,6 +165,22 @@ class CardSorting(BatchParadigm):
             "rule_kind": np.where(parts > 1, "compositional", "seen"),
         }
         return derived | _places(sequence, block, np.arange(len(block)) - first[index]) | given
+
+    def check_recorded(self, schedule: Schedule, actions: Array) -> None:
+        """A rule lasts for a block of trials."""
+        new_rule = np.append(False, np.diff(_rule_table(schedule), axis=0).any(axis=1))
+        if 2 * new_rule.sum() > len(new_rule):
+            refuse(
+                new_rule,
+                f"the rule makes the first of {new_rule.sum()} changes in {len(new_rule)} trials. "
+                f"{', '.join(RULE_COLUMNS)} must hold the hidden rule, with -1 for the factors "
+                "that it ignores, and not the scene's levels.",
+            )
+        refuse(
+            new_rule & np.append(False, np.diff(schedule["block"]) == 0),
+            "the rule changes within a block. Start a new block with each rule, or leave the "
+            "column block out.",
+        )
 
     def script_batch(self, schedule: Batch) -> Script:
         scene = schedule["scene"]
