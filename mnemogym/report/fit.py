@@ -73,7 +73,7 @@ def fit_report(folder: Path) -> FitReport:
         _parameters(fit),
         *([_confusion(fit)] if fit.recovered else []),
     ]
-    report.pictures[:0] = filter(None, (draw(figure, fit) for figure in _FIGURES))
+    report.pictures[:0] = filter(None, (draw(figure, fit, report.palette) for figure in _FIGURES))
     report.commands = fit.record["command"].splitlines()
     scores = fit.scores if fit.sources[1:] else fit.scores.drop(columns="run")
     report.files["participants.csv"] = as_csv(scores)
@@ -280,7 +280,7 @@ def _draw_recovery(fit: Fit) -> matplotlib.figure.Figure:
 
 
 def _colour(fit: Fit, name: str) -> str:
-    return plot.COLOURS[list(fit.models).index(name)] if name in fit.models else _GREY
+    return plot.colours(fit.models)[name] if name in fit.models else _GREY
 
 
 _FIGURES = (

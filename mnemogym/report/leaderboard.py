@@ -1,6 +1,7 @@
 """The leaderboard's report: the ranking first, then each of its measures by paradigm."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -72,7 +73,7 @@ def leaderboard_report(folder: Path) -> Report:
         verdicts[env] = [{_label(a): s for a, s in d.items() if s.run} for d in (own, searched)]
         shown = [scores for group in verdicts[env] for scores in group.values()]
         report.results += [scores.results[finding.id] for scores in shown for finding in findings]
-        pictures += _illustrations(board, env, own)
+        pictures += _illustrations(board, env, own, report)
     report.pictures = [picture for picture in pictures if picture]
     report.context = {"findings": board.findings, "verdicts": verdicts}
     return report
@@ -408,7 +409,7 @@ def _commands(board: Leaderboard) -> list[str]:
 
 
 def _illustrations(
-    board: Leaderboard, env: str, scores: Mapping[str, Scores]
+    board: Leaderboard, env: str, scores: Mapping[str, Scores], report: Report
 ) -> Iterator[Picture | None]:
     """Draw a paradigm's own figures for the user's agents, then for those that hold the most."""
 
@@ -420,10 +421,12 @@ def _illustrations(
     played = [agent for agent in scores if scores[agent].run and agent != RANDOM]
     chosen = sorted(played, key=interest, reverse=True)[:_IN_FIGURES]
     runs = {_label(agent): run for agent in chosen if (run := scores[agent].run)}
+    report.palette = plot.palette([*report.palette, *runs])
     wanted = {finding.figure for finding in board.findings[env]}
     for figure in find_study(next(iter(runs.values()))).figures if runs else ():
         if figure.id in wanted:
-            yield draw(Figure(f"{env}-{figure.id}", f"{env}. {figure.caption}", figure.draw), runs)
+            named = replace(figure, id=f"{env}-{figure.id}", caption=f"{env}. {figure.caption}")
+            yield draw(named, runs, report.palette)
 
 
 def _draw_ranking(rows: Sequence[Row]) -> matplotlib.figure.Figure:

@@ -32,7 +32,7 @@ from mnemogym.report.verdicts import (
 )
 from mnemogym.runs.spreadsheet import as_csv
 from mnemogym.studies.estimate import Missing
-from mnemogym.studies.plot import STYLE
+from mnemogym.studies.plot import STYLE, shows_people, styled
 from mnemogym.studies.result import Result
 from mnemogym.studies.study import Figure
 
@@ -80,6 +80,8 @@ class Report:
         summary: What the terminal shows in place of the results, where they are too many.
         context: Further variables of the template.
         headline: A sentence or two on the result.
+        participants: How many people it has, and which of its runs are simulated.
+        palette: Each run's colour, by its label.
         warnings: What should make a reader doubt the figures.
         key_tables: Those that come before any figure.
         frame: What `table` is, if not the records.
@@ -105,6 +107,8 @@ class Report:
     frame: pd.DataFrame | None = None
     folder: Path = field(default_factory=Path)
     unwritten: str = ""
+    participants: str = ""
+    palette: dict[str, str] = field(default_factory=dict)
 
     @property
     def table(self) -> pd.DataFrame:
@@ -147,7 +151,7 @@ class Report:
         put(folder, self.title, files, earlier, self._reserved() if own else ())
 
     def __repr__(self) -> str:
-        lines = [self.title, self.headline, *self.warnings, self.whereabouts()]
+        lines = [self.title, self.headline, self.participants, *self.warnings, self.whereabouts()]
         return "\n".join(filter(None, lines))
 
     def _repr_html_(self) -> str:
@@ -208,16 +212,17 @@ class Report:
             yield table.name if repeat == 1 else f"{table.name}-{repeat}", table
 
 
-def draw(figure: Figure, data: Any) -> Picture | None:
+def draw(figure: Figure, data: Any, palette: Mapping[str, str] | None = None) -> Picture | None:
     """Draw a figure in our style, or return None where the data do not allow it."""
-    with matplotlib.rc_context(STYLE):
+    with styled(palette or {}):
         try:
             drawn = figure.draw(data)
         except Missing:
             return None
     # A notebook shows a figure that pyplot did not make only if it has this method.
     vars(drawn)["_repr_png_"] = partial(render, drawn)
-    return Picture(figure.id, figure.caption, drawn)
+    people = figure.people if shows_people(drawn) else ""
+    return Picture(figure.id, f"{figure.caption} {people}".strip(), drawn)
 
 
 def render(figure: matplotlib.figure.Figure, format: str = "png", **options: Any) -> bytes:

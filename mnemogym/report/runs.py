@@ -10,14 +10,15 @@ from mnemogym.errors import UsageError
 from mnemogym.report.commands import command, evaluation_commands, flag_words
 from mnemogym.report.report import Report, draw
 from mnemogym.report.table import Table, interval
-from mnemogym.report.verdicts import headline, main_results, paper_headline, preset_tally
+from mnemogym.report.verdicts import headline, in_words, main_results, paper_headline, preset_tally
 from mnemogym.runs.run import Run
 from mnemogym.studies import find_study
 from mnemogym.studies.accuracy import by_condition, draw_accuracy
 from mnemogym.studies.measures import left_out
-from mnemogym.studies.plot import literal
+from mnemogym.studies.plot import literal, palette
 from mnemogym.studies.result import judge
 from mnemogym.studies.study import Figure
+from mnemogym.studies.trials import SESSION, questions
 
 Groups = Mapping[str, Mapping[str, Run]]  # by paradigm, then by label
 
@@ -55,7 +56,12 @@ def paper_report(folder: Path) -> Report:
         for name, run in judged.items()
     ]
     _describe(report, _by_env(list(judged.values()), labels))
-    report.pictures += [picture for figure in paper.figures if (picture := draw(figure, arms))]
+    report.participants = "All participants are simulated."
+    # A paper's own figures call a run by the name of its arm.
+    named = dict(zip(judged, labels, strict=True))
+    colours = palette([*report.palette, *(arm for arm in arms.record["arms"] if arm not in judged)])
+    colours |= {arm: colours[literal(label)] for arm, label in named.items()}
+    report.pictures += filter(None, (draw(figure, arms, colours) for figure in paper.figures))
     _main_figure_first(report)
     played, seed = arms.record["arms"], arms.record["seed"]
     words = [arms.record["paper"], *(["--full"] if arms.full else [])]
@@ -136,6 +142,8 @@ def _by_env(runs: Sequence[Run], labels: Sequence[str]) -> Groups:
 def _describe(report: Report, groups: Groups) -> None:
     """Add each paradigm's accuracies and figures, and what each run rests on."""
     agents = []
+    report.palette = palette(label for runs in groups.values() for label in runs)
+    report.participants = _participants(groups)
     for env, runs in groups.items():
         scores = {label: by_condition(run) for label, run in runs.items()}
         conditions = list(dict.fromkeys(name for run in runs.values() for name in run.conditions))
@@ -154,6 +162,28 @@ def _describe(report: Report, groups: Groups) -> None:
         report.appendix.append(Table("The agents", header, agents))
 
 
+def _participants(groups: Groups) -> str:
+    """Say how many people each run has, and which runs are simulated."""
+    people, simulated = [], []
+    for env, runs in groups.items():
+        for label, run in runs.items():
+            name = f"“{label}” on {env}" if len(groups) > 1 else f"“{label}”"
+            if not run.people:
+                simulated.append(f"{name} ({run.record['participants']:,} a condition)")
+                continue
+            sessions = questions(run)[SESSION].drop_duplicates()
+            count = sessions["participant"].nunique()
+            if agent := run.record.get("simulated"):
+                simulated.append(f"{name} ({count:,} played by {agent})")
+                continue
+            sizes = sessions["condition"].astype(str).value_counts(sort=False)
+            each = ", ".join(f"{n:,} in {condition}" for condition, n in sizes.items())
+            text = f"{name} has {count:,} {'person' if count == 1 else 'people'}"
+            people.append(f"{text} ({each})." if len(sizes) > 1 else f"{text}.")
+    models = [f"Simulated participants: {in_words(simulated)}."] if simulated else []
+    return " ".join(people + models)
+
+
 def _illustrate(report: Report, env: str, runs: Mapping[str, Run]) -> None:
     plain = Figure(f"{env}-accuracy", "Test accuracy, with 95% intervals.", draw_accuracy)
     labelled = {literal(label): run for label, run in runs.items()}
@@ -166,7 +196,7 @@ def _illustrate(report: Report, env: str, runs: Mapping[str, Run]) -> None:
                 else r
                 for r in report.results
             ]
-        if picture := draw(figure, labelled):
+        if picture := draw(figure, labelled, report.palette):
             report.pictures.append(picture)
 
 

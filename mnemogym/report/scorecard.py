@@ -56,8 +56,8 @@ def show(report: Report, folder: Path | None = None) -> None:
         if table is not report.summary:
             show_table(table)
     # Last, as the end is what stays on the screen.
-    if report.headline:
-        console.print(report.headline, soft_wrap=not console.is_terminal)
+    for text in filter(None, (report.headline, report.participants)):
+        console.print(text, soft_wrap=not console.is_terminal)
     for warning in report.warnings:
         text = f"Warning: {as_flags(warning)}"
         console.print(text, style="yellow", soft_wrap=not console.is_terminal)

@@ -1,5 +1,6 @@
 """A sweep's report: each measure against what was varied, and a map of where findings hold."""
 
+import textwrap
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
@@ -11,6 +12,7 @@ import matplotlib.figure
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from pandas.api.types import is_bool_dtype, is_numeric_dtype
 
 from mnemogym.report.commands import sweep_commands
 from mnemogym.report.report import MARKS, Report, draw
@@ -29,6 +31,7 @@ from mnemogym.studies.study import Figure
 _LISTED_CELLS = 40
 _PANELS = 12  # findings in one figure
 _LEVELS = 12  # an axis with more distinct numbers is drawn to scale
+_AXIS_WIDTH, _KEY_WIDTH = 36, 110  # letters
 _LINES = 6  # with more combinations of the other axes, each axis gets a figure of points
 _LINE_COLOURS = ("#0072B2", "#CC79A7", "#6A3D9A", "#8C6D31", "#56B4E9", "#222222")  # no verdict's
 
@@ -65,13 +68,22 @@ def sweep_report(folder: Path, label: str | None = None) -> Report:
         ]
         report.tables.append(Table("Test accuracy", [*grid.axes, *conditions], rows))
     accuracies = {name: [cell.get(name) for cell in scores] for name in conditions}
-    varied = _varied(grid)
+    varied, key = _keyed(_varied(grid))
     drawn = [draw(figure, varied) for figure in _figures(varied, findings, accuracies)]
     report.pictures = [picture for picture in drawn if picture]
+    if key:
+        report.key_tables.append(Table("Key", ["In the figures", "Varied", "Value"], key))
+        lines = (textwrap.fill(f"{mark}  {axis}={value}", _KEY_WIDTH) for mark, axis, value in key)
+        text = plot.literal("\n".join(lines))
+        for picture in report.pictures if len(key) <= _LEVELS else ():  # it may be saved alone
+            picture.figure.suptitle(text, x=0.01, ha="left", size=8)
+            picture.figure.set_figheight(picture.figure.get_figheight() + 0.14 * text.count("\n"))
+    size = first.record["participants"]
+    report.participants = f"All participants are simulated: {size:,} a condition in each cell."
     report.notes.append(
-        f"Each cell has {first.record['participants']:,} participants a condition, and a row in "
-        "sweep.csv. A cell that is picked for its verdicts is a fit: test it on another seed. "
-        "`tensorboard --logdir` on the sweep's folder shows every cell's learning curves."
+        "Each cell has a row in sweep.csv. A cell that is picked for its verdicts is a fit: test "
+        "it on another seed. `tensorboard --logdir` on the sweep's folder shows every cell's "
+        "learning curves."
     )
     report.commands = sweep_commands(grid)
     return report
@@ -112,6 +124,21 @@ def _tabulate(
 
 def _varied(grid: Grid) -> pd.DataFrame:
     return pd.DataFrame(list(grid.cells.values()), columns=grid.axes)
+
+
+def _keyed(varied: pd.DataFrame) -> tuple[pd.DataFrame, list[list[str]]]:
+    """Number the values of each axis whose text would not fit under a panel, and give the key."""
+    key: list[list[str]] = []
+    for axis, values in varied.items():
+        if is_numeric_dtype(values) and not is_bool_dtype(values):
+            continue
+        varied[axis] = values = values.map(str)
+        texts = values.unique().tolist()
+        if len(texts) * (max(map(len, texts)) + 1) > _AXIS_WIDTH:
+            marks = {text: f"#{len(key) + number}" for number, text in enumerate(texts, 1)}
+            key += [[mark, str(axis), text] for text, mark in marks.items()]
+            varied[axis] = values.map(marks)
+    return varied, key
 
 
 def _cells_by_verdict(findings: Mapping[str, Sequence[Result | None]]) -> Table:
@@ -256,7 +283,7 @@ def _trace(
     ends = np.array([(e and e.interval) or (np.nan, np.nan) for e in estimates])
     rows = varied[list(lines or [])].to_dict("index").values()
     names = pd.Series([", ".join(f"{k}={v}" for k, v in row.items()) for row in rows])
-    numeric = pd.api.types.is_numeric_dtype(varied[axis])
+    numeric = is_numeric_dtype(varied[axis])
     for index, name in enumerate(names.unique()):
         own = x[names == name].sort_values().index
         if varied[axis].map(str).nunique() <= _LEVELS:  # keeps the intervals apart
@@ -314,13 +341,13 @@ def _rule(axes: Axes, finding: Finding) -> None:
 def _places(axes: Axes, which: str, values: pd.Series) -> pd.Series:
     """Label an axis, and return each cell's place on it."""
     scale: dict[str, Any] = {"label": values.name}
-    numeric = pd.api.types.is_numeric_dtype(values) and values.notna().all()
+    numeric = is_numeric_dtype(values) and values.notna().all()
     if numeric and values.nunique() > _LEVELS:
         wide = values.min() > 0 and values.max() > 30 * values.min()
         scale["scale"], places = "log" if wide else "linear", values
     else:
         codes, levels = (values if numeric else values.map(str)).factorize(sort=numeric)
-        labels = [f"{v:.3g}" if numeric else plot.literal(v[:16]) for v in levels]
+        labels = [f"{v:.3g}" if numeric else plot.literal(v) for v in levels]
         scale |= {"ticks": range(len(levels)), "ticklabels": labels}
         places = pd.Series(codes, values.index)
     axes.set(**{which + key: value for key, value in scale.items()})

@@ -51,6 +51,7 @@ class RunRecord(TypedDict, total=False):
     versions: dict[str, str]
     env: str
     lineage: list[str]
+    changes: dict[str, dict[str, str]]  # of a variant
     agent: str
     conditions: list[str]
     options: dict[str, Any]

@@ -28,6 +28,7 @@ INTERVALS = "Means with 95% bootstrap intervals; a dot is a trained model or a p
 _COLOURS = dict(
     zip(("familiar", "novel", "pro-episodic", "anti-episodic"), plot.COLOURS, strict=False)
 )
+_OTHER = plot.COLOURS[-1]  # of a line that is no scene or published condition
 _MOST_DOTS = 30  # beyond this, units hide each other
 _TRIALS_SHOWN = 16  # after a reversal; the shortest block
 QUINTILES = 5
@@ -289,7 +290,7 @@ def draw_colours(runs: Runs) -> matplotlib.figure.Figure:
 def line(axes: Axes, table: pd.DataFrame, label: str | None = None) -> None:
     """Draw the mean of each column in its 95% band, over a dot for each unit."""
     table = table.dropna(axis=1, how="all")
-    x, colour = table.columns.to_numpy(float), _COLOURS.get(label or "", plot.PEOPLE)
+    x, colour = table.columns.to_numpy(float), _COLOURS.get(label or "", _OTHER)
     estimates = [average(table[column]).clipped() for column in table]
     dots: Any = {"color": colour, "alpha": 0.35, "markersize": 4, "gid": "individuals"}
     axes.plot(x, table.iloc[:_MOST_DOTS].to_numpy(float).T, ".", label=f"_{label or ''}", **dots)
@@ -357,7 +358,7 @@ def _of_the_model(
 
 
 # The source studies' numbers are not known to us, so imported sessions may be of any length.
-_DESIGN = {"trials": 100, "p_old": 0.5, "min_lag": 5, "max_lag": 30, "noise": 0}
+_DESIGN = {"trials": 100, "p_old": 0.5, "min_lag": 5, "max_lag": 30, "noise": 0, "lead_in": 10}
 _OLD_VALUE = _of_people(
     "duncan-shohamy-old-value",
     "The more an old card paid, the more often it is chosen again.",

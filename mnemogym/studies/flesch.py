@@ -225,7 +225,6 @@ def _draw_choices(runs: Runs) -> matplotlib.figure.Figure:
 
 
 _EGO_ACCURACY = {"blocked": 0.822, "interleaved": 0.793}  # of the EGO paper's model
-_WHOSE = "People are those of Experiment 1a, or of 1b if the first run has diagonal rules."
 
 STUDY = Study(
     "EGO-Flesch-v0",
@@ -282,8 +281,10 @@ STUDY = Study(
     [
         Figure(
             "flesch-accuracy",
-            f"Test accuracy by curriculum, with 95% intervals; a dot is a participant. {_WHOSE}",
+            "Test accuracy by curriculum, with 95% intervals; a dot is a participant.",
             lambda runs: draw_accuracy(runs, _people(runs).estimates()),
+            "The published people are those of Flesch et al. (2018): Experiment 1a, or 1b if the "
+            "first run has diagonal rules.",
         ),
         Figure(
             "flesch-learning",

@@ -8,10 +8,9 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from mnemogym.envs.sessions import Sessions
+from mnemogym.envs import PARADIGMS, TIERS, make_paradigm
+from mnemogym.envs.variants import Changes, changes
 from mnemogym.runs.run import Run
-from mnemogym.runs.seeds import stream
-from mnemogym.runs.tensors import agree
 from mnemogym.studies.estimate import Missing, by_unit, mean
 from mnemogym.studies.trials import (
     SESSION,
@@ -183,31 +182,26 @@ def other_length(data: Data, test_matters: bool = True) -> str:
     return ""
 
 
-@remembered
 def other_sessions(data: Data, env: str) -> str:
-    """Say how a variant's simulated sessions differ from those that `env` gives the same seed."""
-    usual = paradigm_of(env, data.options)
-    if not isinstance(data, Run) or data.people or usual is None:
-        return ""
-    for condition in (name for name in data.conditions if name in usual.conditions()):
-        chunk = next(chunk for chunk in data.chunks() if chunk.condition == condition)
-        data.trial_files(condition)  # refuses an unfinished run
-        stored = pd.DataFrame(data.first_participant(chunk))
-        stored = stored[stored["probe"] < 0] if "probe" in stored else stored
-        paradigm = replace(usual, condition=condition)
-        rng = stream(
-            data.record["seed"], None if data.record["paired"] else condition, 0, "schedule"
+    """Say how a variant's sessions differ from those of its ancestor `env`."""
+    if (known := _changes(data)) is None:
+        return (
+            f"The run does not record what {data.env} changes in {env}. Evaluate it in Python, "
+            "after registering that variant."
         )
-        sessions, what = Sessions.of(paradigm, [paradigm.draw(rng)]), "length"
-        if sessions.steps == len(stored):
-            actions = (stored["action"] * stored["asked"]).to_numpy(np.int64)
-            rewards = [sessions.advance(action)[0] for action in actions[:, None]]
-            given = {name: rows[0] for name, rows in sessions.history().items()}
-            given["reward"] = np.array(rewards)
-            what = next((k for k in given if k in stored and not agree(given[k], stored[k])), "")
-        if what:
+    for condition in data.conditions:
+        if what := known.get(env, {}).get(condition):
             return f"A {condition} session of this variant differs from that of {env} in {what}."
     return ""
+
+
+@remembered
+def _changes(data: Data) -> Changes | None:
+    if "changes" in data.record or data.env in TIERS:
+        return data.record.get("changes", {})
+    if data.env in PARADIGMS.names():
+        return changes(data.env, make_paradigm(data.env, data.options))
+    return None
 
 
 def _counts(session: pd.DataFrame) -> dict[str, int]:

@@ -223,13 +223,13 @@ STUDY = Study(
         Figure(
             "momennejad-scores",
             "Revaluation scores in Experiment 1, with 95% intervals (the EGO paper's Figure 5). "
-            "Models are not scaled to people. People's control value is second-hand.",
+            "Models are not scaled to people.",
             partial(_bars, experiment=1, measure=score, people=PEOPLE, ylabel="Revaluation score"),
+            "People's published control value is second-hand.",
         ),
         Figure(
             "momennejad-choices",
-            "The share who switch in Experiment 2, under our schedule. People's values are "
-            "second-hand, and sources disagree on the order of transition and policy.",
+            "The share who switch in Experiment 2, under our schedule.",
             partial(
                 _bars,
                 experiment=2,
@@ -237,6 +237,8 @@ STUDY = Study(
                 people={name: Estimate(share, None, None, 88) for name, share in _SWITCHED.items()},
                 ylabel="Share who switch",
             ),
+            "People's published values are second-hand, and sources disagree on the order of "
+            "transition and policy.",
         ),
     ],
 )

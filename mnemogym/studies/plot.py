@@ -2,13 +2,16 @@
 
 import re
 import textwrap
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import cycle
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from itertools import chain, cycle
 from math import ceil
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -19,7 +22,8 @@ from mnemogym.studies.estimate import Estimate
 
 # Okabe and Ito's colours, which stay apart for people with a colour deficiency.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#8C6D31", "#6A3D9A")
-PEOPLE = "#3A3A3A"
+_FURTHER = ("#882255", "#44AA99", "#999933", "#EE6677", "#332288", "#117733", "#DDCC77", "#AA4499")
+PEOPLE = "#3A3A3A"  # the published ones alone
 STYLE: Any = {
     "axes.prop_cycle": cycler(color=COLOURS),
     "axes.spines.top": False,
@@ -35,6 +39,7 @@ _GUIDE = "#888888"
 _HALO = [withStroke(linewidth=2.2, foreground="white")]
 _MOST_LINES = 20  # of individuals, in a panel
 _LETTER, _HANDLE = 0.062, 0.53  # inches, in a legend
+_palette: ContextVar[Mapping[str, str]] = ContextVar("palette")
 
 
 def bar_chart(
@@ -102,13 +107,14 @@ def panels(
 def bars(axes: Axes, groups: Sequence[str], series: Mapping[str, Mapping[str, Estimate]]) -> None:
     """Draw a bar with its interval and its units' dots, for each series in each group.
 
-    People's bars are dark grey.
+    A series that has none of the groups is left out, also from the legend.
     """
-    width, unused = 0.8 / max(len(series), 1), cycle(COLOURS)
-    for index, (name, estimates) in enumerate(series.items()):
+    series = {name: each for name, each in series.items() if each.keys() & {*groups}}
+    width = 0.8 / max(len(series), 1)
+    for index, (name, colour) in enumerate(colours(series).items()):
+        estimates = series[name]
         shown = [(i, estimates[group]) for i, group in enumerate(groups) if group in estimates]
         x = np.array([i for i, _ in shown]) + (index + 0.5) * width - 0.4
-        colour = PEOPLE if name.startswith("people") and index == 0 else next(unused)
         label = literal(name)
         axes.bar(x, [e.value for _, e in shown], width * 0.92, label=label, color=colour)
         for place, (_, estimate) in zip(x, shown, strict=True):
@@ -194,8 +200,33 @@ def legend(figure: Figure, columns: int | None = None) -> None:
     figure.legend(entries.values(), entries, loc="outside lower center", ncols=columns)
 
 
+def palette(labels: Iterable[str]) -> dict[str, str]:
+    """Give each of a report's runs the colour that it keeps in every figure."""
+    return dict(zip(dict.fromkeys(map(literal, labels)), cycle(COLOURS + _FURTHER)))
+
+
+@contextmanager
+def styled(palette: Mapping[str, str]) -> Iterator[None]:
+    """Draw in our style, and in the colours of a `palette`."""
+    token = _palette.set(palette)
+    try:
+        with rc_context(STYLE):
+            yield
+    finally:
+        _palette.reset(token)
+
+
 def colours(labels: Iterable[str]) -> dict[str, str]:
-    return dict(zip(labels, cycle(COLOURS)))
+    """Return a different colour for each label: its colour in the report, or else an unused one."""
+    labels, fixed = list(labels), {**_palette.get({}), PUBLISHED: PEOPLE}
+    taken = {fixed[name]: label for label in labels[::-1] if (name := literal(label)) in fixed}
+    known = {label: colour for colour, label in taken.items()}
+    spare = chain((each for each in COLOURS + _FURTHER if each not in taken), cycle(COLOURS))
+    return {label: known.get(label) or next(spare) for label in labels}
+
+
+def shows_people(figure: Figure) -> bool:
+    return any(PUBLISHED in axes.get_legend_handles_labels()[1] for axes in figure.axes)
 
 
 def groups_of(series: Mapping[str, Iterable[str]]) -> list[str]:

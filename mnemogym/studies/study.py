@@ -22,11 +22,13 @@ class Figure:
         id: Unique; also the name of its file.
         caption: What it shows, and which published figure it stands for.
         draw: Takes runs of one paradigm by label (in a paper, its `Arms`). It may raise `Missing`.
+        people: Who the published people are. It ends the caption if the figure shows any.
     """
 
     id: str
     caption: str
     draw: Callable[[Any], matplotlib.figure.Figure]
+    people: str = ""
 
 
 @dataclass(frozen=True)

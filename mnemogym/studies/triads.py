@@ -189,8 +189,9 @@ STUDY = Study(
         Figure(
             "triads-accuracy",
             "Accuracy on studied (AB, BC) and inferred (AC) pairs in the hybrid condition, with "
-            "95% intervals. People: Zhou et al. (2023).",
+            "95% intervals.",
             _draw_accuracy,
+            "The published people are those of Zhou et al. (2023).",
         ),
         Figure(
             "triads-integration",

@@ -10,6 +10,7 @@ from xml.etree import ElementTree
 
 import pandas as pd
 import pytest
+from matplotlib.colors import to_hex
 from pandas.testing import assert_frame_equal
 
 import mnemogym
@@ -17,7 +18,7 @@ from mnemogym.errors import UsageError
 from mnemogym.report.evaluate import evaluate
 from mnemogym.report.report import prose
 from mnemogym.report.runs import short_labels
-from mnemogym.studies import find_study
+from mnemogym.studies import find_study, plot
 
 TRAIN = ("train", "--env", "EGO-Beukers-v0", "--jobs", 1, "--participants", 20)
 TWO = ("--condition", "blocked", "--condition", "interleaved")
@@ -258,3 +259,41 @@ def test_bad_input_is_refused_and_nothing_is_written(played, cli, snapshot, word
 
 def test_backticks_become_code_and_all_else_stays_text():
     assert prose("<i> `b<` c") == "&lt;i&gt; <code>b&lt;</code> c"
+
+
+def people_like(run, out):
+    trials = run.table().query("asked").drop(columns=["p_correct", "correct", "reward"])
+    trials["participant"] = trials["condition"].astype(str) + trials["participant"].astype(str)
+    return mnemogym.import_trials(trials, ENV, options=run.record["job"]["options"], out=out)
+
+
+def bar_colours(figure):
+    return {bars.get_label(): to_hex(bars[0].get_facecolor()) for bars in figure.axes[0].containers}
+
+
+def test_a_labs_own_people_are_counted_and_never_drawn_as_the_published_ones(played):
+    own = {"options": {"curriculum": "short=A5 B5 I10"}, "conditions": ["short"]}
+    model = played("latent-cause", **own)
+    report = mnemogym.evaluate({"people": people_like(model, "people"), "model": model})
+    (picture,) = report.pictures
+    assert [text.get_text() for text in picture.figure.legends[0].get_texts()] == [
+        "people",
+        "model",
+    ]
+    assert plot.PEOPLE not in bar_colours(picture.figure).values()
+    assert "Beukers" not in picture.caption
+    said = "“people” has 6 people. Simulated participants: “model” (6 a condition)."
+    assert said in repr(report) and said in Path("people/report.html").read_text()
+
+    (picture,) = mnemogym.evaluate(played("random")).pictures
+    assert bar_colours(picture.figure)[plot.PUBLISHED] == plot.PEOPLE.lower()
+    assert "Beukers et al." in picture.caption
+
+
+def test_an_agent_keeps_its_colour_where_another_is_absent(played):
+    trees = mnemogym.train("random", "EGO-Flesch-v0", participants=2, conditions="blocked", jobs=1)
+    figures = mnemogym.evaluate(played("latent-cause"), played("random"), trees).figures
+    stories = bar_colours(figures["beukers-accuracy"])
+    (line,) = (x for x in figures["flesch-learning"].axes[0].lines if x.get_label() == "random")
+    assert stories["random"] == bar_colours(figures["flesch-accuracy"])["random"]
+    assert stories["random"] == to_hex(line.get_color()) and len(set(stories.values())) == 3

@@ -57,3 +57,16 @@ def test_the_figure_has_the_published_value_and_band_and_the_command_repeats_it(
     shutil.move("a", "before")
     assert cli(*shlex.split(report.commands[0])[1:], "--jobs", 1)[0] == 0
     assert_frame_equal(mnemogym.load("a"), mnemogym.load("before"))
+
+
+def test_long_text_values_are_numbered_and_have_a_key(folder):
+    curricula = ["own=(A2 B2)x2 I4 A2", "own=(A2 B2)x2 I4 B2"]
+    grid = {"option_grid": {"curriculum": curricula}, "options": {"test_stories": 4}}
+    report = mnemogym.sweep("random", ENV, conditions="own", **grid, **SMALL)
+    figure = report.figures["sweep-accuracy"]
+    assert [tick.get_text() for tick in figure.axes[0].get_xticklabels()] == ["#1", "#2"]
+    assert [(row[0], row[2]) for row in report.key_tables[0].rows] == [
+        ("#1", curricula[0]),
+        ("#2", curricula[1]),
+    ]
+    assert f"#2  curriculum={curricula[1]}" in figure.get_suptitle()

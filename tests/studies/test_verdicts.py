@@ -11,6 +11,7 @@ import pytest
 import mnemogym
 from mnemogym import studies
 from mnemogym.envs import make_paradigm
+from mnemogym.envs.flesch import Flesch
 from mnemogym.errors import UsageError
 from mnemogym.studies import find_study, trials
 from mnemogym.studies.accuracy import FinalAccuracy
@@ -140,13 +141,81 @@ def test_a_variant_that_draws_otherwise_is_not_counted(monkeypatch):
     assert (result.cause, result.estimate.value) == ("design", 0.5)
 
 
+class NoCue(Flesch):
+    def script(self, schedule):
+        blind = super().script(schedule | {"garden": schedule["garden"] * 0})
+        return replace(super().script(schedule), seen=blind.seen)
+
+
+class Mirrored(Flesch):
+    ENCODING_ONLY = True
+
+    def script(self, schedule):
+        script = super().script(schedule)
+        return replace(script, seen={**script.seen, "stimulus": script.seen["stimulus"][:, ::-1]})
+
+
+class MirroredAgain(Mirrored):
+    pass
+
+
+class MirroredWithoutCue(NoCue, Mirrored):
+    pass
+
+
+class DeclaredOverNoCue(NoCue):
+    ENCODING_ONLY = True
+
+
+class DeclaredAndUnpaid(Mirrored):
+    ENCODING_ONLY = True
+
+    def script(self, schedule):
+        return replace(super().script(schedule), rewards=np.zeros((len(schedule["phase"]), 2)))
+
+
+class Dark(Flesch):
+    def picture(self, code):
+        return super().picture(code) * 0
+
+
+class Told(Flesch):
+    def instructions(self):
+        return "Leaves matter in the north, and branches in the south."
+
+
+@pytest.mark.parametrize(
+    ("variant", "options", "words"),
+    [
+        (NoCue, {}, "what is seen (stimulus)"),
+        (Mirrored, {}, ""),
+        (MirroredAgain, {"observation": "blobs"}, ""),
+        (MirroredWithoutCue, {}, "True` in NoCue"),
+        (DeclaredOverNoCue, {}, "True` in NoCue"),
+        (DeclaredAndUnpaid, {}, "in reward"),
+        (Dark, {}, ""),
+        (Dark, {"observation": "pixels"}, "what is seen (pictures)"),
+        (Told, {}, "what is seen (instructions)"),
+    ],
+)
+def test_a_change_to_what_is_seen_is_another_design_unless_declared(
+    variant, options, words, monkeypatch
+):
+    monkeypatch.setattr(mnemogym.envs.PARADIGMS, "paths", dict(mnemogym.envs.PARADIGMS.paths))
+    monkeypatch.setattr(Flesch, "conditions", lambda self: ("blocked",))  # for speed
+    mnemogym.register(env := f"{variant.__name__}-v0", variant)
+    table = people({("a", "blocked"): [1, 1, 0], ("b", "blocked"): [1, 1, 1]}).answers
+    result = results(Trials(table, env, options))["flesch-blocked-accuracy"]
+    assert result.cause == ("design" if words else "") and words in result.reason
+
+
 def test_a_variant_beyond_a_measure_gets_the_reason_and_its_other_findings():
     table = people(
         {(who, c): [1, 1, who == "a"] for who in "ab" for c in ("blocked", "interleaved")}
     )
     tree = {"context": 3, "leafiness": 9, "branchiness": 9, "reward_if_accepted": 25}
     data = Trials(table.answers.assign(**tree), "ThreeGardens-v0")
-    data.record["lineage"] = ["ThreeGardens-v0", TREES]
+    data.record |= {"lineage": ["ThreeGardens-v0", TREES], "changes": {}}
     found = results(data)
     assert "written for EGO-Flesch-v0" in found["flesch-blocking-lowers-congruency"].reason
     assert found["flesch-blocked-accuracy"].estimate.value == pytest.approx(5 / 6)
