@@ -31,7 +31,10 @@ AGENTS = Registry(
             "mnemogym.agents.episodic_schema:MODEL",
             "Ours, unpublished: hidden causes, slow schemas and episodes gated by familiarity.",
         ),
-        "random": ("mnemogym.agents.baselines.guessing:MODEL", "A fair coin on every question."),
+        "random": (
+            "mnemogym.agents.baselines.guessing:MODEL",
+            "A uniform guess on every question.",
+        ),
         "lstm": (
             "mnemogym.agents.baselines.lstm:MODEL",
             "An LSTM without episodic memory, trained online to predict the feedback.",

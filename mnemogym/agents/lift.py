@@ -30,35 +30,42 @@ class MemberError(Exception):
 class Lifted:
     """Separate agents as one cohort. Their optional abilities carry over."""
 
-    def __init__(self, agents: Sequence[Any]):
-        self.agents = agents
+    def __init__(self, agents: Sequence[Any], n_options: int):
+        self.agents, self.n_options = agents, n_options
+        self._playing = list(agents)  # a `_Finished` takes the place of one whose session is over
+        self._further_options = [f"option_{i}" for i in range(2, n_options)]
         self._whole: Observation = {}
         self._members: list[Observation] = []
 
     def act(self, observation: Observation) -> Array:
-        flat: list[float] = []  # NumPy reads this several times faster than a list of pairs
+        flat: list[float] = []  # NumPy reads this several times faster than a list of lists
+        n = self.n_options
         try:
-            for agent, own in zip(self.agents, self._split(observation), strict=True):
+            for agent, own in zip(self._playing, self._split(observation), strict=True):
                 answer = agent.act(own)
-                plain = type(answer) in (list, tuple) and len(answer) == 2
-                first, second = answer if plain else _pair(answer)
-                flat += float(first), float(second)
+                plain = type(answer) in (list, tuple) and len(answer) == n
+                flat += map(float, answer) if plain else _probabilities(answer, n)
         except Exception as error:
-            raise MemberError(len(flat) // 2) from error
-        return np.array(flat).reshape(-1, 2)
+            raise MemberError(len(flat) // n) from error
+        return np.array(flat).reshape(-1, n)
 
     def learn(self, observation: Observation, action: Array, after: Observation) -> None:
-        columns = self.agents, self._split(observation), action.tolist(), self._split(after)
+        columns = self._playing, self._split(observation), action.tolist(), self._split(after)
         agent = None
         try:
             for agent, own, own_action, own_after in zip(*columns, strict=True):
                 agent.learn(own, own_action, own_after)
         except Exception as error:
-            raise MemberError([*map(id, self.agents)].index(id(agent))) from error
+            raise MemberError([*map(id, self._playing)].index(id(agent))) from error
+
+    def finish(self, finished: Array) -> None:
+        for member in np.flatnonzero(finished):
+            agent = self._playing[member]
+            columns = agent.columns() if self._able("columns") else {}
+            self._playing[member] = _Finished(self.n_options, columns)
 
     def columns(self) -> Tensors:
-        able = self._able("columns")
-        return _stack(agent.columns() for agent in able) if able else {}
+        return _stack(agent.columns() for agent in self._playing) if self._able("columns") else {}
 
     def representations(self, catalogue: Array | None) -> Tensors:
         return _stack(
@@ -99,20 +106,41 @@ class Lifted:
                     )
                 ],
             )
+            for key in self._further_options:
+                for own, option in zip(self._members, observation[key], strict=True):
+                    own[key] = option
         return self._members
+
+
+class _Finished:
+    """Stands in for an agent whose session has ended, so that the agent is called no more."""
+
+    def __init__(self, n_options: int, last_columns: Tensors):
+        self.guess, self.last_columns = [1 / n_options] * n_options, last_columns
+
+    def act(self, observation: Observation) -> list[float]:
+        return self.guess
+
+    def columns(self) -> Tensors:
+        return self.last_columns
+
+    def learn(self, *ignored: Any) -> None:
+        pass
+
+    read_instructions = read_step = learn
 
 
 class _Readers(Lifted):
     """Agents that ask for text, which costs time that others need not pay."""
 
-    def read_instructions(self, texts: Sequence[str], keys: Sequence[tuple[str, str]]) -> None:
+    def read_instructions(self, texts: Sequence[str], keys: Sequence[tuple[str, ...]]) -> None:
         self._tell("read_instructions", texts, keys)
 
     def read_step(self, texts: Sequence[str], views: Sequence[View]) -> None:
         self._tell("read_step", texts, views)
 
     def _tell(self, method: str, *arguments: Sequence[Any]) -> None:
-        for member, agent in enumerate(self._able(method)):
+        for member, agent in enumerate(self._playing if self._able(method) else ()):
             try:
                 getattr(agent, method)(*(each[member] for each in arguments))
             except Exception as error:
@@ -126,7 +154,10 @@ class Single:
         self.cohort = cohort
 
     def act(self, observation: Observation) -> Array:
-        return self.cohort.act(_batch(observation))[0]
+        try:
+            return self.cohort.act(_batch(observation))[0]
+        except MemberError as error:  # with one member, only the cause says anything
+            raise error.__cause__ or error from None
 
     def learn(self, observation: Observation, action: int, after: Observation) -> None:
         self.cohort.learn(_batch(observation), np.array([int(action)]), _batch(after))
@@ -155,8 +186,16 @@ def user_model(cls: Any) -> Model:
     config = make_dataclass(f"{name}Config", settings, bases=(Settings,), frozen=True)
     build = _Builder(cls, [key for key in _SUPPLIED if key in parameters])
     summary = (cls.__doc__ or name).strip().splitlines()[0]
-    search, graded = getattr(cls, "SEARCH", {}), getattr(cls, "GRADED", {})
-    return Model(summary, config, build, chunk=10, largest_chunk=100, search=search, graded=graded)
+    return Model(
+        summary,
+        config,
+        build,
+        chunk=10,
+        largest_chunk=100,
+        search=getattr(cls, "SEARCH", {}),
+        graded=getattr(cls, "GRADED", {}),
+        two_options_because=getattr(cls, "TWO_OPTIONS_BECAUSE", ""),
+    )
 
 
 @dataclass(frozen=True)
@@ -173,7 +212,7 @@ class _Builder:
             supplied = {k: v for k, v in zip(_SUPPLIED, given, strict=True) if k in self.wanted}
             agents.append(self.cls(**deepcopy(vars(values)), **supplied))
         reads = hasattr(self.cls, "read_step") or hasattr(self.cls, "read_instructions")
-        return _Readers(agents) if reads else Lifted(agents)
+        return (_Readers if reads else Lifted)(agents, setup.task.n_options)
 
 
 def _kind(parameter: inspect.Parameter) -> Any:
@@ -188,11 +227,16 @@ def _same(value: Any) -> Any:
     return value
 
 
-def _pair(answer: Any) -> list[float]:
-    pair = np.asarray(answer.tolist() if hasattr(answer, "detach") else answer, np.float64)
-    if pair.size != 2:
+def _probabilities(answer: Any, n_options: int) -> list[float]:
+    values = np.asarray(answer.tolist() if hasattr(answer, "detach") else answer, np.float64)
+    if values.size == n_options:
+        return values.ravel().tolist()
+    if n_options == 2:
         raise ValueError(f"act returned {answer!r}. Return two probabilities, such as [0.5, 0.5].")
-    return pair.ravel().tolist()
+    raise ValueError(
+        f"act returned {answer!r}, and this task has {n_options} options. Return {n_options} "
+        "probabilities, one for each. A constructor that takes `task` can read task.n_options."
+    )
 
 
 def _batch(observation: Observation) -> Observation:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import gymnasium as gym
 import numpy as np
 
-from mnemogym.errors import unknown
+from mnemogym.errors import UsageError, unknown
 from mnemogym.interface import Cohort, Log, Script, Setup, Task, Tensors
 from mnemogym.settings import Settings
 
@@ -144,6 +144,8 @@ class Model:
             the revision of a download. A run records those, and is extended only under the same.
         cautions: By column, what a run's reader is told if that column is ever above 0. Settings
             may stand in the sentence, as in `{context}`.
+        two_options_because: Why the model takes only tasks with two options, as a clause such as
+            "it has one output unit". Leave it empty if the model takes any number.
     """
 
     summary: str
@@ -162,6 +164,17 @@ class Model:
     largest_chunk: int = 0
     pin: Callable[[Any], Any] = _as_given
     cautions: Mapping[str, str] = field(default_factory=dict)
+    two_options_because: str = ""
+
+    def check_task(self, name: str, config: Any, task: Task) -> None:
+        """Raise `UsageError` if the agent `name` cannot play a task with these settings."""
+        if self.two_options_because and task.n_options > 2:
+            raise UsageError(
+                f"This task has {task.n_options} options, and {name} takes only two, because "
+                f"{self.two_options_because}. Choose an agent that takes any number, such as "
+                "lstm, ego or episodic-schema."
+            )
+        self.check(config, task)
 
     def preset(self, env_ids: str | Sequence[str], name: str | None) -> tuple[str, Preset]:
         """Return the named preset for a paradigm, or its default, with the name.

@@ -22,7 +22,11 @@ def _better(values: list[float] | Array) -> Array:
     return choose(np.array([values[1] - values[0]]), 0)[0]
 
 
-class Planner:
+class _Scripted:
+    TWO_OPTIONS_BECAUSE = "it is written for the design of one Hard tier"
+
+
+class Planner(_Scripted):
     """Revaluation: plan through the latest moves and payoffs, taking the best door at each."""
 
     def __init__(self) -> None:
@@ -51,7 +55,7 @@ class Planner:
         return self.payoffs.get(state, 0) + ahead
 
 
-class StoryCounter:
+class StoryCounter(_Scripted):
     """Stories: count what follows each state, apart for each second state, which cues the graph."""
 
     def __init__(self) -> None:
@@ -68,7 +72,7 @@ class StoryCounter:
         self.following[int(after["feedback"].argmax())] += 1
 
 
-class TreeRules:
+class TreeRules(_Scripted):
     """Trees: keep those pairs of rules, one for each garden, that fit every payoff so far."""
 
     def __init__(self) -> None:
@@ -87,7 +91,7 @@ class TreeRules:
             self.pairs = self.pairs[self.payoffs == after["feedback"].sum() - 3]
 
 
-class CardRecogniser:
+class CardRecogniser(_Scripted):
     """Both card tasks: Bayes' rule for which card has come back, and for which colour is lucky."""
 
     LUCKY_ODDS = (0.096, 0.148, 0.2, 0.252, 0.304)  # of each value, from 0 to 1 dollar
@@ -135,7 +139,7 @@ class CardRecogniser:
         self.lucky = np.column_stack([swapped, staying[:, :-1]])
 
 
-class ShortestPaths:
+class ShortestPaths(_Scripted):
     """Triads and the graph: take the option that is fewer studied pairs away from the cue."""
 
     def __init__(self, observation_space: spaces.Dict):
@@ -157,7 +161,7 @@ class ShortestPaths:
             self.distances = None
 
 
-class RuleFilter:
+class RuleFilter(_Scripted):
     """Card sorting on `factors`: Bayes' rule over all single and double rules, anew each block."""
 
     FACTORS = (range(10), range(10, 20), range(20, 30), range(38, 42))  # their entries in a scene

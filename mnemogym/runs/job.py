@@ -103,7 +103,7 @@ class Plan:
             raise unknown("device", job.device, ["cpu", "cuda"])
         asked, self.config = vars(self.config), self.model.pin(self.config)
         self.pinned = {k: v for k, v in vars(self.config).items() if v is not asked[k]}
-        self.model.check(self.config, self._paradigm.task())
+        self.model.check_task(job.agent, self.config, self._paradigm.task())
         self.training = self._training()
         for participant in range(len(job.individuals)):
             self.individual(participant)

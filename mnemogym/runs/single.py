@@ -49,7 +49,7 @@ def make_agent(
     elif weights is not None:
         raise UsageError(f"{name} learns within the session. Leave out weights=.")
     config = model.config.of({**values, **settings})
-    model.check(config, session.task)
+    model.check_task(name, config, session.task)
     # Spawned, because an environment that is reset with the same seed uses default_rng(seed).
     setup = Setup(session.task, [stream(seed, None, 0, "agent")], tensors)
     cohort = model.build([config], setup)

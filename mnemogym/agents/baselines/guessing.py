@@ -1,4 +1,4 @@
-"""Chance level: a fair coin on every question."""
+"""Chance level: a uniform guess on every question."""
 
 from collections.abc import Sequence
 
@@ -10,13 +10,13 @@ from mnemogym.settings import Settings
 
 
 class Guessing:
-    """Give both actions the same probability, and learn nothing."""
+    """Give every action the same probability, and learn nothing."""
 
     def __init__(self, configs: Sequence[Settings], setup: Setup):
-        self.size = len(configs)
+        self.shape = len(configs), setup.task.n_options
 
     def act(self, observation: Observation) -> Array:
-        return np.full((self.size, 2), 0.5)
+        return np.full(self.shape, 1 / self.shape[1])
 
     def learn(self, observation: Observation, action: Array, after: Observation) -> None:
         pass

@@ -111,6 +111,7 @@ MODEL = Model(
         }
     },
     check=_check,
+    two_options_because="it assumes that each state has two successors",
     memory=_memory,
     chunk=50,
     search={"concentration": (0.1, 1.0, 10.0)},

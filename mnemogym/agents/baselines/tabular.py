@@ -185,7 +185,17 @@ def _model(
     }
     search = {"learning_rate": (0.1, 0.5, 0.9)}
     graded = {"preference": "preference"}
-    return Model("", config, build, presets, _check, chunk=100, search=search, graded=graded)
+    return Model(
+        "",
+        config,
+        build,
+        presets,
+        _check,
+        chunk=100,
+        search=search,
+        graded=graded,
+        two_options_because="its preference is the difference in value between two states",
+    )
 
 
 _RATINGS = Preset("our reconstruction", knows="It sees where a trajectory ends.")

@@ -94,6 +94,7 @@ MODEL = Model(
         },
     },
     check=_check,
+    two_options_because="its policy network reads a left and a right card",
     graded={role: role for role in ("retrieved", "card_familiarity", "left_recalled")},
     backend=BACKENDS.name,
     memory=_memory,

@@ -87,6 +87,7 @@ MODEL = Model(
         },
     },
     check=_check,
+    two_options_because="its preference compares a target with a single foil",
     backend=BACKENDS.name,
     memory=_memory,
     search={

@@ -21,6 +21,7 @@ ADAPTATION = (
     "vectors, joined with the two options, go through two random dense layers in place of the CNN."
 )
 NORMALISED = " Post hoc: layer normalisation was chosen because it keeps CNN-f's last layer active."
+YES_OR_NO = "its readout says only whether or not a stimulus obeys the rule"
 GRADED = {role: role for role in ("loss", "loss_after_inner_loop", "inner_steps", "context")}
 
 BACKENDS = Backends(
@@ -93,6 +94,7 @@ MODEL = Model(
         },
     },
     check=check,
+    two_options_because=YES_OR_NO,
     backend=BACKENDS.name,
     graded=GRADED,
     chunk=1,

@@ -3,7 +3,15 @@
 from typing import Any
 
 from mnemogym.agents.model import ELSEWHERE, Model, Preset
-from mnemogym.agents.winn import ADAPTATION, BACKENDS, FAMILIAR, GRADED, NORMALISED, check
+from mnemogym.agents.winn import (
+    ADAPTATION,
+    BACKENDS,
+    FAMILIAR,
+    GRADED,
+    NORMALISED,
+    YES_OR_NO,
+    check,
+)
 from mnemogym.agents.winn.config import CnnConfig
 
 _FAST_RATES = {"fast": 1e-4, "fast-high": 1e-2, "fast-low": 1e-6}
@@ -44,6 +52,7 @@ MODEL = Model(
         },
     },
     check=check,
+    two_options_because=YES_OR_NO,
     backend=BACKENDS.name,
     graded=GRADED,
     chunk=1,

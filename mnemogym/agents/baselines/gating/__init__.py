@@ -14,6 +14,7 @@ _TUNED_ON = (
     "flesch-blocked-accuracy",
     "flesch-interleaved-accuracy",
 )
+_ONE_OUTPUT = "its one output unit says only whether to accept or reject"
 _ELSEWHERE = {
     "default": Preset(
         "our reconstruction",
@@ -61,6 +62,7 @@ MLP = Model(
         ELSEWHERE: _ELSEWHERE,
     },
     check=_check,
+    two_options_because=_ONE_OUTPUT,
     backend=BACKENDS.name,
     chunk=100,
     search={"learning_rate": (0.05, 0.2, 0.8)},
@@ -94,6 +96,7 @@ HEBBIAN = Model(
         ELSEWHERE: _ELSEWHERE,
     },
     check=_check,
+    two_options_because=_ONE_OUTPUT,
     backend=BACKENDS.name,
     chunk=100,
     search={"learning_rate": (0.05, 0.2, 0.8)},
