@@ -126,19 +126,10 @@ def _with_attention_and_habit(
         if script.forks or questions is None:
             return []
         inputs.append((logit(p), session.choices, *questions))
-    start, low, high = np.log([*_TRACKING.values()]).T
     found: dict[int, Array] = {}
     for half in (odd, ~odd):
-        fitted = [inputs[i] for i in np.flatnonzero(~half)]
-        best = minimize(
-            _loss,
-            start,
-            (fitted,),
-            "L-BFGS-B",
-            bounds=np.stack([low, high], 1),
-            options={"ftol": 1e-5},
-        )
-        found |= {i: _track(*inputs[i], np.exp(best.x)) for i in np.flatnonzero(half).tolist()}
+        best = _estimate([inputs[i] for i in np.flatnonzero(~half)])
+        found |= {i: _track(*inputs[i], best)[0] for i in np.flatnonzero(half).tolist()}
     return [found[i] for i in range(len(sessions))]
 
 
@@ -172,9 +163,29 @@ def _questions(script: Script, steps: Array, match: bool) -> tuple[Array, ...] |
     )
 
 
-def _loss(point: Array, inputs: Sequence[tuple[Array, ...]]) -> float:
-    parameters = np.exp(point)
-    return -sum(_track(*own, parameters).sum() for own in inputs) / len(inputs)
+def _estimate(inputs: Sequence[tuple[Array, ...]]) -> Array:
+    """Return the parameters of `_track` at the likelihood's peak that is reached from their start.
+
+    The likelihood has flat ridges. Finite differences, or a stop when a step gains little, would
+    let the processor's rounding decide where on them the search ends.
+    """
+
+    def loss(point: Array) -> tuple[float, Array]:
+        parameters = np.exp(point)
+        tracked = [_track(*own, parameters) for own in inputs]
+        gradient = parameters * np.mean([own for _, own in tracked], axis=0)
+        return -float(np.mean([logs.sum() for logs, _ in tracked])), -gradient
+
+    start, *bounds = np.log([*_TRACKING.values()]).T
+    best = minimize(
+        loss,
+        start,
+        method="L-BFGS-B",
+        jac=True,
+        bounds=np.transpose(bounds),
+        options={"ftol": 0, "gtol": 1e-5, "maxcor": 30},
+    )
+    return np.exp(best.x)
 
 
 @kernel
@@ -187,8 +198,8 @@ def _track(
     which: Array,
     aligned: Array,
     parameters: Array,
-) -> Array:
-    """Return each choice's log-likelihood, while following one person's attention and habit.
+) -> tuple[Array, Array]:
+    """Return the log-likelihood of each of one person's choices, and the gradient of their sum.
 
     Attention is at one of four hidden levels, which flatten the other people's log-odds, and is
     redrawn now and then. The habit pulls towards what the person chose, and was taught, on
@@ -201,26 +212,82 @@ def _track(
         aligned: For each pair, the cosine between the differences of their options.
     """
     gain, blur, focus, shift, guess, habit_rate, correction, width, fade = parameters
-    levels = np.linspace(0, 1, 4)
+    steps, questions, levels = len(choices), len(aligned), np.linspace(0, 1, 4)
     usual = np.exp(-focus * levels) / np.exp(-focus * levels).sum()
     sharpness, similarity = gain * np.exp(-blur * levels), np.exp(-width * distances)
-    belief, pull, logs = usual.copy(), np.zeros(len(aligned)), np.empty(len(choices))
-    for t in range(len(choices)):
+    spread, d_spread = np.empty_like(aligned), np.empty_like(aligned)  # and its slope in `width`
+    for i in range(questions):
+        for j in range(questions):
+            spread[i, j] = similarity[which[i, j]] * aligned[i, j]
+            d_spread[i, j] = -distances[which[i, j]] * spread[i, j]
+
+    belief, own, agrees = np.empty((steps + 1, 4)), np.empty((steps, 4)), np.empty((steps, 4))
+    p, evidence, push, pull = np.zeros(steps), np.zeros(steps), np.empty(steps), np.zeros(questions)
+    for level in range(4):
+        belief[0, level] = usual[level]
+    for t in range(steps):
         choice, asked = choices[t], question[t]
-        p = evidence = 0.0
         for level in range(4):
             drive = sharpness[level] * log_odds[t] + pull[asked]
-            own = guess / 2 + (1 - guess) / (1 + np.exp(-drive))
-            p += belief[level] * own
-            belief[level] *= choice * own + (1 - choice) * (1 - own)
-            evidence += belief[level]
-        logs[t] = choice * np.log(p) + (1 - choice) * np.log(1 - p)
+            own[t, level] = guess / 2 + (1 - guess) / (1 + np.exp(-drive))
+            agrees[t, level] = choice * own[t, level] + (1 - choice) * (1 - own[t, level])
+            p[t] += belief[t, level] * own[t, level]
+            evidence[t] += belief[t, level] * agrees[t, level]
         for level in range(4):
-            belief[level] = (1 - shift) * belief[level] / evidence + shift * usual[level]
-        step = habit_rate * (choice - p)
+            posterior = belief[t, level] * agrees[t, level] / evidence[t]
+            belief[t + 1, level] = (1 - shift) * posterior + shift * usual[level]
+        push[t] = habit_rate * (choice - p[t])
         if not np.isnan(taught[t]):
-            step += correction * (taught[t] - p)
-        for other in range(len(pull)):
-            pull[other] *= 1 - fade
-            pull[other] += step * similarity[which[asked, other]] * aligned[asked, other]
-    return logs
+            push[t] += correction * (taught[t] - p[t])
+        for other in range(questions):
+            pull[other] = (1 - fade) * pull[other] + push[t] * spread[asked, other]
+
+    # Backpropagation through the loop above: d_x is the slope of the log-likelihood in x.
+    d_shift = d_guess = d_habit_rate = d_correction = d_width = d_fade = 0.0
+    d_belief, d_usual, d_sharpness = np.zeros(4), np.zeros(4), np.zeros(4)
+    d_pull, d_faded = np.zeros(questions), np.zeros(questions)  # and its slope in `fade`
+    for t in range(steps - 1, -1, -1):
+        choice, asked, d_push = choices[t], question[t], 0.0
+        for other in range(questions):
+            d_push += d_pull[other] * spread[asked, other]
+            d_width += push[t] * d_pull[other] * d_spread[asked, other]
+            d_fade += push[t] * d_faded[other] * spread[asked, other]
+            d_faded[other] = (1 - fade) * d_faded[other] - d_pull[other]
+            d_pull[other] *= 1 - fade
+        d_p = choice / p[t] - (1 - choice) / (1 - p[t]) - habit_rate * d_push
+        d_habit_rate += d_push * (choice - p[t])
+        if not np.isnan(taught[t]):
+            d_p -= correction * d_push
+            d_correction += d_push * (taught[t] - p[t])
+        centre = 0.0
+        for level in range(4):
+            posterior = belief[t, level] * agrees[t, level] / evidence[t]
+            centre += d_belief[level] * posterior
+            d_shift += d_belief[level] * (usual[level] - posterior)
+            d_usual[level] += d_belief[level] * shift
+        for level in range(4):
+            d_joint = (1 - shift) * (d_belief[level] - centre) / evidence[t]
+            d_belief[level] = d_p * own[t, level] + d_joint * agrees[t, level]
+            d_own = belief[t, level] * (d_p + d_joint * (2 * choice - 1))
+            lean = (own[t, level] - guess / 2) / (1 - guess)
+            d_guess += d_own * (0.5 - lean)
+            d_drive = d_own * (1 - guess) * lean * (1 - lean)
+            d_sharpness[level] += d_drive * log_odds[t]
+            d_pull[asked] += d_drive
+    d_gain, d_blur = (
+        (d_sharpness * sharpness).sum() / gain,
+        -(d_sharpness * sharpness * levels).sum(),
+    )
+    d_focus = ((d_usual + d_belief) * usual * ((usual * levels).sum() - levels)).sum()
+    gradient = (
+        d_gain,
+        d_blur,
+        d_focus,
+        d_shift,
+        d_guess,
+        d_habit_rate,
+        d_correction,
+        d_width,
+        d_fade,
+    )
+    return choices * np.log(p) + (1 - choices) * np.log(1 - p), np.array(gradient)

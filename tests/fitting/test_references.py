@@ -1,7 +1,16 @@
 import numpy as np
 import pytest
+from scipy.optimize import approx_fprime
 
-from mnemogym.fitting.references import HABIT, MIXTURE, RATES, _track, reference_levels
+from mnemogym.fitting.references import (
+    _TRACKING,
+    HABIT,
+    MIXTURE,
+    RATES,
+    _estimate,
+    _track,
+    reference_levels,
+)
 from mnemogym.runs.run import Run
 
 
@@ -29,7 +38,7 @@ def test_attention_is_inferred_from_the_choices_so_far():
     log_odds, choices, nothing = np.full(2, 2.0), np.zeros(2), np.full(2, np.nan)
     parameters = np.array([1, 3, 1, 0.1, 0, 0, 0, 1, 0.0])
     one = np.zeros(2, int), np.zeros(1), np.zeros((1, 1), int), np.ones((1, 1))
-    found = np.exp(_track(log_odds, choices, nothing, *one, parameters))
+    found = np.exp(_track(log_odds, choices, nothing, *one, parameters)[0])
     # By hand, as a hidden Markov model over the four levels.
     levels = np.arange(4) / 3
     usual, rejects = (
@@ -38,3 +47,46 @@ def test_attention_is_inferred_from_the_choices_so_far():
     )
     belief = 0.9 * usual * rejects / (usual @ rejects) + 0.1 * usual
     assert found == pytest.approx([usual @ rejects, belief @ rejects])
+
+
+def invented(rng, rated=False, steps=36):
+    """Return what `_track` takes of a session with three questions, and feedback on most."""
+    log_odds, question = rng.normal(0, 1, steps), rng.integers(3, size=steps)
+    p = 1 / (1 + np.exp(-log_odds - rng.normal(0, 1, 3)[question]))
+    choices, taught = (
+        p if rated else 1.0 * (rng.random(steps) < p),
+        rng.choice([0, 1, np.nan], steps),
+    )
+    which = np.abs(np.subtract.outer(range(3), range(3)))
+    return log_odds, choices, taught, question, np.array([0, 1.0, 4]), which, np.cos(which)
+
+
+@pytest.mark.parametrize("rated", [False, True])
+def test_the_gradient_is_the_slope_of_the_log_likelihood(rated):
+    session = invented(np.random.default_rng(0), rated)
+    parameters = np.array([1.5, 2, 0.7, 0.1, 0.2, 0.9, 0.4, 0.5, 0.05])
+    slopes = approx_fprime(parameters, lambda x: _track(*session, x)[0].sum())
+    assert _track(*session, parameters)[1] == pytest.approx(slopes, rel=1e-4, abs=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_habit_is_fitted_to_a_peak_that_rounding_does_not_move(seed):
+    rng = np.random.default_rng(seed)
+    sessions, other = [invented(rng), invented(rng)], invented(rng)
+    best = _estimate(sessions)
+    _, low, high = np.transpose([*_TRACKING.values()])
+    nudged = np.clip(best * np.exp(np.vstack([np.eye(9), -np.eye(9)]) / 100), low, high)
+    top, *near = (sum(_track(*own, x)[0].sum() for own in sessions) for x in (best, *nudged))
+    assert max(near) < top + 1e-6
+
+    rounded = [(np.nextafter(log_odds, 9), *rest) for log_odds, *rest in sessions]
+    scores = [_track(*other, x)[0].sum() for x in (best, _estimate(rounded))]
+    assert scores[0] == pytest.approx(scores[1], abs=1e-4)
+
+
+def test_the_habit_is_fitted_on_other_people_than_it_scores(answered):
+    # The odd-numbered people never change their answer, and the others change it every time.
+    people = {f"p{i}": [i // 2] * 40 if i % 2 else [0, 1] * 20 for i in range(4)}
+    levels = reference_levels(Run(answered(**people)))
+    # Their own fit would predict them almost surely. The others' fit has no use for a habit.
+    assert (levels.loc[["p1", "p3"], HABIT] < 0.9 * 40 * np.log(0.5)).all()
