@@ -11,6 +11,17 @@ class UsageError(ValueError):
     """
 
 
+class OtherWorkError(UsageError):
+    """A folder holds other work, or the results of other code."""
+
+    def __init__(self, reason: str, advice: str = "Give another `out=`, or delete that folder."):
+        super().__init__(reason, advice)
+        self.reason = reason
+
+    def __str__(self) -> str:
+        return " ".join(self.args)
+
+
 class AgentError(RuntimeError):
     """An agent raised, or answered with something that is no distribution."""
 

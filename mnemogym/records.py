@@ -10,7 +10,7 @@ from typing import Any
 from filelock import FileLock
 
 from mnemogym import __version__
-from mnemogym.errors import UsageError
+from mnemogym.errors import OtherWorkError, UsageError
 from mnemogym.files import write_text
 
 FORMAT = 2  # of everything that we store
@@ -76,9 +76,7 @@ def check_same(
         return {}
     held = read_record(folder, kind)
     if found := difference(held, json.loads(json.dumps(identity)), defaults or {}):
-        raise UsageError(
-            f"{folder} holds a different {_NOUNS.get(kind, kind)}: {found}. {ELSEWHERE}"
-        )
+        raise OtherWorkError(f"{folder} holds a different {_NOUNS.get(kind, kind)}: {found}.")
     return held
 
 

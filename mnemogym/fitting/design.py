@@ -14,7 +14,7 @@ from scipy.stats import qmc
 from mnemogym.envs import make_paradigm, plain_id
 from mnemogym.envs.curriculum import MAX_TRIALS, CurriculumParadigm
 from mnemogym.errors import UsageError
-from mnemogym.fitting.folder import NOTHING_LEFT, claim_models, finish
+from mnemogym.fitting.folder import NOTHING_LEFT, claim_models, finish, part_of
 from mnemogym.fitting.models import ModelSpec
 from mnemogym.fitting.power import (
     ENOUGH,
@@ -30,6 +30,7 @@ from mnemogym.records import lock
 from mnemogym.runs.job import MAX_PARTICIPANTS, Plan, check_whole
 from mnemogym.runs.run import Run
 from mnemogym.runs.seeds import derived_seed
+from mnemogym.runs.store import is_finished
 from mnemogym.runs.workers import Workers
 from mnemogym.studies.estimate import Missing, proportion
 from mnemogym.studies.measures import left_out
@@ -74,7 +75,7 @@ def design(
 ) -> None:
     """Search, confirm the winner on fresh seeds, and write `design.json`."""
     paradigm = _checked(models, env, options)
-    published = {name: paradigm.CURRICULA[name] for name in paradigm.studied_conditions()}
+    published = {name: _blocks(paradigm, name) for name in paradigm.studied_conditions()}
     usual = paradigm.n_training
     trials = search.trials or usual
     models = [model.for_design(env, options) for model in models]
@@ -87,7 +88,9 @@ def design(
     identity: dict[str, Any] = {"env": env, "pair": list(about)}
     identity |= {"search": asdict(replace(search, trials=trials))}
     identity |= {"spread": None if spread is None else round(float(spread.std()), 6)}
-    held = claim_models(folder, "design", identity, json.loads(json.dumps(about)))
+    runs = {model.name: folder / "confirmed" / model.slug for model in models}
+    entries = json.loads(json.dumps(about))
+    held = claim_models(folder, "design", identity, entries, lambda name: is_finished(runs[name]))
 
     with lock(folder, "search"):
         if "curriculum" in held:
@@ -95,17 +98,16 @@ def design(
         else:
             known = [*published.values()] if trials == usual else []
             blocks = _search(models, search, trials, known, spread, folder, workers)
-    runs = []
     for model in models:
-        runs.append(folder / "confirmed" / model.slug)
-        _taking(model, blocks).play(
-            runs[-1],
-            workers,
-            conditions=[NAME, *published],
-            participants=max(search.participants, model.job.models or 1),
-            seed=derived_seed(search.seed, "confirmation"),
-        )
-    answers = [Run(run).answers for run in runs]
+        with part_of(folder):
+            _taking(model, blocks).play(
+                runs[model.name],
+                workers,
+                conditions=[NAME, *published],
+                participants=max(search.participants, model.job.models or 1),
+                seed=derived_seed(search.seed, "confirmation"),
+            )
+    answers = [Run(run).answers for run in runs.values()]
     rng = np.random.default_rng(derived_seed(search.seed, "experiments"))
     curricula = {
         name: {"blocks": text, "trials": trials if name == NAME else usual}
@@ -176,6 +178,12 @@ def _checked(
     if taken := {"curriculum", "condition"} & set(options):
         raise UsageError(f"The search chooses the {min(taken)}. Leave it out of `options=`.")
     return paradigm
+
+
+def _blocks(paradigm: CurriculumParadigm, condition: str) -> str:
+    """Return a condition's curriculum as text. A tier's is not among the built-in ones."""
+    blocks = replace(paradigm, condition=condition).blocks()
+    return paradigm.CURRICULA.get(condition) or " ".join(f"{k}{count}" for k, count in blocks)
 
 
 def _people_spread(people: Run | None, env: str, options: Mapping[str, Any]) -> Array | None:
@@ -275,7 +283,8 @@ def _separation(means: Sequence[float], spreads: Sequence[Array]) -> float:
 
 
 def _taking(model: ModelSpec, blocks: str) -> ModelSpec:
-    options = {**model.job.options, "curriculum": f"{NAME}={blocks}"}
+    own = vars(make_paradigm(model.job.env, {}))["curriculum"]  # a tier has one
+    options = {**model.job.options, "curriculum": f"{NAME}={blocks};{own}".rstrip(";")}
     return replace(model, job=replace(model.job, options=options, conditions=[NAME]))
 
 

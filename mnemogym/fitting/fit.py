@@ -1,7 +1,7 @@
 """From runs and models to a finished fit. What its folder holds is not done again."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import zip_longest
@@ -17,7 +17,7 @@ from mnemogym.envs import plain_id
 from mnemogym.errors import AgentError, UsageError
 from mnemogym.files import folder_name, write_text
 from mnemogym.fitting.estimator import Estimator, Method
-from mnemogym.fitting.folder import NOTHING_LEFT, claim_models, finish, read_result
+from mnemogym.fitting.folder import NOTHING_LEFT, claim_models, finish, part_of, read_result
 from mnemogym.fitting.likelihood import likelihoods
 from mnemogym.fitting.models import CHANCE, ModelSpec, check_models, from_unit, to_unit
 from mnemogym.fitting.penalty import Penalty
@@ -31,11 +31,13 @@ from mnemogym.fitting.replay import (
     odd_numbered,
     read_sessions,
 )
-from mnemogym.fitting.results import Fit
-from mnemogym.records import ELSEWHERE, check_same, lock
+from mnemogym.fitting.results import Fit, check_nobody_left
+from mnemogym.records import check_same, lock
 from mnemogym.runs.job import MAX_PARTICIPANTS, Plan, check_whole
 from mnemogym.runs.run import Run
+from mnemogym.runs.schedules import Schedules
 from mnemogym.runs.seeds import derived_seed
+from mnemogym.runs.store import is_finished
 from mnemogym.runs.workers import Workers
 from mnemogym.studies import find_study
 from mnemogym.studies.result import departure
@@ -102,19 +104,23 @@ def fit(
     workers.check()
     workers = workers.for_one_call()
     if held := check_same(folder, "fit", {}):  # an effort that is left out is the folder's own
+        for index, (run, was) in enumerate(zip(sources, held.get("runs", ()), strict=False)):
+            if was["folder"] == str(run.folder.resolve()):
+                check_nobody_left(folder, index, run)
         effort = held["design"]["effort"]
         method = replace(method, **{k: v for k, v in effort.items() if getattr(method, k) is None})
 
     estimators, played, about = [], {}, {}
     for model in models:
         estimator = Estimator(model, [model.for_run(run) for run in sources], method, penalty)
-        played[model.name] = _experiments(estimator, runs, predicted)
-        penalty.check(model)
+        played[model.name] = _experiments(estimator, sources, by_run, len(runs), predicted)
+        estimates = penalty.sample(model)
         found = estimator.examine(sessions)
         estimators.append(replace(estimator, **found))
-        about[model.name] = estimator.on_runs[0].record() | found
+        first, *others = played[model.name].values()
+        about[model.name] = first.record(others) | found
         about[model.name]["played"] = list(played[model.name])
-        about[model.name]["samples"] += [m.sample() for m in [*played[model.name].values()][1:]]
+        about[model.name]["code"]["samples"].append(estimates)
     described = _describe(sources, by_run, len(runs))
     identity = {
         "env": runs[0].record["env"],
@@ -128,18 +134,26 @@ def fit(
     record |= {"parts": [split.name for split in splits], "recovery": [recovery, size]}
     result = Fit(folder, json.loads(json.dumps(record)))
 
-    def play(model: ModelSpec) -> None:
-        for name, each in played[model.name].items():
+    def play(model: str) -> None:
+        for name, each in played[model].items():
             _play(each, result, name, participants, penalty, workers)
 
-    held = _claim(result, identity, models, play)
+    def vouch(model: str) -> bool:
+        runs = (folder / "fitted" / name for name in played[model])
+        if stored := result.is_searched(model) and all(map(is_finished, runs)):
+            play(model)
+        return stored
+
+    defaults = {"left_out": 0, "predicted": [], "design": Method().record()}
+    held = claim_models(folder, "fit", identity, result.models, vouch, defaults)
     searches = _search_all(estimators, splits, result, workers)
     if not all(map(result.is_searched, about)):
         return None
     if read_result(result.references_file) is None:
         write_text(result.references_file, json.dumps(_references(sources, by_run, method)))
     for model in models:
-        play(model)
+        with part_of(folder):
+            play(model.name)
     searches += _recover_all(estimators, sessions, result, workers)
     if workers.shard is not None:
         return None
@@ -256,28 +270,6 @@ def _are_people(run: Run) -> bool:
     return run.people and not run.record.get("simulated")
 
 
-def _claim(
-    result: Fit,
-    identity: dict[str, Any],
-    models: Sequence[ModelSpec],
-    play: Callable[[ModelSpec], None],
-) -> dict[str, Any]:
-    """Refuse a folder of other work, and return the record that it holds."""
-    defaults = {"left_out": 0, "predicted": [], "design": Method().record()}
-    held = claim_models(result.folder, "fit", identity, result.models, defaults)
-    for model in models:
-        # Without a sample of its behaviour, only a model's played run can show that it is the same.
-        if model.name in held["models"] and "samples" not in held["models"][model.name]:
-            played = result.folder / "fitted" / model.slug
-            if not (result.is_searched(model.name) and played.is_dir()):
-                raise UsageError(
-                    f"{result.folder} is unfinished, and does not record how {model.name} "
-                    f"behaved. {ELSEWHERE}"
-                )
-            play(model)
-    return held
-
-
 def _search_all(
     estimators: Sequence[Estimator], splits: Sequence[Split], result: Fit, workers: Workers
 ) -> int:
@@ -360,7 +352,11 @@ def _references(
 
 
 def _experiments(
-    estimator: Estimator, runs: Sequence[Run], predicted: Sequence[tuple[str, Mapping[str, Any]]]
+    estimator: Estimator,
+    sources: Sequence[Run],
+    by_run: Sequence[Sequence[Recorded]],
+    fitted: int,
+    predicted: Sequence[tuple[str, Mapping[str, Any]]],
 ) -> dict[str, ModelSpec]:
     """Return the model on each design that it is played on, by the name of the folder.
 
@@ -371,29 +367,43 @@ def _experiments(
     chosen = {finding.id for each in penalised for finding in each.findings}
     chosen |= {
         finding.id
-        for run in runs
+        for run in sources[:fitted]
         for finding in find_study(run).findings
         if finding.source == "people" and not departure(finding, run.env, run.options)
     }
     further = [*((each.env, each.options) for each in penalised), *predicted]
     found: dict[str, ModelSpec] = {}
     designs: list[Any] = []
-    for index, each in enumerate(
-        [*estimator.on_runs, *(model.for_design(*pair) for pair in further)]
-    ):
+    taken = map(_as_taken, estimator.on_runs, sources, by_run)
+    for index, each in enumerate([*taken, *(model.for_design(*pair) for pair in further)]):
         env, plan = plain_id(each.job.env), Plan(each.job)
-        if (design := (env, plan.paradigm(plan.conditions[0]))) in designs:
+        schedule = each.job.schedule and each.job.schedule.digest
+        if (
+            design := (env, plan.paradigm(plan.conditions[0]), plan.conditions, schedule)
+        ) in designs:
             continue
         designs.append(design)
         tuned = [
             finding.id
             for finding in find_study(env).findings
-            if finding.id in chosen or (index < len(runs) and finding.source == "people")
+            if finding.id in chosen or (index < fitted and finding.source == "people")
         ]
         name = f"{model.slug}.{len(found)}.{folder_name(env.lower())}" if found else model.slug
         tuned_on = list(dict.fromkeys([*each.job.tuned_on, *tuned]))
         found[name] = replace(each, job=replace(each.job, tuned_on=tuned_on))
     return found
+
+
+def _as_taken(model: ModelSpec, run: Run, sessions: Sequence[Recorded]) -> ModelSpec:
+    """Return the model on a run's hand-made sessions, or else in all of the run's conditions."""
+    if run.record.get("schedule"):
+        schedules: dict[str, Any] = {}
+        for session in sessions:
+            schedules.setdefault(session.condition, []).append(session.schedule)
+        return replace(model, job=replace(model.job, schedule=Schedules(schedules)))
+    usual = Plan(model.job).conditions
+    further = [name for name in run.conditions if name not in usual]
+    return replace(model, job=replace(model.job, conditions=further and [*usual, *further]))
 
 
 def _play(
@@ -404,7 +414,7 @@ def _play(
     penalty: Penalty,
     workers: Workers,
 ) -> None:
-    """Play the fitted model on fresh schedules, for its verdicts."""
+    """Play the fitted model with fresh seeds, for its verdicts."""
     fitted = result.fitted(model.name)
     simulated = [each.participants for each in penalty.experiments if each.env == model.job.env]
     usual = max(Plan(model.job).model.participants, len(fitted), *simulated)

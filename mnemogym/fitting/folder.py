@@ -1,13 +1,14 @@
 """The folder of a fit, a power analysis or a design: what it holds, and who may add to it."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from mnemogym.errors import UsageError
-from mnemogym.records import ELSEWHERE, check_same, lock, versions, write_record
-from mnemogym.runs.verify import agree
+from mnemogym.errors import OtherWorkError
+from mnemogym.records import check_same, lock, versions, write_record
+from mnemogym.runs.tensors import agree
 
 NOTHING_LEFT = "Nothing was left to do: {} already holds all of this."
 _COMPARED = ("agent", "preset", "settings", "options", "individuals", "pretraining", "free")
@@ -18,11 +19,16 @@ def claim_models(
     kind: str,
     identity: Mapping[str, Any],
     models: Mapping[str, Mapping[str, Any]],
+    vouch: Callable[[str], bool],
     defaults: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
     """Refuse a folder of other work, note that these models are begun, and return its record.
 
     A folder may gain models. What it had finished stays readable until `finish` replaces it.
+
+    Args:
+        vouch: Replays the runs that a model left in the folder, and returns whether there are any.
+            Before release 0.3.0 a folder kept no other full evidence of a model's code.
     """
 
     def check() -> dict[str, Any]:
@@ -39,21 +45,44 @@ def claim_models(
             dropped = known if key == "begun" else {}
             check_same(folder, kind, {key: dropped | same}, {key: newer})
             for name in same:
-                pairs = zip(known[name].get("samples", ()), models[name]["samples"], strict=False)
-                if not all(agree(*pair) for pair in pairs):
-                    raise UsageError(
-                        f"{name} no longer behaves as it did when {folder} was started: its code, "
-                        f"its files or the environment has changed. {ELSEWHERE}"
-                    )
+                if "code" in known[name]:
+                    _check_code(folder, name, known[name]["code"], models[name]["code"])
         return held
 
-    check()  # before the lock, which makes the folder
+    held = check()  # before the lock, which makes the folder
+    for name, about in (held.get("begun", {}) | held.get("models", {})).items():
+        with part_of(folder):
+            vouched = "code" in about or name not in models or vouch(name)
+        if not vouched:
+            raise OtherWorkError(f"{folder} is unfinished, and does not record how {name} behaved.")
     with lock(folder, kind):
         held = check() or {**identity, "models": {}, "versions": versions()}
         new = {name: about for name, about in models.items() if name not in held["models"]}
         if new:
             write_record(folder, kind, held | {"begun": held.get("begun", {}) | new})
     return held
+
+
+def _check_code(folder: Path, name: str, then: Mapping[str, Any], now: Mapping[str, Any]) -> None:
+    if then["release"] == now["release"] and then["source_hash"] != now["source_hash"]:
+        raise OtherWorkError(
+            f"{folder} holds results of {name} from before its code or the environment's changed."
+        )
+    if not all(map(agree, then["samples"], now["samples"])):
+        raise OtherWorkError(
+            f"{name} no longer behaves as it did when {folder} was started: its code, its files, "
+            "the environment or a finding has changed."
+        )
+
+
+@contextmanager
+def part_of(folder: Path) -> Iterator[None]:
+    """Where a run inside a folder is refused, the results beside it are stale too."""
+    try:
+        yield
+    except OtherWorkError as error:
+        advice = f"Give another `out=`, or delete all of {folder}."
+        raise OtherWorkError(error.reason, advice) from error
 
 
 def finish(folder: Path, kind: str, record: Mapping[str, Any]) -> None:

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields, replace
 from numbers import Real
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self, get_type_hints
 
 import numpy as np
 
+from mnemogym import __version__
 from mnemogym.agents import AGENTS, AgentLike, agent_name, find_model
 from mnemogym.envs import lineage, make_paradigm, plain_id
 from mnemogym.envs.paradigm import Paradigm
@@ -31,7 +31,6 @@ if TYPE_CHECKING:
 LAPSE, TEMPERATURE = "lapse", "temperature"
 USUAL_BOUNDS = {TEMPERATURE: Range(0.001, 100, log=True), LAPSE: Range(0.001, 1)}
 CHANCE = "chance"  # a fair coin, which every comparison includes
-_SAMPLED = 3  # every third answer is stored
 MAX_MODELS = 7  # with the people, as many as a report's figures have colours
 
 ModelLike = AgentLike | os.PathLike[str]
@@ -197,30 +196,42 @@ class ModelSpec:
             for table, representations in play(job, weights, copies)
         ]
 
-    def sample(self) -> list[float]:
-        """Return some of its answers, by which a folder knows whether it still behaves the same.
+    def fingerprint(self, others: Sequence[Self] = ()) -> dict[str, Any]:
+        """Return what shows later whether its code is the same, on its design and on `others`."""
+        models = [self, *others]
+        return {
+            "release": __version__,
+            "source_hash": "+".join(Plan(each.job).source.hash() for each in models),
+            "samples": [each._sample() for each in models],
+        }
 
-        A default may switch a mechanism off, so they include some with other free values.
+    def record(self, others: Sequence[Self] = ()) -> dict[str, Any]:
+        """Return its entry in the record of a fit, a power analysis or a design.
+
+        `others` is the same model on any further designs.
         """
-        job, weights = replace(self.job, seed=0), self.load_weights()[0]
-        answers = verify.sample(job, weights)
-        with suppress(AgentError, UsageError):
-            if values := {name: from_unit(bounds, 0.4) for name, bounds in self.free.items()}:
-                own = {name: values[name] for name in values if name not in USUAL_BOUNDS}
-                answers += verify.sample(replace(self.at([own]).job, seed=0), weights)
-        return answers[::_SAMPLED]
-
-    def record(self) -> dict[str, Any]:
-        """Return its entry in the record of a fit, a power analysis or a design."""
         job = Plan(self.job).record()
         kept = ("agent", "preset", "settings", "options", "individuals")
         return {name: job[name] for name in kept} | {
             "folder": self.slug,
             "unrepeatable": verify.examine(self.job),
-            "samples": [self.sample()],
+            "code": self.fingerprint(others),
             "pretraining": self.weights and Run(self.weights).training,
             "free": {name: [b.low, b.high, b.log] for name, b in self.free.items()},
         }
+
+    def _sample(self) -> list[float]:
+        """A default may switch a mechanism off, so other values of the free settings play too."""
+        own = {n: from_unit(b, 0.4) for n, b in self.free.items() if n not in USUAL_BOUNDS}
+        weights, answers, errors = self.load_weights(), [], []
+        for model in [self, self.at([own])] if own else [self]:
+            try:
+                answers += verify.sample(replace(model.job, seed=0), weights[0])
+            except (AgentError, UsageError) as error:  # other values may still do
+                errors.append(error)
+        if not answers:
+            raise errors[0]
+        return answers + [float(sum(np.abs(w).sum() for w in each.values())) for each in weights]
 
     def _fields(self) -> dict[str, Any]:
         return {spec.name: spec for spec in fields(find_model(self.job.agent).config)}

@@ -110,9 +110,9 @@ class Penalty:
         resized = [replace(each, participants=size(each.participants)) for each in self.experiments]
         return replace(self, experiments=resized)
 
-    def check(self, model: ModelSpec) -> None:
-        """Raise now what would otherwise make every candidate fail."""
-        self.sized(lambda _: 2).measure(model, [{}], 0)
+    def sample(self, model: ModelSpec) -> list[float]:
+        """Return two participants' estimates. It raises what would make every candidate fail."""
+        return np.nan_to_num(self.sized(lambda _: 2).measure(model, [{}], 0)[0]).tolist()
 
     def record(self) -> dict[str, Any] | None:
         findings = {

@@ -13,9 +13,9 @@ import pandas as pd
 from scipy import stats
 
 from mnemogym.envs import plain_id
-from mnemogym.errors import UsageError, unknown
+from mnemogym.errors import OtherWorkError, UsageError, unknown
 from mnemogym.files import write_text
-from mnemogym.fitting.folder import NOTHING_LEFT, claim_models, finish, read_result
+from mnemogym.fitting.folder import NOTHING_LEFT, claim_models, finish, part_of, read_result
 from mnemogym.fitting.models import ModelSpec, check_models
 from mnemogym.fitting.penalty import needed_options
 from mnemogym.interface import Array
@@ -23,6 +23,8 @@ from mnemogym.records import check_same, read_record
 from mnemogym.runs.job import MAX_PARTICIPANTS, Plan, check_whole
 from mnemogym.runs.run import Run
 from mnemogym.runs.seeds import derived_seed
+from mnemogym.runs.store import is_finished
+from mnemogym.runs.tensors import agree
 from mnemogym.runs.workers import Workers
 from mnemogym.studies import find_study, people_accuracy
 from mnemogym.studies.accuracy import FinalAccuracy
@@ -149,12 +151,20 @@ def power(
     record |= {"claim": finding.claim, "people": people and str(people.folder)}
     record |= {"warnings": [*people.notes, *left_out(people)] if people else []}
     result = Power(folder, json.loads(json.dumps(record)))
-    claim_models(folder, "power", identity, result.record["models"], {"rule": identity["rule"]})
+    defaults = {"rule": identity["rule"]}
+    # No result is reused without its pool, which is replayed below.
+    claim_models(folder, "power", identity, result.record["models"], lambda name: True, defaults)
     for pool in pools:
-        if not result.pool_folder(pool.name).is_dir():  # so nothing vouches for its results
-            for file in folder.glob(f"results/{pool.slug}.*.json"):
-                file.unlink()
-        pool.play(result.pool_folder(pool.name), workers, **changes)
+        stored = list(folder.glob(f"results/{pool.slug}.*.json"))
+        if not is_finished(result.pool_folder(pool.name)):
+            while stored:
+                stored.pop().unlink()
+        with part_of(folder):
+            pool.play(result.pool_folder(pool.name), workers, **changes)
+        if effect := stored and (read_result(stored[0]) or {}).get("effect"):
+            trials = as_people(Run(result.pool_folder(pool.name)), question.within)
+            if not agree(effect["value"], finding.measure(trials).value):
+                raise OtherWorkError(f"{folder} holds results of another measure of {finding.id}.")
     if workers.shard is not None:
         return None
     tasks = [

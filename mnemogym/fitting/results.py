@@ -11,7 +11,7 @@ import pandas as pd
 from scipy.stats import pearsonr
 
 from mnemogym.envs import plain_id
-from mnemogym.errors import UsageError
+from mnemogym.errors import OtherWorkError, UsageError
 from mnemogym.fitting.folder import read_result
 from mnemogym.fitting.models import CHANCE, ModelSpec, to_unit
 from mnemogym.fitting.replay import fingerprint, read_sessions
@@ -46,6 +46,22 @@ class Score:
     best_for: int | None
     bic: float | None
     bic_behind: Estimate | None
+
+
+def check_nobody_left(folder: Path, index: int, run: Run) -> None:
+    """Refuse a fit that has scored somebody whom its run with this index no longer holds."""
+    if not run.people:
+        return
+    searches = filter(None, map(read_result, folder.glob("models/*/*.json")))
+    rows = (score for search in searches for score in search["scores"])
+    scored = {score["participant"] for score in rows if score.get("run", 0) == index}
+    emptied = run.record.get("files") == {}
+    if scored - set(() if emptied else run.table(["participant"])["participant"]):
+        raise OtherWorkError(
+            f"Somebody who was in the fit in {folder} is no longer in {run.folder}, as happens "
+            "after `withdraw`.",
+            f"Delete {folder}, which still holds their data, and fit again.",
+        )
 
 
 class Fit:
@@ -151,6 +167,7 @@ class Fit:
         folder = Path(self.sources[index]["folder"])
         if not (folder / "run.json").is_file():
             return None
+        check_nobody_left(self.folder, index, Run(folder))
         run = Run(folder, {**Run(folder).record, **self.sources[index].get("state", {})})
         if fingerprint(read_sessions(run)) != self.sources[index]["trials"]:
             raise UsageError(

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from mnemogym.envs import plain_id
-from mnemogym.errors import AgentError, UsageError
+from mnemogym.errors import AgentError, OtherWorkError, UsageError
 from mnemogym.leaderboard import prediction
 from mnemogym.leaderboard.folder import DEFAULT, WINNER, Entry, agent_folder, check_folder, store
 from mnemogym.leaderboard.protocol import (
@@ -21,7 +21,6 @@ from mnemogym.leaderboard.protocol import (
     winner_job,
 )
 from mnemogym.leaderboard.scores import store_scores
-from mnemogym.records import ELSEWHERE
 from mnemogym.runs.job import Job, Plan
 from mnemogym.runs.run import Run
 from mnemogym.runs.train import train_all
@@ -84,6 +83,8 @@ def _play(agent: str, budgets: dict[str, Budget], folder: Path, workers: Workers
     for entry in played:
         job, candidates = jobs[entry.env]
         work[entry.folder(folder)] = job
+        if not (entry.folder(folder) / "run.json").is_file():
+            prediction.forget(entry, folder)
         work |= {entry.folder(folder, f"search-{i}"): each for i, each in enumerate(candidates)}
     work = _train(work, agent_folder(folder, agent), workers)
 
@@ -110,11 +111,9 @@ def _train(jobs: dict[Path, Job], own: Path, workers: Workers) -> dict[Path, Job
                 jobs = jobs | {place: replace(job, participants=held.record["participants"])}
     try:
         train_all(jobs, workers, keep_going=True)
-    except UsageError as error:
-        if ELSEWHERE not in str(error):
-            raise
+    except OtherWorkError as error:
         advice = f"To rank the agent anew, delete {own}. To keep both, give it another name."
-        raise UsageError(str(error).replace(ELSEWHERE, advice)) from error
+        raise OtherWorkError(error.reason, advice) from error
     return jobs
 
 

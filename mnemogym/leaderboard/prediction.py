@@ -51,7 +51,8 @@ def describe(people: Sequence[Run], folder: Path) -> list[dict[str, Any]]:
         if held.setdefault(label, about)["trials"] != about["trials"]:
             raise UsageError(
                 f"Other trials than those in {run.folder} already have the name {label} here. "
-                "Give the same run again, rename this one, or give another `out=`."
+                "Give the same run again, rename this one, or give another `out=`. If somebody has "
+                f"withdrawn, delete {folder}, which still holds their scores."
             )
         described.append(about | {"folder": str(run.folder), "notes": run.notes})
     return described
@@ -76,6 +77,16 @@ def predict(
                 if "scores" not in (read_result(file) or {}):
                     tasks.append(partial(_fit, entry.folder(folder), run.folder, seed, file))
     workers.run(tasks, "Fitting people's choices")
+
+
+def forget(entry: Entry, folder: Path) -> None:
+    """Delete an entry's predictions. Only its run could show that they are of today's code."""
+    people = check_same(folder, KIND, {}).get("people", ())
+    others = [each for each in people if each["env"] != plain_id(entry.env)]
+    kept = {result_file(folder, about, entry.agent) for about in others}
+    for file in agent_folder(folder, entry.agent).glob("*.j*"):  # results and journals
+        if file not in kept:
+            file.unlink()
 
 
 def result_file(folder: Path, about: Mapping[str, Any], agent: str | None = None) -> Path:

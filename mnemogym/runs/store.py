@@ -11,10 +11,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from mnemogym import __version__
-from mnemogym.errors import UsageError
+from mnemogym.errors import OtherWorkError, UsageError
 from mnemogym.files import atomic
 from mnemogym.interface import Array, Tensors
-from mnemogym.records import ELSEWHERE, check_same, difference, lock, versions, write_record
+from mnemogym.records import check_same, difference, lock, versions, write_record
 from mnemogym.runs.run import Chunk, Run
 from mnemogym.runs.tensors import save_tensors
 
@@ -42,9 +42,9 @@ def check_claim(run: Run, defaults: Mapping[str, Any]) -> Run | None:
     names = _IDENTITY + (_WITHIN_A_RELEASE if held.release == __version__ else ())
     check_same(run.folder, "run", {name: run.record.get(name) for name in names}, defaults)
     if reason := held.record.get("unrepeatable") or run.record.get("unrepeatable"):
-        raise UsageError(
+        raise OtherWorkError(
             f"{run.folder} can be neither resumed nor extended, as its agent cannot be repeated. "
-            f"{reason} {ELSEWHERE}"
+            f"{reason}"
         )
     if held.finished and not _covers(run, held):
         raise UsageError(
@@ -76,6 +76,10 @@ def finish(run: Run) -> bool:
         if _covers(run, held):
             _drop_replaced(run)
         return grown
+
+
+def is_finished(folder: Path) -> bool:
+    return (folder / "run.json").is_file() and Run(folder).finished
 
 
 def _covers(run: Run, other: Run) -> bool:

@@ -10,9 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from mnemogym.errors import AgentError, UsageError, unknown
+from mnemogym.errors import AgentError, OtherWorkError, UsageError, unknown
 from mnemogym.files import write_text
-from mnemogym.records import ELSEWHERE
 from mnemogym.runs.curves import event_files, hyperparameters, is_number, summarise
 from mnemogym.runs.job import Job, Plan, check_sizes
 from mnemogym.runs.pretrain import is_trained, load_weights, pretrain
@@ -153,7 +152,7 @@ def retest(
         if check_claim(run, plan.defaults()) and is_trained(run, model):
             held = load_weights(run, model, checkpoint)
             if not all(np.array_equal(held.get(name, ()), tensors[name]) for name in tensors):
-                raise UsageError(f"{folder} holds other weights than {source.folder}. {ELSEWHERE}")
+                raise OtherWorkError(f"{folder} holds other weights than {source.folder}.")
 
     def copy_weights() -> None:
         claim(run, plan.defaults())

@@ -13,9 +13,8 @@ from uuid import uuid4
 import numpy as np
 
 from mnemogym import _IMPORTED_AT, __version__
-from mnemogym.errors import AgentError, UsageError
+from mnemogym.errors import AgentError, OtherWorkError, UsageError
 from mnemogym.interface import Array, Tensors
-from mnemogym.records import ELSEWHERE
 from mnemogym.runs.job import Job, Plan
 from mnemogym.runs.pretrain import first_checkpoint, is_trained, load_weights
 from mnemogym.runs.run import Chunk, Run
@@ -25,7 +24,7 @@ from mnemogym.runs.tensors import agree, is_whole, load_tensors, unnest
 from mnemogym.runs.workers import on_processes, one_thread
 
 REPLAYED_STEPS = 3000  # a longer session is replayed this far
-_SAMPLED_STEPS, _PAST_FIRST_QUESTION = 250, 50  # a sample goes at least this far
+_SUMMED_STEPS = 50  # in one number of a sample
 _EXAMINED_SECONDS = 0.5  # after which the examination of a slow agent plays no further steps
 _SUSPECT_SECONDS = 3.0  # the same for one that changes a shared variable
 _EXAMINED_CELLS = 5  # of a sweep
@@ -37,14 +36,19 @@ USE_RNG = (
 _agreed: set[str] = set()  # the references that this process is known to match
 
 
-def sample(job: Job, weights: Tensors | None = None) -> list[float]:
-    """Return the start of one participant's answers, to store beside what was made from a job."""
-    plan = Plan(job)
-    condition = plan.conditions[0]
-    asked = plan.paradigm(condition).script(plan.schedule(condition, 0)).seen["asked"]
-    steps = max(_SAMPLED_STEPS, int(np.argmax(asked)) + _PAST_FIRST_QUESTION)
-    with one_thread():
-        return _answers(plan, [0], _after(steps), weights).round(8).tolist()
+def sample(job: Job, weights: Tensors) -> list[float]:
+    """Return a summary of one participant's answers in each condition, as far as a replay goes.
+
+    A folder whose results are not trials stores this, and compares it before it reuses them.
+    """
+    plan, sums = Plan(job), []
+    for condition in plan.conditions:
+        with one_thread():
+            answers = _answers(plan, [0], _after(REPLAYED_STEPS), weights, condition)
+        steps = np.arange(len(answers))
+        weighted = answers * (2 + np.cos(steps))  # so that opposite changes do not cancel
+        sums += np.add.reduceat(weighted, steps[::_SUMMED_STEPS]).round(8).tolist()
+    return sums
 
 
 @dataclass(frozen=True)
@@ -153,9 +157,10 @@ def _answers(
     participants: Sequence[int],
     enough: Callable[[int], bool],
     weights: Tensors | None = None,
+    condition: str = "",
 ) -> Array:
     """Return the last participant's probabilities of action 1."""
-    simulation = Simulation(plan, plan.conditions[0], participants, weights or {})
+    simulation = Simulation(plan, condition or plan.conditions[0], participants, weights or {})
     simulation.play(enough=enough)
     played = simulation.played[0]
     return played.p_action_1[: played.sessions.t, -1]
@@ -228,8 +233,8 @@ def _difference(then: Tensors, now: Tensors, same_names: bool) -> str:
     return ""
 
 
-def _changed(run: Run, what: str) -> UsageError:
-    return UsageError(
+def _changed(run: Run, what: str) -> OtherWorkError:
+    return OtherWorkError(
         f"{what} than {run.folder} holds. The agent, the environment or a file that they read has "
-        f"changed, so those trials can be neither reused nor added to. {ELSEWHERE}"
+        "changed, so those trials can be neither reused nor added to."
     )

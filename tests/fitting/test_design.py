@@ -111,3 +111,12 @@ def test_the_interval_of_a_predicted_accuracy_ends_at_one():
     models = [SimpleNamespace(name=name) for name in "ab"]
     found = design._confirmed([rows, rows], models, None, np.random.default_rng(0))
     assert found["predictions"]["a"]["interval"] == pytest.approx((0.5818, 1.0), abs=1e-3)
+
+
+def test_a_tier_is_compared_with_its_own_curriculum(folder, monkeypatch):
+    monkeypatch.setattr("mnemogym.report.evaluate.evaluate", lambda folder: None)
+    small = {"segments": 1, "generations": 1, "search_participants": 2, "participants": 10}
+    mnemogym.design(["mlp", "random"], "EGO-FleschEasy-v0", **small, out="out", jobs=1)
+    curricula = json.loads(Path("out/design.json").read_text())["curricula"]
+    assert list(curricula) == ["designed", "easy"]
+    assert curricula["easy"]["blocks"] == "A50" and curricula["designed"]["trials"] == 50

@@ -411,3 +411,22 @@ def test_a_bad_request_is_refused_before_any_work(cli, answered, flags, words):
     status, printed = cli("fit", answered(a=[1], b=[0]), "--out", "fit", *flags.split())
     assert status == 2 and words in printed
     assert not Path("fit").exists()
+
+
+def test_a_fit_to_a_hand_made_schedule_plays_its_models_on_that_schedule(folder):
+    short = mnemogym.schedule("EGO-Flesch-v0", conditions="blocked").iloc[390:410]
+    run = mnemogym.train(
+        "random", "EGO-Flesch-v0", schedule={"mine": short}, participants=2, jobs=1
+    )
+    (played,) = fitted(run, ["toys:Leaning"], {}).played("toys:Leaning")
+    assert played.conditions == ["mine"] and played.record["schedule"]
+    assert played.table()["leafiness"].tolist() == short["leafiness"].tolist()
+
+
+def test_a_fit_that_holds_somebody_who_has_left_says_so(answered):
+    fitted(run := answered(a=[1], b=[0], c=[1]), ["toys:Leaning"], {})
+    shutil.rmtree(run)
+    answered(a=[1], c=[1])
+    for again in (lambda: mnemogym.evaluate("fit"), lambda: fitted(run, ["toys:Leaning"], {})):
+        with pytest.raises(UsageError, match=r"no longer in.*withdraw.*Delete fit, which still"):
+            again()
