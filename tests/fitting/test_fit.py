@@ -426,6 +426,10 @@ def test_a_fit_to_a_hand_made_schedule_plays_its_models_on_that_schedule(folder)
 def test_a_fit_that_holds_somebody_who_has_left_says_so(answered):
     fitted(run := answered(a=[1], b=[0], c=[1]), ["toys:Leaning"], {})
     shutil.rmtree(run)
+    answered(a=[1], b=[1], c=[1])
+    with pytest.raises(UsageError, match="have changed since the fit"):
+        mnemogym.evaluate("fit")
+    shutil.rmtree(run)
     answered(a=[1], c=[1])
     for again in (lambda: mnemogym.evaluate("fit"), lambda: fitted(run, ["toys:Leaning"], {})):
         with pytest.raises(UsageError, match=r"no longer in.*withdraw.*Delete fit, which still"):

@@ -146,7 +146,7 @@ def test_people_who_changed_since_the_fit_are_refused(cli, stored):
     mnemogym.import_trials(table[table["participant"] != "3"], "EGO-Momennejad-v0", out="people")
     for words in (["power", "--fit", "fit", *contrast], ["evaluate", "fit"]):
         status, printed = cli(*words)
-        assert status == 2 and "have changed since the fit" in printed
+        assert status == 2 and "is no longer in people" in printed
 
 
 def test_a_stored_analysis_opens_and_repeats_with_its_numbers(cli, stored):
