@@ -13,17 +13,14 @@ import inspect
 import json
 import re
 import sys
-from dataclasses import is_dataclass
-from importlib import import_module
 from io import BytesIO
 from pathlib import Path
-from typing import Annotated, Literal, get_args, get_origin, get_type_hints
 
-import docstring_parser
 import gymnasium as gym
 from PIL import Image
 
-from mnemogym.cli import COMMANDS
+from mnemogym.cli.parser import describe
+from mnemogym.commands import COMMANDS
 from mnemogym.envs import PARADIGMS, TIERS, make_paradigm
 from mnemogym.envs.returns import reference_returns
 from mnemogym.papers import PAPERS
@@ -117,51 +114,21 @@ def tiers(_):
 
 
 def commands(_):
-    """Return each command's arguments, from its signature and docstring."""
-    rows = [[f"[`{name}`](#mnemogym-{name})", line] for name, (_, line) in COMMANDS.items()]
+    """Return each command's arguments, as its help has them."""
+    rows = [[f"[`{name}`](#mnemogym-{name})", each.summary] for name, each in COMMANDS.items()]
     parts = [markdown(Table("", ["Command", "Does"], rows))]
-    for name, (module, _) in COMMANDS.items():
-        main = import_module(f"mnemogym.cli.{module}").main
-        about = re.split(r"\n\nArgs:", inspect.getdoc(main))[0]
-        table = Table("", ["Argument", "Default", "Meaning"], list(_arguments(main)))
+    for name in COMMANDS:
+        about, entries = describe(name)
+        table = Table("", ["Argument", "Default", "Meaning"], [*map(_argument, entries)])
         parts += [f"## mnemogym {name}", about, markdown(table)]
     return "\n\n".join(parts)
 
 
-def _arguments(function):
-    hints = get_type_hints(function, include_extras=True)
-    described = docstring_parser.parse(inspect.getdoc(function)).params
-    meanings = {each.arg_name: " ".join(each.description.split()) for each in described}
-    for name, parameter in inspect.signature(function).parameters.items():
-        hint, default = hints[name], parameter.default
-        if is_dataclass(hint):
-            yield from _arguments(hint)
-            continue
-        flag = name.replace("_", "-")
-        if parameter.kind is parameter.POSITIONAL_ONLY:
-            spelt = name.upper() + ("..." if get_origin(hint) in (list, tuple) else "")
-        elif isinstance(default, bool):
-            spelt = f"--no-{flag}" if default else f"--{flag}"
-        else:
-            spelt = f"--{flag} {_value(hint)}"
-        shown = "" if default in (None, (), "") or isinstance(default, bool) else f"`{default}`"
-        shown = "required" if default is parameter.empty else shown
-        meaning = meanings.get(name, "")
-        if default is True:
-            meaning = f"Do not {meaning[:1].lower()}{meaning[1:]}"
-        yield [f"`{spelt}`", shown, meaning]
-
-
-def _value(hint):
-    """Return what stands for a flag's value."""
-    if get_origin(hint) is Annotated:
-        named = (getattr(mark, "metavar", None) for mark in hint.__metadata__)
-        return next(filter(None, named), None) or _value(hint.__origin__)
-    if get_origin(hint) is Literal:
-        return "{" + ",".join(map(str, get_args(hint))) + "}"
-    if get_args(hint):
-        return _value(get_args(hint)[0])
-    return {int: "N", float: "NUMBER", Path: "PATH"}.get(hint, "TEXT")
+def _argument(entry):
+    flag, syntax = entry.flag, entry.flag.syntax
+    value = ("..." if syntax.merge else "") if flag.positional else f" {syntax.metavar}".rstrip()
+    default = "required" if flag.required else entry.default and f"`{entry.default}`"
+    return [f"`{flag.name}{value}`", default, entry.meaning]
 
 
 def _measured(folder):

@@ -3,14 +3,13 @@
 import re
 import runpy
 import shlex
-from functools import wraps
-from importlib import import_module
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
 import mnemogym
-from mnemogym.cli import COMMANDS
+from mnemogym.cli.parser import parse
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -47,13 +46,12 @@ def test_examples_run(page, cli):
 
 
 @pages_with(r"```(sh|console)\n(?s:.*)(mnemogym|\.py) ")
-def test_commands_too_long_to_run_have_valid_flags(page, cli, monkeypatch):
+def test_commands_too_long_to_run_have_valid_flags(page):
     for language, _, code in blocks(page):
         for name, *words in commands(code) if language in ("sh", "console") else ():
-            command = import_module(f"mnemogym.cli.{COMMANDS[name][0]}")
-            monkeypatch.setattr(command, "main", wraps(command.main)(lambda *_, **__: None))
-            status, printed = cli(name, *words)
-            assert status == 0, printed
+            words = ["--agent=ego" if word == "${model[@]}" else word for word in words]
+            with suppress(SystemExit):  # after --help
+                parse(name, words)
 
 
 @pages_with("<!-- end -->")

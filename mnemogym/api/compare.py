@@ -31,12 +31,12 @@ def compare(
 ) -> Report:
     """Rank agents by skill, by likeness to people and, if asked, by prediction of their choices.
 
-    The same call resumes a leaderboard, and a call with further agents adds them to it.
+    The same call resumes a leaderboard, and adds further agents to it.
 
     Args:
-        agents: Names or classes; every registered agent but `llm` if left out. `random` is always
-            played, as a reference level.
-        envs: The paradigms; the eight experiments as people took them, if left out.
+        agents: Such as `ego` or `package.module:Class`; all but `llm` if left out. `random` is
+            always played, as a reference level. In Python, also classes.
+        envs: The environments; the eight experiments as people took them, if left out.
         prediction: Whether to fit and score the agents on `beukers2024` and `flesch2018-1a`, which
             are downloaded once.
         people: Runs of people to predict in place of those two. Nothing is then downloaded.
@@ -47,7 +47,7 @@ def compare(
         models: How many of those are trained.
         out: The leaderboard's folder; a temporary one if left out.
         jobs: Local processes; one for each core if left out.
-        scheduler: The address of a Dask scheduler, whose workers play in their place.
+        scheduler: The address of a Dask scheduler, whose workers see the same files.
         progress: Whether to show how far the work is.
 
     Returns:

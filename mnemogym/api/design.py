@@ -6,8 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from mnemogym.api import PathArgument, out_folder
-from mnemogym.api.models import Models, models_and_people
-from mnemogym.api.rerun import rerun
+from mnemogym.api.models import Models, models_and_people, rerun
 from mnemogym.runs.workers import Workers
 
 if TYPE_CHECKING:
@@ -39,13 +38,14 @@ def design(
     The same call resumes the search.
 
     Args:
-        agents: Names, classes or runs; or a mapping from each to its settings.
-        env: The stories or the trees; that of `fit` or `people` if left out.
-        fit: Fits, or their folders, whose models are used. With `agents` there must be two in all.
+        agents: Each as `AGENT`, `AGENT@PRESET`, `package.module:Class` or a run's folder. In
+            Python, also classes, runs, or a mapping from each agent to its settings.
+        env: The stories or the trees; that of `fit=` or `people=` if left out.
+        fit: Fits whose models are used. With `agents=` there must be two in all.
         people: A run whose participants give the spread. Without it or a fit, the published
             statistics do.
-        settings: The agents', by `NAME` or `AGENT.NAME`.
-        options: The environment's.
+        settings: The agents' settings, by `NAME` or `AGENT.NAME`.
+        options: The environment's options.
         trials: Training trials of a curriculum; as many as in the source study if left out.
         segments: The parts of a curriculum, each with its own length and rhythm.
         generations: The most that the search runs.
@@ -54,7 +54,7 @@ def design(
         seed: The random seed of the search and the simulations.
         out: The folder for `design.json` and the report; a temporary one if left out.
         jobs: Local processes; one for each core if left out.
-        scheduler: The address of a Dask scheduler.
+        scheduler: The address of a Dask scheduler, whose workers see the same files.
         progress: Show how far the work is.
 
     Returns:
@@ -69,6 +69,6 @@ def design(
 
     search = fitting.Search(trials, segments, generations, search_participants, participants, seed)
     folder, workers = out_folder(out), Workers(jobs, scheduler, progress=progress)
-    command = rerun(design, models, given | {"out": folder})
+    command = rerun("design", models, given | {"out": folder})
     fitting.design(models, env, options or {}, search, folder, workers, spread, command)
     return evaluate(folder)  # type: ignore[return-value]

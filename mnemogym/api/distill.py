@@ -1,34 +1,43 @@
 """Distilling a backbone for WiNN: the teacher's weights, the images, and the file."""
 
+from __future__ import annotations
+
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
-from rich.console import Console
-from rich.progress import track
-from safetensors import SafetensorError
-from safetensors.torch import load_file
-from torch import Tensor
 
-from mnemogym.agents.winn.backbone import save
-from mnemogym.agents.winn.distill import TEACHER, collage, train_student
-from mnemogym.envs.wcst import TRAINING, CardSorting, pools
 from mnemogym.errors import UsageError
 from mnemogym.runs.job import check_whole
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 def distill(
     out: Path,
-    images: Literal["scenes", "generic"],
-    shapes_file: Path | None,
-    cache_dir: Path | None,
-    teacher: Path | None,
-    count: int,
-    steps: int,
-    seed: int,
+    *,
+    images: Literal["scenes", "generic"] = "scenes",
+    shapes_file: Path | None = None,
+    cache_dir: Path | None = None,
+    teacher: Path | None = None,
+    count: int = 4000,
+    steps: int = 2000,
+    seed: int = 0,
 ) -> None:
-    """Write a new backbone to `out`. `mnemogym distill --help` explains the arguments."""
+    """Distil a backbone for WiNN from ResNet-18, without labels. The defaults take about a minute.
+
+    Args:
+        out: A new safetensors file, for `--set backbone=FILE`.
+        images: Scenes of the card-sorting task's training pool, or collages that are unlike them.
+        shapes_file: Take the scenes from this copy of 3dshapes.h5.
+        cache_dir: Where that file is unpacked.
+        teacher: A copy of the model.safetensors of timm/resnet18.a1_in1k, in place of a download.
+        count: Images to train on.
+        steps: Updates, of 32 images each.
+        seed: The random seed of the images, the starting weights and the order.
+    """
     check_whole("count", count, 2, 50_000)
     check_whole("steps", steps, 20, 1_000_000)
     check_whole("seed", seed, 0, 2**63 - 1)
@@ -36,7 +45,13 @@ def distill(
         raise UsageError(f"{out} exists. Give another `out=`, or delete it.")
     if shapes_file and images != "scenes":
         raise UsageError("`shapes_file=` holds scenes. Leave it out, or set `images=` to scenes.")
-    weights = _read_teacher(teacher or _download())
+
+    from mnemogym.agents.winn.backbone import save
+    from mnemogym.agents.winn.distill import TEACHER, collage, train_student
+    from mnemogym.envs.wcst import TRAINING, CardSorting, pools
+    from mnemogym.runs.progress import track
+
+    weights = _read_teacher(teacher or _download(TEACHER), TEACHER)
     rng = np.random.default_rng(seed)
     if images == "scenes":
         paradigm = CardSorting.of({"shapes_file": shapes_file, "cache_dir": cache_dir})
@@ -44,22 +59,25 @@ def distill(
         pictures = [paradigm.picture(row) for row in rows]
     else:
         pictures = [collage(rng) for _ in range(count)]
-    progress = partial(track, description="Distilling", console=Console(stderr=True))
+    progress = partial(track, total=steps, description="Distilling")
     save(train_student(np.stack(pictures), weights, steps, rng, progress), out)
 
 
-def _download() -> Path:
+def _download(model: str) -> Path:
     try:
         from huggingface_hub import hf_hub_download
     except ModuleNotFoundError as error:
         raise UsageError(
             "The download needs an extra: pip install 'mnemogym[distill]'. Or give `teacher=`."
         ) from error
-    return Path(hf_hub_download(TEACHER, "model.safetensors"))
+    return Path(hf_hub_download(model, "model.safetensors"))
 
 
-def _read_teacher(path: Path) -> dict[str, Tensor]:
-    fix = f"Give the model.safetensors of {TEACHER}."
+def _read_teacher(path: Path, model: str) -> dict[str, Tensor]:
+    from safetensors import SafetensorError
+    from safetensors.torch import load_file
+
+    fix = f"Give the model.safetensors of {model}."
     try:
         weights = load_file(path)
     except (OSError, SafetensorError) as error:

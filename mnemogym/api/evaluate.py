@@ -31,25 +31,26 @@ def evaluate(
     jobs: int | None = None,
     progress: bool = True,
 ) -> Report:
-    """Hold runs to the published findings, and return the report.
+    """Hold runs to the published findings, and write a report.
 
-    `report.html`, `findings.json` and `figures/` go into the first run's folder, or into `out`.
+    `report.html`, `findings.json` and `figures/` go into the first run's folder, or into `out=`.
 
-    One run of a pretrained agent can be retested: given `out` or any argument after it, its saved
-    weights first play fresh sessions, which `out` then holds with their report.
+    Given one run of a pretrained agent and `out=`, its saved weights first play fresh sessions,
+    which are stored with their report. In Python, any option of those sessions starts them too.
 
     Args:
-        runs: Runs or their folders, one by one, in a list, or in a mapping from label to run. Or
-            one sweep, fit, reproduction or comparison, as its result or its folder.
-        labels: A name for each run, in tables and legends.
-        out: The folder for the report.
-        conditions: Those of the fresh sessions.
+        runs: Runs, or one sweep, fit, reproduction or comparison. In Python, each is a folder or
+            what a function returned; runs come one by one, in a list, or in a mapping from label
+            to run.
+        labels: A name for each run in tables and legends, in the order of the runs.
+        out: Another folder for the report, and for any fresh sessions.
+        conditions: The conditions of the fresh sessions.
         checkpoint: The training step whose weights play, in place of the last.
-        participants: In each condition of the fresh sessions; as many as before by default.
-        seed: Of the fresh sessions; the run's seed plus one by default.
+        participants: In each condition of the fresh sessions; as many as before if left out.
+        seed: The random seed of the fresh sessions; the run's seed plus one if left out.
         options: Environment options for the fresh sessions.
-        jobs: Local processes for the fresh sessions; one for each core by default.
-        progress: Whether to show their progress.
+        jobs: Local processes for the fresh sessions; one for each core if left out.
+        progress: Show the progress of the fresh sessions.
     """
     folders, labels = _sources(runs, listed(labels))
     asked: dict[str, Any] = {

@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from mnemogym.api import PathArgument, as_run, listed, out_folder
-from mnemogym.api.models import Models, specify
-from mnemogym.api.rerun import rerun
+from mnemogym.api.models import Models, rerun, specify
 from mnemogym.errors import UsageError
 from mnemogym.runs.workers import Workers
 
@@ -49,19 +48,22 @@ def fit(
 ) -> FitReport | None:
     """Fit models to people's choices, compare them, and hold them to the findings.
 
-    The same call resumes a fit, and adds further agents or `recovery` to it.
+    The same call resumes a fit, and adds further agents or `recovery=` to it.
 
     Args:
-        people: A run or its folder. Several, of any paradigms, share one set of parameters.
-        agents: Names, classes or runs. As a mapping, each has its own settings: `(low, high)` or
-            `(low, high, "log")` frees one, `None` frees it over its own range, and any other
-            value fixes it. Temperature and lapse are free unless they are fixed.
-        free: Bounds, as above, by `NAME` for every agent that has the setting or by `AGENT.NAME`.
-        settings: Fixed values, named likewise.
+        people: A run of people, or a simulated one. Several, of any paradigms, share one set of
+            parameters.
+        agents: Each as `AGENT`, `AGENT@PRESET`, `package.module:Class`, or the folder of a run
+            whose settings and weights it takes. In Python, also classes, runs, or a mapping from
+            each agent to its settings: bounds as in `free=` free one, and any other value fixes it.
+        free: The settings to fit, by `NAME` for every agent that has it or by `AGENT.NAME`.
+            Temperature and lapse are free unless they are fixed. In Python, each maps to
+            `(low, high)`, to `(low, high, "log")`, or to `None` for the setting's whole range.
+        settings: The settings to fix, named likewise.
         by: One set of parameters for the group, or one for each participant.
-        hold_out: Each of the `folds` in turn, or the odd-numbered participants from a single fit.
+        hold_out: Each of the `folds=` in turn, or the odd-numbered participants from a single fit.
         folds: The number of parts into which a group is split for holding out.
-        findings: Those that a candidate pays for missing: ids of findings, ids of environments
+        findings: The findings that a candidate pays for missing: their ids, ids of environments
             for their findings about people, or `all`.
         leave_out: Runs, environments or findings that are predicted, and not fitted.
         penalty: The weight of the findings, in nats a person.
@@ -80,12 +82,13 @@ def fit(
         seed: The random seed of the draws, the folds and the search.
         out: The fit's folder; a temporary one if left out.
         jobs: Local processes; one for each core if left out.
-        scheduler: The address of a Dask scheduler.
-        shard: `i/n`, to do only that part of the work. Nothing is returned then.
+        scheduler: The address of a Dask scheduler, whose workers see the same files.
+        shard: `i/n`, to do only the i-th of n parts of the work, counted from 0.
         progress: Show how far the work is.
 
     Returns:
         The report. Its `table` is the comparison, and it also has `parameters` and `scores`.
+        None from a shard.
     """
     given = dict(locals())
     models = specify(agents, settings, free or {})
@@ -119,7 +122,7 @@ def fit(
         participants=participants,
         recovery=recovery,
         recovery_size=recovery_size,
-        command=rerun(fit, models, given | {"out": folder}, [run.folder for run in runs]),
+        command=rerun("fit", models, given | {"people": runs, "out": folder}),
     )
     return None if result is None else evaluate(folder)  # type: ignore[return-value]
 

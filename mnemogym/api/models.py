@@ -8,9 +8,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mnemogym.api import PathArgument, as_run, listed
+from mnemogym.commands import rerun_lines
 from mnemogym.envs import plain_id
 from mnemogym.errors import UsageError
 from mnemogym.fitting.models import ModelLike, ModelSpec, check_models, for_each
+from mnemogym.registry import is_importable
 from mnemogym.runs.sweep import Range, as_range
 
 if TYPE_CHECKING:
@@ -35,7 +37,7 @@ def specify(
         if not isinstance(given, Mapping | None):
             example = "(0, 1)" if argument == "free" else 0.5
             raise UsageError(f"Give `{argument}=` by name, as in {{'rate': {example}}}.")
-    own = own_settings(agents)
+    own = _own_settings(agents)
     dealt = for_each(models, settings or {}), for_each(models, free or {})
     for index, (model, fixed, freed) in enumerate(zip(models, *dealt, strict=True)):
         values = own[index] if index < len(own) else {}
@@ -78,7 +80,22 @@ def models_and_people(
     return specify(agents, settings, fitted=fitted), env, spread
 
 
-def own_settings(agents: Models) -> list[Mapping[str, Any]]:
+def rerun(command: str, models: Sequence[ModelSpec], arguments: Mapping[str, Any]) -> str:
+    """Return the lines that repeat a call. Settings that came with an agent go under its name."""
+    given, named = dict(arguments), models[: len(listed(arguments["agents"]))]
+    for model, values in zip(named, _own_settings(given["agents"]), strict=False):
+        for setting, value in values.items():
+            key = "free" if setting in model.free else "settings"
+            given[key] = {**(given[key] or {}), f"{model.name}.{setting}": value}
+    given["agents"] = [
+        m.job.agent if not m.job.env and m.job.agent.startswith("__main__:") else m.name
+        for m in named
+    ]
+    in_python = not all(is_importable(model.job.agent) for model in models)
+    return "\n".join(rerun_lines((command, given), in_python=in_python))
+
+
+def _own_settings(agents: Models) -> list[Mapping[str, Any]]:
     """Return the settings that came with each agent, if they came in a mapping."""
     return [*agents.values()] if isinstance(agents, Mapping) else []
 

@@ -7,8 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from mnemogym.api import PathArgument, listed, out_folder
-from mnemogym.api.models import Models, models_and_people
-from mnemogym.api.rerun import rerun
+from mnemogym.api.models import Models, models_and_people, rerun
 from mnemogym.api.schedule import ScheduleArgument, hand_made
 from mnemogym.runs.workers import Workers
 
@@ -43,29 +42,31 @@ def power(
     The same call resumes the work, and adds further sizes or agents.
 
     Args:
-        agents: Names, classes or runs; or a mapping from each to its settings.
-        env: An environment; that of `fit` or `people` if left out.
-        fit: A fit, or its folder, whose models are used. It also gives the spread.
+        agents: Each as `AGENT`, `AGENT@PRESET`, `package.module:Class` or a run's folder. In
+            Python, also classes, runs, or a mapping from each agent to its settings.
+        env: An environment; that of `fit=` or `people=` if left out.
+        fit: A fit whose models are used. It also gives the spread.
         people: A run whose participants give the spread. Without it or a fit, the published
             statistics do.
-        finding: The id of the finding to detect.
+        finding: The id of the finding to detect; `mnemogym list ENV` shows them.
         contrast: Or two conditions, of which the first should have the higher test accuracy.
         sizes: The numbers of participants in each condition.
         within: Each participant takes every condition.
-        settings: The agents', by `NAME` or `AGENT.NAME`.
-        options: The environment's, such as your own curriculum.
-        schedule: A hand-made design, as for `train`: a file, a DataFrame or a function.
+        settings: The agents' settings, by `NAME` or `AGENT.NAME`.
+        options: The environment's options, such as your own curriculum.
+        schedule: A file with a hand-made design, as for `train`. In Python, also a DataFrame or a
+            function.
         experiments: For each model and size; 5,000 for a contrast and 200 for a finding.
         participants: In each condition of the pool that gives a model's effect.
         seed: The random seed of the pools and the experiments.
         out: The folder for the results; a temporary one if left out.
         jobs: Local processes; one for each core if left out.
-        scheduler: The address of a Dask scheduler.
-        shard: `i/n`, to do only that part of the work. Nothing is returned then.
+        scheduler: The address of a Dask scheduler, whose workers see the same files.
+        shard: `i/n`, to do only the i-th of n parts of the work, counted from 0.
         progress: Show how far the work is.
 
     Returns:
-        The report. Its `table` has a row for each model and size.
+        The report. Its `table` has a row for each model and size. None from a shard.
     """
     given = dict(locals())
     named, env, spread = models_and_people(agents, env, fit, people, settings)
@@ -79,6 +80,6 @@ def power(
     if made := hand_made(schedule, env, options):
         models = [replace(model, job=replace(model.job, schedule=made)) for model in models]
     folder, workers = out_folder(out), Workers(jobs, scheduler, shard, progress)
-    command = rerun(power, named, given | {"out": folder, "sizes": sizes})
+    command = rerun("power", named, given | {"out": folder, "sizes": sizes})
     result = fitting.power(models, question, sizes, folder, workers, spread, command)
     return None if result is None else evaluate(folder)

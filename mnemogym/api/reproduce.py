@@ -25,7 +25,7 @@ def reproduce(
     shard: str | None = None,
     progress: bool = True,
 ) -> Report | None:
-    """Run a paper from end to end, and return its report. The same call resumes it.
+    """Run a paper from end to end, and write its report. The same call resumes it.
 
     Args:
         paper: `ego`, `episodic-policy`, `sparsity`, `winn`, or one that a package adds.
@@ -33,12 +33,15 @@ def reproduce(
         arms: Only these of the paper's named runs, which `mnemogym list PAPER` shows.
         participants: At most so many in each condition of each run, to save time.
         seed: Another seed repeats the paper on other participants.
-        out: The folder for the runs and the report; a temporary one by default.
-        jobs: Local processes; one for each core by default.
-        scheduler: The address of a Dask scheduler, whose workers play in their place.
-        shard: As `0/4`, the first of four parts of the work. There is then no report, and the
-            result is None. Once all parts are played, the same call without it gives the report.
-        progress: Whether to show the expected time and the progress.
+        out: The folder for the runs and the report; a temporary one if left out.
+        jobs: Local processes; one for each core if left out.
+        scheduler: The address of a Dask scheduler, whose workers see the same files.
+        shard: `i/n`, to do only the i-th of n parts of the work, counted from 0.
+        progress: Show the expected time and the progress.
+
+    Returns:
+        The report; None from a shard. Once all shards are played, the same call without `shard=`
+        gives it.
     """
     PAPERS.path(paper)  # refuses a misspelt name before the slow imports
 

@@ -45,17 +45,31 @@ def sweep(
 ) -> Report | None:
     """Play a run for each cell of a grid or random search, and map where each finding holds.
 
-    The arguments from `participants` on are those of `train`.
-
     Args:
-        agent: A name such as `ego`, your own class, or a `Model`.
+        agent: An agent, such as `ego`. In Python, also your own class or a `Model`.
         env: An environment, such as `EGO-Beukers-v0`.
-        grid: The values of each setting that varies. In a random search a list holds the values
-            to draw from, and `(low, high)` or `(low, high, "log")` is a range.
+        grid: The values of each setting that varies. A random search draws from these values, or
+            from a range: `LOW:HIGH[:log]` in a command. In Python, a range is `(low, high)` or
+            `(low, high, "log")`.
         option_grid: The same for options of the environment.
         samples: Draw this many cells at random, in place of the full grid.
         independent: Give each cell its own seed. Otherwise all cells meet the same schedules.
-        file: The sweep as a TOML file. Arguments change or add to what it says.
+        file: The sweep as a TOML file. Other arguments change or add to what it says.
+        participants: In each condition; the agent's default if left out.
+        seed: The random seed; 0 if left out. Runs with different seeds share no participant.
+        conditions: The conditions to play; all that the findings need if left out.
+        preset: A named set of settings and options; `mnemogym list AGENT` shows them.
+        settings: The agent's settings, such as the keywords of your class.
+        options: The environment's options; `mnemogym list ENV` shows them.
+        device: `cpu`, the default, or `cuda`.
+        steps: For a pretrained agent, the training steps of each model.
+        models: For a pretrained agent, how many models are trained.
+        train_condition: For a pretrained agent, the conditions that it trains on, or `all`.
+        out: The sweep's folder; a temporary one if left out.
+        jobs: Local processes; one for each core if left out.
+        scheduler: The address of a Dask scheduler, whose workers see the same files.
+        shard: `i/n`, to do only the i-th of n parts of the work, counted from 0.
+        progress: Show how far the work is.
 
     Returns:
         The sweep's report, whose `table` has a row for each cell and finding; None from a shard.

@@ -43,14 +43,15 @@ def train(
     Args:
         agent: A name such as `ego`, your own class, or a `Model`.
         env: An environment, such as `EGO-Beukers-v0`.
-        participants: In each condition; the agent's own default if left out.
-        seed: Runs with different seeds share no participant.
-        conditions: Those to play; otherwise all that the findings need.
-        preset: A named set of settings and options.
-        settings: The agent's, such as the keywords of your class.
-        options: The environment's.
-        schedule: A hand-made design: a file, a DataFrame, a function that takes a NumPy generator
-            and returns one session's table, or a dict of those by condition.
+        participants: In each condition; the agent's default if left out.
+        seed: The random seed. Runs with different seeds share no participant.
+        conditions: The conditions to play; all that the findings need if left out.
+        preset: A named set of settings and options; `mnemogym list AGENT` shows them.
+        settings: The agent's settings, such as the keywords of your class.
+        options: The environment's options; `mnemogym list ENV` shows them.
+        schedule: A file with a hand-made design, as `mnemogym schedule` writes one. In Python,
+            also a DataFrame, a function that takes a NumPy generator and returns one session's
+            table, or a dict of those by condition.
         device: `cpu` or `cuda`.
         steps: For a pretrained agent, the training steps of each model.
         models: For a pretrained agent, how many models are trained.
@@ -58,7 +59,7 @@ def train(
         train_options: For a pretrained agent, options that apply in training alone.
         out: The run's folder. Without it, a temporary one lasts until Python exits.
         jobs: Local processes; one for each core if left out.
-        scheduler: The address of a Dask scheduler, in place of local processes.
+        scheduler: The address of a Dask scheduler, whose workers see the same files.
         shard: `i/n`, to do only the i-th of n parts of the work, counted from 0.
         progress: Show how far the work is.
 

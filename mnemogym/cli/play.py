@@ -1,11 +1,18 @@
+from __future__ import annotations
+
 import webbrowser
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from mnemogym.api.serve import need_extra
-from mnemogym.cli.flags import Pairs, pairs
 from mnemogym.envs import plain_id
+from mnemogym.flags import PAIRS
 from mnemogym.report.commands import command, flag_words
+
+
+def pairs(words: Sequence[str]) -> dict[str, str]:
+    return PAIRS.read("--env-set", words)
 
 
 def main(
@@ -15,7 +22,7 @@ def main(
     participant: str | None = None,
     condition: str | None = None,
     short: bool = False,
-    env_set: Pairs = (),
+    env_set: Sequence[str] = (),
     pace: float = 1.2,
     seed: int = 0,
     port: int = 0,
@@ -28,7 +35,7 @@ def main(
         participant: Your label; the next free player-N if left out. Name it again to go on.
         condition: The first one if left out.
         short: Take a version of a few minutes.
-        env_set: One of the environment's options; repeat for more.
+        env_set: One of the environment's options.
         pace: Seconds for which feedback stays, and any screen without a question.
         seed: With your label, it decides the schedule.
         port: The page's port; any free one if left out.

@@ -9,11 +9,11 @@ import pytest
 import mnemogym
 from mnemogym.agents import AGENTS
 from mnemogym.api import listed
-from mnemogym.cli import COMMANDS
+from mnemogym.commands import COMMANDS
 from mnemogym.envs import PARADIGMS
 from mnemogym.errors import UsageError
+from mnemogym.flags import as_flags
 from mnemogym.papers import PAPERS
-from mnemogym.report.commands import as_flags
 
 ROOT = Path(__file__).parents[2]
 GOOD = {"--env": "EGO-Beukers-v0", "--agent": "latent-cause", "--out": "run"}

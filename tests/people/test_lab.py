@@ -106,7 +106,8 @@ def test_without_phases_a_short_session_can_be_left_out(guessed):
     ],
 )
 def test_what_matches_nothing_is_refused(cli, lab, flags, words):
-    status, printed = cli("import", lab, *FLAGS, *flags, "--out", "run")
+    usual = FLAGS[:2] + FLAGS[4:] if "--name" in flags else FLAGS
+    status, printed = cli("import", lab, *usual, *flags, "--out", "run")
     assert status == 2 and words in printed and not Path("run").exists()
 
 

@@ -262,8 +262,8 @@ def test_saved_weights_play_fresh_sessions_without_training(module, cli):
 
 def test_a_stopped_extension_leaves_the_finished_run_as_it_was(module, cli, monkeypatch):
     module("slow", AGENT)
-    words = (*TRAIN[:-1], 13, "--condition", "reward", "--out", "run", "--jobs", 1)
-    cli(*words)
+    words = (*TRAIN[:-2], "--condition", "reward", "--out", "run", "--jobs", 1)
+    cli(*words, "--participants", 13)
     cli("evaluate", "run")
     shutil.copytree("run/trials", "run/trials_n13")
     before, store, stored = mnemogym.load("run"), simulate.store_chunk, []
@@ -278,7 +278,7 @@ def test_a_stopped_extension_leaves_the_finished_run_as_it_was(module, cli, monk
         assert cli(*words, "--participants", 100_000)[0] == 130
     assert Path("run/report.html").exists()
     assert_frame_equal(mnemogym.load("run"), before)
-    assert "Nothing was left" in cli(*words)[1]
+    assert "Nothing was left" in cli(*words, "--participants", 13)[1]
 
     assert cli(*words, "--participants", 60)[0] == 0
     assert len(pd.read_parquet("run/trials")) == len(mnemogym.load("run")) == len(before) * 60 / 13

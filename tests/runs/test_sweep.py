@@ -132,7 +132,7 @@ def test_a_varied_name_never_replaces_a_column_and_tensorboard_gets_one_type(fol
 
 def test_a_sweep_that_could_not_finish_is_refused(cli, snapshot):
     grid = ("--grid", "stickiness=" + ",".join(map(str, range(30))), "--participants", 100_000)
-    status, printed = cli("sweep", *BASE, *grid, "--out", "s")
+    status, printed = cli("sweep", *BASE[:4], *BASE[6:], *grid, "--out", "s")
     assert status == 2 and "30 runs would take 5,994,000,000" in printed and not snapshot()
 
 
