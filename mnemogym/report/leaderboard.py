@@ -161,11 +161,9 @@ def _warnings(board: Leaderboard) -> Iterator[str]:
                 cause = failure.splitlines()[-1]
                 yield f"{_label(agent)} failed to predict {label}, which counts as chance: {cause}"
         runs = [each.run for each in scores.values() if each.run]
-        if any(run.record.get("unrepeatable") for run in runs):
+        if any(run.record["unrepeatable"] for run in runs):
             yield f"{_label(agent)} cannot be repeated."
-        cautions = (
-            n for run in runs for n in run.notes if n in run.record.get("cautions", {}).values()
-        )
+        cautions = (n for run in runs for n in run.notes if n in run.record["cautions"].values())
         yield from (f"{_label(agent)}: {caution}" for caution in dict.fromkeys(cautions))
     for about in board.people.values():
         yield from (f"{about['label']}: {note}" for note in about["notes"])
@@ -327,7 +325,7 @@ def _refusals(board: Leaderboard) -> Table:
     for agent, entries in board.entries.items():
         for env, heading in zip(board.envs, _headings(board.envs), strict=True):
             scores = board.scores[agent][env]
-            note = scores.run.record.get("knows") if scores.run else scores.failure
+            note = scores.run.record["knows"] if scores.run else scores.failure
             if note and env in entries:
                 kind = "" if scores.run else f"{_excuse(board, agent, env).capitalize()}: "
                 said.setdefault((_label(agent), kind + note), []).append(heading)

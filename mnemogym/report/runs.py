@@ -12,13 +12,14 @@ from mnemogym.report.report import Report, draw
 from mnemogym.report.table import Table, interval
 from mnemogym.report.verdicts import headline, in_words, main_results, paper_headline, preset_tally
 from mnemogym.runs.run import Run
+from mnemogym.runs.trials import SESSION
 from mnemogym.studies import find_study
 from mnemogym.studies.accuracy import by_condition, draw_accuracy
 from mnemogym.studies.measures import left_out
 from mnemogym.studies.plot import literal, palette
 from mnemogym.studies.result import judge
 from mnemogym.studies.study import Figure
-from mnemogym.studies.trials import SESSION, questions
+from mnemogym.studies.trials import questions
 
 Groups = Mapping[str, Mapping[str, Run]]  # by paradigm, then by label
 
@@ -92,7 +93,7 @@ def short_labels(runs: Sequence[Run]) -> list[str]:
 
 
 def short_name(run: Run) -> str:
-    if run.record.get("simulated"):
+    if run.record["simulated"]:
         return "simulated participants"
     return _without_module(run.agent) + (", pretrained" if run.pretrained else "")
 
@@ -110,12 +111,12 @@ def _differences(run: Run, alike: Sequence[Run]) -> str:
     def values(each: Run) -> dict[str, object]:
         return {**each.settings, **each.options}
 
-    presets = {each.record.get("preset") for each in alike}
+    presets = {each.record["preset"] for each in alike}
     given = {
         name
         for each in alike
         for kind in ("settings", "options")
-        for name in each.record.get("job", {}).get(kind, {})
+        for name in each.record["job"].get(kind, {})
     }
     words = [run.record["preset"]] if len(presets) > 1 else []
     words += [
@@ -173,7 +174,7 @@ def _participants(groups: Groups) -> str:
                 continue
             sessions = questions(run)[SESSION].drop_duplicates()
             count = sessions["participant"].nunique()
-            if agent := run.record.get("simulated"):
+            if agent := run.record["simulated"]:
                 simulated.append(f"{name} ({count:,} played by {agent})")
                 continue
             sizes = sessions["condition"].astype(str).value_counts(sort=False)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import groupby
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypedDict, cast
+from typing import TYPE_CHECKING, Any
 from zlib import crc32
 
 import numpy as np
@@ -18,85 +19,17 @@ import pyarrow.parquet as pq
 from mnemogym.envs import make_paradigm, plain_id
 from mnemogym.envs.paradigm import Paradigm
 from mnemogym.errors import UsageError
-from mnemogym.interface import Tensors
+from mnemogym.interface import Array, Tensors
 from mnemogym.records import read_record
 from mnemogym.runs.seeds import stream
 from mnemogym.runs.tensors import is_whole, load_tensors
+from mnemogym.runs.trials import PEOPLE as PEOPLE
+from mnemogym.runs.trials import TrainingRecord, Trials, upgraded
 
 if TYPE_CHECKING:
     import pandas as pd
 
-PEOPLE = "people"  # the agent of a run that was recorded, not simulated
-_FIRST_ROLES = (
-    *("preference", "retrieved", "card_familiarity", "left_recalled", "loss"),
-    *("loss_after_inner_loop", "inner_steps", "context"),
-)
-
-
-class TrainingRecord(TypedDict):
-    """How a run's models were pretrained. `checkpoint` is the step that plays, if not the last."""
-
-    steps: int
-    models: int
-    condition: str
-    options: dict[str, Any]
-    seed: int
-    checkpoint: int | None
-
-
-class RunRecord(TypedDict, total=False):
-    """The content of `run.json`. Keys that are newer than release 0.1.0 are read with `get`."""
-
-    format: int
-    versions: dict[str, str]
-    env: str
-    lineage: list[str]
-    changes: dict[str, dict[str, str]]  # of a variant
-    agent: str
-    conditions: list[str]
-    options: dict[str, Any]
-    schedule: str | None  # the digest of a hand-made design
-    seed: int
-
-    # Of a model
-    importable: bool  # whether another process can find the agent by its name
-    preset: str
-    participants: int
-    settings: dict[str, Any]
-    individuals: list[dict[str, float]]
-    pretraining: TrainingRecord | None
-    device: str
-    backend: str
-    chunk: int
-    paired: bool
-    graded: dict[str, str]
-    cautions: dict[str, str]  # what `notes` says if a column is ever above 0
-    source_hash: str
-    unrepeatable: str  # the reason
-    origin: str
-    knows: str
-    tuned_on: list[str]
-    job: dict[str, Any]  # as it was asked for
-
-    # Of people
-    given_options: dict[str, Any]
-    files: dict[str, int]  # the rows of each file under trials/
-    trials_hash: str
-    unfit: str  # why it cannot be fitted
-    played: bool
-    dataset: str
-    credit: str
-    licence: str
-    notes: list[str]  # what the import assumed
-    left_out: list[str]  # the sentences among them that name people who are not in the run
-    served: bool
-    ratings: bool
-    pace: float
-    practice: bool
-    simulated_settings: dict[str, Any]
-    growing: bool  # a server may add files, and lists each once it is whole
-    unfinished: list[str]  # who has begun, and is left out
-    simulated: str  # the agent that answered in place of people
+_ROWS_AT_ONCE = 50_000  # in a part, so that judging takes little memory at any size
 
 
 @dataclass(frozen=True)
@@ -128,8 +61,8 @@ def in_order(chunks: Sequence[Chunk], parts: Sequence[Tensors]) -> Tensors:
     return {name: np.concatenate([part[name] for part in parts])[order] for name in parts[0]}
 
 
-class Run:
-    """A folder that `train` or `import` wrote.
+class Run(Trials):
+    """A folder that `train`, `import` or `serve` wrote, read as a table of `Trials`.
 
     Attributes:
         folder: Where it lies.
@@ -141,25 +74,26 @@ class Run:
         options: All of the environment's options but the condition.
     """
 
+    whole_sessions = True
+
     def __init__(self, folder: str | PathLike[str], record: Mapping[str, Any] | None = None):
         self.folder = Path(folder).expanduser()
         # Libraries read a relative `lr:0.1` as an address, and the working folder may change.
         self._root = self.folder.absolute()
-        self.record = cast(RunRecord, record or read_record(self.folder, "run"))
+        record = record or read_record(self.folder, "run")
         needed = ["env", "agent", "conditions", "options"]
-        if self.record.get("agent") != PEOPLE:
+        if record.get("agent") != PEOPLE:
             needed += ["participants", "chunk", "paired", "job"]
-        if lacking := [key for key in needed if key not in self.record]:
+        if lacking := [key for key in needed if key not in record]:
             raise UsageError(
                 f"{self.folder / 'run.json'} is damaged, or another program's: it has no "
                 f"{lacking[0]!r}. Check the path."
             )
+        self.record = upgraded(record)
         self._checked: object = None  # the people's files that were last found whole
-        self.env = plain_id(self.record["env"])
-        self.agent = self.record["agent"]
-        self.conditions = self.record["conditions"]
-        self.settings = self.record.get("settings", {})
-        self.options = self.record["options"]
+        self.env, self.agent = plain_id(self.record["env"]), self.record["agent"]
+        self.conditions, self.options = self.record["conditions"], self.record["options"]
+        self.settings, self.graded = self.record["settings"], self.record["graded"]
 
     def __repr__(self) -> str:
         return f"<Run of {self.label} on {self.env}, in {self.folder}>"
@@ -170,12 +104,12 @@ class Run:
     @property
     def release(self) -> str:
         """The version of mnemogym that wrote it."""
-        return self.record.get("versions", {}).get("mnemogym", "")
+        return self.record["versions"].get("mnemogym", "")
 
     @property
     def training(self) -> TrainingRecord:
         """How its models were pretrained."""
-        if not (training := self.record.get("pretraining")):
+        if not (training := self.record["pretraining"]):
             raise UsageError(
                 f"{self.agent} learns within the session, so {self.folder} holds no weights."
             )
@@ -186,37 +120,23 @@ class Run:
         return not self._undone
 
     @property
-    def people(self) -> bool:
-        return self.agent == PEOPLE
-
-    @property
     def pretrained(self) -> bool:
-        return bool(self.record.get("pretraining"))
-
-    @property
-    def graded(self) -> dict[str, str]:
-        """The columns that the agent declares as graded values, by role."""
-        # Release 0.1.0 stored no declaration. Only the built-in agents, whose names have no
-        # module, are known to have meant the column in that way.
-        undeclared = (
-            {} if self.people or ":" in self.agent else {role: role for role in _FIRST_ROLES}
-        )
-        return self.record.get("graded", undeclared)
+        return bool(self.record["pretraining"])
 
     @property
     def label(self) -> str:
         """The agent, with its preset and whatever else sets it apart."""
-        if agent := self.record.get("simulated"):
+        if agent := self.record["simulated"]:
             return f"simulated participants ({agent})"
-        job = self.record.get("job", {})
-        notes = [self.record.get("preset", "default")]
+        job = self.record["job"]
+        notes = [self.record["preset"]]
         notes += [
             f"{k}={v}" for key in ("settings", "options") for k, v in job.get(key, {}).items()
         ]
         if self.pretrained:
             condition = job["train_condition"]
             notes.append(f"pretrained on {condition}" if condition else "pretrained")
-        if self.record.get("schedule"):
+        if self.record["schedule"]:
             notes.append("own schedule")
         if job.get("individuals"):
             notes.append("fitted")
@@ -226,14 +146,14 @@ class Run:
     @property
     def notes(self) -> list[str]:
         """What a reader of its results must know."""
-        notes = list(self.record.get("left_out", ()))
-        if agent := self.record.get("simulated"):
+        notes = list(self.record["left_out"])
+        if agent := self.record["simulated"]:
             notes.append(f"These participants are simulated by {agent}; they are not people.")
-        if unfinished := self.record.get("unfinished"):
+        if unfinished := self.record["unfinished"]:
             notes.append(f"Unfinished, and left out: {', '.join(unfinished)}.")
-        if reason := self.record.get("unrepeatable"):
+        if reason := self.record["unrepeatable"]:
             notes.append(f"The run of {self.agent} cannot be repeated. {reason}")
-        for column, caution in self.record.get("cautions", {}).items():
+        for column, caution in self.record["cautions"].items():
             if self.finished and (self.table([column])[column] > 0).any():
                 notes.append(caution)
         return notes
@@ -242,14 +162,14 @@ class Run:
         """Return the paradigm in a condition. A hand-made design may name its own conditions."""
         paradigm = make_paradigm(self.record["env"], self.options)
         name = condition or next(iter(self.conditions), "")
-        own = self.record.get("schedule") and name not in paradigm.conditions()
+        own = self.record["schedule"] and name not in paradigm.conditions()
         return paradigm if own else replace(paradigm, condition=name)
 
     def names_rng(self, condition: str, participant: Any) -> np.random.Generator:
         """Return what draws the names and keys of a session, the same whenever it is told."""
         number = crc32(participant.encode()) if self.people else int(participant)
         own = None if self.paradigm(condition).PAIRED else condition
-        return stream(self.record.get("seed", 0), own, number, "names")
+        return stream(self.record["seed"], own, number, "names")
 
     def table(
         self,
@@ -270,20 +190,7 @@ class Run:
             table = table.iloc[np.lexsort((table["participant"], order))].reset_index(drop=True)
         return table
 
-    @cached_property
-    def answers(self) -> pd.DataFrame:
-        """The rows of questions, with two more columns. Do not change it in place.
-
-        `score` is `p_correct` for a model and `correct` for people. `unit` numbers what intervals
-        resample: the participant, or the trained model of a pretrained agent.
-        """
-        table = self.table(asked=True)
-        table["score"] = table["correct" if self.people else "p_correct"].astype(float)
-        table["unit"] = self.units(table)
-        return table
-
-    def units(self, table: pd.DataFrame) -> np.ndarray:
-        """Return the independent unit of each row. One that spans conditions has one number."""
+    def units(self, table: pd.DataFrame) -> Array:
         if self.people:
             return table["participant"].factorize(sort=True)[0]
         if self.pretrained:
@@ -294,18 +201,43 @@ class Run:
         codes, names = table["condition"].factorize()
         return unit + (np.array([crc32(name.encode()) for name in names], np.int64) << 20)[codes]
 
+    def in_parts(self, condition: str, columns: Sequence[str]) -> Iterator[pd.DataFrame]:
+        chunks, held = self._chunks_of(condition), []
+        wanted = ["p_correct", *(name for name in columns if name not in ("score", "unit"))]
+        # The files of one trained model, which is one unit, go together.
+        for _, together in groupby(chunks, lambda chunk: chunk.model if self.pretrained else chunk):
+            for chunk in together:
+                held.append(self._read(self.trial_file(chunk), wanted, True))
+            if sum(map(len, held)) >= _ROWS_AT_ONCE or chunk is chunks[-1]:
+                joined, held = pa.concat_tables(held, promote_options="permissive"), []
+                yield self._with_scores(joined.to_pandas(use_threads=False))
+
+    def represented(
+        self, condition: str, name: str, reduce: Callable[[Array], Array]
+    ) -> tuple[Array, Array] | None:
+        import pandas as pd
+
+        chunks, parts = self._chunks_of(condition), []
+        for chunk in chunks:
+            if name not in (stored := self._stored_representations(chunk)):
+                return None
+            parts.append({name: reduce(stored[name])})
+        if not parts:
+            return None
+        who = pd.DataFrame(
+            {"condition": condition, "participant": range(self.record["participants"])}
+        )
+        return in_order(chunks, parts)[name], self.units(who)
+
     def representations(self, condition: str, names: Sequence[str] | None = None) -> Tensors:
         """Return the agent's representations, with one row a participant, in order.
 
         Those taken after probe i are named `probe<i>/<name>`.
         """
-        self.trial_files(condition)
-        chunks = [c for c in self.chunks() if c.condition == condition and self._represented(c)]
-        if not chunks:
-            return {}
-        stored = (load_tensors(self.representation_file(chunk)) for chunk in chunks)
+        chunks = self._chunks_of(condition)
+        stored = map(self._stored_representations, chunks)
         parts = [{k: v for k, v in part.items() if names is None or k in names} for part in stored]
-        return in_order(chunks, parts)
+        return in_order(chunks, parts) if chunks else {}
 
     def chunks(self) -> list[Chunk]:
         if self.people:
@@ -363,12 +295,12 @@ class Run:
     def first_participant(self, chunk: Chunk) -> Tensors:
         """Return the stored columns of a chunk's first participant."""
         table = self._read(self.trial_file(chunk), None, False)
-        table = table.slice(0, len(table) // len(chunk.participants))
+        who = table["participant"].to_numpy()
+        table = table.slice(0, np.count_nonzero(who == who[0]))
         return {name: table[name].to_numpy() for name in table.column_names}
 
     def first_representations(self, chunk: Chunk) -> Tensors:
-        stored = load_tensors(self.representation_file(chunk)) if self._represented(chunk) else {}
-        return {name: values[0] for name, values in stored.items()}
+        return {name: values[0] for name, values in self._stored_representations(chunk).items()}
 
     def weight_file(self, model: int, step: int | None = None) -> Path:
         """Return the place of a checkpoint, or of the trained model."""
@@ -383,6 +315,13 @@ class Run:
     def _undone(self) -> list[Chunk]:
         return [chunk for chunk in self.chunks() if not self.is_done(chunk)]
 
+    def _chunks_of(self, condition: str) -> list[Chunk]:
+        self.trial_files(condition)  # refuses an unfinished run
+        return [chunk for chunk in self.chunks() if chunk.condition == condition]
+
+    def _stored_representations(self, chunk: Chunk) -> Tensors:
+        return load_tensors(self.representation_file(chunk)) if self._represented(chunk) else {}
+
     def _represented(self, chunk: Chunk) -> bool:
         marks = pq.read_schema(self.trial_file(chunk)).metadata or {}
         if b"pandas" in marks:  # it was read and saved again, and may have been changed between
@@ -392,11 +331,11 @@ class Run:
     def _people_files(self) -> list[Path]:
         """Return the files of a people's run, refusing one that has lost or gained any."""
         files = sorted((self._root / "trials").glob("*.parquet"))
-        if self.record.get("growing"):
-            if not self.record["files"]:
+        if self.record["growing"]:
+            if not (listed := self.record["files"]):
                 notes = " ".join(self.notes) or "Try again when somebody has."
                 raise UsageError(f"Nobody has finished in {self.folder} yet. {notes}")
-            files = [file for file in files if file.name in self.record["files"]]
+            files = [file for file in files if file.name in listed]
         stamp = [(file.name, file.stat().st_mtime_ns) for file in files]
         if stamp != self._checked:
             if fault := self._fault(files):
@@ -407,7 +346,7 @@ class Run:
         return files
 
     def _fault(self, files: Sequence[Path]) -> str:
-        listed = self.record.get("files")
+        listed = self.record["files"]
         holder: dict[tuple[str, str], Path] = {}
         for file in files:
             who = self._read(file, ["condition", "participant"], False)

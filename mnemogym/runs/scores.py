@@ -19,7 +19,7 @@ def participant_returns(run: Run) -> Array:
 
     It is NaN where the oracle earns no more than chance. Probes are no part of a return.
     """
-    if run.people or run.record.get("schedule"):
+    if run.people or run.record["schedule"]:
         raise UsageError(
             f"{run.folder} holds recorded or hand-made sessions, for which chance and the oracle "
             "are not known. Give a run of an agent on drawn sessions."

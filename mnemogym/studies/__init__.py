@@ -14,7 +14,7 @@ from mnemogym.studies.study import Study
 if TYPE_CHECKING:
     from mnemogym.studies.estimate import Estimate
     from mnemogym.studies.finding import Finding
-    from mnemogym.studies.trials import Data
+    from mnemogym.studies.trials import Trials
 
 # Of our findings. It rises whenever the same trials would get another measure or verdict.
 VERSION = 2
@@ -60,7 +60,7 @@ def register_study(study: Study | Finding | Sequence[Finding], env: str | None =
     _REGISTERED.append(Study(ids[0], study.findings, study.figures))
 
 
-def find_study(env: Data | str) -> Study:
+def find_study(env: Trials | str) -> Study:
     """Return the findings and figures of a paradigm, or of a run's. There may be none.
 
     They are ours, those of installed packages and those registered from Python, for the paradigm
@@ -113,7 +113,7 @@ def _inherited(study: Study) -> Study:
         return function if isinstance(function, FinalAccuracy) else call
 
     def inherit(finding: Finding) -> Finding:
-        def design(data: Data) -> str:
+        def design(data: Trials) -> str:
             return (finding.design and finding.design(data)) or other_sessions(data, study.env)
 
         bound = finding.options or finding.design  # to the source study's design

@@ -11,7 +11,7 @@ from mnemogym.studies import find_study, plot
 from mnemogym.studies.estimate import Estimate, Missing, difference, proportion
 from mnemogym.studies.finding import Finding, ability, above
 from mnemogym.studies.measures import ABOVE_CHANCE, Runs, accuracy, available, tabulate
-from mnemogym.studies.trials import Data, lineage, paradigm_of
+from mnemogym.studies.trials import Trials, lineage, paradigm_of
 
 _MOST_CONTRASTS = 15
 
@@ -23,7 +23,7 @@ class FinalAccuracy:
     condition: str
     minus: str | None = None
 
-    def __call__(self, run: Data) -> Estimate:
+    def __call__(self, run: Trials) -> Estimate:
         scores = accuracy(run, condition=self.condition, phase="test")
         if self.minus is None:
             return proportion(scores, run.people)
@@ -36,12 +36,12 @@ def learns(condition: str) -> Finding:
     return ability(claim, FinalAccuracy(condition), above(ABOVE_CHANCE))
 
 
-def own_contrasts(data: Data) -> list[Finding]:
+def own_contrasts(data: Trials) -> list[Finding]:
     """Compare each of a user's own curricula or schedules with every other condition that was run.
 
     Where that would make too many rows, each condition is compared with the first alone.
     """
-    has_own = data.options.get("curriculum") or data.record.get("schedule")
+    has_own = data.options.get("curriculum") or data.record["schedule"]
     usual = paradigm_of(lineage(data)[-1], {}) if has_own else None
     if usual is None:
         return []
@@ -66,7 +66,7 @@ def own_contrasts(data: Data) -> list[Finding]:
     ]
 
 
-def by_condition(run: Data) -> dict[str, Estimate]:
+def by_condition(run: Trials) -> dict[str, Estimate]:
     """Return test accuracy in the conditions that have one, which may be none."""
     with suppress(Missing):
         return available(lambda condition: FinalAccuracy(condition)(run), run.conditions)

@@ -13,7 +13,7 @@ from mnemogym.studies.finding import Finding, above, depending_on
 from mnemogym.studies.human import People, chosen_accuracy, least
 from mnemogym.studies.measures import Runs, other_length, tabulate
 from mnemogym.studies.study import Figure, Study
-from mnemogym.studies.trials import Data, summary
+from mnemogym.studies.trials import Trials, summary
 
 CITATION = "Beukers et al. (2024), Communications Psychology 2, 28; means of their released data"
 BIN, BLOCK = 10, 40  # stories
@@ -42,7 +42,7 @@ def _first_stories(rows: pd.DataFrame) -> pd.DataFrame:
     return first.groupby(["unit", (first["story"] // BLOCK + 1).to_numpy(int)])["score"].mean()
 
 
-def first_story(block: int, data: Data, condition: str = "blocked") -> pd.Series:
+def first_story(block: int, data: Trials, condition: str = "blocked") -> pd.Series:
     """Return accuracy on the first story of a block of the blocked curriculum, counted from 1."""
     if condition != "blocked":
         raise Missing("Only the blocked curriculum has these blocks.")
@@ -50,22 +50,22 @@ def first_story(block: int, data: Data, condition: str = "blocked") -> pd.Series
     return by_unit(scores[scores.index.get_level_values(1) == block])
 
 
-def learners(data: Data, condition: str) -> pd.Series:
+def learners(data: Trials, condition: str) -> pd.Series:
     # A stored share of exactly 0.9 or 0.6 may be off in its last digits.
     return (chosen_accuracy(data, condition).round(6) > LEARNER).astype(float)
 
 
-def non_learners(data: Data, condition: str) -> pd.Series:
+def non_learners(data: Trials, condition: str) -> pd.Series:
     return (chosen_accuracy(data, condition).round(6) < NON_LEARNER).astype(float)
 
 
-def _smaller_group(condition: str, data: Data) -> Estimate:
+def _smaller_group(condition: str, data: Trials) -> Estimate:
     groups = learners(data, condition), non_learners(data, condition)
     return bootstrap(lambda a, b: min(a.mean(), b.mean()), *groups).clipped()
 
 
 # What the file of people's statistics holds, beside test accuracy, its spread and the curve.
-SAMPLES: dict[str, Callable[[Data, str], pd.Series]] = {
+SAMPLES: dict[str, Callable[[Trials, str], pd.Series]] = {
     "learners": learners,
     "non_learners": non_learners,
     **{f"first_story_of_block_{block}": partial(first_story, block) for block in _LATER_BLOCKS},
@@ -123,7 +123,7 @@ def _draw_learners(runs: Runs) -> matplotlib.figure.Figure:
     return figure
 
 
-def _share(group: str, data: Data, condition: str) -> Estimate:
+def _share(group: str, data: Trials, condition: str) -> Estimate:
     share = proportion(SAMPLES[group](data, condition))
     return Estimate(share.value, share.error, share.interval, share.n)  # without dots at 0 and 1
 

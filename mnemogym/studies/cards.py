@@ -14,7 +14,7 @@ from mnemogym.studies.estimate import Estimate, Missing, bootstrap, mean
 from mnemogym.studies.finding import Finding, Rule, ability, above, depending_on
 from mnemogym.studies.measures import Runs, available
 from mnemogym.studies.study import Figure, Study
-from mnemogym.studies.trials import Data, summary
+from mnemogym.studies.trials import Trials, summary
 
 MODEL_PAPER = "Lu, Norman & Shohamy"
 _DS16 = "Duncan & Shohamy (2016), Journal of Experimental Psychology: General 145, 1420"
@@ -40,7 +40,7 @@ _COLOUR = ("choice", "left_colour", "lucky")
 # Measures. Each gives a row for each independent unit.
 
 
-def averaged(sample: Callable[..., pd.Series], *arguments: Any) -> Callable[[Data], Estimate]:
+def averaged(sample: Callable[..., pd.Series], *arguments: Any) -> Callable[[Trials], Estimate]:
     """Return the measure that averages `sample(run, *arguments)` over units."""
     return lambda run: average(sample(run, *arguments))
 
@@ -88,7 +88,7 @@ def _by_scene_at_encoding(rows: pd.DataFrame) -> pd.DataFrame:
     return _old_card_counts(rows, found["scene_familiar"].to_numpy())
 
 
-def by_scene(run: Data, moment: str) -> dict[str, pd.DataFrame]:
+def by_scene(run: Trials, moment: str) -> dict[str, pd.DataFrame]:
     """Split the old cards by the scene at `choice`, or at the card's `encoding`."""
     cells = (_by_scene_at_choice if moment == "choice" else _by_scene_at_encoding)(
         run, "orthogonal"
@@ -109,7 +109,7 @@ def slope(cells: pd.DataFrame) -> pd.Series:
     return total(value * cells["chose_old"]) / spread.where(spread > 1e-9)
 
 
-def scene_gain(run: Data, moment: str) -> pd.Series:
+def scene_gain(run: Trials, moment: str) -> pd.Series:
     """Return how much steeper the slope is with the scene that is said to help at that moment."""
     cells = by_scene(run, moment)
     gain = slope(cells["familiar"]) - slope(cells["novel"])
@@ -132,7 +132,7 @@ def _since_reversal(rows: pd.DataFrame) -> pd.DataFrame:
     return profile(_chose_lucky(rows[rows["since_reversal"] >= 0]), "since_reversal", "chose_lucky")
 
 
-def reversal_curve(run: Data, condition: str) -> pd.DataFrame:
+def reversal_curve(run: Trials, condition: str) -> pd.DataFrame:
     """Return P(lucky colour) by trials since a reversal."""
     if (curve := _since_reversal(run, condition)).empty:
         raise Missing("The lucky colour never swapped, or is not known.")
@@ -144,7 +144,7 @@ def _old_card_reward(rows: pd.DataFrame) -> pd.Series:
     return rows["reward"][rows["old_side"] >= 0].groupby("unit").mean()
 
 
-def old_card_reward(run: Data) -> pd.Series:
+def old_card_reward(run: Trials) -> pd.Series:
     return _old_card_reward(run, "correlated")
 
 
@@ -155,12 +155,12 @@ def _retrieval(rows: pd.DataFrame) -> pd.DataFrame:
     return cells.agg(retrieved="mean", n="count").reset_index(["scene", "card"])
 
 
-def encoding_rate(run: Data) -> pd.Series:
+def encoding_rate(run: Trials) -> pd.Series:
     sums = _retrieval(run, "orthogonal").eval("times = retrieved * n").groupby("unit").sum()
     return 1 - sums["times"] / sums["n"]
 
 
-def retrieval_by(run: Data, cue: str) -> pd.DataFrame:
+def retrieval_by(run: Trials, cue: str) -> pd.DataFrame:
     """Return P(retrieve) when the `scene`, or the `card`, is novel (0) and familiar (1).
 
     The two levels of the other cue weigh the same.
@@ -168,7 +168,7 @@ def retrieval_by(run: Data, cue: str) -> pd.DataFrame:
     return profile(_retrieval(run, "orthogonal"), cue, "retrieved").reindex(columns=[0, 1])
 
 
-def retrieval_effect(run: Data, cue: str) -> pd.Series:
+def retrieval_effect(run: Trials, cue: str) -> pd.Series:
     rates = retrieval_by(run, cue)
     return rates[1] - rates[0]
 
@@ -186,19 +186,19 @@ def _by_recalled_value(rows: pd.DataFrame) -> pd.DataFrame:
     return 1 - profile(rows, "left_recalled", "choice")
 
 
-def choice_by_recalled_value(run: Data) -> pd.DataFrame:
+def choice_by_recalled_value(run: Trials) -> pd.DataFrame:
     """Return P(left) by the value that came back for the left card."""
     if (table := _by_recalled_value(run, "orthogonal")).empty:
         raise Missing("No value was recalled.")
     return table.sort_index(axis=1)
 
 
-def pro_minus_anti_slope(run: Data) -> Estimate:
+def pro_minus_anti_slope(run: Trials) -> Estimate:
     pro, anti = (slope(old_cards(run, name)) for name in ("pro-episodic", "anti-episodic"))
     return bootstrap(lambda a, b: a.mean() - b.mean(), pro, anti)
 
 
-def _anti_minus_pro_switching(run: Data) -> Estimate:
+def _anti_minus_pro_switching(run: Trials) -> Estimate:
     anti, pro = (
         reversal_curve(run, name).reindex(columns=AFTER_REVERSAL).mean(axis=1)
         for name in ("anti-episodic", "pro-episodic")
@@ -206,21 +206,21 @@ def _anti_minus_pro_switching(run: Data) -> Estimate:
     return bootstrap(lambda a, b: a.mean() - b.mean(), anti, pro)
 
 
-def _old_value_slope(run: Data) -> Estimate:
+def _old_value_slope(run: Trials) -> Estimate:
     return average(slope(old_cards(run, "orthogonal")))
 
 
-def _familiarity_range(run: Data) -> Estimate:
+def _familiarity_range(run: Trials) -> Estimate:
     rates = retrieval_by_familiarity(run, "orthogonal")
     return average(rates.iloc[:, -1] - rates.iloc[:, 0])
 
 
-def _smallest_rise(run: Data) -> Estimate:
+def _smallest_rise(run: Trials) -> Estimate:
     rates = retrieval_by_familiarity(run, "orthogonal")
     return bootstrap(lambda table: np.diff(table.mean(axis=0)).min(), rates)
 
 
-def _worst_decision(run: Data) -> Estimate:
+def _worst_decision(run: Trials) -> Estimate:
     """The least, over recalled values, of P(taking a card above 0.5, or leaving one below)."""
     left = choice_by_recalled_value(run)
     good, bad = left.loc[:, left.columns > 0.5], left.loc[:, left.columns < 0.5]
@@ -234,7 +234,7 @@ def _worst_decision(run: Data) -> Estimate:
 
 
 def draw_policy(runs: Runs) -> matplotlib.figure.Figure:
-    def gather(run: Data) -> tuple[pd.DataFrame, ...]:
+    def gather(run: Trials) -> tuple[pd.DataFrame, ...]:
         return (
             retrieval_by_familiarity(run, "orthogonal"),
             retrieval_by(run, "scene"),
@@ -254,7 +254,7 @@ def draw_policy(runs: Runs) -> matplotlib.figure.Figure:
 
 
 def draw_scenes(runs: Runs) -> matplotlib.figure.Figure:
-    def gather(run: Data) -> dict[str, dict[str, pd.DataFrame]]:
+    def gather(run: Trials) -> dict[str, dict[str, pd.DataFrame]]:
         found = {"f. Scene at choice": by_scene(run, "choice")}
         with suppress(Missing):
             found["g. Scene at encoding"] = by_scene(run, "encoding")
@@ -270,7 +270,7 @@ def draw_scenes(runs: Runs) -> matplotlib.figure.Figure:
 
 
 def draw_colours(runs: Runs) -> matplotlib.figure.Figure:
-    def gather(run: Data) -> tuple[dict[str, pd.DataFrame], ...]:
+    def gather(run: Trials) -> tuple[dict[str, pd.DataFrame], ...]:
         old, curves = {name: old_cards(run, name) for name in run.conditions}, {}
         with suppress(Missing):
             curves = {name: reversal_curve(run, name) for name in run.conditions}
@@ -311,7 +311,7 @@ def _old_card_panel(axes: Axes, title: str, groups: Mapping[str, pd.DataFrame]) 
 
 
 def _rows(
-    runs: Runs, gather: Callable[[Data], Any], columns: int
+    runs: Runs, gather: Callable[[Trials], Any], columns: int
 ) -> tuple[matplotlib.figure.Figure, list[tuple[Any, Any]]]:
     """Return a figure, and the panels and the data of each run that has the data."""
     found = available(gather, runs)
@@ -330,7 +330,7 @@ def _of_people(
     id: str,
     claim: str,
     citation: str,
-    measure: Callable[[Data], Estimate],
+    measure: Callable[[Trials], Estimate],
     figure: str,
     *requires: Finding,
 ) -> Finding:
@@ -349,7 +349,7 @@ def _of_people(
 
 
 def _of_the_model(
-    name: str, claim: str, panel: str, measure: Callable[[Data], Estimate], rule: Rule
+    name: str, claim: str, panel: str, measure: Callable[[Trials], Estimate], rule: Rule
 ) -> Finding:
     citation = f"{MODEL_PAPER}, Figure 1{panel}"
     return Finding(

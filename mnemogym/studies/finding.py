@@ -52,8 +52,8 @@ class Finding:
         source: Whose result it is: people's, or that of the paper's model. `user` marks the
             contrasts of a user's own curricula, which no tally counts.
         citation: Where it was published.
-        measure: Takes a `Run` or `Trials` (in a paper, its `Arms`), and raises `Missing` if it
-            cannot apply.
+        measure: Takes `Trials`, such as a `Run` (in a paper, its `Arms`), and raises `Missing` if
+            it cannot apply.
         rule: The region in which the measure must lie. Set it from the source's numbers, and say in
             `note` if the finding or its rule was chosen after seeing a model's results.
         published: The source's value on the measure's scale; None if it gives only a direction.

@@ -23,7 +23,7 @@ from mnemogym.studies.measures import (
     totals,
 )
 from mnemogym.studies.study import Figure, Study
-from mnemogym.studies.trials import Data, parts, remembered, summary
+from mnemogym.studies.trials import Trials, parts, remembered, summary
 
 _CITATION = "Flesch et al. (2018), PNAS 115, E10313, Experiment {}; means of their released data"
 BIN = 50  # trials
@@ -62,7 +62,7 @@ def learning_curve(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.groupby(["unit", rows["step"].to_numpy() // BIN * BIN])["score"].mean().unstack()
 
 
-def training_accuracy(data: Data, condition: str) -> pd.Series:
+def training_accuracy(data: Trials, condition: str) -> pd.Series:
     table = totals(data, condition, "phase")
     sums = table.loc[table["phase"] != "test", ["sum", "count"]].groupby("unit").sum()
     return by_unit(sums["sum"] / sums["count"])
@@ -96,7 +96,7 @@ def _choices_by_payoffs(rows: pd.DataFrame) -> pd.DataFrame:
     return test.groupby(["second", "other", "reward_if_accepted"])["choice"].agg(["sum", "count"])
 
 
-def choice_matrices(data: Data, condition: str) -> np.ndarray:
+def choice_matrices(data: Trials, condition: str) -> np.ndarray:
     """Return P(accept) at test by garden (first met, then the other), other payoff and own."""
     sums = _choices_by_payoffs(data, condition).groupby(level=[0, 1, 2]).sum().query("count > 0")
     if sums.empty:
@@ -109,7 +109,7 @@ def choice_matrices(data: Data, condition: str) -> np.ndarray:
 
 
 @remembered
-def evident_rules(data: Data) -> str:
+def evident_rules(data: Trials) -> str:
     """Return the rules that the payoffs show, whatever the options say; empty if they show none."""
     with suppress(Missing, IndexError):  # a variant may have more levels
         rows = next(parts(data, data.conditions[0], _TREE)).dropna(subset=list(_TREE))
@@ -118,23 +118,23 @@ def evident_rules(data: Data) -> str:
     return ""
 
 
-def _other_design(rules: str, test_matters: bool, data: Data) -> str:
+def _other_design(rules: str, test_matters: bool, data: Trials) -> str:
     if (found := evident_rules(data)) not in ("", rules):
         return f"The payoffs follow {found} rules, not {rules} ones. Give the option rules={found}."
     return other_length(data) if test_matters else other_training(data)
 
 
-def _published_curricula(data: Data) -> list[str]:
+def _published_curricula(data: Trials) -> list[str]:
     if not (conditions := [name for name in data.conditions if name in _CURRICULA]):
         raise Missing("The run has none of the curricula that people took.")
     return conditions
 
 
-def _switch_cost(data: Data) -> Estimate:
+def _switch_cost(data: Trials) -> Estimate:
     return mean(pd.concat([switch_costs(data, name) for name in _published_curricula(data)]))
 
 
-def _test_accuracy(data: Data) -> Estimate:
+def _test_accuracy(data: Trials) -> Estimate:
     scores = (accuracy(data, condition=name, phase="test") for name in _published_curricula(data))
     return mean(pd.concat(scores))
 

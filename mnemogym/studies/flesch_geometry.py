@@ -15,7 +15,7 @@ from mnemogym.studies.estimate import Estimate, difference, mean
 from mnemogym.studies.finding import Finding, above
 from mnemogym.studies.measures import Runs, available, tabulate
 from mnemogym.studies.study import Figure
-from mnemogym.studies.trials import Data, remembered, responses
+from mnemogym.studies.trials import Trials, remembered, responses
 
 EGO_CITATION = "Giallanza, Campbell & Cohen (2024)"
 _CONDITIONS = ("blocked", "interleaved")
@@ -33,13 +33,13 @@ def _templates() -> dict[str, Array]:
     return {"specific": 1 - pdist(relevant, "cosine"), "general": -pdist(_DESIGN)}
 
 
-def rsa(run: Data, condition: str, template: str) -> pd.Series:
+def rsa(run: Trials, condition: str, template: str) -> pd.Series:
     """Return each participant's correlation of cosine similarities with a template."""
     return _correlations(run, condition)[template]
 
 
 @remembered
-def _correlations(run: Data, condition: str) -> pd.DataFrame:
+def _correlations(run: Trials, condition: str) -> pd.DataFrame:
     templates = _templates()
 
     def correlate(hidden: Array) -> Array:
@@ -66,11 +66,11 @@ def layout(distances: Array) -> Array:
     return points @ orthogonal_procrustes(points, centring @ _DESIGN)[0]
 
 
-def _lead(template: str, more: str, less: str, run: Data) -> Estimate:
+def _lead(template: str, more: str, less: str, run: Trials) -> Estimate:
     return difference(rsa(run, more, template), rsa(run, less, template))
 
 
-def _mean_rsa(template: str, run: Data, condition: str) -> Estimate:
+def _mean_rsa(template: str, run: Trials, condition: str) -> Estimate:
     return mean(rsa(run, condition, template))
 
 
@@ -88,7 +88,7 @@ def draw_rsa(runs: Runs) -> matplotlib.figure.Figure:
 
 
 def draw_mds(runs: Runs) -> matplotlib.figure.Figure:
-    def both(run: Data) -> list[Array]:
+    def both(run: Trials) -> list[Array]:
         return [layout(responses(run, c, len(_DESIGN), squared_distances)[0]) for c in _CONDITIONS]
 
     layouts = available(both, runs)

@@ -10,11 +10,10 @@ import pandas as pd
 
 from mnemogym.envs import PARADIGMS, TIERS, make_paradigm
 from mnemogym.envs.variants import Changes, changes
-from mnemogym.runs.run import Run
+from mnemogym.runs.trials import SESSION
 from mnemogym.studies.estimate import Missing, by_unit, mean
 from mnemogym.studies.trials import (
-    SESSION,
-    Data,
+    Trials,
     lineage,
     paradigm_of,
     parts,
@@ -23,7 +22,7 @@ from mnemogym.studies.trials import (
 )
 
 T = TypeVar("T")
-Runs = Mapping[str, Data]  # by label, as a figure takes them
+Runs = Mapping[str, Trials]  # by label, as a figure takes them
 
 ABOVE_CHANCE = 0.55  # the least accuracy that shows an ability
 _CHANCE_MARGIN = 0.52  # which the interval of each phase must reach down to
@@ -33,7 +32,7 @@ _LENGTH_TOLERANCE = 0.2
 _SWITCHES = "changes of context in training"
 
 
-def answers(run: Data, needs: Sequence[str] = (), **equal: Any) -> pd.DataFrame:
+def answers(run: Trials, needs: Sequence[str] = (), **equal: Any) -> pd.DataFrame:
     """Return the questions whose columns have these values, indexed by unit.
 
     `needs` names further columns that the caller will read.
@@ -44,7 +43,7 @@ def answers(run: Data, needs: Sequence[str] = (), **equal: Any) -> pd.DataFrame:
     return _where(table, equal).set_index("unit")
 
 
-def accuracy(data: Data, **equal: Any) -> pd.Series:
+def accuracy(data: Trials, **equal: Any) -> pd.Series:
     """Return each unit's mean score on these questions, as in `condition="blocked"`.
 
     A tuple of values takes the questions that have any of them.
@@ -56,7 +55,7 @@ def accuracy(data: Data, **equal: Any) -> pd.Series:
 
 
 @remembered
-def totals(data: Data, condition: str, *by: str) -> pd.DataFrame:
+def totals(data: Trials, condition: str, *by: str) -> pd.DataFrame:
     """Return the `sum` and `count` of each unit's scores, at each level of some columns."""
     tables = (
         rows.groupby(["unit", *by], observed=True, dropna=False)["score"].agg(["sum", "count"])
@@ -92,17 +91,17 @@ def available(measure: Callable[[Any], T], items: Iterable[Any]) -> dict[str, T]
 
 
 def tabulate(
-    measure: Callable[[Data, str], T], runs: Runs, groups: Iterable[str] = ()
+    measure: Callable[[Trials, str], T], runs: Runs, groups: Iterable[str] = ()
 ) -> dict[str, dict[str, T]]:
     """Return what is available by run, then by condition or by the given groups."""
 
-    def by_group(data: Data) -> dict[str, T]:
+    def by_group(data: Trials) -> dict[str, T]:
         return available(lambda group: measure(data, group), [*groups] or data.conditions)
 
     return available(by_group, runs)
 
 
-def at_chance(data: Data) -> bool:
+def at_chance(data: Trials) -> bool:
     """Whether accuracy is at chance, or below, in every phase of every condition."""
     scores = []
     for condition in data.conditions:
@@ -117,7 +116,7 @@ def at_chance(data: Data) -> bool:
     return bool(pd.concat(scores).mean() < ABOVE_CHANCE)
 
 
-def left_out(data: Data) -> list[str]:
+def left_out(data: Trials) -> list[str]:
     """Return sentences that name the people who answered nothing, or who took no test."""
     if not data.people:
         return []
@@ -140,32 +139,28 @@ def _named(sessions: set[tuple[str, Any]]) -> str:
     return ", ".join(names[:_MOST_NAMES]) + more
 
 
-def other_training(data: Data) -> str:
+def other_training(data: Trials) -> str:
     """As `other_length`, for findings to which the length of the test does not matter."""
     return other_length(data, False)
 
 
 @remembered
-def other_length(data: Data, test_matters: bool = True) -> str:
-    """Say how the sessions of people, or of a variant, depart from those of the paradigm.
+def other_length(data: Trials, test_matters: bool = True) -> str:
+    """Say how people's sessions depart from those of the paradigm.
 
     A table without the stimuli may be an excerpt of the sessions, so nothing is counted in it.
-    A source study's own release is its design.
+    A source study's release is its design.
     """
-    ids = lineage(data)
-    if not isinstance(data, Run) or "dataset" in data.record or not (data.people or ids[1:]):
+    if not (data.people and data.whole_sessions) or data.record["dataset"]:
         return ""
-    usual = paradigm_of(ids[-1], data.options)
+    usual = paradigm_of(lineage(data)[-1], data.options)
     if usual is None:
         return ""
     stimuli = [name for name, column in usual.COLUMNS.items() if not column.derived]
     for condition in (name for name in data.conditions if name in usual.conditions()):
-        columns = ["participant", "asked", "probe", *usual.COLUMNS]
-        table = data._read(data.trial_files(condition)[0], columns, False).to_pandas()
+        table = data.table(["participant", "asked", *usual.COLUMNS], condition)
         if not set(stimuli) <= set(table):
             return ""
-        if "probe" in table and not data.people:
-            table = table[table["probe"] < 0]
         paradigm = replace(usual, condition=condition)
         script = paradigm.script(paradigm.draw(np.random.default_rng(0)))
         session = pd.DataFrame({**script.info, "asked": script.seen["asked"] > 0})
@@ -182,7 +177,7 @@ def other_length(data: Data, test_matters: bool = True) -> str:
     return ""
 
 
-def other_sessions(data: Data, env: str) -> str:
+def other_sessions(data: Trials, env: str) -> str:
     """Say how a variant's sessions differ from those of its ancestor `env`."""
     if (known := _changes(data)) is None:
         return (
@@ -196,12 +191,11 @@ def other_sessions(data: Data, env: str) -> str:
 
 
 @remembered
-def _changes(data: Data) -> Changes | None:
-    if "changes" in data.record or data.env in TIERS:
-        return data.record.get("changes", {})
-    if data.env in PARADIGMS.names():
+def _changes(data: Trials) -> Changes | None:
+    known = {} if data.env in TIERS else data.record["changes"]
+    if known is None and data.env in PARADIGMS.names():
         return changes(data.env, make_paradigm(data.env, data.options))
-    return None
+    return known
 
 
 def _counts(session: pd.DataFrame) -> dict[str, int]:

@@ -19,7 +19,7 @@ from mnemogym.studies.estimate import (
 from mnemogym.studies.finding import Finding, Rule, ability, above, within
 from mnemogym.studies.measures import ABOVE_CHANCE, Runs, other_length, tabulate
 from mnemogym.studies.study import Figure, Study
-from mnemogym.studies.trials import Data, summary
+from mnemogym.studies.trials import Trials, summary
 
 CITATION = "Momennejad et al. (2017), Nature Human Behaviour 1, 680-692"
 
@@ -58,7 +58,7 @@ def _ratings(rows: pd.DataFrame, valued: bool) -> pd.DataFrame:
     return rows[["phase"]].assign(right=right)
 
 
-def _favour(run: Data, condition: str, valued: bool) -> tuple[pd.Series, pd.Series]:
+def _favour(run: Trials, condition: str, valued: bool) -> tuple[pd.Series, pd.Series]:
     """Return how far each unit favours the start that was better at first: before, and at test."""
     rows = _ratings(run, condition, valued)
     right, test = rows["right"], (rows["phase"] == "test").to_numpy(bool)
@@ -73,7 +73,7 @@ def _prefers(condition: str) -> Finding:
     )
 
 
-def scores(run: Data, condition: str) -> pd.Series:
+def scores(run: Trials, condition: str) -> pd.Series:
     """Return each unit's revaluation score: 0 for no change, 1 for a full reversal."""
     before, after = map(by_unit, _favour(run, condition, valued=True))
     return by_unit(before - after)
@@ -87,11 +87,11 @@ def ratio(reward: pd.Series, transition: pd.Series) -> Estimate:
     return bootstrap(lambda a, b: b.mean() / a.mean(), reward, transition)
 
 
-def score(condition: str, run: Data) -> Estimate:
+def score(condition: str, run: Trials) -> Estimate:
     return mean(scores(run, condition))
 
 
-def _switched(condition: str, run: Data) -> Estimate:
+def _switched(condition: str, run: Trials) -> Estimate:
     return proportion(1 - _favour(run, condition, valued=False)[1], run.people)
 
 
@@ -107,7 +107,7 @@ def _design(experiment: int, learning: int, relearning: int) -> dict[str, object
 def _rating(
     name: str,
     claim: str,
-    measure: Callable[[Data], Estimate],
+    measure: Callable[[Trials], Estimate],
     rule: Rule,
     people: tuple[float, float | None],
     paper: float | None = None,
@@ -153,7 +153,7 @@ def _choice(condition: str) -> Finding:
 def _bars(
     runs: Runs,
     experiment: int,
-    measure: Callable[[str, Data], Estimate],
+    measure: Callable[[str, Trials], Estimate],
     people: Mapping[str, Estimate],
     ylabel: str,
 ) -> matplotlib.figure.Figure:

@@ -12,7 +12,7 @@ from mnemogym.studies.accuracy import own_contrasts
 from mnemogym.studies.estimate import Estimate, Missing, NotPlayed
 from mnemogym.studies.finding import Finding, Verdict
 from mnemogym.studies.measures import at_chance
-from mnemogym.studies.trials import Data, is_tier, paradigm_of
+from mnemogym.studies.trials import Trials, is_tier, paradigm_of
 
 Cause = Literal["", "design", "experiment", "chance", "ability", "missing", "not-played"]
 _EXPERIMENTS = ("experiment", "rules")  # options of which each value has findings of its own
@@ -147,16 +147,16 @@ def tally(results: Iterable[Result]) -> Tally:
 
 
 def judge(
-    run: Data, label: str | None = None, findings: Sequence[Finding] | None = None
+    run: Trials, label: str | None = None, findings: Sequence[Finding] | None = None
 ) -> list[Result]:
-    """Hold a run, or `Trials`, to the findings of its paradigm, or to the given ones."""
+    """Hold a run, or other `Trials`, to the findings of its paradigm, or to the given ones."""
     if findings is None:
         findings = [*own_contrasts(run), *find_study(run).findings]
     chance = at_chance(run)
     return [judge_one(finding, run, run, label or run.label, chance) for finding in findings]
 
 
-def judge_one(finding: Finding, data: Any, run: Data, label: str, chance: bool = False) -> Result:
+def judge_one(finding: Finding, data: Any, run: Trials, label: str, chance: bool = False) -> Result:
     """Measure a finding on `data`. `run` is the one that the result is about."""
     unjudged = Result(finding, run.env, run.agent, label, None, "not-applicable")
     differing = _differing(finding, run, run.options)
@@ -187,13 +187,13 @@ def judge_one(finding: Finding, data: Any, run: Data, label: str, chance: bool =
             if shown != "undecided":
                 return replace(unjudged, reason=reason, cause="ability")
             verdict = "undecided"
-    fitted = finding.id in run.record.get("tuned_on", ())
+    fitted = finding.id in run.record["tuned_on"]
     return replace(
         unjudged, verdict=verdict, reason=reason, fitted=fitted, provisional=bool(differing)
     )
 
 
-def departure(finding: Finding, env: Data | str, options: Mapping[str, Any]) -> str:
+def departure(finding: Finding, env: Trials | str, options: Mapping[str, Any]) -> str:
     """Say why a finding gives no verdict under a paradigm's options; empty if it gives one."""
     differing = _differing(finding, env, options)
     if differing and differing != finding.shortened:
@@ -205,13 +205,13 @@ def departure(finding: Finding, env: Data | str, options: Mapping[str, Any]) -> 
     return ""
 
 
-def _other_trials(finding: Finding, run: Data) -> str:
-    if run.record.get("schedule") and (finding.options or finding.design):
+def _other_trials(finding: Finding, run: Trials) -> str:
+    if run.record["schedule"] and (finding.options or finding.design):
         return "The run follows a schedule of its own, not the source study's."
     return finding.design(run) if finding.design else ""
 
 
-def _differing(finding: Finding, env: Data | str, options: Mapping[str, Any]) -> dict[str, Any]:
+def _differing(finding: Finding, env: Trials | str, options: Mapping[str, Any]) -> dict[str, Any]:
     """Return the options whose values are not the finding's. One left out has its default."""
     defaults = paradigm_of(env, {}) if finding.options.keys() - options else None
     differing = {}
@@ -228,7 +228,7 @@ def _shown(needed: Any) -> str:
     return str(needed)
 
 
-def _measured(finding: Finding, data: Any, run: Data) -> Estimate:
+def _measured(finding: Finding, data: Any, run: Trials) -> Estimate:
     estimate = finding.measure(data)
     if run.people and estimate.has_no_spread:  # a model may be without noise, but people are not
         return replace(estimate, error=None, interval=None)

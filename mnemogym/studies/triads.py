@@ -13,7 +13,7 @@ from mnemogym.studies.estimate import Estimate, difference, proportion
 from mnemogym.studies.finding import Finding, above, depending_on, within
 from mnemogym.studies.measures import ABOVE_CHANCE, Runs, accuracy, other_training, tabulate
 from mnemogym.studies.study import Figure, Study
-from mnemogym.studies.trials import Data, responses
+from mnemogym.studies.trials import Trials, responses
 
 ZHOU = (
     "Zhou et al. (2023), Journal of Experimental Psychology: General 152, 2666-2684; means of "
@@ -40,20 +40,20 @@ _DESIGN = {"repetitions": 30, "triads": 6, "chain_length": 3}
 _LIKE_STREAMS = {"directions": {"per-trial", "per-pair"}}
 
 
-def _scores(run: Data, *pairs: str, **equal: str) -> pd.Series:
+def _scores(run: Trials, *pairs: str, **equal: str) -> pd.Series:
     return accuracy(run, condition="hybrid", pair=pairs, **equal)
 
 
-def _accuracy(run: Data, pairs: tuple[str, ...], **equal: str) -> Estimate:
+def _accuracy(run: Trials, pairs: tuple[str, ...], **equal: str) -> Estimate:
     return proportion(_scores(run, *pairs, **equal), run.people)
 
 
-def _schedule_effect(run: Data) -> Estimate:
+def _schedule_effect(run: Trials) -> Estimate:
     blocked, interleaved = (_scores(run, "AC", stream=stream) for stream in STREAMS)
     return difference(interleaved, blocked)
 
 
-def _studied_lead(run: Data) -> Estimate:
+def _studied_lead(run: Trials) -> Estimate:
     return difference(_scores(run, "AB", "BC"), _scores(run, "AC"))
 
 
@@ -63,13 +63,13 @@ def _a_with_c(hidden: Array) -> Array:
     return np.diagonal(cosines(hidden)[:, 0::3, 2::3], axis1=1, axis2=2)
 
 
-def _integration(run: Data, condition: str) -> pd.DataFrame:
+def _integration(run: Trials, condition: str) -> pd.DataFrame:
     """Return each unit's mean cosine of A with C, with one column a stream."""
     by_triad, units = responses(run, condition, 3 * TRIADS, _a_with_c)
     return pd.DataFrame(by_triad.reshape(len(units), 2, -1).mean(axis=2), units, list(STREAMS))
 
 
-def _integration_lead(run: Data, stream: str, conditions: tuple[str, ...]) -> Estimate:
+def _integration_lead(run: Trials, stream: str, conditions: tuple[str, ...]) -> Estimate:
     table = pd.concat([_integration(run, condition) for condition in conditions])
     return difference(table[stream], table.drop(columns=stream).iloc[:, 0])
 
@@ -92,7 +92,7 @@ def _level(stream: str) -> Finding:
 
 
 def _draw_accuracy(runs: Runs) -> matplotlib.figure.Figure:
-    def measure(run: Data, group: str) -> Estimate:
+    def measure(run: Trials, group: str) -> Estimate:
         pair, stream = group.split()
         return _accuracy(run, (pair,), stream=stream)
 

@@ -1,95 +1,35 @@
-"""What measures read: a table of trials, its paradigm and its unit.
-
-A `Run` supplies these, and so does `Trials` for a table in memory. A run is read a few files at a
-time and reduced as it is read, so that judging it takes little memory at any size.
-"""
+"""How measures read `Trials`: in parts, which are reduced as they are read."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import fields
 from functools import wraps
-from itertools import groupby
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from mnemogym import envs
 from mnemogym.envs.paradigm import Paradigm
 from mnemogym.errors import UsageError
-from mnemogym.interface import Array, Tensors
-from mnemogym.runs.run import PEOPLE, Run
-from mnemogym.runs.tensors import load_tensors
+from mnemogym.interface import Array
+from mnemogym.runs.trials import ROLES, SESSION, known_lineage
+from mnemogym.runs.trials import Trials as Trials  # the manual shows it here
 from mnemogym.studies.estimate import Missing
 
 T = TypeVar("T")
+Data = Trials
 
-# Columns that only an agent can report. A finding reads one only where the agent declares it, so
-# that a user's own column of the same name stays theirs.
-ROLES = (
-    *("preference", "retrieved", "card_familiarity", "left_recalled"),
-    *("loss", "loss_after_inner_loop", "inner_steps"),
-)
-SESSION = ["condition", "participant"]
 _ALWAYS = (*SESSION, "trial", "phase", "score", "unit")
-_ROWS_AT_ONCE = 50_000
-
-
-class Trials:
-    """A table of trials, which findings and figures take in place of a run.
-
-    Args:
-        table: One row a step or a question, with at least `condition`, `participant`, `trial`,
-            `phase` and the column that is scored.
-        env: The id of its paradigm.
-        options: The options under which it was taken, where they are not the defaults.
-        unit: The column or columns that name an independent unit. Use `["condition",
-            "participant"]` if one label means different participants in different conditions.
-        agent: Who answered. People are scored by `correct`, and any other agent by `p_correct`.
-        graded: For each role that the agent fills, its column or representation.
-        representations: By condition and name, arrays with a row for each participant, in order.
-
-    Attributes:
-        answers: The rows of questions, with their `score` and `unit`.
-    """
-
-    def __init__(
-        self,
-        table: pd.DataFrame,
-        env: str,
-        options: Mapping[str, Any] | None = None,
-        *,
-        unit: str | Sequence[str] = "participant",
-        agent: str = PEOPLE,
-        graded: Mapping[str, str] | None = None,
-        representations: Mapping[str, Tensors] | None = None,
-    ):
-        self.env, self.agent, self.label = envs.plain_id(env), agent, agent
-        self.people = agent == PEOPLE
-        self.options, self.graded = dict(options or {}), dict(graded or {})
-        self.represented = representations or {}
-        self.record: dict[str, Any] = {}
-        score = "correct" if self.people else "p_correct"
-        keys = [unit] if isinstance(unit, str) else list(unit)
-        if lacking := [name for name in (*_ALWAYS[:4], score, *keys) if name not in table]:
-            raise UsageError(f"The table has no column {', '.join(lacking)}. Add it, or rename it.")
-        rows = table[table["asked"].to_numpy(bool)] if "asked" in table else table
-        units = rows.groupby(keys, observed=True).ngroup().to_numpy()
-        self.answers = rows.assign(score=rows[score].astype(float), unit=units)
-        self.conditions: list[str] = rows["condition"].unique().tolist()
-
-
-Data = Run | Trials
-_KNOWN: WeakKeyDictionary[Data, dict[object, Any]] = WeakKeyDictionary()
+_KNOWN: WeakKeyDictionary[Trials, dict[object, Any]] = WeakKeyDictionary()
 
 
 def remembered(function: Callable[..., T]) -> Callable[..., T]:
     """Keep the results of `function(data, *arguments)` for as long as the data live."""
 
     @wraps(function)
-    def cached(data: Data, *arguments: Any) -> T:
+    def cached(data: Trials, *arguments: Any) -> T:
         known, key = _KNOWN.setdefault(data, {}), (function, arguments)
         if key not in known:
             known[key] = function(data, *arguments)
@@ -98,19 +38,16 @@ def remembered(function: Callable[..., T]) -> Callable[..., T]:
     return cached
 
 
-def lineage(data: Data | str) -> list[str]:
+def lineage(data: Trials | str) -> list[str]:
     """Return the ids whose findings apply, the nearest first. It imports no module of a run's."""
-    if isinstance(data, str):
-        known = ":" in data or data in (*envs.PARADIGMS.names(), *envs.TIERS)
-        return envs.lineage(data) if known else [data]
-    return data.record.get("lineage") or lineage(data.env)
+    return known_lineage(data) if isinstance(data, str) else data.record["lineage"]
 
 
-def is_tier(env: Data | str) -> bool:
+def is_tier(env: Trials | str) -> bool:
     return any(name in envs.TIERS for name in lineage(env))
 
 
-def paradigm_of(env: Data | str, options: Mapping[str, Any]) -> Paradigm | None:
+def paradigm_of(env: Trials | str, options: Mapping[str, Any]) -> Paradigm | None:
     """Return the nearest paradigm of a lineage that is registered, with those options it has."""
     for name in lineage(env):
         if name in envs.PARADIGMS.names():
@@ -120,14 +57,12 @@ def paradigm_of(env: Data | str, options: Mapping[str, Any]) -> Paradigm | None:
     return None
 
 
-def questions(data: Data) -> pd.DataFrame:
-    """Return all rows of questions, but those of a session in which a person answered nothing."""
-    return _answered(data) if data.people else data.answers
-
-
 @remembered
-def _answered(data: Data) -> pd.DataFrame:
+def questions(data: Trials) -> pd.DataFrame:
+    """Return all rows of questions, but those of a session in which a person answered nothing."""
     rows = data.answers
+    if not data.people:
+        return rows
     answered = rows["score"].notna()
     if "action" in rows and rows["action"].notna().any():  # a miss is scored, as an error
         answered = rows["action"].notna() | (rows["score"] > 0)
@@ -137,7 +72,7 @@ def _answered(data: Data) -> pd.DataFrame:
 
 
 def parts(
-    data: Data, condition: str, columns: Sequence[str] = (), optional: Sequence[str] = ()
+    data: Trials, condition: str, columns: Sequence[str] = (), optional: Sequence[str] = ()
 ) -> Iterator[pd.DataFrame]:
     """Yield a condition's questions, indexed by unit, in tables that each hold whole units.
 
@@ -148,11 +83,9 @@ def parts(
         raise Missing(f"The run has no trials with condition {condition}.")
     stored = {name: _stored_name(data, name) for name in (*_ALWAYS, *columns, *optional)}
     stored |= {name: declared(data, name) for name in columns if name in ROLES}
-    if isinstance(data, Run) and not data.people:
-        tables: Iterable[pd.DataFrame] = _read(data, condition, [*filter(None, stored.values())])
-    else:
-        rows = questions(data)
-        tables = [rows[(rows["condition"] == condition).to_numpy(bool)]]
+    tables: Iterable[pd.DataFrame] = data.in_parts(condition, [*filter(None, stored.values())])
+    if data.people:
+        tables = [questions(data)[(questions(data)["condition"] == condition).to_numpy(bool)]]
     for table in tables:
         if lacking := [stored[name] for name in columns if stored[name] not in table]:
             raise Missing(f"The trials have no column {', '.join(lacking)}.")
@@ -174,7 +107,7 @@ def summary(
     def decorate(reduce: Callable[..., Any]) -> Callable[..., Any]:
         @remembered
         @wraps(reduce)
-        def joined(data: Data, condition: str, *arguments: Any) -> Any:
+        def joined(data: Trials, condition: str, *arguments: Any) -> Any:
             tables = parts(data, condition, columns, optional)
             return pd.concat([reduce(rows, *arguments) for rows in tables])
 
@@ -184,7 +117,7 @@ def summary(
 
 
 def represented(
-    data: Data, condition: str, name: str, reduce: Callable[[Array], Array] = np.asarray
+    data: Trials, condition: str, name: str, reduce: Callable[[Array], Array] = np.asarray
 ) -> tuple[Array, pd.Index]:
     """Return a representation with a row for each participant, and those participants' units.
 
@@ -192,33 +125,13 @@ def represented(
     """
     if condition not in data.conditions:
         raise Missing(f"The run has no trials with condition {condition}.")
-    lack = Missing(f"{data.agent} shows no representation named {name}.")
-    if isinstance(data, Trials):
-        if name not in data.represented.get(condition, {}):
-            raise lack
-        rows = data.answers[data.answers["condition"] == condition]
-        units = rows.groupby("participant")["unit"].first()
-        return reduce(data.represented[condition][name]), pd.Index(units, name="unit")
-    data.trial_files(condition)  # refuses an unfinished run
-    found: list[Array] = []
-    who: list[int] = []
-    for chunk in data.chunks():
-        if chunk.condition == condition:
-            file = data.representation_file(chunk)
-            tensors = load_tensors(file) if file.exists() else {}
-            if name not in tensors:
-                raise lack
-            found.append(reduce(tensors[name]))
-            who += chunk.participants
-    if not found:
-        raise lack
-    order = np.argsort(who)
-    sessions = pd.DataFrame({"condition": condition, "participant": np.sort(who)})
-    return np.concatenate(found)[order], pd.Index(data.units(sessions), name="unit")
+    if (found := data.represented(condition, name, reduce)) is None:
+        raise Missing(f"{data.agent} shows no representation named {name}.")
+    return found[0], pd.Index(found[1], name="unit")
 
 
 def responses(
-    data: Data, condition: str, stimuli: int, reduce: Callable[[Array], Array]
+    data: Trials, condition: str, stimuli: int, reduce: Callable[[Array], Array]
 ) -> tuple[Array, pd.Index]:
     """As `represented`, for `hidden`: the responses to the stimuli of the paradigm's catalogue."""
 
@@ -230,7 +143,7 @@ def responses(
     return represented(data, condition, "hidden", checked)
 
 
-def declared(data: Data, role: str) -> str:
+def declared(data: Trials, role: str) -> str:
     """Return the name of the column or representation that the agent declares for a role."""
     if data.people:
         raise Missing(f"Only a model can report `{role}`.")
@@ -239,24 +152,9 @@ def declared(data: Data, role: str) -> str:
     return data.graded[role]
 
 
-def _stored_name(data: Data, name: str) -> str:
+def _stored_name(data: Trials, name: str) -> str:
     if name == "choice":
         return "action" if data.people else "p_action_1"
     if name == "probe" and data.people:
         return ""  # people take no probes, so such a column is a lab's own
     return data.graded.get(name, "") if name in ROLES else name
-
-
-def _read(run: Run, condition: str, columns: Sequence[str]) -> Iterator[pd.DataFrame]:
-    """Read a simulated run's files. Those of one trained model, which is one unit, go together."""
-    run.trial_files(condition)  # refuses an unfinished run
-    wanted = ["p_correct", *(name for name in columns if name not in ("score", "unit"))]
-    chunks = [chunk for chunk in run.chunks() if chunk.condition == condition]
-    held: list[pa.Table] = []
-    for _, together in groupby(chunks, lambda chunk: chunk.model if run.pretrained else chunk):
-        for chunk in together:
-            held.append(run._read(run.trial_file(chunk), wanted, True))
-        if sum(map(len, held)) >= _ROWS_AT_ONCE or chunk is chunks[-1]:
-            joined = pa.concat_tables(held, promote_options="permissive")
-            table, held = joined.to_pandas(use_threads=False), []
-            yield table.assign(score=table["p_correct"].astype(float), unit=run.units(table))

@@ -17,7 +17,7 @@ from mnemogym.studies.estimate import Estimate, Missing, by_unit, mean, proporti
 from mnemogym.studies.finding import Finding, Rule, above, depending_on, within
 from mnemogym.studies.measures import ABOVE_CHANCE, Runs, available, other_training
 from mnemogym.studies.study import Figure, Study
-from mnemogym.studies.trials import Data, declared, parts, remembered, represented, summary
+from mnemogym.studies.trials import Trials, declared, parts, remembered, represented, summary
 
 PAPER = 'Sommers, Thorat, Anthes & Kietzmann, "Sparks of cognitive flexibility"'
 
@@ -50,7 +50,7 @@ def trials_to_criterion(correct: pd.Series) -> float:
     return float(streaks[0] + STREAK if len(streaks) else len(correct))
 
 
-def blocks(run: Data, phase: str, kind: str | None = None) -> pd.DataFrame:
+def blocks(run: Trials, phase: str, kind: str | None = None) -> pd.DataFrame:
     """Return the blocks or probes of a phase, with their `score` and `criterion`."""
     table = pd.concat(available(partial(_blocks, run), run.conditions).values())
     table = table[(table["phase"] == phase) & (kind is None or table["rule_kind"] == kind)]
@@ -63,29 +63,29 @@ def last(table: pd.DataFrame, column: str = "sequence") -> pd.DataFrame:
     return table[table[column] == table[column].max()]
 
 
-def validation(run: Data) -> pd.Series:
+def validation(run: Trials) -> pd.Series:
     """Accuracy on new scenes at the ends of the last sequence's blocks."""
     return by_unit(last(blocks(run, "validation"))["score"])
 
 
-def criterion(run: Data) -> pd.Series:
+def criterion(run: Trials) -> pd.Series:
     """Trials to criterion in the last sequence."""
     return by_unit(last(blocks(run, "train"))["criterion"])
 
 
-def context_only(run: Data, kind: str) -> pd.Series:
+def context_only(run: Trials, kind: str) -> pd.Series:
     """Accuracy in the context-only tests at the end of training."""
     return by_unit(last(blocks(run, "inference", kind), "block")["score"])
 
 
-def followed(run: Data, kind: str) -> pd.DataFrame:
+def followed(run: Trials, kind: str) -> pd.DataFrame:
     """Return the context-only tests of the rules that were tested every time."""
     tests = blocks(run, "inference", kind)
     times = tests.groupby(["condition", "participant", *RULE])["block"].transform("size")
     return tests[times.to_numpy() == times.max()]
 
 
-def context_only_gain(run: Data, kind: str) -> pd.Series:
+def context_only_gain(run: Trials, kind: str) -> pd.Series:
     """Context-only accuracy after the last sequence, minus that after the first."""
     tests = followed(run, kind)
     early = tests[tests["sequence"] == 0]
@@ -95,7 +95,7 @@ def context_only_gain(run: Data, kind: str) -> pd.Series:
 
 
 @remembered
-def context_similarity(run: Data) -> pd.DataFrame:
+def context_similarity(run: Trials) -> pd.DataFrame:
     """Return mean correlations between the final contexts, one column for each relation."""
     tests, name = last(blocks(run, "inference"), "block"), declared(run, "context")
     units, rows = [], []
@@ -165,7 +165,7 @@ def draw_learning(runs: Runs) -> matplotlib.figure.Figure:
 
 
 def draw_factors(runs: Runs) -> matplotlib.figure.Figure:
-    def by_factor(run: Data) -> dict[str, Estimate]:
+    def by_factor(run: Trials) -> dict[str, Estimate]:
         rows = last(blocks(run, "validation"))
         return _means({f: rows["score"][rows[f"rule_{f}"] >= 0] for f in RULED}, proportion)
 
@@ -234,7 +234,7 @@ def draw_contexts(runs: Runs) -> matplotlib.figure.Figure:
     return figure
 
 
-def _around_last_change(run: Data) -> pd.DataFrame:
+def _around_last_change(run: Trials) -> pd.DataFrame:
     trials = next(
         parts(run, run.conditions[0], ["block", "inner_steps", "loss", "loss_after_inner_loop"])
     )
@@ -255,7 +255,12 @@ def _means(
 
 
 def _finding(
-    name: str, claim: str, panel: str, sample: Callable[[Data], pd.Series], rule: Rule, **rest: Any
+    name: str,
+    claim: str,
+    panel: str,
+    sample: Callable[[Trials], pd.Series],
+    rule: Rule,
+    **rest: Any,
 ) -> Finding:
     figure = {"2B": "learning", "3A": "context-only", "3B": "context-only"}.get(panel, "contexts")
     estimate = mean if rest.get("pattern", True) else proportion  # the others are accuracies
@@ -271,7 +276,7 @@ def _finding(
     )
 
 
-def _closer(run: Data, related: str, unrelated: str) -> pd.Series:
+def _closer(run: Trials, related: str, unrelated: str) -> pd.Series:
     similarity = context_similarity(run)
     return similarity[related] - similarity[unrelated]
 

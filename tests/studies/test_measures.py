@@ -2,6 +2,7 @@ import pandas as pd
 import pytest
 
 import mnemogym
+from mnemogym.runs.trials import upgraded
 from mnemogym.studies.accuracy import FinalAccuracy
 from mnemogym.studies.measures import at_chance
 from mnemogym.studies.trials import Trials
@@ -29,3 +30,14 @@ def test_conditions_are_paired_only_where_participants_share_their_seeds(env, un
     conditions = ["blocked", "interleaved"]
     run = mnemogym.train("random", env, participants=3, conditions=conditions, jobs=1)
     assert FinalAccuracy(*conditions)(run).n == units
+
+
+def test_an_old_record_reads_as_a_new_one_and_is_written_as_it_was():
+    stored = {"env": "EGO-BeukersEasy-v0", "agent": "ego", "seed": 3}
+    record = upgraded(stored)
+    assert record["lineage"] == ["EGO-BeukersEasy-v0", "EGO-Beukers-v0"]
+    assert (record["seed"], record["n_options"], record["schedule"]) == (3, 2, None)
+    assert record["graded"]["loss"] == "loss"
+    assert upgraded(stored | {"agent": "mine:Agent"})["graded"] == {}
+    record["tuned_on"].append("a finding")
+    assert record["tuned_on"] == [] and set(record) == {*stored, "lineage", "graded"}

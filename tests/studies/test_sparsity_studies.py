@@ -9,7 +9,7 @@ from scipy.stats import pearsonr, spearmanr
 
 from mnemogym.papers import sparsity
 from mnemogym.papers.sparsity import readouts, regressions
-from mnemogym.papers.sparsity.arms import GRAPH, TRIADS, arms
+from mnemogym.papers.sparsity.readouts import GRAPH, TRIADS, arms
 from mnemogym.report.evaluate import evaluate
 from mnemogym.runs.job import Job
 from mnemogym.runs.sweep import Sweep

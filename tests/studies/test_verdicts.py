@@ -4,6 +4,7 @@ import hashlib
 import json
 from dataclasses import fields, replace
 
+import gymnasium as gym
 import numpy as np
 import pandas as pd
 import pytest
@@ -100,7 +101,7 @@ def test_a_variant_inherits_findings_unless_its_sessions_differ(module, monkeypa
 
     usual, same = level(STORIES), level("story_variants:Unchanged-v0")
     assert (same.estimate, same.verdict) == (usual.estimate, usual.verdict) and not same.cause
-    assert "15 changes of context in training" in level("story_variants:Briefer-v0").reason
+    assert "differs from that of EGO-Beukers-v0" in level("story_variants:Briefer-v0").reason
 
 
 @pytest.mark.parametrize("env", studies.STUDIES)
@@ -202,6 +203,7 @@ def test_a_change_to_what_is_seen_is_another_design_unless_declared(
     variant, options, words, monkeypatch
 ):
     monkeypatch.setattr(mnemogym.envs.PARADIGMS, "paths", dict(mnemogym.envs.PARADIGMS.paths))
+    monkeypatch.delitem(gym.registry, f"{variant.__name__}-v0", raising=False)
     monkeypatch.setattr(Flesch, "conditions", lambda self: ("blocked",))  # for speed
     mnemogym.register(env := f"{variant.__name__}-v0", variant)
     table = people({("a", "blocked"): [1, 1, 0], ("b", "blocked"): [1, 1, 1]}).answers
@@ -215,7 +217,7 @@ def test_a_variant_beyond_a_measure_gets_the_reason_and_its_other_findings():
     )
     tree = {"context": 3, "leafiness": 9, "branchiness": 9, "reward_if_accepted": 25}
     data = Trials(table.answers.assign(**tree), "ThreeGardens-v0")
-    data.record |= {"lineage": ["ThreeGardens-v0", TREES], "changes": {}}
+    data.record.update(lineage=["ThreeGardens-v0", TREES], changes={})
     found = results(data)
     assert "written for EGO-Flesch-v0" in found["flesch-blocking-lowers-congruency"].reason
     assert found["flesch-blocked-accuracy"].estimate.value == pytest.approx(5 / 6)
@@ -343,7 +345,7 @@ def test_a_finding_from_python_takes_the_run_and_replaces_its_earlier_self(monke
 
 def test_a_run_read_in_parts_gives_the_measures_of_its_whole_table(monkeypatch):
     monkeypatch.setattr("mnemogym.studies.estimate.RESAMPLES", 10)
-    monkeypatch.setattr(trials, "_ROWS_AT_ONCE", 1)
+    monkeypatch.setattr("mnemogym.runs.run._ROWS_AT_ONCE", 1)
     conditions = ["blocked", "interleaved"]
     run = mnemogym.train(Leaning, TREES, participants=70, conditions=conditions, **QUIET)
     assert len(list(trials.parts(run, "blocked"))) > 1

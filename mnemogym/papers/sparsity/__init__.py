@@ -1,8 +1,8 @@
 """Capacity, sparsity and training schedule (Noh, Zhou et al. 2026), end to end."""
 
-from mnemogym.papers.sparsity.arms import arms
 from mnemogym.papers.sparsity.figures import FIGURES
 from mnemogym.papers.sparsity.findings import CITATION, FINDINGS
+from mnemogym.papers.sparsity.readouts import arms
 from mnemogym.studies.study import Paper
 
 PAPER = Paper(

@@ -12,9 +12,8 @@ from matplotlib.axes import Axes
 
 from mnemogym.papers.reproduce import Arms
 from mnemogym.papers.sparsity import readouts, regressions
-from mnemogym.papers.sparsity.arms import AUTHORS, FRESH, WIDE
 from mnemogym.papers.sparsity.findings import F2, F3, F5, F7, F8, F9, F10
-from mnemogym.papers.sparsity.readouts import gather
+from mnemogym.papers.sparsity.readouts import AUTHORS, FRESH, WIDE, gather
 from mnemogym.papers.sparsity.regressions import active, alpha_group, template_fits
 from mnemogym.studies import plot
 from mnemogym.studies.estimate import Estimate, Missing, mean

@@ -10,7 +10,7 @@ import pandas as pd
 
 from mnemogym.papers.reproduce import Arms
 from mnemogym.papers.sparsity import readouts, regressions
-from mnemogym.papers.sparsity.arms import AUTHORS, FRESH, WIDE
+from mnemogym.papers.sparsity.readouts import AUTHORS, FRESH, WIDE
 from mnemogym.papers.sparsity.regressions import Coefficients, active, after_training, correlation
 from mnemogym.studies.estimate import Estimate, difference, mean, proportion
 from mnemogym.studies.finding import Finding, Rule, above, below, within

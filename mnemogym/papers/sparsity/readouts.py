@@ -1,10 +1,13 @@
-"""Tables of what the paper reads out of its networks, from one run or from whole sweeps.
+"""The paper's sweeps (the TOML files beside this one), and what it reads out of their networks.
 
 Every table has `unit`, the network that intervals resample, and most have `interleaved`, 0 or 1.
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import lru_cache
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,13 +16,45 @@ from scipy.special import entr, expit, softmax
 from mnemogym.agents.sparsity.cohort import cosines
 from mnemogym.agents.sparsity.training import SNAPSHOT_EVERY
 from mnemogym.interface import Array
-from mnemogym.papers.reproduce import Arms
+from mnemogym.papers.reproduce import Arms, read_sweep
+from mnemogym.runs.job import Job
 from mnemogym.runs.run import Run
+from mnemogym.runs.sweep import Sweep
 from mnemogym.studies.trials import represented
 
 A, B, C = (3 * np.arange(6) + place for place in range(3))  # each triad's rows of the catalogue
 _INTERLEAVED = np.arange(6) // 3
 _RIVALS = np.array([[1, 2], [0, 2], [0, 1], [4, 5], [3, 5], [3, 4]])  # the stream's other triads
+TRIADS, GRAPH = "Sparsity-Triads-v0", "Sparsity-GraphDistance-v0"
+AUTHORS = ("triads-hybrid", "triads-pure")
+FRESH = ("triads-fresh-hybrid", "triads-fresh-pure")
+WIDE = ("triads-wide",)
+
+
+def arms(full: bool) -> dict[str, Job | Sweep]:
+    def sweep(file: str, **changes: Any) -> Sweep:
+        path = Path(__file__).with_name(f"{file}.toml")
+        return read_sweep(path, 1 if full else 6, **changes)
+
+    fresh = {"directions": ["per-trial", "per-pair"]}
+    like_people = {"directions": "per-trial"}
+    return {
+        "triads-similarity": Job(TRIADS, "sparsity", options=like_people),
+        "triads-retrieval": Job(
+            TRIADS, "sparsity", settings={"choice": "retrieval"}, options=like_people
+        ),
+        "graph-similarity": Job(GRAPH, "sparsity"),
+        "triads-hybrid": sweep("triads-hybrid"),
+        "triads-pure": sweep("triads-pure"),
+        "graph": sweep("graph"),
+        "triads-fresh-hybrid": replace(sweep("triads-hybrid", participants=24), options=fresh),
+        "triads-fresh-pure": replace(sweep("triads-pure", participants=12), options=fresh),
+        "triads-wide": sweep("triads-wide"),
+        "triads-paper": sweep("triads-hybrid", preset="paper", participants=4, seed=2),
+        "triads-script": sweep("triads-hybrid", preset="script", participants=4, seed=3),
+        "graph-paper": sweep("graph", preset="paper", participants=1, seed=2),
+        "graph-script": sweep("graph", preset="script", participants=6, seed=3),
+    }
 
 
 @lru_cache(16)

@@ -13,8 +13,7 @@ import pandas as pd
 
 from mnemogym.papers.reproduce import Arms
 from mnemogym.papers.sparsity import readouts
-from mnemogym.papers.sparsity.arms import AUTHORS
-from mnemogym.papers.sparsity.readouts import gather
+from mnemogym.papers.sparsity.readouts import AUTHORS, gather
 from mnemogym.studies.estimate import Estimate, Missing
 
 _LINEAR, _QUADRATIC = np.array([-1, 0, 1]) / np.sqrt(2), np.array([1, -2, 1]) / np.sqrt(6)

@@ -21,9 +21,9 @@ from mnemogym.studies.accuracy import FinalAccuracy, learns
 from mnemogym.studies.estimate import Estimate, Missing, bootstrap
 from mnemogym.studies.finding import Finding, Rule, below, within
 from mnemogym.studies.measures import Runs, tabulate
-from mnemogym.studies.trials import Data, paradigm_of, summary
+from mnemogym.studies.trials import Trials, paradigm_of, summary
 
-Curve = Callable[[Data, str], pd.DataFrame]
+Curve = Callable[[Trials, str], pd.DataFrame]
 """Gives a condition's accuracy with a row for each unit, and a column for the start of each bin."""
 
 _MOST_BOUNDARIES = 20  # in a panel
@@ -51,7 +51,7 @@ def chosen_accuracy(rows: pd.DataFrame) -> pd.Series:
     )
 
 
-def spread(data: Data, condition: str) -> Estimate:
+def spread(data: Trials, condition: str) -> Estimate:
     """Return the standard deviation of `chosen_accuracy` between participants."""
     scores = chosen_accuracy(data, condition)
     if len(scores) < 2:
@@ -175,7 +175,7 @@ class People:
             means = np.nansum(table, axis=0) / np.isfinite(table).sum(axis=0)
             return np.sqrt(np.mean((means - target) ** 2))
 
-        def measure(data: Data) -> Estimate:
+        def measure(data: Trials) -> Estimate:
             table = self.curve(data, condition).reindex(columns=people.index)
             if table.isna().all().any():
                 raise Missing("The trials do not cover the whole session.")
@@ -193,7 +193,7 @@ class People:
         )
 
     def draw_curves(self, runs: Runs, xlabel: str) -> matplotlib.figure.Figure:
-        def rows(data: Data, condition: str) -> pd.DataFrame:
+        def rows(data: Trials, condition: str) -> pd.DataFrame:
             table = self.curve(data, condition).rename_axis(columns="start")
             return table.melt(value_name="score", ignore_index=False)
 
@@ -210,10 +210,10 @@ class People:
         return plot.bar_chart(tabulate(spread, runs), ylabel, self.estimates("test_spread"), 0)
 
 
-def boundaries(data: Data, condition: str) -> list[int]:
+def boundaries(data: Trials, condition: str) -> list[int]:
     """Return the trials at which the blocks end, or only the last if the blocks are many."""
     paradigm = paradigm_of(data, {**data.options, "condition": condition})
-    if not isinstance(paradigm, CurriculumParadigm) or data.record.get("schedule"):
+    if not isinstance(paradigm, CurriculumParadigm) or data.record["schedule"]:
         return []
     ends = np.cumsum([count for _, count in paradigm.blocks()]).tolist()
     return ends if len(ends) <= _MOST_BOUNDARIES else ends[-1:]

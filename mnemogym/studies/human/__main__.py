@@ -14,7 +14,7 @@ from mnemogym.studies import beukers, flesch
 from mnemogym.studies.estimate import Estimate, Missing, mean
 from mnemogym.studies.human import People, spread
 from mnemogym.studies.measures import accuracy
-from mnemogym.studies.trials import Data
+from mnemogym.studies.trials import Trials
 
 DATASETS = {
     people.dataset: (people, study.SAMPLES)
@@ -26,7 +26,7 @@ DATASETS = {
 }
 
 
-def statistics(data: Data, dataset: str) -> pd.DataFrame:
+def statistics(data: Trials, dataset: str) -> pd.DataFrame:
     """Return each measure's mean over people, by condition. Measures are taken within a person."""
     people, own = DATASETS[dataset]
     samples = {
