@@ -30,6 +30,19 @@ def commands(code):
     return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("mnemogym ")]
 
 
+def expanded(word, page):
+    """Expand one of the page's arrays, or a list in braces, as Bash does."""
+    if array := re.fullmatch(r"\$\{(\w+)\[@\]\}", word):
+        words = re.search(rf"^{array[1]}=\((.*?)\)", page.read_text("utf-8"), re.S | re.M)[
+            1
+        ].split()
+    elif braces := re.fullmatch(r"(.*?)\{([^{}]*,[^{}]*)\}(.*)", word):
+        words = [braces[1] + each + braces[3] for each in braces[2].split(",")]
+    else:
+        return [word]
+    return [each for word in words for each in expanded(word, page)]
+
+
 @pages_with(r"```(python|bash)")
 def test_examples_run(page, cli):
     """`python` and `bash` blocks run in order; a block with a title is written to that file."""
@@ -49,9 +62,8 @@ def test_examples_run(page, cli):
 def test_commands_too_long_to_run_have_valid_flags(page):
     for language, _, code in blocks(page):
         for name, *words in commands(code) if language in ("sh", "console") else ():
-            words = ["--agent=ego" if word == "${model[@]}" else word for word in words]
             with suppress(SystemExit):  # after --help
-                parse(name, words)
+                parse(name, [each for word in words for each in expanded(word, page)])
 
 
 @pages_with("<!-- end -->")
