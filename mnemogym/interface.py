@@ -13,12 +13,23 @@ Array = NDArray[Any]
 Observation = dict[str, Array]
 """What a participant sees on one step. In a cohort each value has a leading participant axis.
 
-`stimulus`, `option_0` and `option_1` (the two answers; zero when nothing is asked), `asked`
+`stimulus`, `option_0`, `option_1` and so on (the answers; zero when nothing is asked), `asked`
 (1 if an answer is wanted), `start` (1 where a story or trajectory begins), `feedback` (what
 followed the previous step) and `feedback_shown` (1 if anything did). The flags have shape (1,).
 """
 
-KEYS = ("stimulus", "option_0", "option_1", "asked", "start", "feedback", "feedback_shown")
+MAX_OPTIONS = 16
+
+
+def option_keys(count: int) -> tuple[str, ...]:
+    return tuple(f"option_{action}" for action in range(count))
+
+
+def observation_keys(options: int) -> tuple[str, ...]:
+    return ("stimulus", *option_keys(options), "asked", "start", "feedback", "feedback_shown")
+
+
+KEYS = observation_keys(2)
 
 Tensors = dict[str, Array]
 """Named arrays, as a safetensors file holds them."""
@@ -57,6 +68,16 @@ class Task:
         return sum(key.startswith("option_") for key in self.observation_space.spaces)
 
     @property
+    def option_keys(self) -> tuple[str, ...]:
+        """The options' keys in the order of their actions. The space sorts 10 before 2."""
+        return option_keys(self.n_options)
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        """All keys of an observation."""
+        return observation_keys(self.n_options)
+
+    @property
     def pixels(self) -> bool:
         """Whether the stimulus is an image: uint8, height x width x 3."""
         return len(self.shape("stimulus")) == 3
@@ -66,7 +87,7 @@ class Agent(Protocol):
     """One participant."""
 
     def act(self, observation: Observation) -> ArrayLike:
-        """Return the probabilities of the two actions. Called on every step, asked or not.
+        """Return the probability of each action. Called on every step, asked or not.
 
         It may move an activity state, but learns nothing from the present trial.
         """
@@ -79,7 +100,7 @@ class Cohort(Protocol):
     """Participants in step with each other: `Agent` with a leading participant axis."""
 
     def act(self, observation: Observation) -> Array:
-        """Return probabilities of shape (participants, 2)."""
+        """Return probabilities of shape (participants, options)."""
 
     def learn(self, observation: Observation, action: Array, after: Observation) -> None:
         """Learn from a step. `action` is 0 for those who were asked nothing."""
@@ -119,6 +140,17 @@ class Misses(Protocol):
 
     def miss(self, missed: Array) -> None:
         """Take note of who was asked and did not answer. `learn` follows, with action 0."""
+
+
+@runtime_checkable
+class Finishes(Protocol):
+    """A cohort that wants to know when some members' sessions end before the others'."""
+
+    def finish(self, finished: Array) -> None:
+        """Take note of who has just taken their last step.
+
+        From now on their observations are zeros, and their answers are ignored.
+        """
 
 
 @runtime_checkable
@@ -172,7 +204,7 @@ class View:
 
     prompt: str
     stimulus: Tile | None = None
-    options: tuple[Tile, Tile] | None = None
+    options: tuple[Tile, ...] | None = None
     feedback: Tile | None = None
     notice: str = ""
     symbol: str = "→"
@@ -182,8 +214,8 @@ class View:
 class Reads(Protocol):
     """A cohort that takes its sessions in words too. Each argument has an entry a participant."""
 
-    def read_instructions(self, texts: Sequence[str], keys: Sequence[tuple[str, str]]) -> None:
-        """Read what comes before the first step. `keys` stand for actions 0 and 1 in all text."""
+    def read_instructions(self, texts: Sequence[str], keys: Sequence[tuple[str, ...]]) -> None:
+        """Read what comes before the first step. `keys` stand for the actions in all text."""
 
     def read_step(self, texts: Sequence[str], views: Sequence[View]) -> None:
         """Read the step on which `act` is called next, after the feedback on the step before."""
@@ -197,7 +229,7 @@ class Defers(Protocol):
     """
 
     def score(self) -> Array:
-        """Return what `act` would have given action 1, shaped (participants, steps so far)."""
+        """Return what `act` would have given, shaped (participants, steps so far, options)."""
 
 
 CUE = "You press <<"
@@ -211,7 +243,7 @@ def answer_line(key: str | None) -> str:
 
 @dataclass(frozen=True)
 class Fork:
-    """How choices change a script, which is written as if every action were 0.
+    """How choices between two options change a script, which is written for action 0.
 
     Taking action 1 on step `t` replaces row `target[t]` (-1 for none, otherwise `t` or later) of
     each named column with that row of `values`. Names are those of `Script.columns`.
@@ -230,7 +262,7 @@ class Script:
         seen: The keys of an observation. Row `t` of `feedback` and `feedback_shown` is what follows
             step `t`; it reaches the participant in the next observation. Flags have shape (steps,).
             Where the stimulus is an image, its rows are codes for `Paradigm.picture`.
-        rewards: What each action pays, with shape (steps, 2).
+        rewards: What each action pays, with shape (steps, options).
         info: What only the analysis sees: `phase`, `correct_action` and the schedule's columns.
         forks: The consequences of choices, if they have any.
         spare: Columns that nobody sees. One fork changes them and another copies from them, so
@@ -248,3 +280,31 @@ class Script:
 
     def columns(self) -> dict[str, Array]:
         return {**self.seen, "rewards": self.rewards, **self.info, **self.spare}
+
+
+@dataclass(slots=True, kw_only=True)
+class Step:
+    """One step of a session that responds, as `Paradigm.play` yields it.
+
+    Attributes:
+        stimulus: What is shown; zeros if left out. Where the stimulus is an image, it is a whole
+            number, the code for `Paradigm.picture`.
+        options: The answers, one for each action. A step without them asks nothing.
+        feedback: What follows each action, or the one thing that follows a step without options.
+            Nothing is shown if it is left out, or if the response is missed.
+        rewards: What each action pays; 0 if left out.
+        correct_action: The best action, or -1 for none.
+        start: Whether a story, block or trajectory begins here.
+        info: More columns for `Paradigm.view` and the analysis: a number or a word under each
+            name, and the same names on every step. Agents never see them.
+        row: The row of the schedule that this step shows, if earlier rows were skipped.
+    """
+
+    stimulus: ArrayLike | None = None
+    options: Sequence[ArrayLike] | Array | None = None
+    feedback: Sequence[ArrayLike] | Array | None = None
+    rewards: Sequence[float] | Array | None = None
+    correct_action: int = -1
+    start: bool = False
+    info: Mapping[str, Any] = field(default_factory=dict)
+    row: int | None = None

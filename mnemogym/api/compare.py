@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from mnemogym.agents import AgentLike, agent_name, find_model
 from mnemogym.api import PathArgument, as_run, listed, out_folder
-from mnemogym.envs import PARADIGMS, make_paradigm, plain_id
+from mnemogym.envs import leaderboard_ids, make_paradigm, plain_id
 from mnemogym.errors import UsageError
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ def compare(
         The report. Its `table` is `leaderboard.csv`, with a row for each agent and reference level.
     """
     names = list(dict.fromkeys(map(agent_name, listed(agents))))
-    paradigms = list({plain_id(env): env for env in listed(envs) or PARADIGMS.names()}.values())
+    paradigms = list({plain_id(env): env for env in listed(envs) or leaderboard_ids()}.values())
     for env in paradigms:
         make_paradigm(env, {})
     for name in names:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 
-from mnemogym.envs.tiers import EXPERIMENTS, TIERS
+from mnemogym.envs.tiers import CLASSICS, EXPERIMENTS, TIERS
 from mnemogym.errors import UsageError, unknown
 from mnemogym.registry import Registry, import_nearby, keep, locate, path_of
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from mnemogym.envs.paradigm import Paradigm
 
 PARADIGMS = Registry("environment", "paradigms", {})
-"""The eight experiments and those that users add. The Easy and Hard IDs are in `TIERS`."""
+"""`EXPERIMENTS`, `CLASSICS` and those that users add. The Easy and Hard IDs are in `TIERS`."""
 _CLASSES: dict[str, type] = {}  # of the IDs that were registered with a class, and not its name
 
 
@@ -75,6 +75,11 @@ def _path(name: str) -> str:
     return PARADIGMS.path(name)
 
 
+def leaderboard_ids() -> list[str]:
+    """Return the IDs that are compared unless others are named: all but the classic ones."""
+    return [name for name in PARADIGMS.names() if name not in CLASSICS]
+
+
 def lineage(env_id: str) -> list[str]:
     """Return an id, then those of the paradigms that its class derives from, the nearest first.
 
@@ -98,5 +103,7 @@ def plain_id(env_id: str) -> str:
 
 for _id, _experiment in EXPERIMENTS.items():
     register(_id, _experiment.paradigm, _experiment.middle.reward_threshold)
+for _id, _paradigm in CLASSICS.items():
+    register(_id, _paradigm)
 for _id, _tier in TIERS.items():
     _register_with_gymnasium(_id, _tier.paradigm, _tier.reward_threshold)

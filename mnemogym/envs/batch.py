@@ -243,4 +243,4 @@ def draws_batches(paradigm: Paradigm) -> bool:
 
 
 def scripts_batches(paradigm: Paradigm) -> bool:
-    return type(paradigm).script is BatchParadigm.script
+    return type(paradigm).script is BatchParadigm.script and not paradigm.responds

@@ -9,17 +9,20 @@ from gymnasium import spaces
 
 from mnemogym.envs import make_paradigm
 from mnemogym.envs.paradigm import Paradigm, Schedule, View, check_script
-from mnemogym.envs.sessions import FLAGS, Sessions
+from mnemogym.envs.responding import Format
+from mnemogym.envs.returns import check_early_finish
+from mnemogym.envs.sessions import FLAGS, Sessions, lay_out
 from mnemogym.errors import UsageError
-from mnemogym.interface import KEYS, Array, Script
+from mnemogym.interface import MAX_OPTIONS, Array, Script, observation_keys
 
 _SEEDS = 3
 _STEPS = 1_000  # that are played of each session
 _TAKEN = {
     *("condition", "participant", "trial", "model", "probe", "after_trial", "names"),
-    *("action", "p_action_1", "p_correct", "correct", "reward", "rewards", "response_time"),
+    *("action", "p_correct", "correct", "reward", "rewards", "response_time"),
+    *(f"p_action_{action}" for action in range(MAX_OPTIONS)),
     *("episode", "is_success", "terminal_observation", "final_obs", "final_info"),  # by libraries
-    *KEYS,
+    *observation_keys(MAX_OPTIONS),
 }
 
 
@@ -68,7 +71,7 @@ def _check_task(paradigm: Paradigm) -> None:
             f"The space of {key} must be a bounded Box that admits all zeros. Use `vector`.",
         )
     size = task.size("option_0")
-    _require(task.shape("option_0") == task.shape("option_1"), "Give both options one shape.")
+    _require(len(set(map(task.shape, task.option_keys))) == 1, "Give all options one shape.")
     wanted = size if task.goal == "match" else size + 1
     _require(
         task.size("feedback") == wanted,
@@ -85,29 +88,77 @@ def _check_condition(paradigm: Paradigm, default: Paradigm) -> None:
         _same(schedules[0], paradigm.draw(np.random.default_rng(0))),
         "One seed drew two different schedules. Take all chance in `draw` from its `rng`.",
     )
-    scripts = [_checked_script(paradigm, schedule) for schedule in schedules]
-    lengths = sorted({len(script) for script in scripts})
-    _require(
-        len(lengths) == 1,
-        f"Sessions have {lengths} steps. Make those of one condition equally long.",
-    )
-    _play(paradigm, scripts)
+    for schedule in schedules:
+        _check_schedule(paradigm, schedule)
+        if paradigm.responds:
+            _check_play(paradigm, schedule)
+        _check_script(paradigm, schedule)
+    _play(paradigm, schedules)
+    if paradigm.responds:
+        check_early_finish(paradigm)
 
 
-def _checked_script(paradigm: Paradigm, schedule: Schedule) -> Script:
+def _check_schedule(paradigm: Paradigm, schedule: Schedule) -> None:
     odd = sorted(set(schedule) ^ set(paradigm.COLUMNS))
     _require(not odd, f"`draw` and COLUMNS differ in {', '.join(odd)}. Give both the same columns.")
     _require("phase" in schedule, "The schedule lacks the column phase. Add it.")
     _require("test" in schedule["phase"], "No step has the phase 'test'. Name the last phase so.")
+    paradigm.checked(schedule)
+
+
+def _check_play(paradigm: Paradigm, schedule: Schedule) -> None:
+    """Check every step that some guesses lead to, and that their rows alone replay them."""
+    form, rows = Format(paradigm.task()), len(schedule["phase"])
+    actions = np.random.default_rng(0).integers(-1, form.n_options, size=rows)
     before = {name: np.array(column) for name, column in schedule.items()}
-    replayed, script = paradigm.script(paradigm.checked(before)), paradigm.script(schedule)
-    check_script(script)
-    _require(_same(before, schedule), "`script` changed its schedule. Copy a column to change it.")
+    script = lay_out(paradigm, before, np.maximum(actions, 0))
+    steps, answer = paradigm.play(schedule), None
+    for t in range(rows + 1):
+        try:
+            step = steps.send(answer)
+        except StopIteration:
+            break
+        except Exception as error:
+            if answer is not None:
+                raise
+            raise UsageError(
+                f"`play` failed after a missed response, or a step without a question ({error!r}). "
+                "It is then sent None in place of an action: allow for that."
+            ) from error
+        _require(
+            t < rows,
+            f"`play` yields more steps than the schedule's {rows} rows. Draw a row for each step "
+            "of the longest session.",
+        )
+        form.check(step, t)
+        answer = None if step.options is None or actions[t] < 0 else int(actions[t])
+    half = max(len(script) // 2, 1)
+    shown = paradigm.checked({name: script.info[name][:half] for name in schedule})
+    fault = (
+        "A session's first rows do not replay it, so nothing could be fitted to a person's trials. "
+        "Let `play` take all randomness from the schedule, and read no row before its step. If it "
+        "skips rows, give each Step its `row`."
+    )
+    try:
+        replayed = lay_out(paradigm, shown, np.maximum(actions[:half], 0)).columns()
+    except IndexError as error:
+        raise UsageError(fault) from error
+    _require(_same({k: column[:half] for k, column in script.columns().items()}, replayed), fault)
+
+
+def _check_script(paradigm: Paradigm, schedule: Schedule) -> None:
+    method = "play" if paradigm.responds else "script"
+    before = {name: np.array(column) for name, column in schedule.items()}
+    replayed, script = lay_out(paradigm, paradigm.checked(before)), lay_out(paradigm, schedule)
+    check_script(script, paradigm.task().n_options)
+    _require(
+        _same(before, schedule), f"`{method}` changed its schedule. Copy a column to change it."
+    )
     _require(
         _same(script.columns(), replayed.columns()),
-        "One schedule gave two different scripts. Move all chance from `script` into `draw`.",
+        f"One schedule gave two different sessions. Move all chance from `{method}` into `draw`.",
     )
-    steps = len(schedule["phase"])
+    steps = len(script if paradigm.responds else schedule["phase"])
     for name, column in script.columns().items():
         _require(len(column) == steps, f"{name} has {len(column)} rows, not one a step: {steps}.")
     missing = [name for name in (*schedule, "correct_action") if name not in script.info]
@@ -128,7 +179,6 @@ def _checked_script(paradigm: Paradigm, schedule: Schedule) -> Script:
         )
     _require(np.isfinite(script.rewards).all(), "Every reward must be a finite number.")
     _check_forks(script)
-    return script
 
 
 def _check_forks(script: Script) -> None:
@@ -149,30 +199,32 @@ def _check_forks(script: Script) -> None:
             )
 
 
-def _play(paradigm: Paradigm, scripts: list[Script]) -> None:
-    sessions, rng = Sessions(paradigm, scripts), np.random.default_rng(0)
-    space = paradigm.task().observation_space
-    for t in range(min(sessions.steps, _STEPS)):
+def _play(paradigm: Paradigm, schedules: list[Schedule]) -> None:
+    sessions, rng = Sessions.of(paradigm, schedules), np.random.default_rng(0)
+    space, count = sessions.task.observation_space, sessions.task.n_options
+    while (t := sessions.t) < _STEPS and not sessions.over:
         observation, asked = sessions.observe(), sessions.asked()
         for key, values in observation.items():
             box: Any = space[key]
             _require(
                 values.shape[1:] == box.shape
                 and ((box.low <= values) & (values <= box.high)).all(),
-                f"On step {t}, {key} is outside its space, {box}. Change the script or `task`.",
+                f"On step {t}, {key} is outside its space, {box}. Change the step or `task`.",
             )
         _require(
             not observation["feedback"][observation["feedback_shown"][:, 0] == 0].any(),
             f"Step {t - 1} has feedback, and feedback_shown is 0. Make hidden feedback zeros.",
         )
-        view = paradigm.view(sessions.row(0, t))
+        member = int(sessions.playing().argmax())
+        view = paradigm.view(sessions.row(member, t))
         _require(
-            isinstance(view, View) and len(view.options or ()) == (2 if asked[0] else 0),
-            f"On step {t}, `view` must return a View: with two options if the step asks, and "
+            isinstance(view, View) and len(view.options or ()) == (count if asked[member] else 0),
+            f"On step {t}, `view` must return a View: with {count} options if the step asks, and "
             "otherwise with none.",
         )
         best: Array = sessions.info()["correct_action"]
-        rewards = sessions.advance(rng.integers(2, size=len(asked)) * asked)
+        rewards = sessions.advance(rng.integers(count, size=len(asked)) * asked)
+        sessions.view(member, t)  # now with its feedback
         _require(
             not (rewards[~asked].any() or (best[~asked] >= 0).any()),
             f"Step {t} asks nothing, so it must pay 0 and have correct_action -1.",

@@ -1,29 +1,32 @@
 """What a paradigm must say about itself. The environments in this folder play any of them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections import namedtuple
+from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, lru_cache
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from gymnasium import spaces
+from numpy.typing import ArrayLike
 
 from mnemogym.errors import UsageError, unknown
-from mnemogym.interface import KEYS, Array, Script, Task
-from mnemogym.interface import Tile as Tile  # a paradigm imports all that it needs from here
+from mnemogym.interface import MAX_OPTIONS, Array, Script, observation_keys, option_keys
+from mnemogym.interface import Step as Step  # a paradigm imports all that it needs from here
+from mnemogym.interface import Task as Task
+from mnemogym.interface import Tile as Tile
 from mnemogym.interface import View as View
 from mnemogym.settings import Settings, setting
 
 MAX_STEPS = 1_000_000  # a session; the longest published one has 96,000
 MAX_BYTES = 250_000_000  # to play one session; that longest one takes a third of it
-TWO_OPTIONS = (
-    "Every question has exactly two options, and the action is 0 or 1. Ask a choice among more as "
-    "several questions of two, such as the right answer beside one foil."
-)
 
 Schedule = dict[str, Array]
 """One session's design as a table: columns of equal length, one row a step."""
+
+Play = Generator[Step, int | None, None]
+"""What `Paradigm.play` returns: it yields steps, and is sent actions."""
 
 
 class UnknownOptionError(UsageError, TypeError):
@@ -55,6 +58,9 @@ class Column:
         derived: Whether `Paradigm.complete` can work it out from the others.
         whole: Whether its numbers are whole.
         counted: Whether it is derived by counting rows, which a table of questions alone forbids.
+        stand_in: For a column that participants never see, such as what each option would pay:
+            the recorded column (`reward`, say) or the number that replaces it when a lab's table
+            lacks it. Such a table can be fitted, but nothing can be simulated on its schedules.
     """
 
     doc: str
@@ -64,6 +70,7 @@ class Column:
     derived: bool = False
     whole: bool = True
     counted: bool = False
+    stand_in: str | float | None = None
 
 
 @dataclass(frozen=True)
@@ -81,7 +88,10 @@ class Probe:
 
 @dataclass(frozen=True)
 class Paradigm(Settings, ABC):
-    """An experiment. Its fields are the options of `gym.make`; its docstring is its manual page."""
+    """An experiment. Its fields are the options of `gym.make`; its docstring is its manual page.
+
+    A subclass defines `task`, `draw` and `view`, and either `play` or `script`.
+    """
 
     CONDITIONS: ClassVar[tuple[str, ...]]  # the first is the default
     COLUMNS: ClassVar[Mapping[str, Column]]  # of a schedule, `phase` included
@@ -150,16 +160,40 @@ class Paradigm(Settings, ABC):
 
     @abstractmethod
     def draw(self, rng: np.random.Generator) -> Schedule:
-        """Draw a session's schedule, with all of `COLUMNS`."""
+        """Draw a session's schedule, with all of `COLUMNS`, for the longest that it can last."""
 
-    @abstractmethod
+    def play(self, schedule: Schedule) -> Play:
+        """Yield a session's steps, and receive each action: `action = yield Step(...)`.
+
+        The action is None if the response was missed or nothing was asked. The session ends when
+        the generator returns, or after one step for each row of the schedule, which may have any
+        length. The steps depend only on the schedule and the actions: `draw` holds all randomness.
+        """
+        raise NotImplementedError
+
     def script(self, schedule: Schedule) -> Script:
-        """Lay out a schedule of any length. A pure function: all chance was in `draw`."""
+        """Lay out a schedule of any length in advance, which is faster than `play`.
+
+        It is a pure function: `draw` holds all randomness.
+        """
+        name = type(self).__name__
+        raise UsageError(
+            f"The steps of {name} depend on the choices, so it has no script. Play its sessions."
+            if self.responds
+            else f"{name} defines neither `play` nor `script`. Add one of them."
+        )
+
+    @property
+    def responds(self) -> bool:
+        """Whether sessions unfold through `play`, and are not laid out by `script`."""
+        return type(self).play is not Paradigm.play
 
     @abstractmethod
     def view(self, info: Mapping[str, Any]) -> View:
-        """Return the screen for one row of `Script.info`.
+        """Return the screen for one step's `info`.
 
+        With `play`, `info` also has the step's `action` and `reward`. Until the step is answered
+        the action is -1, and the view's feedback is not shown.
         Where a session is told in words, `info["names"]` is the seed of its names: see `name_of`.
         """
 
@@ -172,20 +206,20 @@ class Paradigm(Settings, ABC):
         return [self.script(schedule) for schedule in schedules]
 
     def expected_rewards(self, history: Mapping[str, Array]) -> Array | None:
-        """Return what both actions pay on average, where `rewards` holds luck as well.
+        """Return what each action pays on average, where `rewards` holds luck as well.
 
         It makes the levels of `normalized_return` precise. `history` is `info` as it was played.
         """
         return None
 
     def n_steps(self) -> int:
-        """Return the length of a session. Override it to spare a draw."""
+        """Return the most steps that a session can have. Override it to spare a draw."""
         return len(self.draw(np.random.default_rng(0))["phase"])
 
     def session_bytes(self) -> int:
         """Estimate the memory that one session takes while it is played, without the agent."""
         task = self.task()
-        seen = sum(task.size(key) for key in KEYS if key != "stimulus" or not task.pixels)
+        seen = sum(task.size(key) for key in task.keys if key != "stimulus" or not task.pixels)
         # A script, and the copy of it that choices change.
         return 2 * self.n_steps() * (4 * seen + 16 * len(self.COLUMNS))
 
@@ -203,8 +237,32 @@ class Paradigm(Settings, ABC):
             )
 
     def complete(self, schedule: Schedule) -> Schedule:
-        """Add the derived columns that a recorded schedule lacks."""
-        return schedule
+        """Add the derived columns that a recorded schedule lacks.
+
+        By default, those that have only one possible label are filled with it.
+        """
+        steps = len(next(iter(schedule.values()), ()))
+        return schedule | {
+            name: np.full(steps, column.choices[0])
+            for name, column in self.COLUMNS.items()
+            if name not in schedule and column.derived and len(column.choices) == 1
+        }
+
+    def stand_ins(self, recorded: Mapping[str, Any]) -> Schedule:
+        """Return the columns that a lab's table lacks, and that `Column.stand_in` can replace."""
+        found, steps = {}, len(recorded[next(iter(recorded))])
+        for name, column in self.COLUMNS.items():
+            source = column.stand_in
+            if name in recorded or source is None:
+                continue
+            if not isinstance(source, str):
+                found[name] = np.full(steps, source)
+            elif source in recorded:
+                values = np.asarray(recorded[source], str if column.choices else float)
+                if not column.choices:  # nothing followed a missed response
+                    values = np.nan_to_num(values, nan=np.clip(0, column.low, column.high))
+                found[name] = _checked_column(name, values, column)
+        return found
 
     def infer(self, recorded: Mapping[str, Array]) -> dict[str, Array]:
         """Return `asked` and `correct_action`, as far as some of a schedule's columns tell them.
@@ -234,6 +292,14 @@ class Paradigm(Settings, ABC):
 
     def catalogue(self, schedule: Schedule) -> Array | None:
         """Return the stimuli whose representations the analyses compare, in order of role."""
+        return None
+
+    def trial_types(self, schedule: Schedule) -> Array | None:
+        """Return a row of numbers for each step, equal on steps that people should answer alike.
+
+        The reference levels of a fit estimate one response rate for each type. With None, a type
+        is a tenth of the session, its phase, and whether the step has a right answer.
+        """
         return None
 
     def curve_bin(self) -> int:
@@ -283,30 +349,68 @@ def _checked_column(name: str, recorded: Any, column: Column) -> Array:
 
 
 def check_task(task: Task) -> None:
-    _check_keys("observation space", task.observation_space.spaces)
+    _check_options(task.n_options)
+    _check_keys("observation space", task.observation_space.spaces, task.n_options)
 
 
-def check_script(script: Script) -> None:
-    """Refuse a script that would be scored wrongly."""
-    _check_keys("script", script.seen)
-    if np.shape(script.rewards)[1:] != (2,):
+def check_script(script: Script, options: int) -> None:
+    """Refuse a script that would be scored wrongly, in a task with so many options."""
+    _check_keys("script", script.seen, options)
+    if np.shape(script.rewards)[1:] != (options,):
         shape = np.shape(script.rewards)
-        raise UsageError(f"The script's rewards have shape {shape}, not (steps, 2). {TWO_OPTIONS}")
+        raise UsageError(
+            f"The script's rewards have shape {shape}, not (steps, {options}). {declared(options)}"
+        )
     best = script.info.get("correct_action")
-    if best is not None and not np.abs(best).max() <= 1:
-        raise UsageError(f"The script's correct_action must be 0, 1 or -1 for none. {TWO_OPTIONS}")
+    if best is not None and not -1 <= best.min() <= best.max() < options:
+        raise UsageError(
+            f"The script's correct_action must be from 0 to {options - 1}, or -1 for none. "
+            f"{declared(options)}"
+        )
+    if options > 2 and script.forks:
+        raise UsageError("A Fork works with two options only. Write `play` in place of `script`.")
 
 
-def _check_keys(what: str, keys: Mapping[str, Any]) -> None:
-    if extra := sorted(key for key in keys if key not in KEYS):
-        fix = TWO_OPTIONS if any("option" in key for key in extra) else "Put it in `stimulus`."
+def declared(options: int) -> str:
+    """Return the end of an error about the number of options."""
+    return f"The task has {options} options. To change that, give `observation_space` options=N."
+
+
+def _check_options(count: int) -> None:
+    if not (isinstance(count, int | np.integer) and 2 <= count <= MAX_OPTIONS):
+        raise UsageError(
+            f"A question can have 2 to {MAX_OPTIONS} options, not {count!r}. Ask a choice among "
+            "more as two questions, such as the row and then the column."
+        )
+
+
+def _check_keys(what: str, keys: Mapping[str, Any], options: int) -> None:
+    wanted = observation_keys(options)
+    if extra := sorted(key for key in keys if key not in wanted):
+        fix = declared(options) if "option" in extra[0] else "Put it in `stimulus`."
         raise UsageError(
             f"The paradigm's {what} has the key {extra[0]!r}, which no agent reads. {fix}"
         )
-    if missing := [key for key in KEYS if key not in keys]:
+    if missing := [key for key in wanted if key not in keys]:
         raise UsageError(
             f"The paradigm's {what} lacks {', '.join(missing)}. Add it, as zeros if need be."
         )
+
+
+def rows(schedule: Schedule) -> list[Any]:
+    """Return a schedule's rows for `play`, as named tuples of plain values."""
+    columns = [column.tolist() for column in schedule.values()]
+    return list(map(_row_type(tuple(schedule))._make, zip(*columns, strict=True)))
+
+
+@lru_cache(64)
+def _row_type(names: tuple[str, ...]) -> Any:
+    return namedtuple("Row", names, rename=True)
+
+
+def outcomes(options: ArrayLike, payoffs: ArrayLike) -> Array:
+    """Return `Step.feedback` for the goal `earn`: each option, followed by its payoff."""
+    return np.column_stack((options, payoffs))
 
 
 def name_of(item: int, names: Sequence[str], info: Mapping[str, Any]) -> str:
@@ -326,19 +430,16 @@ def _dealt(count: int, seed: int) -> list[int]:
 
 
 def observation_space(
-    stimulus: spaces.Box, option: spaces.Box, feedback: spaces.Box
+    stimulus: spaces.Box, option: spaces.Box, feedback: spaces.Box, options: int = 2
 ) -> spaces.Dict:
-    """Return the seven keys that every paradigm has. Each Box must admit all zeros."""
+    """Return the space of a task whose questions have `options` answers, each like `option`.
+
+    Each Box must admit all zeros.
+    """
+    _check_options(options)
+    answers = dict.fromkeys(option_keys(options), option)
     flags = {key: vector(1) for key in ("asked", "start", "feedback_shown")}
-    return spaces.Dict(
-        {
-            "stimulus": stimulus,
-            "option_0": option,
-            "option_1": option,
-            "feedback": feedback,
-            **flags,
-        }
-    )
+    return spaces.Dict({"stimulus": stimulus, **answers, "feedback": feedback, **flags})
 
 
 def vector(size: int, low: float = 0.0, high: float = 1.0) -> spaces.Box:
@@ -355,6 +456,11 @@ def one_hot_table(size: int) -> Array:
     return np.eye(size + 1, size, dtype=np.float32)
 
 
-def one_if_right(correct_action: Array) -> Array:
+def one_if_right(correct_action: Array, options: int = 2) -> Array:
     """Return the rewards of a task that pays 1 for a right answer."""
-    return one_hot(correct_action, 2)
+    return one_hot(correct_action, options)
+
+
+def absent(dtype: np.dtype) -> Any:
+    """Return what a column of `info` holds once the session is over."""
+    return {"U": "", "b": False, "u": 0, "f": -1.0}.get(dtype.kind, -1)

@@ -17,6 +17,7 @@ from mnemogym.interface import Array
 
 _PRECISION = 0.005  # the standard error at which sampling stops, as a share of the scale
 _BATCH_STEPS, _MOST_STEPS, _MOST_SESSIONS = 30_000, 300_000, 5_000
+_TRIED = 24  # sessions, on which mistakes must not pay
 # Arguments of `gym.make` and `gym.make_vec` on which no return depends.
 _OF_THE_ENVIRONMENT = (
     "render_mode",
@@ -30,7 +31,7 @@ _OF_THE_ENVIRONMENT = (
 
 
 class Levels(NamedTuple):
-    """Mean returns a session: of a fair coin, and of an oracle that plays `correct_action`."""
+    """Mean returns a session: of uniform guessing, and of an oracle that plays `correct_action`."""
 
     chance: float
     oracle: float
@@ -52,7 +53,7 @@ def normalized_return(env: str, returns: ArrayLike, **options: Any) -> Any:
     if oracle <= chance:
         raise UsageError(
             f"With these options the oracle earns no more than chance in {env}, so there is no "
-            "scale. Use options under which some answer pays more than the other."
+            "scale. Use options under which some answer pays more than another."
         )
     scaled = (np.asarray(returns, float) - chance) / (oracle - chance)
     return scaled if scaled.ndim else float(scaled)
@@ -70,31 +71,59 @@ def reference_returns(paradigm: Paradigm, conditions: str | Sequence[str] | None
 @lru_cache(256)
 def _levels(paradigm: Paradigm) -> Levels:
     paradigm.check_playable()
+    if paradigm.responds:
+        check_early_finish(paradigm)
     rng, steps = np.random.default_rng(0), paradigm.n_steps()
     size = max(_BATCH_STEPS // steps, 2)
     chance: list[float] = []
     oracle: list[float] = []
     while len(chance) * steps < _MOST_STEPS and len(chance) < _MOST_SESSIONS:
-        for oracle_plays, totals in enumerate((chance, oracle)):
+        for lapse, totals in ((1, chance), (0, oracle)):
             sessions = Sessions.drawn(paradigm, OneStream(rng, size))
-            totals.extend(_expected(sessions, bool(oracle_plays), rng))
+            totals.extend(_expected(sessions, lapse, rng))
         error = max(np.std(chance), np.std(oracle)) / np.sqrt(len(chance))
         if error <= _PRECISION * (np.mean(oracle) - np.mean(chance)):
             break
     return Levels(float(np.mean(chance)), float(np.mean(oracle)))
 
 
-def _expected(sessions: Sessions, oracle: bool, rng: np.random.Generator) -> Array:
-    """Return each session's return. A guess counts as the mean of both rewards, not as its luck."""
-    while sessions.forks and sessions.t < sessions.steps:  # choices shape the later steps
-        guess = rng.integers(2, size=len(sessions)) * sessions.asked()
+def check_early_finish(paradigm: Paradigm) -> None:
+    """Refuse rewards under which mistakes pay, because they make the session longer."""
+    schedules = paradigm.draw_each(np.random.default_rng(0).spawn(_TRIED))
+
+    def played(lapse: float) -> tuple[Array, Array]:
+        sessions = Sessions.of(paradigm, schedules)
+        return _expected(sessions, lapse, np.random.default_rng(0)), sessions.lengths
+
+    best, shortest = played(0)
+    for lapse in (0.1, 0.3, 1):
+        returns, lengths = played(lapse)
+        gain = returns - best
+        if lengths.mean() > shortest.mean() and gain.mean() > 4 * gain.std() / np.sqrt(_TRIED):
+            raise UsageError(
+                f"Finishing early earns less: always right earns {best.mean():.4g}, and guessing "
+                f"on {lapse:.0%} of the steps earns {returns.mean():.4g} in longer sessions. Make "
+                "errors cost, such as with the reward 0 for right and -1 for wrong."
+            )
+
+
+def _expected(sessions: Sessions, lapse: float, rng: np.random.Generator) -> Array:
+    """Return each session's return, for an oracle that guesses on a share `lapse` of the steps.
+
+    A guess counts as the mean of all rewards, and not as its luck.
+    """
+    paradigm, count = sessions.paradigm, sessions.task.n_options
+    # Choices shape the later steps.
+    while (sessions.forks or paradigm.responds) and not sessions.over:
+        guess = rng.integers(count, size=len(sessions)) * sessions.asked()
         best = sessions.info()["correct_action"]
-        sessions.advance(np.where(best >= 0, best, guess) if oracle else guess)
+        lapses = rng.random(len(sessions)) < lapse if 0 < lapse < 1 else bool(lapse)
+        sessions.advance(np.where((best < 0) | lapses, guess, best))
     history = sessions.history()
-    rewards, best = sessions.paradigm.expected_rewards(history), history["correct_action"]
+    rewards, best = paradigm.expected_rewards(history), history["correct_action"]
     if rewards is None:
         rewards = sessions.column("rewards").astype(float)
-    earned = rewards.mean(axis=2)
-    if oracle:
-        earned = np.select([best == 0, best == 1], [rewards[..., 0], rewards[..., 1]], earned)
-    return earned.sum(axis=1)
+    guessed = rewards.mean(axis=2)
+    right = np.take_along_axis(rewards, best[..., None].astype(int), axis=2)[..., 0]
+    earned = np.where(best < 0, guessed, lapse * guessed + (1 - lapse) * right)
+    return np.where(np.arange(sessions.steps) < sessions.lengths[:, None], earned, 0).sum(axis=1)

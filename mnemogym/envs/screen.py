@@ -18,12 +18,24 @@ def as_image(view: View, feedback: Tile | None) -> Array:
     _write(frame, view.prompt, (WIDTH // 2, 28), 20, 58)
     if view.stimulus:
         _place(frame, view.stimulus, (WIDTH // 2, 165), 208)
-    for tile, x in zip(view.options or (), (200, 440), strict=False):
-        _place(frame, tile, (x, 375), 168)
+    options = view.options or ()
+    for tile, (centre, side) in zip(options, _option_places(len(options)), strict=True):
+        _place(frame, tile, centre, side)
     if feedback:
         _write(frame, "Last feedback", (90, 88), 14, 20)
         _place(frame, feedback, (90, 165), 128)
     return np.array(frame)
+
+
+def _option_places(count: int) -> list[tuple[tuple[int, int], int]]:
+    """Return each option's centre and side. They stand in one row, or from seven on in two."""
+    rows = 1 if count < 7 else 2
+    across = max(-(-count // rows), 1)
+    pitch = min(240, (WIDTH - 16) // across)
+    side = min(168 if rows == 1 else 88, pitch - 8)
+    first_x, first_y = (WIDTH - pitch * (across - 1)) // 2, 375 - 48 * (rows - 1)
+    places = (divmod(i, across) for i in range(count))
+    return [((first_x + pitch * column, first_y + 96 * row), side) for row, column in places]
 
 
 def _place(frame: Image.Image, tile: Tile, centre: tuple[int, int], side: int) -> None:

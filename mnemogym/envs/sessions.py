@@ -3,17 +3,19 @@
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from operator import methodcaller
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from mnemogym.envs.batch import Coded, Streams, draws_batches, scripts_batches, stacked, widened
-from mnemogym.envs.paradigm import Paradigm, Schedule, check_script
-from mnemogym.interface import Array, Fork, Observation, Script
+from mnemogym.envs.paradigm import Paradigm, Schedule, absent, check_script
+from mnemogym.envs.responding import Format, Session, infos_of, observations_of
+from mnemogym.envs.text import Row, view_of
+from mnemogym.interface import Array, Fork, Observation, Script, View
 
 FLAGS = ("asked", "start", "feedback_shown")
 DELAYED = ("feedback", "feedback_shown")  # row t is seen with step t + 1
-_ABSENT = {"U": "", "b": False, "u": 0, "f": -1.0}
 
 Moves = list[tuple[Any, Any]]
 """What a fork does: pairs of a column that it writes and the column that it copies from."""
@@ -32,29 +34,33 @@ def take_fork(moves: Moves, at: Any) -> None:
         column[at] = source[at]
 
 
-def absent(dtype: np.dtype) -> Any:
-    """Return what a column of `info` holds beside the terminal observation."""
-    return _ABSENT.get(dtype.kind, -1)
-
-
 class Sessions:
-    """Equally long sessions of one paradigm, advanced together.
+    """Sessions of one paradigm, advanced together. `of` and `drawn` build them for any paradigm.
+
+    A member whose session has ended is asked nothing, sees zeros and earns nothing.
 
     Args:
-        paradigm: The experiment.
+        paradigm: An experiment that has scripts.
         scripts: One for each session; or one for a whole batch, as `of` and `drawn` make it.
         size: The number of sessions in such a batch.
 
     Attributes:
-        t: The present step; `steps` once the sessions are over.
+        t: The present step.
+        steps: The most steps that any of the sessions can have.
+        lengths: Each session's steps. It is an upper bound until that session has ended.
+        ragged: Whether a session may end before `steps`.
     """
 
     def __init__(self, paradigm: Paradigm, scripts: Sequence[Script] | Script, size: int = 0):
-        script = scripts if isinstance(scripts, Script) else _stacked_scripts(scripts)
         self.paradigm, self.task = paradigm, paradigm.task()
+        if isinstance(scripts, Script):
+            script, self.lengths = scripts, np.full(size, len(scripts))
+        else:
+            script = _stacked_scripts(scripts, self.task.n_options)
+            self.lengths = np.array([len(each) for each in scripts])
         self.steps, self.t = len(script), 0
-        self._members = np.arange(size or len(scripts))
-        self._first_rewards = 2 * self._members
+        self.ragged = bool(self.lengths.min() < self.steps)
+        self._first_rewards = self.task.n_options * np.arange(len(self))
         self._pixels = self.task.pixels
 
         columns: dict[str, Any] = script.columns()
@@ -74,22 +80,48 @@ class Sessions:
         self._seen = [self._reader(key, _as_seen) for key in script.seen]
         self._info = [self._reader(key, widened) for key in script.info]
 
-    @classmethod
-    def of(cls, paradigm: Any, schedules: Sequence[Schedule]) -> Self:
-        """Return the sessions of some schedules, laid out in one pass if the paradigm can."""
-        if not scripts_batches(paradigm):
-            return cls(paradigm, paradigm.script_each(schedules))
-        return cls(paradigm, paradigm.script_batch(stacked(schedules)), len(schedules))
+    @staticmethod
+    def of(
+        paradigm: Any, schedules: Sequence[Schedule], limits: Sequence[int] | Array | None = None
+    ) -> "Sessions":
+        """Return the sessions of some schedules, which may differ in length.
 
-    @classmethod
-    def drawn(cls, paradigm: Any, streams: Streams) -> Self:
+        Args:
+            limits: The most steps of each session, such as the number that a person took.
+        """
+        rows = [len(schedule["phase"]) for schedule in schedules]
+        most = rows if limits is None else np.minimum(rows, limits).tolist()
+        if paradigm.responds:
+            return _Responding(paradigm, schedules, most)
+        if most != rows or len(set(rows)) > 1:
+            return Sessions(paradigm, list(map(_fitted, map(paradigm.script, schedules), most)))
+        if not scripts_batches(paradigm):
+            return Sessions(paradigm, paradigm.script_each(schedules))
+        return Sessions(paradigm, paradigm.script_batch(stacked(schedules)), len(schedules))
+
+    @staticmethod
+    def drawn(paradigm: Any, streams: Streams) -> "Sessions":
         """Return new sessions, one for each stream."""
         if not (draws_batches(paradigm) and scripts_batches(paradigm)):
-            return cls.of(paradigm, paradigm.draw_each(streams.rngs))
-        return cls(paradigm, paradigm.script_batch(paradigm.draw_batch(streams)), len(streams))
+            return Sessions.of(paradigm, paradigm.draw_each(streams.rngs))
+        script = paradigm.script_batch(paradigm.draw_batch(streams))
+        return Sessions(paradigm, script, len(streams))
 
     def __len__(self) -> int:
-        return len(self._members)
+        return len(self.lengths)
+
+    @property
+    def over(self) -> bool:
+        """Whether every session has ended."""
+        return self.t == self.steps
+
+    def playing(self) -> Array:
+        """Return which sessions have not ended."""
+        return self.t < self.lengths
+
+    def played(self) -> Array:
+        """Return which steps have been taken, shaped (sessions, steps)."""
+        return np.arange(self.steps) < np.minimum(self.lengths, self.t)[:, None]
 
     def observe(self) -> Observation:
         t, observation = self.t, {}
@@ -100,6 +132,8 @@ class Sessions:
             else:  # no feedback comes before the first step, and no question after the last
                 space = self.task.observation_space[key]
                 observation[key] = np.zeros((len(self), *self.task.shape(key)), space.dtype)
+        if self._pixels and self.ragged:
+            observation["stimulus"][~self.playing()] = 0
         return observation
 
     def info(self) -> dict[str, Array]:
@@ -113,11 +147,17 @@ class Sessions:
         """Return one session's `info` on one step, in plain values, as `Paradigm.view` takes it."""
         return {key: self._rows(key, (t, member)).item() for key, _, _ in self._info}
 
-    def rows(self, member: int) -> tuple[dict[str, Any] | None, dict[str, Any] | None]:
+    def rows(self, member: int) -> tuple[Row | None, Row | None]:
         """Return one session's present `row` and the one before, for a `Narrator`."""
-        t = self.t
-        now = self.row(member, t) if t < self.steps else None
-        return now, self.row(member, t - 1) if t else None
+        now, before = (
+            self.row(member, t) if 0 <= t < self.lengths[member] else None
+            for t in (self.t, self.t - 1)
+        )
+        return now, before
+
+    def view(self, member: int, t: int) -> View:
+        """Return one session's screen on a step. Its feedback is final once the step is taken."""
+        return view_of(self.paradigm, self.row(member, t))
 
     def asked(self) -> Array:
         if self.t == self.steps:
@@ -131,7 +171,16 @@ class Sessions:
         return self._whole[key]
 
     def advance(self, actions: Array) -> Array:
-        """Take each session's action, and return the rewards."""
+        """Take each session's action, and return the rewards.
+
+        -1 is a missed response. It earns nothing, and a script goes on as after action 0.
+        """
+        if actions.item(actions.argmin()) < 0:  # quicker than `min`
+            return np.where(actions < 0, 0, self.take(np.maximum(actions, 0)))
+        return self.take(actions)
+
+    def take(self, actions: Array) -> Array:
+        """Do what `advance` does, where no response is missed."""
         t = self.t
         rewards = self._rows("rewards", t).take(self._first_rewards + actions)
         for targets, moves in self.forks:
@@ -175,6 +224,75 @@ class Sessions:
         return key, codes, read
 
 
+class _Responding(Sessions):
+    """Sessions of a paradigm that has `play`. Nothing is known of the steps that lie ahead."""
+
+    def __init__(self, paradigm: Paradigm, schedules: Sequence[Schedule], limits: Sequence[int]):
+        self.paradigm, self.task = paradigm, paradigm.task()
+        self._each = list(map(partial(Session, paradigm, Format(self.task)), schedules, limits))
+        self.lengths = np.array(limits)
+        self.steps, self.t, self.ragged, self.forks = max(limits), 0, True, []
+
+    @property
+    def over(self) -> bool:
+        return not self.playing().any()
+
+    def observe(self) -> Observation:
+        return observations_of(self._each)
+
+    def info(self) -> dict[str, Array]:
+        return infos_of(self._each)
+
+    def row(self, member: int, t: int) -> dict[str, Any]:
+        return self._each[member].row(t)
+
+    def asked(self) -> Array:
+        return np.array([session.step.options is not None for session in self._each])
+
+    def column(self, key: str) -> Array:
+        if key in self._each[0].info or key == "asked":
+            return self.history()[key]
+        columns = [s.pays() if key == "rewards" else s.script().seen[key] for s in self._each]
+        return np.array([_padded(column, self.steps, 0) for column in columns])
+
+    def advance(self, actions: Array) -> Array:
+        rewards = list(map(Session.take, self._each, actions.tolist()))
+        self.t += 1
+        for member, session in enumerate(self._each):
+            if session.over:
+                self.lengths[member] = len(session.actions)
+        return np.array(rewards)
+
+    take = advance
+
+    def history(self) -> dict[str, Array]:
+        each = [_fitted_info(session.history(), self.steps) for session in self._each]
+        return {key: np.array([columns[key] for columns in each]) for key in each[0]}
+
+
+def lay_out(paradigm: Paradigm, schedule: Schedule, actions: ArrayLike | None = None) -> Script:
+    """Return one session of any paradigm as a script.
+
+    Args:
+        actions: One for each step, with -1 or NaN for a missed response. The script shows their
+            consequences, and ends where they do. If left out, every action is 0.
+    """
+    if actions is None and not paradigm.responds:
+        return paradigm.script(schedule)
+    given = np.zeros(len(schedule["phase"])) if actions is None else np.asarray(actions, float)
+    taken = np.nan_to_num(given, nan=-1).astype(np.int64)
+    if paradigm.responds:
+        return Session(paradigm, Format(paradigm.task()), schedule, len(taken), taken).script()
+    sessions = Sessions.of(paradigm, [schedule], [len(taken)])
+    for action in taken[: sessions.steps, None]:
+        sessions.advance(action * sessions.asked())
+    seen, info = (
+        {key: sessions.column(key)[0] for key in keys}
+        for keys in (sessions.task.keys, sessions.info())
+    )
+    return Script(seen, sessions.column("rewards")[0], info)
+
+
 _as_seen = methodcaller("astype", np.float32)
 _as_int64 = methodcaller("astype", np.dtype(np.int64))  # a dtype is quicker than its class
 
@@ -202,9 +320,37 @@ def _pictures(paradigm: Paradigm, codes: Array) -> Array:
     return np.array([paradigm.picture(code) for code in codes], np.uint8)
 
 
-def _stacked_scripts(scripts: Sequence[Script]) -> Script:
+def _padded(column: Array, steps: int, filler: Any) -> Array:
+    """Return a column with exactly so many rows."""
+    extra = np.full((max(steps - len(column), 0), *column.shape[1:]), filler, column.dtype)
+    return np.concatenate([column[:steps], extra])
+
+
+def _fitted_info(info: Mapping[str, Array], steps: int) -> dict[str, Array]:
+    return {key: _padded(column, steps, absent(column.dtype)) for key, column in info.items()}
+
+
+def _fitted(script: Script, steps: int) -> Script:
+    """Return a script that is cut to a length, or filled up to it with empty steps."""
+    if len(script) == steps:
+        return script
+
+    def each(columns: Mapping[str, Any]) -> dict[str, Any]:
+        return {k: c if isinstance(c, str) else _padded(c, steps, 0) for k, c in columns.items()}
+
+    forks = [
+        Fork(_padded(np.where(fork.target < steps, fork.target, -1), steps, -1), each(fork.values))
+        for fork in script.forks
+    ]
+    rewards, info = _padded(script.rewards, steps, 0), _fitted_info(script.info, steps)
+    return Script(each(script.seen), rewards, info, forks, each(script.spare))
+
+
+def _stacked_scripts(scripts: Sequence[Script], options: int) -> Script:
     for script in scripts:
-        check_script(script)
+        check_script(script, options)
+    steps = max(map(len, scripts))
+    scripts = [_fitted(script, steps) for script in scripts]
     first, columns = scripts[0], stacked([script.columns() for script in scripts])
     seen, info, spare = (
         {name: columns[name] for name in part} for part in (first.seen, first.info, first.spare)

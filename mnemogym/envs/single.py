@@ -9,8 +9,9 @@ import gymnasium as gym
 import numpy as np
 
 from mnemogym.envs import text
-from mnemogym.envs.paradigm import Paradigm, Schedule, check_script
-from mnemogym.envs.sessions import FLAGS, absent, moves_of, take_fork
+from mnemogym.envs.paradigm import Paradigm, Schedule, absent, check_script
+from mnemogym.envs.responding import Format, Session
+from mnemogym.envs.sessions import FLAGS, moves_of, take_fork
 from mnemogym.errors import UsageError, unknown
 from mnemogym.interface import KEYS, Array, Fork, Observation, Script
 from mnemogym.registry import locate
@@ -49,6 +50,11 @@ def given_schedule(paradigm: Paradigm, options: dict[str, Any] | None) -> Schedu
         if name != "schedule":
             raise unknown("option of reset", name, ["schedule"])
     return paradigm.checked(options["schedule"]) if options else None
+
+
+def valid(options: int) -> str:
+    """Say which actions are valid."""
+    return "the integer 0 or 1" if options == 2 else f"an integer from 0 to {options - 1}"
 
 
 def numeric(paradigm: Paradigm, info: Mapping[str, Array]) -> dict[str, Array]:
@@ -96,11 +102,14 @@ class SessionEnv(gym.Env[Any, Any]):
         self.paradigm, self.render_mode = self._paradigms[0], render_mode
         self.task = self.paradigm.task()
         self.observation_space = self.task.observation_space
-        self.action_space = gym.spaces.Discrete(2)
+        self._actions = self.task.n_options
+        self.action_space = gym.spaces.Discrete(self._actions)
         self.schedule: Schedule = {}
         self._pixels, self._numeric = self.task.pixels, numeric_info
         self._t = self._steps = 0
         self._narrator: text.Narrator | None = None
+        self._format = Format(self.task)
+        self._session: Session | None = None  # where the paradigm responds
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -110,25 +119,30 @@ class SessionEnv(gym.Env[Any, Any]):
         drawn = self.np_random.integers(mixed) if mixed > 1 and given is None else 0
         self.paradigm = self._paradigms[drawn]
         self.schedule = given or self.paradigm.draw(self.np_random)
-        self._lay_out(self.paradigm.script(self.schedule))
         self._narrator = None
+        if self.paradigm.responds:
+            self._session = session = Session(self.paradigm, self._format, self.schedule)
+            self._t, self._steps = 0, session.limit
+            return session.observation(), self._info_of(session)
+        self._lay_out(self.paradigm.script(self.schedule))
         return self.observe(), self._row(0)
 
     def _lay_out(self, script: Script) -> None:
         """Keep the script as lists and rows: a step of `Sessions` costs several times as much."""
-        check_script(script)
+        check_script(script, self._actions)
         self._t, self._steps = 0, len(script)
         columns: dict[str, Any] = {key: column.copy() for key, column in script.spare.items()}
         columns["rewards"] = self._rewards = script.rewards.astype(float)
         # A row of these arrays is handed out once and never read again, so it needs no copy.
         # The extra row of zeros is the terminal observation, and as row -1 the first feedback.
-        for key in KEYS:
+        for key in self._format.keys:
             column = script.seen[key]
             dtype = column.dtype if self._pixels and key == "stimulus" else np.float32
             rows = np.zeros((self._steps + 1, *column.shape[1:]), dtype)
             rows[:-1] = column
             columns[key] = rows[:, None] if key in FLAGS else rows
         self._seen = [columns[key] for key in KEYS]
+        self._more_options = [(key, columns[key]) for key in self._format.option_keys[2:]]
         self._labelled: dict[str, list[Any]] = {}
         for key, column in script.info.items():
             self._labelled[key] = values = column.tolist()
@@ -153,8 +167,12 @@ class SessionEnv(gym.Env[Any, Any]):
             choice = index(action)
         except TypeError:
             choice = -1
-        if choice not in (0, 1):
-            raise UsageError(f"The action {action!r} is not valid. Use the integer 0 or 1.")
+        if not 0 <= choice < self._actions:
+            raise UsageError(f"The action {action!r} is not valid. Use {valid(self._actions)}.")
+        if session := self._session:
+            reward = session.take(choice)
+            self._t = self._steps if session.over else t + 1
+            return session.observation(), reward, session.over, False, self._info_of(session)
         reward = self._rewards.item(t, choice)
         if choice:
             for targets, moves in self._forks:
@@ -178,6 +196,8 @@ class SessionEnv(gym.Env[Any, Any]):
         """Return the present step's `info` and that of the step before, for a `Narrator`."""
         if not self._steps:
             raise gym.error.ResetNeeded("No session is under way. Call reset() to start one.")
+        if self._session:
+            return self._session.rows()
         now, before = (
             {key: column[t] for key, column in self._labelled.items()}
             if 0 <= t < self._steps
@@ -187,6 +207,8 @@ class SessionEnv(gym.Env[Any, Any]):
         return now, before
 
     def observe(self) -> Observation:
+        if self._session:
+            return self._session.observation()
         t = self._t
         # Spelt out, here and in `_row`, because a comprehension costs a tenth of a step.
         stimulus, option_0, option_1, asked, start, feedback, feedback_shown = self._seen
@@ -199,6 +221,8 @@ class SessionEnv(gym.Env[Any, Any]):
             "feedback": feedback[t - 1],
             "feedback_shown": feedback_shown[t - 1],
         }
+        if self._more_options:
+            observation |= {key: column[t] for key, column in self._more_options}
         if self._pixels:
             observation["stimulus"] = (
                 self.paradigm.picture(observation["stimulus"])
@@ -212,6 +236,12 @@ class SessionEnv(gym.Env[Any, Any]):
         for key, column in self._info:
             row[key] = column[t]
         return row
+
+    def _info_of(self, session: Session) -> dict[str, Any]:
+        if not self._numeric:
+            return session.info.copy()
+        columns = {key: np.array(value) for key, value in session.info.items()}
+        return {key: value.item() for key, value in numeric(self.paradigm, columns).items()}
 
 
 def _with_lists(fork: Fork, script: Script) -> Fork:

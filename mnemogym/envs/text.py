@@ -1,13 +1,14 @@
 """A session in words: what a participant saw on each step, and no more."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from mnemogym.envs.paradigm import Paradigm, Tile, View
+from mnemogym.envs.paradigm import Paradigm, View
+from mnemogym.interface import MAX_OPTIONS
 
 Row = Mapping[str, Any]
 """One step's `info`, as a single environment or `Sessions.row` gives it."""
@@ -24,18 +25,22 @@ class Narrator:
         rng: Draws the names and the keys. It is not the generator of the schedule.
 
     Attributes:
-        keys: The letters that stand for actions 0 and 1.
+        keys: The letters that stand for the actions.
         instructions: What a participant reads before the first step.
     """
 
     def __init__(self, paradigm: Paradigm, rng: np.random.Generator):
         self.paradigm = paradigm
-        first, second = rng.choice(len(_KEYS), 2, replace=False)
-        self.keys = _KEYS[first], _KEYS[second]
+        task = paradigm.task()
+        self.keys = tuple(_KEYS[i] for i in rng.choice(len(_KEYS), task.n_options, replace=False))
+        *others, last = self.keys
+        how = f"{others[0]} for the first option or {last} for the second"
+        if len(others) > 1:
+            how = f"the key of an option: {', '.join(others)} or {last}"
         self.instructions = _unmarked(
-            f"{paradigm.instructions()} Answer each question by pressing {self.keys[0]} for the "
-            f"first option or {self.keys[1]} for the second.\n"
+            f"{paradigm.instructions()} Answer each question by pressing {how}.\n"
         )
+        self._earns = task.goal == "earn"
         self._names = {"names": int(rng.integers(2**32))}
 
     def view(self, row: Row | None, before: Row | None, missed: bool = False) -> View:
@@ -48,7 +53,7 @@ class Narrator:
             before: The step before, read after its action was taken; None on the first.
             missed: Whether a person gave no response there. A choice not made has no outcome.
         """
-        if missed and self.paradigm.task().goal == "earn":
+        if missed and self._earns:
             before = None
         return on_screen(self.paradigm, row, before, self._names)
 
@@ -57,10 +62,16 @@ class Narrator:
         return as_text(self.view(row, before, missed), self.keys)
 
 
+def view_of(paradigm: Paradigm, row: Row) -> View:
+    """Return a step's view. In a session that responds, only an answer brings feedback."""
+    view = paradigm.view(row)
+    return replace(view, feedback=None) if paradigm.responds and row["action"] < 0 else view
+
+
 def on_screen(paradigm: Paradigm, row: Row | None, before: Row | None, names: Row) -> View:
     """Return a step's view, with the feedback on the step before it in place of its own."""
     view = END if row is None else paradigm.view({**row, **names})
-    feedback: Tile | None = None if before is None else paradigm.view({**before, **names}).feedback
+    feedback = None if before is None else view_of(paradigm, {**before, **names}).feedback
     return replace(view, feedback=feedback)
 
 
@@ -74,7 +85,7 @@ def render(paradigm: Paradigm, row: Row | None, before: Row | None, mode: str) -
     return screen.as_image(view, view.feedback)
 
 
-def as_text(view: View, keys: tuple[str, str] = ("0", "1")) -> str:
+def as_text(view: View, keys: Sequence[object] = range(MAX_OPTIONS)) -> str:
     """Describe a step, after the feedback on the step before it."""
     lines = [f"Feedback: {view.feedback.text}"] if view.feedback else []
     if view.stimulus is None:
@@ -84,8 +95,7 @@ def as_text(view: View, keys: tuple[str, str] = ("0", "1")) -> str:
     else:
         lines.append(f"{view.prompt} {view.stimulus.text}")
     if view.options:
-        left, right = view.options
-        lines.append(f"[{keys[0]}] {left.text}    [{keys[1]}] {right.text}")
+        lines.append("    ".join(f"[{keys[i]}] {tile.text}" for i, tile in enumerate(view.options)))
     return _unmarked("\n".join(lines) + "\n")
 
 

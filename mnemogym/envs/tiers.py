@@ -89,6 +89,11 @@ EXPERIMENTS = {
         ),
     ),
 }
+"""The eight experiments of the four papers."""
+
+
+CLASSICS = {"Classic-CardSort-v0": "mnemogym.envs.card_sort:CardSort"}
+"""Experiments from outside the four papers. They have no tiers, and are not on the leaderboard."""
 
 
 class Tier(NamedTuple):

@@ -12,10 +12,12 @@ from gymnasium.vector.utils import batch_space
 from mnemogym.envs import text
 from mnemogym.envs.batch import OneStream, Streams, largest
 from mnemogym.envs.paradigm import Paradigm, Schedule
+from mnemogym.envs.responding import Format, Session, infos_of, observations_of
 from mnemogym.envs.sessions import Sessions
-from mnemogym.envs.single import SessionEnv, given_schedule, numeric, open_paradigms
+from mnemogym.envs.single import SessionEnv, given_schedule, numeric, open_paradigms, valid
+from mnemogym.envs.text import Row
 from mnemogym.errors import UsageError, unknown
-from mnemogym.interface import Array, Observation
+from mnemogym.interface import Array, Observation, Task
 
 MAX_BYTES = 32_000_000_000  # for all members, by an estimate that is generous to our paradigms
 
@@ -25,6 +27,111 @@ class _Group(NamedTuple):
 
     members: Array
     sessions: Sessions
+
+
+class _InGroups:
+    """The members' sessions, where they have scripts. A whole group moves in one NumPy call."""
+
+    def __init__(self, size: int, limit: float):
+        self._size, self._limit = size, limit
+        self._groups: list[_Group] = []
+        self._places = np.arange(size)  # of each member, among those of all groups in a row
+
+    def clear(self) -> None:
+        self._groups = []
+
+    def begin(self, members: Array, paradigm: Paradigm, source: Streams | Schedule) -> None:
+        """Give some members new sessions, and let the others go on."""
+        if isinstance(source, Streams):
+            sessions = Sessions.drawn(paradigm, source)
+        else:
+            sessions = Sessions.of(paradigm, [source] * len(members))
+        groups = [*self._groups, _Group(members, sessions)]
+        # A member belongs to the latest group that lists it.
+        latest = np.full(self._size, len(groups) - 1)
+        for i, group in enumerate(groups):
+            latest[group.members] = i
+        self._groups = [groups[i] for i in np.unique(latest)]
+        listed = np.concatenate([group.members for group in self._groups])
+        self._places[listed] = np.arange(len(listed))
+
+    def advance(self, actions: Array) -> tuple[Array, bool]:
+        """Return the rewards, and whether a session may have ended."""
+        rewards, ending = [], False
+        for members, sessions in self._groups:
+            end = min(sessions.steps, self._limit)
+            if sessions.t < end:
+                rewards.append(
+                    sessions.take(actions if len(members) == self._size else actions[members])
+                )
+                ending |= sessions.t == end or sessions.ragged
+            else:
+                rewards.append(np.zeros(len(members)))
+        return self._by_member(rewards).astype(np.float64, copy=False), ending
+
+    def endings(self) -> tuple[Array, Array]:
+        """Return which members' sessions are over, and which have reached the limit of steps."""
+        over = [sessions.t == sessions.lengths for _, sessions in self._groups]
+        cut = [np.full(len(sessions), sessions.t == self._limit) for _, sessions in self._groups]
+        return self._by_member(over), self._by_member(cut)
+
+    def observe(self) -> Observation:
+        return self._gathered(Sessions.observe)
+
+    def info(self) -> dict[str, Array]:
+        return self._gathered(Sessions.info)
+
+    def rows(self) -> list[tuple[Paradigm, Row | None, Row | None]]:
+        seats = [(sessions, i) for _, sessions in self._groups for i in range(len(sessions))]
+        return [(s.paradigm, *s.rows(i)) for s, i in (seats[place] for place in self._places)]
+
+    def _by_member(self, parts: Sequence[Array]) -> Array:
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)[self._places]
+
+    def _gathered(self, read: Callable[[Sessions], dict[str, Array]]) -> dict[str, Array]:
+        if len(self._groups) == 1:
+            return read(self._groups[0].sessions)
+        parts = [read(sessions) for _, sessions in self._groups]
+        return {key: self._by_member([part[key] for part in parts]) for key in parts[0]}
+
+
+class _OneByOne:
+    """The same for sessions that respond. They end at different times, so groups would crumble."""
+
+    def __init__(self, size: int, limit: float, task: Task):
+        self._limit, self._format = limit, Format(task)
+        self._each: list[Any] = [None] * size
+
+    def clear(self) -> None:
+        self._each = [None] * len(self._each)
+
+    def begin(self, members: Array, paradigm: Paradigm, source: Streams | Schedule) -> None:
+        if isinstance(source, Streams):
+            schedules = paradigm.draw_each(source.rngs)
+        else:
+            schedules = [source] * len(members)
+        for member, schedule in zip(members.tolist(), schedules, strict=True):
+            self._each[member] = Session(paradigm, self._format, schedule)
+
+    def advance(self, actions: Array) -> tuple[Array, bool]:
+        rewards = [
+            session.take(action) if len(session.actions) < self._limit else 0.0
+            for session, action in zip(self._each, actions.tolist(), strict=True)
+        ]
+        return np.array(rewards), True
+
+    def endings(self) -> tuple[Array, Array]:
+        over = np.array([session.over for session in self._each])
+        return over, np.array([len(session.actions) == self._limit for session in self._each])
+
+    def observe(self) -> Observation:
+        return observations_of(self._each)
+
+    def info(self) -> dict[str, Array]:
+        return infos_of(self._each)
+
+    def rows(self) -> list[tuple[Paradigm, Row | None, Row | None]]:
+        return [(session.paradigm, *session.rows()) for session in self._each]
 
 
 class SessionVectorEnv(VectorEnv):
@@ -66,14 +173,19 @@ class SessionVectorEnv(VectorEnv):
         self.autoreset_mode = AutoresetMode(autoreset_mode)
         self.metadata = SessionEnv.metadata | {"autoreset_mode": self.autoreset_mode}
         self.single_observation_space = self.task.observation_space
-        self.single_action_space = gym.spaces.Discrete(2)
+        self._actions = self.task.n_options
+        self.single_action_space = gym.spaces.Discrete(self._actions)
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
         self._numeric, self._together = numeric_info, draw == "together"
-        self._limit = max_episode_steps if max_episode_steps and max_episode_steps > 0 else np.inf
+        limit = max_episode_steps if max_episode_steps and max_episode_steps > 0 else np.inf
         self._seeded: list[Any] = [None] * (1 if self._together else num_envs)  # (generator, seed)
-        self._groups: list[_Group] = []
-        self._places = np.arange(num_envs)  # of each member, among those of all groups in a row
+        self._members = (
+            _OneByOne(num_envs, limit, self.task)
+            if self.paradigm.responds
+            else _InGroups(num_envs, limit)
+        )
+        self._begun = False
         self._ended: Array | None = None  # the members that wait for a reset
         self._masks: list[str] = []
         self._everyone = np.ones((0, num_envs), bool)  # a row for each of those keys
@@ -99,11 +211,11 @@ class SessionVectorEnv(VectorEnv):
         if seed is not None:
             self._seed(seed, mask)
         self._begin(mask, schedule)
-        return self._gathered(Sessions.observe), self._info(mask)
+        return self._members.observe(), self._info(mask)
 
     def step(self, actions: Any) -> tuple[Observation, Array, Array, Array, dict[str, Any]]:
         waiting, size = self._ended, self.num_envs
-        if not self._groups or (
+        if not self._begun or (
             waiting is not None and self.autoreset_mode is AutoresetMode.DISABLED
         ):
             raise gym.error.ResetNeeded("No session is under way. Call reset() to start one.")
@@ -111,44 +223,33 @@ class SessionVectorEnv(VectorEnv):
         if (
             actions.shape != (size,)
             or actions.dtype.kind not in "iu"
-            or largest((actions := actions.astype(np.int64, copy=False)).view(np.uint64)) > 1
+            or largest((actions := actions.astype(np.int64, copy=False)).view(np.uint64))
+            >= self._actions
         ):
-            raise UsageError(f"Give {size} actions, each the integer 0 or 1.")
-        rewards, ending = [], False
-        for members, sessions in self._groups:
-            end = min(sessions.steps, self._limit)
-            if sessions.t < end:
-                chosen = actions if len(members) == size else actions[members]
-                rewards.append(sessions.advance(chosen))
-                ending |= sessions.t == end
-            else:
-                rewards.append(np.zeros(len(members)))
-        reward = self._by_member(rewards).astype(np.float64, copy=False)
+            raise UsageError(f"Give {size} actions, each {valid(self._actions)}.")
+        members = self._members
+        reward, ending = members.advance(actions)
         terminated, truncated = (
-            self._endings() if ending else (np.zeros(size, bool), np.zeros(size, bool))
+            members.endings() if ending else (np.zeros(size, bool), np.zeros(size, bool))
         )
         if waiting is not None:
             terminated, truncated = terminated & ~waiting, truncated & ~waiting
             self._begin(waiting)
-        observation, info = self._gathered(Sessions.observe), self._info()
-        if ending:
-            self._ended = ended = terminated | truncated
+        observation, info = members.observe(), self._info()
+        if ending and np.count_nonzero(ended := terminated | truncated):
+            self._ended = ended
             if self.autoreset_mode is AutoresetMode.SAME_STEP:
                 final = _final(observation, info, ended)
                 self._begin(ended)
-                observation, info = self._gathered(Sessions.observe), self._info() | final
+                observation, info = members.observe(), self._info() | final
         return observation, reward, terminated, truncated, info
 
     def render(self) -> tuple[Any, ...]:
         if self.render_mode is None:
             return (None,) * self.num_envs
-        if not self._groups:
+        if not self._begun:
             raise gym.error.ResetNeeded("No session is under way. Call reset() to start one.")
-        seats = [(sessions, i) for _, sessions in self._groups for i in range(len(sessions))]
-        return tuple(
-            text.render(sessions.paradigm, *sessions.rows(i), self.render_mode)
-            for sessions, i in (seats[place] for place in self._places)
-        )
+        return tuple(text.render(*rows, self.render_mode) for rows in self._members.rows())
 
     def _checked_mask(self, mask: Any) -> Array:
         if not isinstance(mask, np.ndarray) or mask.dtype != bool:
@@ -157,7 +258,7 @@ class SessionVectorEnv(VectorEnv):
             raise UsageError(
                 f"reset_mask needs {self.num_envs} entries, at least one of them True."
             )
-        if not (self._groups or mask.all()):
+        if not (self._begun or mask.all()):
             raise gym.error.ResetNeeded("Reset all members once, before you reset only some.")
         return mask
 
@@ -183,48 +284,27 @@ class SessionVectorEnv(VectorEnv):
 
     def _begin(self, mask: Array, schedule: Schedule | None = None) -> None:
         """Start new sessions for some members, and let the others go on."""
-        members, groups = np.flatnonzero(mask), [] if mask.all() else self._groups
-        self._groups = groups  # frees the old sessions before the new ones are drawn
+        members = np.flatnonzero(mask)
+        if len(members) == self.num_envs:
+            self._members.clear()  # frees the old sessions before the new ones are drawn
+            self._begun = False
         if schedule is not None:
-            groups.append(_Group(members, Sessions.of(self.paradigm, [schedule] * len(members))))
+            self._members.begin(members, self.paradigm, schedule)
         else:
             conditions = np.zeros(len(members), int)
             if len(self._paradigms) > 1:
                 conditions = self._streams(members).integers(len(self._paradigms), 1)[0]
             for condition, paradigm in enumerate(self._paradigms):
                 if len(some := members[conditions == condition]):
-                    groups.append(_Group(some, Sessions.drawn(paradigm, self._streams(some))))
-        # A member belongs to the latest group that lists it.
-        latest = np.empty(self.num_envs, int)
-        for i, group in enumerate(groups):
-            latest[group.members] = i
-        self._groups = [groups[i] for i in np.unique(latest)]
-        listed = np.concatenate([group.members for group in self._groups])
-        self._places[listed] = np.arange(len(listed))
+                    self._members.begin(some, paradigm, self._streams(some))
+        self._begun = True
         if self._ended is not None:
             still = self._ended & ~mask
             self._ended = still if still.any() else None
 
-    def _endings(self) -> tuple[Array, Array]:
-        """Return which members' sessions are over, and which have reached the limit of steps."""
-        clocks = [
-            np.full((len(s), 2), (s.t == s.steps, s.t == self._limit)) for _, s in self._groups
-        ]
-        terminated, truncated = self._by_member(clocks).T.copy()
-        return terminated, truncated
-
-    def _by_member(self, parts: Sequence[Array]) -> Array:
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)[self._places]
-
-    def _gathered(self, read: Callable[[Sessions], dict[str, Array]]) -> dict[str, Array]:
-        if len(self._groups) == 1:
-            return read(self._groups[0].sessions)
-        parts = [read(sessions) for _, sessions in self._groups]
-        return {key: self._by_member([part[key] for part in parts]) for key in parts[0]}
-
     def _info(self, mask: Array | None = None) -> dict[str, Any]:
         """Gymnasium pairs each key of a vector `info` with a mask of the members that have it."""
-        info = self._gathered(Sessions.info)
+        info = self._members.info()
         if self._numeric:
             info = numeric(self.paradigm, info)
         if not self._masks:

@@ -9,7 +9,7 @@ import matplotlib.figure
 import numpy as np
 import pandas as pd
 
-from mnemogym.envs import PARADIGMS
+from mnemogym.envs import leaderboard_ids
 from mnemogym.fitting.models import CHANCE
 from mnemogym.fitting.references import HABIT, MIXTURE, RATES
 from mnemogym.leaderboard import VERSION, protocol
@@ -389,7 +389,7 @@ def _commands(board: Leaderboard) -> list[str]:
     in_python, lines = needs_python(*board.entries), []
     for (participants, envs, fitted), agents in calls.items():
         agents = [] if set(agents) == usual else [a for a in agents if a != RANDOM] or agents
-        envs = () if list(envs) == PARADIGMS.names() else envs
+        envs = () if list(envs) == leaderboard_ids() else envs
         given = budget | {"participants": participants}
         flags = {name: value for name, value in given.items() if value != getattr(Budget, name)}
         predicts, people = fitted and bool(board.people) and public, own if fitted else ()

@@ -13,7 +13,7 @@ class TextObservation(gym.Wrapper, gym.utils.RecordConstructorArgs):
     """Observe each step as `Text`, in the words that a language model reads as a participant.
 
     The first observation begins with the instructions, and each later one with any feedback on the
-    step before. Actions stay 0 and 1. `info["keys"]` holds the two letters that stand for them in
+    step before. Actions stay numbers. `info["keys"]` holds the letters that stand for them in
     this session, and `info["asked"]` whether the step wants an answer.
 
     Args:

@@ -80,7 +80,7 @@ def test_our_environments_pass_and_know_their_length(env):
 
 
 @pytest.mark.parametrize(("method", "change"), THREE)
-def test_a_third_option_is_refused_wherever_it_is_used(method, change, folder):
+def test_a_third_option_is_refused_unless_task_and_script_agree(method, change, folder):
     register_with(method, change)
     for use in (
         lambda: mnemogym.check(ID),
@@ -88,7 +88,7 @@ def test_a_third_option_is_refused_wherever_it_is_used(method, change, folder):
         lambda: gym.make_vec(ID, 2).reset(),
         lambda: mnemogym.train("random", ID, participants=1, jobs=1, out="run", progress=False),
     ):
-        with pytest.raises(UsageError, match="exactly two options"):
+        with pytest.raises(UsageError, match=r"options=N|lacks option_2"):
             use()
 
 
@@ -97,7 +97,6 @@ def test_a_third_option_is_refused_wherever_it_is_used(method, change, folder):
     [
         ("task", lambda task: replace(task, goal="earn"), "one more for the payoff"),
         ("draw", lambda s: s | {"cue": np.random.default_rng().integers(2, size=20)}, "`rng`"),
-        ("draw", lambda s: {k: c[: 10 + s["cue"].sum() // 2] for k, c in s.items()}, "equally"),
         ("draw", lambda s: s | {"cue": s["cue"] - 1}, "cue=-1"),
         ("draw", lambda s: s | {"extra": s["cue"]}, "differ in extra"),
         ("script", lambda s: replace(s, rewards=np.random.default_rng().random((20, 2))), "chance"),
@@ -106,7 +105,7 @@ def test_a_third_option_is_refused_wherever_it_is_used(method, change, folder):
         ("script", seeing(stimulus=np.full((20, 2), 3)), "outside its space"),
         ("script", seeing(feedback_shown=np.zeros(20)), "hidden feedback"),
         ("script", seeing(start=np.ones(19)), "19 rows"),
-        ("view", lambda view: View("Which?"), "two options"),
+        ("view", lambda view: View("Which?"), "2 options"),
     ],
 )
 def test_check_names_the_cause(method, change, cause):

@@ -12,7 +12,7 @@ from mnemogym.agents.sb3 import training
 from mnemogym.agents.sb3.policy import LstmPolicy, Policy
 from mnemogym.agents.sb3.sessions import TrainingSessions
 from mnemogym.agents.sb3.training import Learner
-from mnemogym.envs import PARADIGMS
+from mnemogym.envs import leaderboard_ids
 from mnemogym.errors import UsageError
 from mnemogym.runs.job import Job, Plan
 
@@ -32,7 +32,7 @@ def test_it_learns_a_task_with_fixed_roles(prepare, agent):
 
 
 @pytest.mark.parametrize("agent", AGENTS)
-@pytest.mark.parametrize("env_id", list(PARADIGMS.paths))
+@pytest.mark.parametrize("env_id", leaderboard_ids())
 def test_it_trains_on_every_environment(prepare, agent, env_id):
     job = prepare(agent, env_id, 16, n_steps=4, gamma=0.5)
     learner = Learner(job.config, job.training)

@@ -17,7 +17,7 @@ from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
 import mnemogym
-from mnemogym.envs import PARADIGMS
+from mnemogym.envs import PARADIGMS, leaderboard_ids
 
 CARDS = {"trials": 5, "lead_in": 1, "min_lag": 1, "p_old": 1}
 SHORTEST = {
@@ -141,7 +141,7 @@ def test_a_stored_session_replays_as_the_screens_that_were_shown(served, tab, en
 
 
 def test_every_paradigm_is_taken_above():
-    ours = [env for env in PARADIGMS.names() if PARADIGMS.path(env).startswith("mnemogym.envs.")]
+    ours = [env for env in leaderboard_ids() if PARADIGMS.path(env).startswith("mnemogym.envs.")]
     assert set(SHORTEST) == set(ours)
 
 
