@@ -33,6 +33,8 @@ from mnemogym.settings import setting
 
 STORY = 5  # states
 _FIRST_ASKED = 2  # the position from which the fourth state is predicted
+_RULES = "At first you can only guess, but the stories follow rules."
+_LENGTHS = ("four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve")
 _EVENTS = (
     "A door opens",
     "Rain sets in",
@@ -69,8 +71,8 @@ class Beukers(CurriculumParadigm):
         Psychology 2, 28. People read narratives and got about 1.5 questions a story; here states
         are one-hot and every story has both questions.
     Trial: One story of five steps. 160 training stories follow the curriculum, and 40 test
-        stories draw their graph by a fair coin. Feedback goes on in the test. The last state is
-        feedback only, so a session has 999 steps.
+        stories draw their graph by a fair coin. The test is not announced, and feedback goes on.
+        The last state is feedback only, so a session has 999 steps.
     Observation: The state; at the third and fourth states, the true next state and its sibling
         as options; the next state as feedback. `start` marks a story's first state.
     Action: The option that comes next.
@@ -98,8 +100,8 @@ class Beukers(CurriculumParadigm):
         "right": Column("The state offered as action 1; -1 without a question.", -1, 10),
     }
     INSTRUCTIONS = (
-        "You will read many short stories of five events each. Now and then you are asked which "
-        "of two events comes next. At first you can only guess, but the stories follow rules."
+        "You will read short stories of five events each, one event at a time. Now and then you "
+        f"are asked which of two events comes next, and are then shown the right answer. {_RULES}"
     )
     TRIAL_COLUMN = "story"
     LENGTH_OPTIONS = ("curriculum", "test_stories", "story_states")
@@ -154,6 +156,15 @@ class Beukers(CurriculumParadigm):
         if self.layout == "human":
             return 1 + self.graphs + self.siblings * (position - 2)
         return 1 + self.siblings * (position - 1)
+
+    def instructions(self) -> str:
+        rules = _RULES
+        if self.noise:
+            rules += " An event may also break the rules at random."
+        if self.n_states > len(_EVENTS):
+            rules += " Events that differ only in a number are different events."
+        text = self.INSTRUCTIONS.replace("five events", f"{_LENGTHS[self.story_states - 4]} events")
+        return text.replace(_RULES, rules)
 
     def n_steps(self) -> int:
         return self.story_states * (self.n_training + self.test_stories) - 1

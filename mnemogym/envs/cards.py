@@ -36,6 +36,11 @@ _MEANS = np.array([[_LUCKY_MEAN, 1 - _LUCKY_MEAN, 0.5], [1 - _LUCKY_MEAN, _LUCKY
 _COLOUR_PAIRS = one_hot(np.array([[0, 1, -1], [1, 0, -1]]), 2)  # likewise, by the left colour
 _SHORTEST_BLOCK = 4  # trials; recorded blocks that are shorter on average are a coding error
 _MAX_ID = 2**40
+_RETURNS = (
+    "A card that you turned over may come back later, with the same pattern and the same value. "
+)
+_SWAPS = "Which frame pays more changes now and then, without warning."
+_CHOICES = "From now on, each place comes with two cards. Pick one of them each time."
 _PHASES = np.array(["lead-in", "test"])
 
 
@@ -75,8 +80,9 @@ class DuncanShohamy(BatchParadigm):
         "old_side": Column("The action that takes the old card; -1 if none.", -1, 1, derived=True),
     }
     INSTRUCTIONS = (
-        "You will see a picture and two cards. Pick a card to turn it over and win its value, "
-        "from $0 to $1. Some cards come back later, and each keeps its value. Win all you can."
+        "At first you only look at places, without cards. After that, each place comes with two "
+        "cards. Pick one to turn it over and win its value, from $0 to $1. The place does not "
+        f"change what a card pays. {_RETURNS}Win all you can."
     )
     LENGTH_OPTIONS = ("trials", "lead_in")
     SHORT: ClassVar[Mapping[str, Any]] = {"trials": 40}
@@ -107,6 +113,10 @@ class DuncanShohamy(BatchParadigm):
 
     def conditions(self) -> tuple[str, ...]:
         return self.CONDITIONS if self.correlation is None else ("custom", *self.CONDITIONS)
+
+    def instructions(self) -> str:
+        returns = self.p_old > 0 and self.trials > self.min_lag
+        return self.INSTRUCTIONS if returns else self.INSTRUCTIONS.replace(_RETURNS, "")
 
     def n_steps(self) -> int:
         return self.lead_in + self.trials
@@ -311,7 +321,7 @@ class DuncanShohamy(BatchParadigm):
         value = info[("left_value", "right_value")[side]]
         outcome = f"{(left, right)[side].text} pays ${value:.2f}"
         feedback = LazyTile(outcome, partial(stimuli.draw_card, *cards[side], value))
-        return View("Which card do you turn over?", scene, (left, right), feedback)
+        return View("Which card do you turn over?", scene, (left, right), feedback, _CHOICES)
 
 
 @dataclass(frozen=True)
@@ -321,8 +331,9 @@ class LuckyColor(DuncanShohamy):
     Source study: Duncan, Semmler & Shohamy (2019), Journal of Cognitive Neuroscience 31, 1455, as
         Lu, Norman & Shohamy simulate it. The number of trials, the lags and the lengths of the
         blocks are ours.
-    Trial: One step: a scene and a card of each colour, both new or one chosen earlier. The lucky
-        colour swaps without warning; an old card keeps its colour and its value. In
+    Trial: One step: a scene and a card of each colour, both new or one chosen earlier. People see
+        the colour as a blue or an orange frame, a pair that red-green colour blindness keeps
+        apart. The lucky colour swaps without warning; an old card keeps its colour and value. In
         `pro-episodic`, familiar scenes come with old cards and novel scenes with new ones. In
         `anti-episodic` it is the other way round. Ten scenes without cards lead in to 100 trials.
     Observation: The scene as 64 entries of -1 or 1; each card as 64 such entries for its object
@@ -347,8 +358,9 @@ class LuckyColor(DuncanShohamy):
         ),
     }
     INSTRUCTIONS = (
-        f"{DuncanShohamy.INSTRUCTIONS} One colour tends to pay more, and which one it is changes "
-        "now and then."
+        f"{DuncanShohamy.INSTRUCTIONS} Each card has a blue or an orange frame. New cards with "
+        "one of these frames tend to pay more, and the colours inside the frame tell you nothing. "
+        f"{_SWAPS}"
     )
     SHORT: ClassVar[Mapping[str, Any]] = {"trials": 60}
 
@@ -358,6 +370,14 @@ class LuckyColor(DuncanShohamy):
     def __post_init__(self) -> None:
         super().__post_init__()
         _check_order(self, "min_block", "max_block")
+
+    def instructions(self) -> str:
+        text = super().instructions()
+        if self.trials <= self.min_block:
+            return text.replace(_SWAPS, "The same frame pays more throughout.")
+        if self.trials <= self.max_block:
+            return text.replace(_SWAPS, "Which frame pays more may change, without warning.")
+        return text
 
     def _draw_values(self, source: Array, old_side: Array, streams: Streams) -> tuple[Array, Batch]:
         chance = streams.random(4 * len(source)).reshape(4, *source.shape)

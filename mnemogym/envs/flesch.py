@@ -45,6 +45,22 @@ _PHASES = np.array(["train", "test"])
 _RULES = ("cardinal", "diagonal")
 _STRIDE = 100_003  # a prime, so that stepping by it visits every exemplar before any comes again
 _SCREEN = 192  # pixels a side, for people
+_UNPAID = "There we count your right choices, and no points."
+_PAID = "Your points still count there."
+_SCORING = (
+    "Accepting a tree plants it: you gain up to 50 points if it thrives, and lose up to 50 if it "
+    "withers. Rejecting pays 0. After each choice you see what both choices pay, and you get only "
+    f"what yours pays. The last part is a test, in which you no longer see that. {_UNPAID}"
+)
+_SIM_SCORING = (
+    "A tree is worth from -50 to +50 in its garden. The right choice is to accept it if it is "
+    "worth 0 or more, and otherwise to reject it. Each right choice earns 1 point. After every "
+    "choice you see what the tree was worth."
+)
+_TEST = (
+    "The test begins now. You no longer see what the trees pay. Go on accepting the trees that "
+    "thrive in the garden shown, and rejecting those that wither."
+)
 _FEATURES = ("dax", "wug", "fep", "zib", "tov", "kiv", "mib", "lorp", "snod", "glim", "yem", "plon")
 
 
@@ -59,7 +75,7 @@ class Flesch(CurriculumParadigm):
         fixed, trees and interleaved gardens are drawn with replacement, the middle level counts
         as one to accept, and feedback goes on in a test of 201 trials.
     Trial: One step. 400 training trials follow the curriculum, with each of 25 trees 8 times in
-        each garden. Then 200 test trials mix the gardens and give no feedback.
+        each garden. Then an announced test of 200 trials mixes the gardens, without feedback.
     Observation: The tree and the garden, as `features` (each level as that many ones out of five,
         then a one-hot garden), `blobs` (a 5x5 Gaussian bump, flattened, then the garden) or
         `pixels` (64x64 RGB, a new exemplar on every trial). Feedback is the payoff's level,
@@ -92,9 +108,9 @@ class Flesch(CurriculumParadigm):
         "exemplar": Column("Which drawing of the tree.", 0, trees.EXEMPLARS - 1, derived=True),
     }
     INSTRUCTIONS = (
-        "You own two gardens, north and south, and different trees grow well in each. Accept a "
-        "tree to plant it: you gain points if it thrives and lose points if it withers. Rejecting "
-        "pays nothing. In the last part you are no longer told how the trees do."
+        "You own two gardens, north and south. On each turn you see a tree in one of them, and "
+        "accept or reject it. Different trees grow well in each garden, and you must find out "
+        f"which by trial and error. {_SCORING}"
     )
     LENGTH_OPTIONS = ("curriculum", "test_trials")
     SHORT: ClassVar[Mapping[str, Any]] = {"curriculum": "short=A25 B25", "test_trials": 20}
@@ -129,6 +145,11 @@ class Flesch(CurriculumParadigm):
     def studied_conditions(self) -> tuple[str, ...]:
         unsimulated = ("blocked-20", "blocked-2") if self.protocol == "sim" else ()
         return tuple(name for name in self.conditions() if name not in unsimulated)
+
+    def instructions(self) -> str:
+        if self.protocol == "sim":
+            return self.INSTRUCTIONS.replace(_SCORING, _SIM_SCORING)
+        return self.INSTRUCTIONS.replace(_UNPAID, _PAID) if self.reward_test else self.INSTRUCTIONS
 
     def n_steps(self) -> int:
         return self.n_training + self.n_test
@@ -299,10 +320,16 @@ class Flesch(CurriculumParadigm):
             f"a tree with {' and '.join(sorted(features))}",
             partial(trees.draw, garden, leaves, branches, exemplar, _SCREEN),
         )
-        hidden = self.protocol == "human" and info["phase"] == "test"
-        outcome = None if hidden else Tile(f"Planting pays {int(info['reward_if_accepted']):+d}")
         prompt = f"Plant this tree in the {trees.GARDENS[garden]} garden?"
-        return View(prompt, tree, (Tile("Reject"), Tile("Accept")), outcome)
+        answers, payoff = (Tile("Reject"), Tile("Accept")), int(info["reward_if_accepted"])
+        points = f"{payoff:+d}" if payoff else "0"
+        if self.protocol == "sim":
+            outcome = f"Worth {points}: {answers[payoff >= 0].text} was right"
+        elif info["phase"] == "test":
+            return View(prompt, tree, answers, notice=_TEST)
+        else:
+            outcome = f"If rejected: 0. If accepted: {points}"
+        return View(prompt, tree, answers, Tile(outcome))
 
 
 _CODE = ("garden", "leafiness", "branchiness", "exemplar")  # all that a picture depends on

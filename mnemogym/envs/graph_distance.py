@@ -52,8 +52,10 @@ class GraphDistance(PairParadigm):
         )
     }
     INSTRUCTIONS = (
-        "You will see objects in pairs. Each pair is a link in a hidden network. Afterwards you "
-        "are asked which of two objects is fewer links away from a third."
+        "You will see the names of objects, in pairs. Each pair is a link in a hidden network. A "
+        "link goes both ways, so the order within a pair does not matter. Afterwards comes a test, "
+        "which asks which of two objects is fewer links away from a third, by the shortest route. "
+        "You are not told the answers."
     )
     LENGTH_OPTIONS = ("repetitions", "judgments")
     SHORT: ClassVar[Mapping[str, Any]] = {"repetitions": 4, "judgments": 2}
@@ -136,7 +138,14 @@ class GraphDistance(PairParadigm):
         )
 
     def view(self, info: Mapping[str, Any]) -> View:
-        return self.screen(info, "Which is closer to this?")
+        return self.screen(
+            info,
+            "Remember what this is linked with.",
+            "—",
+            "Which is fewer links away from this?",
+            "Choose the object that is fewer links away from the one shown, by the shortest route. "
+            "Every link goes both ways.",
+        )
 
 
 @lru_cache(32)

@@ -80,6 +80,20 @@ def _designs(experiment: int, chain_length: int) -> dict[str, _Design]:
 
 _TRAJECTORIES = {1: (20, 20), 2: (24, 12)}  # in learning and in relearning
 _PHASES = np.array(["learning", "baseline", "relearning", "test"])
+_ROUTES = "Learn where each place leads, and what it pays."
+_FORKS = (
+    "Some places have two ways onward, and a journey takes one of them. When you are asked where "
+    "to start, suppose that you could choose the way yourself."
+)
+_QUESTIONS = (
+    "Twice you are asked at which of two places you would rather start, to earn the most points. "
+    "You are not told whether you were right."
+)
+_NOTICES = {
+    "baseline": "Now comes the first question. Answer it from the journeys that you have seen.",
+    "relearning": "More journeys follow. They start farther along the routes.",
+    "test": "Now comes the last question. Answer it from all the journeys that you have seen.",
+}
 _PLACES = (  # noqa: SIM905
     "Harbour Forest Market Bridge Tower Meadow Cave Castle Desert Farm Garden Glacier Island Lake "
     "Library Mill Museum Orchard Quarry River Station Temple Village Well"
@@ -127,11 +141,15 @@ class Momennejad(BatchParadigm):
         ),
     }
     INSTRUCTIONS = (
-        "You will watch short journeys from place to place. Some places pay points. Routes and "
-        "payments may change. Twice you are asked where you would rather start, to earn the most."
+        "You will watch short journeys, one place at a time. At the end of each you see how many "
+        f"points it paid. {_ROUTES} Routes and payments may change. {_QUESTIONS}"
     )
     LENGTH_OPTIONS = ("learning_trajectories", "relearning_trajectories", "chain_length")
-    SHORT: ClassVar[Mapping[str, Any]] = {"learning_trajectories": 8, "relearning_trajectories": 8}
+    # A whole session takes under three minutes, and a shorter one may never show one of the chains.
+    SHORT: ClassVar[Mapping[str, Any]] = {
+        "learning_trajectories": 20,
+        "relearning_trajectories": 20,
+    }
 
     experiment: Literal[1, 2] = setting(
         1, "1: two chains, as the EGO paper simulated. 2: a tree of doors, with `policy` as well."
@@ -164,6 +182,14 @@ class Momennejad(BatchParadigm):
 
     def conditions(self) -> tuple[str, ...]:
         return tuple(_designs(self.experiment, self.chain_length))
+
+    def instructions(self) -> str:
+        routes = f"{_ROUTES} {_FORKS}" if self.experiment == 2 else _ROUTES
+        paths, count = self._trajectories()[0]
+        # By a coin, 20 trajectories miss a start in one session of half a million.
+        sure = count > len(paths) // 2 if self.experiment == 2 else count >= _TRAJECTORIES[1][0]
+        questions = _QUESTIONS if sure else f"{_QUESTIONS} One of the two may be new to you."
+        return self.INSTRUCTIONS.replace(_ROUTES, routes).replace(_QUESTIONS, questions)
 
     def curve_bin(self) -> int:
         return 1
@@ -311,13 +337,21 @@ class Momennejad(BatchParadigm):
         place, left, right = (
             Tile(name_of(info[key], _PLACES, info)) for key in ("state", "left", "right")
         )
+        notice = _NOTICES.get(info["phase"], "")
         if info["left"] >= 0:
-            doors = ", if you could pick the doors" if self.experiment == 2 else ""
-            return View(f"Where would you rather start{doors}?", options=(left, right))
-        if info["next_state"] >= 0 and not info["payoff"]:
-            return View("The journey passes through...", place)
-        points = f"{info['payoff']:g} point{'' if info['payoff'] == 1 else 's'}"
-        return View("The journey arrives at...", place, feedback=Tile(points))
+            way = ", if you could choose the way from there" if self.experiment == 2 else ""
+            return View(f"Where would you rather start{way}?", None, (left, right), notice=notice)
+        ends, payoff = info["next_state"] < 0, info["payoff"]
+        points = Tile(f"{payoff:g} point{'' if payoff == 1 else 's'}") if ends or payoff else None
+        learning, relearning = _steps(self.experiment, self.chain_length, self.condition)
+        paths = relearning if info["phase"] == "relearning" else learning
+        if info["role"] in paths[:, 0, 0]:
+            prompt = f"A new journey starts {'and ends ' if ends else ''}at..."
+        elif ends:
+            prompt = "The journey ends at..."
+        else:
+            prompt = "It goes on to..." if info["role"] >= 0 else "The journey is at..."
+        return View(prompt, place, feedback=points, notice=notice)
 
 
 def _mean_return(schedule: Schedule, start: int, end: int) -> float:

@@ -38,8 +38,13 @@ _SHOWN = ("item", "partner", "left", "right")
 _OBJECTS = (  # noqa: SIM905
     "Anchor Basket Candle Drum Easel Feather Globe Hammer Igloo Jug Kite Ladder Magnet Needle Oar "
     "Pillow Quilt Rope Saddle Teapot Umbrella Violin Wheel Yarn Zip Acorn Bell Comb Dice Envelope "
-    "Fork Glove Helmet Key Lantern Mirror"
+    "Fork Glove Helmet Key Lantern Mirror Apron Axe Balloon Barrel Bench Bicycle Boot Bottle "
+    "Broom Bucket Button Camera Chair Clock Compass Crown Curtain Flag Flute Funnel Guitar Harp "
+    "Hook Iron Kettle Knife Lock Map Mask Medal Mop Nail Net Oven Pencil Piano Pipe Plate Radio "
+    "Rake Razor Ring Rocket Ruler Scarf Scissors Shield Shovel Sledge Soap Sock Sponge Spoon Stamp "
+    "Suitcase Sword Tent Towel Trumpet Vase Wallet Whistle Wig Wrench"
 ).split()
+_FEWEST_NAMES = 36  # from which a session told in words deals its own
 
 
 def pair_columns(items: int, roles: int, role_doc: str) -> dict[str, Column]:
@@ -176,8 +181,21 @@ class PairParadigm(BatchParadigm):
         items[roles] = np.concatenate([schedule["item"], schedule["partner"]])
         return one_hot(items, self.n_items)
 
-    def screen(self, info: Mapping[str, Any], question: str) -> View:
-        item, partner, left, right = (Tile(name_of(info[key], _OBJECTS, info)) for key in _SHOWN)
+    def screen(
+        self, info: Mapping[str, Any], study: str, symbol: str, question: str, task: str
+    ) -> View:
+        """Return a step's view, in the paradigm's words.
+
+        Args:
+            info: The step.
+            study: The prompt above a pair.
+            symbol: Stands between the objects of a pair.
+            question: The prompt of a test trial.
+            task: Explains the test when it begins.
+        """
+        names = _OBJECTS[: max(self.n_items, _FEWEST_NAMES)]
+        item, partner, left, right = (Tile(name_of(info[key], names, info)) for key in _SHOWN)
         if info["left"] < 0:
-            return View("Remember what this goes with.", item, feedback=partner)
-        return View(question, item, (left, right))
+            return View(study, item, feedback=partner, symbol=symbol)
+        notice = f"The test begins now. {task} If you are unsure, guess."
+        return View(question, item, (left, right), notice=notice)

@@ -18,6 +18,7 @@ from mnemogym.interface import Array
 from mnemogym.settings import setting
 
 ITEMS, TRIADS = 36, 6  # triads 0 to 2 are blocked; triad t has roles 3t (A), 3t + 1 and 3t + 2
+_SHARED = "a partner that they share"
 _STREAMS = np.array(["blocked", "interleaved"])
 # The one draw that served all of the authors' networks: the items, and the pairs shown backwards.
 _AUTHORS_ITEMS = np.array([34, 29, 21, 9, 30, 26, 19, 0, 8, 16, 12, 4, 35, 17, 5, 15, 31, 13])
@@ -50,8 +51,9 @@ class Triads(PairParadigm):
         "pair": Column("Which two of the triad.", choices=("AB", "AC", "BC")),
     }
     INSTRUCTIONS = (
-        "You will see objects in pairs. Remember which go together. Afterwards you are asked which "
-        "of two objects goes with a third, either directly or through a partner that they share."
+        "You will see the names of objects, in pairs. Remember which go together; the order "
+        "within a pair does not matter. Afterwards comes a test, which asks which of two objects "
+        f"goes with a third, either directly or through {_SHARED}. You are not told the answers."
     )
     LENGTH_OPTIONS = ("repetitions", "triads", "chain_length")
     SHORT: ClassVar[Mapping[str, Any]] = {"repetitions": 4}
@@ -114,6 +116,13 @@ class Triads(PairParadigm):
     @property
     def _as_published(self) -> bool:
         return (self.triads, self.chain_length, self.n_items) == (TRIADS, 3, ITEMS)
+
+    @property
+    def _indirectly(self) -> str:
+        return _SHARED if self.chain_length == 3 else "a chain of pairs, which may be long"
+
+    def instructions(self) -> str:
+        return self.INSTRUCTIONS.replace(_SHARED, self._indirectly)
 
     def n_steps(self) -> int:
         rounds = _questions(self.triads, self.chain_length).shape[1]
@@ -187,7 +196,14 @@ class Triads(PairParadigm):
             )
 
     def view(self, info: Mapping[str, Any]) -> View:
-        return self.screen(info, "Which goes with this?")
+        return self.screen(
+            info,
+            "Remember what this goes with.",
+            "+",
+            "Which goes with this?",
+            "Choose the object that goes with the one shown, either directly or through "
+            f"{self._indirectly}.",
+        )
 
 
 @cache

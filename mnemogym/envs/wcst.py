@@ -48,6 +48,8 @@ class CardSorting(BatchParadigm):
         simulation after the Wisconsin Card Sorting Test. There are no human data. Scenes have the
         six factors of 3D Shapes (Burgess & Kim 2018). We draw them ourselves, so the pixels are
         not the original ones unless `shapes_file` is given. The final test is our addition.
+        People need normal colour vision. They see a sharper drawing of each scene, and the same
+        instructions in every condition.
     Trial: One step. A block is 800 distinct scenes under one rule, half of which obey it. A
         sequence is the 12 seen rules in random order: three values each of floor hue, wall hue,
         object hue and shape. After 10 sequences come four test blocks, with feedback, on `seen`
@@ -83,9 +85,12 @@ class CardSorting(BatchParadigm):
         "scene": Column("The scene, as its row in 3D Shapes.", 0, SCENES - 1),
     }
     INSTRUCTIONS = (
-        "You will see rooms with one object each. A hidden rule names a colour of the floor, the "
-        "wall or the object, or a shape. Say whether each room obeys it; you are told the right "
-        "answer. From time to time the rule changes without warning."
+        "You need normal colour vision for this task, as some of its colours are much alike. You "
+        "will see rooms with one object each. A hidden rule names a colour of the floor, a colour "
+        "of the wall, a colour of the object, or a shape. It may also name two of these, and a "
+        "room then obeys it only if it has both. Size and viewpoint never matter. Say whether each "
+        "room obeys the rule. At first you can only guess, but you are shown the right answer. "
+        "From time to time the rule changes without warning."
     )
     LENGTH_OPTIONS = ("sequences", "block_trials")
     SHORT: ClassVar[Mapping[str, Any]] = {
@@ -265,12 +270,17 @@ class CardSorting(BatchParadigm):
         )
         answers = Tile("No"), Tile("Yes")
         feedback = Tile(f"The answer was {answers[info['correct_action']].text.lower()}")
-        return View(
-            "Does this room obey the rule?",
-            LazyTile(text, partial(self.picture, info["scene"])),
-            answers,
-            feedback if info["phase"] in _WITH_FEEDBACK else None,
-        )
+        prompt = "Does this room obey the rule?"
+        room = LazyTile(text, partial(self._large_picture, info["scene"]))
+        if info["phase"] in _WITH_FEEDBACK:
+            return View(prompt, room, answers, feedback)
+        return View(prompt, room, answers, notice="For now, you are not shown the right answers.")
+
+    def _large_picture(self, scene: int) -> Array:
+        """Draw a scene for people. Other images than ours can only have their pixels enlarged."""
+        if self.shapes_file is None and type(self).picture is CardSorting.picture:
+            return scenes.draw_large(int(scene))
+        return self.picture(np.array(scene)).repeat(scenes.ZOOM, 0).repeat(scenes.ZOOM, 1)
 
 
 @cache

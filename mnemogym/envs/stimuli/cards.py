@@ -76,27 +76,9 @@ def word(item: int, names: int) -> str:
 
 
 def draw_scene(scene: int) -> Array:
-    """Draw a landscape: a sky, a sun, three ridges and some trees."""
-    from PIL import Image, ImageDraw
+    from mnemogym.envs.stimuli import places  # Pillow is slow to import
 
-    rng = np.random.default_rng([2, scene])
-    width, height = _SIDE * 4 // 3, _SIDE
-    sky, land = rng.random(2)
-    rows = np.linspace(_tint(sky, 0.55, 0.85), _tint(sky + 0.15, 0.15, 1), height)
-    column = Image.fromarray(rows.astype(np.uint8)[:, None])
-    image = column.resize((width, height), Image.Resampling.NEAREST)
-    pen = ImageDraw.Draw(image)
-    sun = rng.uniform(0.1, 0.9) * width, rng.uniform(0.1, 0.3) * height
-    pen.circle(sun, rng.uniform(15, 45), _tint(rng.uniform(0, 0.2), rng.uniform(0, 0.6), 1))
-    for depth in range(3):
-        xs = np.linspace(0, width, rng.integers(3, 12))
-        ys = height * (0.45 + 0.18 * depth + rng.uniform(-1, 1, len(xs)) * 0.15 / (1 + depth))
-        outline = [(0, height), *zip(xs, ys, strict=True), (width, height)]
-        pen.polygon(outline, _tint(land + 0.06 * depth, 0.3 + 0.15 * depth, 0.75 - 0.13 * depth))
-    for x, size in rng.uniform((0, 40), (width, 110), (rng.integers(6), 2)):
-        crown = [(x - size / 4, height - 10), (x, height - 10 - size), (x + size / 4, height - 10)]
-        pen.polygon(crown, _tint(land + 0.3, 0.6, 0.25))
-    return np.array(image)
+    return places.draw(scene)
 
 
 def draw_card(item: int, colour: int | None, value: float | None = None) -> Array:

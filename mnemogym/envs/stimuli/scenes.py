@@ -15,6 +15,7 @@ FACTORS = {"floor": 10, "wall": 10, "object": 10, "scale": 8, "shape": 4, "orien
 LEVELS = tuple(FACTORS.values())
 SCENES = 480_000
 SIZE = 64  # pixels a side
+ZOOM = 6  # how many times larger the picture for people is
 HUES = ("red", "orange", "lime", "green", "mint", "cyan", "azure", "indigo", "violet", "pink")
 SHAPES = ("cube", "cylinder", "sphere", "capsule")
 
@@ -24,6 +25,7 @@ _SKY_COLOUR = (153, 226, 249)
 _EYE_HEIGHT, _EYE_DISTANCE, _FOCAL_LENGTH = 0.83, 3.2, 77.0  # the last in pixels
 _ROOM, _WALL_HEIGHT = 4.6, 2.35  # from the object to a wall; y is up
 _LIGHT = np.array([[-0.36], [0.9], [-0.245]], np.float32)
+_EDGE = 30  # the step in a weighted sum of a pixel's channels that counts as an edge
 _GROUP = 4  # neighbouring pixels that are coloured and copied together, for speed
 
 
@@ -40,6 +42,34 @@ def draw(scene: int) -> Array:
     return colours.take(places, axis=0).reshape(SIZE, SIZE, 3)
 
 
+def draw_large(scene: int) -> Array:
+    """Return the same view with `ZOOM` times as many pixels a side.
+
+    It casts one ray a pixel, and four on edges.
+    """
+    colouring, geometry = divmod(scene, _GEOMETRIES)
+    palette, side = _palette(colouring)[:4, :3], SIZE * ZOOM
+
+    def colours(row: Array, column: Array) -> Array:
+        room = _cast(geometry % LEVELS[-1], column / ZOOM - SIZE / 2, SIZE / 2 - row / ZOOM)
+        surface, shade = _with_object(geometry, *room)
+        lit = palette.take(surface, axis=0) * shade.astype(np.float32)[:, None]
+        return np.minimum(lit, 255).astype(np.int16)
+
+    centres = np.indices((side, side), np.float32).reshape(2, -1) + 0.5
+    image = colours(*centres)
+    grid = (image @ np.array([1, 2, 4], np.int16)).reshape(side, side)
+    edge = np.zeros((side, side), bool)
+    for lines, marks in ((grid, edge), (grid.T, edge.T)):
+        jump = np.abs(np.diff(lines, axis=0)) > _EDGE
+        marks[1:] |= jump
+        marks[:-1] |= jump
+    at = np.flatnonzero(edge)
+    corners = np.indices((2, 2)).reshape(2, 4, 1) / 2 - 0.25
+    image[at] = colours(*(centres[:, None, at] + corners).reshape(2, -1)).reshape(4, -1, 3).mean(0)
+    return image.astype(np.uint8).reshape(side, side, 3)
+
+
 @cache
 def _palette(colouring: int) -> Array:
     hues = np.array(np.unravel_index(colouring, LEVELS[:3])) / len(HUES)
@@ -53,9 +83,21 @@ def _shading(geometry: int) -> tuple[Array, Array]:
 
     A pixel is four numbers: shade times coverage of the floor, the wall, the object and the sky.
     """
-    scale, shape, orientation = (int(level) for level in np.unravel_index(geometry, LEVELS[3:]))
+    surface, shade = _with_object(geometry, *_room(geometry % LEVELS[-1]))
+    pixel = np.arange(len(shade)) % SIZE**2
+    table = np.bincount(4 * pixel + surface, shade / 4, 4 * SIZE**2)
+    # In 256ths, every product with a palette is exact, so frames do not depend on the BLAS.
+    groups = (np.rint(256 * table) / 256).astype(np.float32).view(f"V{16 * _GROUP}")
+    distinct, places = np.unique(groups, return_inverse=True)
+    return distinct.view(np.float32).reshape(-1, 4 * _GROUP), places
+
+
+def _with_object(
+    geometry: int, eye: Array, rays: Array, surface: Array, shade: Array, ground: Array
+) -> tuple[Array, Array]:
+    """Return the surface and the shade that each ray meets, once the object is in the room."""
+    scale, shape, _ = (int(level) for level in np.unravel_index(geometry, LEVELS[3:]))
     solid, size = SHAPES[shape], 0.75 + 0.5 * scale / 7
-    eye, rays, surface, shade, ground = _room(orientation)
     surface, shade = surface.copy(), shade.copy()
 
     near = np.flatnonzero((surface == _FLOOR) & (np.hypot(ground[0], ground[2]) < 1.5))
@@ -66,20 +108,22 @@ def _shading(geometry: int) -> tuple[Array, Array]:
     normal = _normal(solid, size, eye + distance[on] * rays[:, on])
     facing, lit = -(normal * rays[:, on]).sum(axis=0), (normal * _LIGHT).sum(axis=0)
     surface[on], shade[on] = _OBJECT, 0.35 + 0.55 * facing.clip(0) + 0.45 * lit.clip(0)
-
-    pixel = np.arange(len(shade)) % SIZE**2
-    table = np.bincount(4 * pixel + surface, shade / 4, 4 * SIZE**2)
-    # In 256ths, every product with a palette is exact, so frames do not depend on the BLAS.
-    groups = (np.rint(256 * table) / 256).astype(np.float32).view(f"V{16 * _GROUP}")
-    distinct, places = np.unique(groups, return_inverse=True)
-    return distinct.view(np.float32).reshape(-1, 4 * _GROUP), places
+    return surface, shade
 
 
 @cache
 def _room(orientation: int) -> tuple[Array, Array, Array, Array, Array]:
-    """Return the eye, 2x2 rays a pixel, and the surface, shade and point that each ray meets."""
+    """Return what `_cast` does for 2x2 rays a pixel."""
     dy, dx, row, column = np.indices((2, 2, SIZE, SIZE)).reshape(4, -1)
     right, up = column + (dx + 0.5 - SIZE) / 2, (SIZE - dy - 0.5) / 2 - row
+    return _cast(orientation, right, up)
+
+
+def _cast(orientation: int, right: Array, up: Array) -> tuple[Array, Array, Array, Array, Array]:
+    """Return the eye, its rays, and the surface, shade and point that each meets in an empty room.
+
+    `right` and `up` are in pixels from the middle of the frame.
+    """
     angle = np.radians(-30 + 60 * orientation / 14)
     sin, cos = np.sin(angle), np.cos(angle)
     eye = np.array([[-_EYE_DISTANCE * sin], [_EYE_HEIGHT], [-_EYE_DISTANCE * cos]])
