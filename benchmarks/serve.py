@@ -23,7 +23,7 @@ PEOPLE, ANSWERS = 200, 30
 ARRIVING, KILLED_AT, GIVE_UP_AT = 10, 18, 90  # seconds; all are under way from 10 to 30
 LIMIT = 0.1  # seconds, for 95% of replies
 SERVE = (
-    *("serve", "EGO-Flesch-v0", "--no-practice"),
+    *("serve", "EGO-Flesch-v0", "--no-practice", "--keep-labels"),
     *("--env-set", "curriculum=load=A10 B10", "--env-set", f"test_trials={ANSWERS - 20}"),
 )
 

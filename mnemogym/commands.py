@@ -100,7 +100,7 @@ COMMANDS = {
         "Delete one person from a served run.",
         {"run": "FOLDER", "participant": "PARTICIPANT"},
     ),
-    "play": Command("cli.play.main", "Take an experiment yourself.", {"env": "ENV"}, False),
+    "play": Command("api.serve.play", "Take an experiment yourself.", {"env": "ENV"}, False),
     "distill": Command("api.distill.distill", "Make a backbone for WiNN."),
 }
 

@@ -3,28 +3,31 @@
 from __future__ import annotations
 
 import atexit
+import webbrowser
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from queue import SimpleQueue
-from threading import Thread
-from typing import TYPE_CHECKING, Any, Self
+from threading import Event, Thread
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
 from mnemogym.agents import AgentLike, agent_name
 from mnemogym.api import PathArgument, listed, out_folder
 from mnemogym.api.schedule import ScheduleArgument, hand_made
-from mnemogym.envs import make_paradigm
+from mnemogym.envs import make_paradigm, plain_id
 from mnemogym.envs.paradigm import Paradigm
 from mnemogym.errors import UsageError
+from mnemogym.report.folder import written
 from mnemogym.runs.job import Job, Plan, check_whole
 from mnemogym.runs.run import Run
 from mnemogym.runs.workers import Workers
 
 if TYPE_CHECKING:
+    from mnemogym.people.recording import Recording
     from mnemogym.people.web.roster import Roster
 
 PLACES, SIMULATED_PLACES = 500, 10  # in each condition, unless they are given
@@ -36,11 +39,13 @@ class Server:
     Attributes:
         address: Where it listens. `address + "?participant=LABEL"` is one person's link.
         folder: The run's folder.
+        key: The key file, which lists everyone with their ID.
     """
 
-    def __init__(self, address: str, roster: Roster, thread: Thread, resources: ExitStack):
-        self.address, self.folder = address, roster.folder
-        self._roster, self._thread, self._resources = roster, thread, resources
+    def __init__(self, address: str, roster: Roster, ended: Event, resources: ExitStack):
+        self.address, self.folder = address, roster.store.folder
+        self.key = roster.store.private.key.path
+        self._roster, self._ended, self._resources = roster, ended, resources
         atexit.register(self.stop)  # which also keeps it serving if nobody holds on to it
 
     @property
@@ -50,8 +55,8 @@ class Server:
 
     def wait(self) -> None:
         """Block until Ctrl-C."""
-        while self._thread.is_alive():
-            self._thread.join(0.5)
+        while not self._ended.wait(0.5):  # Windows cannot interrupt a wait without a limit
+            continue
 
     def stop(self) -> None:
         """Stop listening. The same call of `serve` goes on from here."""
@@ -72,8 +77,16 @@ class Server:
         return str(self.folder)
 
     def __repr__(self) -> str:
-        where = f"at {self.address}" if self._thread.is_alive() else "stopped"
+        where = "stopped" if self._ended.is_set() else f"at {self.address}"
         return f"<Server of {self.folder}, {where}. {self.summary()}>"
+
+
+class Played(NamedTuple):
+    """What `play` leaves. `recording` is None if the person never began."""
+
+    folder: Path
+    participant: str
+    recording: Recording | None
 
 
 def serve(
@@ -89,6 +102,9 @@ def serve(
     consent: PathArgument | None = None,
     instructions: PathArgument | None = None,
     completion_url: str = "",
+    return_url: str = "",
+    id_parameter: str = "",
+    keep_labels: bool = False,
     practice: bool = True,
     pace: float = 1.2,
     break_minutes: float = 5.0,
@@ -99,7 +115,9 @@ def serve(
     settings: Mapping[str, Any] | None = None,
     progress: bool = True,
 ) -> Server:
-    """Start to serve an experiment to browsers, and return at once. The same call resumes it.
+    """Run an experiment in participants' browsers. The same call resumes it.
+
+    In Python it returns at once, and the server runs beside your code.
 
     Args:
         env: An environment, such as EGO-Flesch-v0.
@@ -114,15 +132,22 @@ def serve(
         seed: A condition's nth place has the schedule of participant n in `train` with this seed.
         consent: A UTF-8 text file, to which people agree before anything is stored.
         instructions: A UTF-8 text file, in place of the paradigm's instructions.
-        completion_url: The link that people get once they have finished.
-        practice: Whether a few steps that teach the controls come first.
+        completion_url: The link that people get once they have finished. A name between braces,
+            as in `survey_code={sona_id}`, stands for that parameter of the person's own link.
+        return_url: The link that people get if they decline, or find the study full.
+        id_parameter: The parameter of people's links that holds their ID, if it is not one of
+            the usual ones. A link without it is then refused.
+        keep_labels: Put the LABEL of `?participant=LABEL` into the run, in place of a
+            pseudonym. Give it only if your labels identify nobody.
+        practice: Begin with the few steps that teach the controls.
         pace: Seconds for which feedback stays, and any screen without a question.
         break_minutes: Minutes between breaks; 0 for none.
-        key: The CSV file of recruitment IDs; `<out>.key.csv`, beside the folder, if left out.
+        key: The CSV file that lists everyone with their ID. If left out: the one that the run
+            had before, or `<out>.key.csv` beside the folder.
         host: The address to listen on. The default is reached from this machine alone.
         port: The port; 0 for any free one.
         simulate: An agent, for a dry run. Scripted participants fill every place with its answers,
-            the run is marked as simulated, and the server has stopped when this returns.
+            and the run is marked as simulated. In Python, the server has stopped when this returns.
         settings: That agent's settings.
         progress: Whether to print a line when someone starts or finishes.
     """
@@ -130,12 +155,14 @@ def serve(
     from mnemogym.people.importer import people_record
     from mnemogym.people.recording import given_options
     from mnemogym.people.web.app import Page, make_app
-    from mnemogym.people.web.roster import MAX_PEOPLE, Roster
+    from mnemogym.people.web.links import Recruitment
+    from mnemogym.people.web.roster import MAX_PEOPLE, Roster, Texts
     from mnemogym.people.web.scripted import fill_places
     from mnemogym.people.web.server import address_of, listen, running
 
     if settings and simulate is None:
         raise UsageError("`settings=` are those of a simulated agent. Name it as `simulate=`.")
+    folder = Path(out).expanduser()
     given = given_options(env, options, short)
     if "condition" in given:
         raise UsageError("The condition is no option here. Give it as `conditions=`.")
@@ -147,60 +174,116 @@ def serve(
     names = listed(conditions) or ([] if design else _own_conditions(env, paradigm))
     # People meet the sessions of an agent that asks for no options of its own.
     plan = Plan(Job(env, "random", participants, seed, names, options=given, schedule=design))
-    page = Page(
-        _text(instructions, "instructions") or paradigm.INSTRUCTIONS,
-        paradigm.RATED,
-        pace,
-        _text(consent, "consent"),
-        break_minutes,
-        completion_url,
+    page, texts = (
+        Page(pace, break_minutes),
+        Texts(_text(consent, "consent"), _text(instructions, "instructions")),
     )
+    recruitment = Recruitment(id_parameter, completion_url, return_url)
+    if simulate is not None:  # no platform sends scripted participants
+        recruitment, keep_labels = Recruitment(), True
     identity = people_record(env, paradigm, given) | {
         "served": True,
         "seed": seed,
         "schedule": design and design.digest,
-        "ratings": page.ratings,
+        "ratings": paradigm.RATED,
         "pace": pace,
         "practice": practice,
         "simulated": None if simulate is None else agent_name(simulate),
     }
-    folder = Path(out).expanduser()
 
     with ExitStack() as resources:
         say = resources.enter_context(_printer(progress))
         if simulate is not None:
             model = _model_run(simulate, settings, plan)
             identity["simulated_settings"] = model.settings
-        roster = Roster(plan, identity, page.consent, folder, _key_file(folder, key), say)
+        roster = Roster(plan, identity, folder, say, texts, Path(key) if key else None, keep_labels)
         listener = resources.enter_context(listen(host, port if simulate is None else 0))
-        resources.enter_context(roster.opened())
-        app = make_app(roster, page, limited=simulate is None)
-        thread = resources.enter_context(running(app, listener))
+        resources.enter_context(roster.opened(_report(folder)))
+        app = make_app(roster, page, recruitment, limited=simulate is None)
+        ended = resources.enter_context(running(app, listener))
         if simulate is not None:
             fill_places(address_of(listener), roster, model)
-            return Server(address_of(listener), roster, thread, ExitStack())
-        return Server(address_of(listener), roster, thread, resources.pop_all())
+            return Server(address_of(listener), roster, ended, ExitStack())
+        return Server(address_of(listener), roster, ended, resources.pop_all())
 
 
 def withdraw(run: PathArgument, participant: str, *, key: PathArgument | None = None) -> str:
-    """Delete one person from a served run and its key file, for good, and return their label.
+    """Delete one person from a served run, for good.
 
-    The server must have stopped. When it starts again, their place is free.
+    They leave its private place and its key file too, and the run's report is deleted. The server
+    must have stopped. When it starts again, their place is free.
 
     Args:
         run: The run's folder.
         participant: Their label in the run, or their recruitment ID.
-        key: The file of recruitment IDs, if `serve` was given one.
+        key: The key file, if it has moved since the run was served.
+
+    Returns:
+        Their label in the run.
     """
     need_extra("web")
-    from mnemogym.people.web.roster import remove
+    from mnemogym.people.web.withdrawal import remove
 
     folder = Path(run).expanduser()
-    return remove(folder, participant.strip(), _key_file(folder, key))
+    return remove(folder, participant.strip(), Path(key) if key else None, _report(folder))
 
 
-def _key_file(folder: Path, key: PathArgument | None) -> Path:
-    return Path(f"{folder.resolve()}.key.csv" if key is None else key).expanduser()
+def play(
+    env: str,
+    *,
+    out: PathArgument | None = None,
+    participant: str | None = None,
+    condition: str | None = None,
+    short: bool = False,
+    options: Mapping[str, Any] | None = None,
+    pace: float = 1.2,
+    seed: int = 0,
+    port: int = 0,
+) -> Played:
+    """Take an experiment yourself, in your browser. Each answer is saved.
+
+    Args:
+        env: An environment, such as EGO-Flesch-v0.
+        out: The run's folder, which several people can share; under runs/play if left out.
+        participant: Your label; the next free player-N if left out. Name it again to go on.
+        condition: The first one if left out.
+        short: Take a version of a few minutes.
+        options: The environment's options.
+        pace: Seconds for which feedback stays, and any screen without a question.
+        seed: With your label, it decides the schedule.
+        port: The page's port; any free one if left out.
+    """
+    need_extra("play")
+    from mnemogym.people.importer import people_record
+    from mnemogym.people.recording import given_options
+    from mnemogym.people.web.app import Page, make_app
+    from mnemogym.people.web.links import Recruitment
+    from mnemogym.people.web.playing import Player
+    from mnemogym.people.web.server import address_of, listen, running
+
+    folder = Path(out or f"runs/play/{plain_id(env)}{'-short' * short}").expanduser()
+    given = given_options(env, options, short)
+    paradigm = make_paradigm(env, {"condition": condition or ""} | given)
+    given.pop("condition", None)
+    page = Page(pace, stoppable=True)
+    plan = Plan(Job(env, "random", 1, seed, [paradigm.condition], options=given))
+    own = {"played": True, "seed": seed, "ratings": paradigm.RATED, "practice": True}
+    player = Player(plan, people_record(env, paradigm, given) | own, folder, participant)
+    with listen(port=port) as listener, player.opened():
+        with running(make_app(player, page, Recruitment()), listener), suppress(KeyboardInterrupt):
+            link = f"{address_of(listener)}?participant=you"
+            print(f"Take the experiment at {link}", flush=True)
+            print("Escape on that page, or Ctrl-C here, stops and keeps your answers.", flush=True)
+            webbrowser.open(link)
+            while not player.over.wait(0.5):
+                continue
+        person = player.person()
+        return Played(folder, player.participant, person and player.recording(person))
+
+
+def _report(folder: Path) -> list[str]:
+    """Return the files of the report in a run's folder."""
+    return [*written(folder), "report.html", "findings.json", ".report.json"]
 
 
 def need_extra(extra: str) -> None:

@@ -170,9 +170,11 @@ def serve(env: str, out: Path, **arguments: Any) -> None:
     simulated = "simulate" in arguments
     with mnemogym.serve(env, out=out, **arguments) as server, suppress(KeyboardInterrupt):
         if not simulated:
+            name = arguments.get("id_parameter") or "participant"
             lines = [
                 f"Serving {env} at {server.address}",
-                f"One person's link: {server.address}?participant=LABEL",
+                f"One person's link: {server.address}?{name}=THEIR-ID",
+                f"Their IDs are listed in {server.key}, which is private.",
                 f"{server.summary()} Ctrl-C stops, and the same command goes on.",
             ]
             if "consent" not in arguments:
@@ -186,11 +188,24 @@ def serve(env: str, out: Path, **arguments: Any) -> None:
 
 def withdraw(run: Path, **arguments: Any) -> None:
     print(f"{mnemogym.withdraw(run, **arguments)} is deleted from {run}.")
-    print("Earlier reports, fits, exports and copies still hold their data. Make those again.")
+    print(
+        "Fits, reports, exports and copies outside the run still hold their data. Make those again."
+    )
 
 
-def main(**arguments: Any) -> None:
-    COMMANDS["play"].function(arguments.pop("env"), **arguments)
+def play(**arguments: Any) -> None:
+    folder, participant, recording = COMMANDS["play"].function(**arguments)
+    if not (recording and (answers := (table := recording.table())["action"].count())):
+        print("There was no answer to save.")
+        return
+    print(f"The answers of {participant} ({answers}) are saved in {folder}.")
+    if scored := table["correct"].count():
+        print(f"Right: {table['correct'].sum():g} of the {scored} that had a best answer.")
+    if recording.finished:
+        print(f"For the findings: {as_command('evaluate', runs=folder)}")
+    else:
+        again = arguments | {"out": folder, "participant": participant}
+        print(f"To go on: {as_command('play', **again)}")
 
 
 def distill(out: Path, **arguments: Any) -> None:

@@ -7,10 +7,10 @@ The run and its private place hold the same random token, by which each knows th
 import csv
 import io
 import os
+import re
 import secrets
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from glob import escape
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,7 @@ from mnemogym.runs.spreadsheet import inert
 Rows = Mapping[str, Mapping[str, Any]]
 """The cells of the key file by heading, for each person's pseudonym."""
 
+PSEUDONYM = re.compile(r"p-[0-9a-f]{10}")
 _RECORD = "record"  # the key file's column that names a row's run and person
 
 
@@ -130,12 +131,6 @@ class KeyFile:
                 scratch.write_text(
                     content, "utf-8" if content.isascii() else "utf-8-sig", newline=""
                 )
-
-    def delete_scratch(self) -> None:
-        """Delete what a killed command left of its unfinished writes."""
-        with lock(self.path.parent, self.path.name):
-            for scratch in self.path.parent.glob(f".{escape(self.path.name)}.*.part"):
-                scratch.unlink()
 
     def _merged(self, names: list[str], body: list[list[str]], rows: Rows) -> Iterator[list[str]]:
         def filled(row: list[str], person: str) -> list[str]:

@@ -1,7 +1,7 @@
 """One person's way through a session: the screen that is due, and their responses so far."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -9,21 +9,10 @@ import pandas as pd
 
 from mnemogym.envs import make_paradigm
 from mnemogym.envs.paradigm import Paradigm, Schedule, Tile, View
-from mnemogym.envs.sessions import Sessions
+from mnemogym.envs.sessions import Sessions, lay_out
+from mnemogym.interface import Array
 from mnemogym.people.importer import people_record
 from mnemogym.people.session import rated, scored
-
-# Practice teaches the controls on material of its own. The task's stimuli would teach something
-# that no model is shown, and a fit would then miss the person's first trials.
-_WATCHING = (View("A screen without a question moves on by itself.", Tile("Just watch")),)
-_CHOOSING = tuple(
-    View("Which is the same?", Tile(cue), (Tile(left), Tile(right)), Tile(f"The answer was {cue}"))
-    for cue, left, right in ("774", "282", "535", "996")
-)
-_RATING = (
-    View("Which would you rather drink?", options=(Tile("Water"), Tile("Juice"))),
-    View("Which season do you prefer?", options=(Tile("Spring"), Tile("Autumn"))),
-)
 
 
 @dataclass(frozen=True)
@@ -49,62 +38,60 @@ class Recording:
     Args:
         ratings: Whether questions are answered with a rating instead of a choice.
         practice: Whether a few steps that teach the controls come first.
+
+    Attributes:
+        first: The number of the first step.
+        steps: The most that the session can have.
+        earned: The sum of the rewards so far.
     """
 
-    def __init__(
-        self,
-        paradigm: Paradigm,
-        schedule: Schedule,
-        participant: str,
-        ratings: bool,
-        practice: bool,
-    ):
-        self.paradigm, self.participant, self.ratings = paradigm, participant, ratings
-        script = paradigm.script(schedule)
-        self._sessions = Sessions(paradigm, [script])
-        self._asked, self._starts = script.seen["asked"] > 0, script.seen["start"] > 0
-        self._practice: tuple[View, ...] = ()
-        if practice:
-            watching = () if self._asked.all() else _WATCHING
-            self._practice = watching + (_RATING if ratings else _CHOOSING)
-        self.steps = len(script)
-        self.step = -len(self._practice)
+    def __init__(self, paradigm: Paradigm, schedule: Schedule, ratings: bool, practice: bool):
+        self.paradigm, self.schedule, self.ratings = paradigm, schedule, ratings
+        self.n_options = paradigm.task().n_options
+        self._sessions = Sessions.of(paradigm, [schedule])
+        usual = lay_out(paradigm, schedule).seen
+        self._has_episodes = bool(usual["start"][1:].any())
+        watching = not usual["asked"].all()
+        self._practice = _practice(self.n_options, ratings, watching) if practice else []
+        self.step = self.first = -len(self._practice)
+        self.steps, self.earned = self._sessions.steps, 0.0
         self.responses: dict[int, Response] = {}
-        self._rewards = np.zeros(self.steps)
+        self._rewards: list[float] = []
 
     @property
     def finished(self) -> bool:
-        return self.step == self.steps
+        return self._sessions.over
 
     @property
     def asked(self) -> bool:
         """Whether the step that is due wants an answer."""
         if self.step < 0:
             return self._practice[self.step].options is not None
-        return bool(self._asked[self.step])
+        return bool(self._sessions.asked()[0])
 
     @property
     def pausable(self) -> bool:
         """Whether a break may come before the step that is due: never within a story or journey."""
-        return self.step > 0 and bool(self._starts[self.step] or not self._starts[1:].any())
+        if self.step <= 0 or not self._has_episodes:
+            return self.step > 0
+        return bool(self._sessions.column("start")[0, self.step])
 
     def view(self, step: int) -> View:
-        """Return a step's screen. Its feedback is right only once the step has been taken."""
-        if step < 0:
-            return self._practice[step]
-        return self.paradigm.view(self._sessions.row(0, step))
+        """Return a step's screen. A question's feedback is right only once it is answered."""
+        return self._practice[step] if step < 0 else self._sessions.view(0, step)
 
     def take(self, response: Response) -> None:
         """Move on by one step."""
         if self.step >= 0:
-            action = int((response.answer or 0) > 0.5)
-            self._rewards[self.step] = self._sessions.advance(np.array([action]))[0]
+            action = int(self._actions(np.array(response.answer or 0)))
+            self._rewards.append(float(self._sessions.advance(np.array([action]))[0]))
+            self.earned += self._rewards[-1] if response.answer is not None else 0
         self.responses[self.step] = response
         self.step += 1
 
     def table(self) -> pd.DataFrame:
-        """Return the steps so far as rows of a run, without the practice."""
-        done = max(self.step, 0)
+        """Return the steps so far as rows of a run, without the practice or who took them."""
+        done = len(self._rewards)
         given = {
             field.name: np.array(
                 [getattr(self.responses[t], field.name) for t in range(done)], float
@@ -112,12 +99,35 @@ class Recording:
             for field in fields(Response)
         }
         answers = given.pop("answer")
-        actions = np.where(np.isnan(answers), np.nan, answers > 0.5)
+        actions = np.where(np.isnan(answers), np.nan, self._actions(answers))
         seen = {name: rows[0, :done] for name, rows in self._sessions.history().items()}
-        table = pd.DataFrame(scored(seen, actions, self._rewards[:done]) | given).assign(
-            condition=self.paradigm.condition, participant=self.participant, trial=np.arange(done)
-        )
+        table = pd.DataFrame(scored(seen, actions, np.array(self._rewards)) | given)
+        table = table.assign(trial=np.arange(done))
         return rated(table.assign(rating=answers)) if self.ratings else table
+
+    def _actions(self, answers: Array) -> Array:
+        return answers > 0.5 if self.ratings else answers
+
+
+def _practice(n_options: int, ratings: bool, watching: bool) -> list[View]:
+    """Return steps that teach the controls, on material that the task does not use.
+
+    The task's stimuli would teach something that no model is shown, and a fit would then miss the
+    person's first trials. Stored steps are numbered by how many these are.
+    """
+    views = [View("A screen without a question moves on by itself.", Tile("Just watch"))] * watching
+    if ratings:
+        views += [
+            View("Which would you rather drink?", options=(Tile("Water"), Tile("Juice"))),
+            View("Which season do you prefer?", options=(Tile("Spring"), Tile("Autumn"))),
+        ]
+    else:
+        for turn, place in enumerate((0, n_options - 1, 1, 0)):
+            options = tuple(Tile(str(20 * turn + 21 + 3 * n)) for n in range(n_options))
+            answer = Tile(f"The answer was {options[place].text}")
+            views.append(View("Which is the same?", options[place], options, answer))
+    notice = "First come a few screens that only show you how to answer. They do not count."
+    return [replace(view, notice=notice) for view in views]
 
 
 def given_options(env: str, options: Mapping[str, Any] | None, short: bool) -> dict[str, Any]:

@@ -1,22 +1,28 @@
-"""Who a link stands for, and the key file that keeps recruitment IDs out of the run."""
+"""Who a link stands for, and the addresses to which people are sent on."""
 
-import os
 import re
-import secrets
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
-from pathlib import Path
-
-import pandas as pd
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from urllib.parse import quote, urlsplit
 
 from mnemogym.errors import UsageError
-from mnemogym.files import atomic
 from mnemogym.people.cells import Unfit, label
-from mnemogym.runs.spreadsheet import as_csv
 
-_PROLIFIC_ID = re.compile(r"[0-9a-f]{24}")
-_PSEUDONYM = re.compile(r"p-[0-9a-f]{10}")
-_COLUMNS = ["participant", "id", "study_id", "session_id", "finished"]
+MAX_LINK = 2_000  # characters of a link's parameters
+# The parameters that name a person, in small letters. The first that a link has counts.
+ID_PARAMETERS = (
+    *("prolific_pid", "id", "participant"),
+    *("workerid", "sona_id", "survey_code", "participantid"),
+)
+GUEST = "guest-"  # starts the ID that the page gives to someone whose link names nobody
+
+_PLACEHOLDER = re.compile(r"\{([\w.-]+)\}")
+# What platforms leave in a link that they did not fill in. %AB in `%ABC%` decodes to U+FFFD.
+_UNFILLED = re.compile(r"[{}\ufffd]|%\w+%|^(%.*%|\[.*\]|<.*>|undefined|null|\w+_NOT_AVAILABLE)$")
+_AGAIN = (
+    "Please go back to where you were invited, and open the study from there. If you see this "
+    "again, tell the researchers."
+)
 
 
 @dataclass(frozen=True)
@@ -24,90 +30,92 @@ class Link:
     """The person whom an address names.
 
     Attributes:
-        name: Their label or, if `recruited`, their recruitment ID.
+        id: Their recruitment ID or label.
+        labelled: Whether it came as `participant`, the parameter for labels.
+        others: The other parameters, under their names in small letters.
     """
 
-    name: str
-    recruited: bool = False
-    study_id: str = ""
-    session_id: str = ""
+    id: str
+    labelled: bool = False
+    others: Mapping[str, str] = field(default_factory=dict)
 
 
-def read_link(query: Mapping[str, str]) -> Link | None:
-    """Return the person in an address's parameters, if it names one."""
-    given = {name.lower(): value for name, value in query.items()}
-    parameter = next((name for name in ("prolific_pid", "id", "participant") if name in given), "")
-    if not parameter:
-        return None
-    name = _checked(given[parameter])
-    if parameter == "participant" and _PSEUDONYM.fullmatch(name):
-        # Pseudonyms are shared with the run, so they must not open anyone's session.
-        raise UsageError("This link is not valid. Please use the one that you were given.")
-    recruited = parameter != "participant" or bool(_PROLIFIC_ID.fullmatch(name))
-    others = (given.get(key, "").strip() for key in ("study_id", "session_id"))
-    return Link(name, recruited, *(value and _checked(value) for value in others))
+@dataclass(frozen=True)
+class Recruitment:
+    """How people arrive from a recruitment platform, and how they return to it.
 
+    Attributes:
+        id_parameter: The parameter that names a person, in place of `ID_PARAMETERS`.
+        completion_url: For those who finish. `{name}` stands for that parameter of their link.
+        return_url: Likewise for those who decline, or find the study full.
+    """
 
-def _checked(value: str) -> str:
-    try:
-        if re.search(r"\{\{|\$\{|%\w+%", value):  # everyone would share this one session
-            raise Unfit(", a placeholder that was not filled in.")
-        return label(value)
-    except Unfit as fault:
-        raise UsageError(
-            f"This link has the ID {value[:50]!r}{fault} Please open it again from where you "
-            "were invited."
-        ) from None
+    id_parameter: str = ""
+    completion_url: str = ""
+    return_url: str = ""
 
-
-class KeyFile:
-    """The table from recruitment IDs to pseudonyms. It is written once someone has such an ID."""
-
-    def __init__(self, path: Path):
-        self.path = path
-        self._rows: dict[str, list[str]] = {}  # by ID, without `finished`
-        above = next(parent for parent in path.resolve().parents if parent.exists())
-        if not (above.is_dir() and os.access(above, os.W_OK)):
-            raise UsageError(f"Cannot write the key file {path}. Give another `key=`.")
-        if not path.exists():
-            return
-        try:
-            table = pd.read_csv(path, dtype=str, keep_default_na=False)[_COLUMNS[:-1]]
-            self._rows = {label(row[1]): row for row in table.to_numpy().tolist()}
-        except (ValueError, KeyError) as error:
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[\w.-]*", self.id_parameter):
             raise UsageError(
-                f"{path} is no key file as mnemogym wrote it: it needs the columns "
-                f"{', '.join(_COLUMNS)}, with commas between. Restore it, or give another `key=`."
-            ) from error
-
-    def participant(self, link: Link) -> str | None:
-        """Return a person's label in the run, unless they are recruited and new."""
-        if not link.recruited:
-            return link.name
-        return self._rows[link.name][0] if link.name in self._rows else None
-
-    def add(self, link: Link) -> str:
-        """Give a recruited person a pseudonym, which says nothing of their ID. `save` keeps it."""
-        row = [f"p-{secrets.token_hex(5)}", link.name, link.study_id, link.session_id]
-        return self._rows.setdefault(link.name, row)[0]
-
-    def drop(self, name: str) -> str | None:
-        """Forget whoever has this ID or pseudonym, and return the latter. `save` keeps that."""
-        found = next((key for key, row in self._rows.items() if name in (key, row[0])), None)
-        return None if found is None else self._rows.pop(found)[0]
-
-    def check_covers(self, participants: Collection[str]) -> None:
-        known = {row[0] for row in self._rows.values()}
-        if lost := [p for p in participants if _PSEUDONYM.fullmatch(p) and p not in known]:
-            raise UsageError(
-                f"{self.path} lacks {len(lost):,} of the run's participants, such as {lost[0]}, "
-                "who would count as new if they came back. Restore it, or name it as `key=`."
+                f"`id_parameter=` is {self.id_parameter[:200]!r}. Give the parameter's name alone, "
+                "such as workerId."
             )
+        for name in ("completion_url", "return_url"):
+            if url := getattr(self, name):
+                _check_url(name, url)
 
-    def save(self, finished: Collection[str]) -> None:
-        if not (self._rows or self.path.exists()):
-            return
-        rows = [[*row, "yes" if row[0] in finished else "no"] for row in self._rows.values()]
-        with atomic(self.path) as scratch:
-            scratch.touch(mode=0o600)
-            scratch.write_text(as_csv(pd.DataFrame(rows, columns=_COLUMNS)), "utf-8", newline="")
+    def read(self, query: Mapping[str, str]) -> Link | None:
+        """Return the person in an address's parameters. None is a visitor who needs a guest ID."""
+        given = self.parameters(query)
+        names = [self.id_parameter.lower()] if self.id_parameter else ID_PARAMETERS
+        if name := next((name for name in names if name in given), ""):
+            return Link(_checked(name, given.pop(name)), name == "participant", given)
+        # A preview on Mechanical Turk has no workerId, and says so in assignmentId.
+        if self.id_parameter or given.get("assignmentid", "").endswith("_NOT_AVAILABLE"):
+            raise UsageError(f"This link does not say who you are. {_AGAIN}")
+        return None
+
+    def check_complete(self, query: Mapping[str, str]) -> None:
+        """Refuse a newcomer who could not be given credit at the end."""
+        given = self.parameters(query)
+        for name in _PLACEHOLDER.findall(self.completion_url):
+            if name.lower() not in given or given[name.lower()].startswith(GUEST):
+                raise UsageError(
+                    f"This link lacks your {name}, which you need for credit. {_AGAIN}"
+                )
+            _checked(name, given[name.lower()])
+
+    def filled(self, url: str, query: Mapping[str, str]) -> str:
+        given = self.parameters(query)
+        return _PLACEHOLDER.sub(lambda found: quote(given.get(found[1].lower(), ""), safe=""), url)
+
+    @staticmethod
+    def parameters(query: Mapping[str, str]) -> dict[str, str]:
+        if sum(len(name) + len(value) for name, value in query.items()) > MAX_LINK:
+            raise UsageError(f"This link is too long. {_AGAIN}")
+        return {name.lower(): value.strip() for name, value in query.items()}
+
+
+def _checked(name: str, value: str) -> str:
+    if not value or _UNFILLED.search(value) or value.lower() == name.lower():
+        # Everyone would share this one session.
+        raise UsageError(f"Your ID was not filled in: this link has {value[:50]!r}. {_AGAIN}")
+    try:
+        return label(value)
+    except Unfit:
+        raise UsageError(f"The ID in this link, {value[:50]!r}, is damaged. {_AGAIN}") from None
+
+
+def _check_url(name: str, url: str) -> None:
+    if not re.match(r"https?://[^/?#{}\[\]]+([/?#]|$)", url, re.IGNORECASE):
+        raise UsageError(
+            f"`{name}=` is {url[:200]!r}. Give a whole address that starts with https:// and a "
+            "host's name."
+        )
+    # SONA hands out its address with XXXX in the place of the person's code.
+    if re.search(r"[{}]|=XXXX(&|$)|\$\0", _PLACEHOLDER.sub("\0", urlsplit(url).geturl())):
+        raise UsageError(
+            f"`{name}=` has a placeholder that would not be filled in: {url[:200]!r}. Write the "
+            "name of a parameter of people's links between single braces, as in "
+            "survey_code={sona_id}."
+        )

@@ -1,323 +1,337 @@
-"""Everyone who takes a served experiment: their places, their responses and the run that they make.
+"""Who takes a study: their places, their sessions, and the rule that all meet the same study."""
 
-SQLite holds each step as it comes. A person enters the run's trials when they finish.
-"""
-
-import io
-import sqlite3
+import hmac
+import secrets
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, closing, contextmanager
-from dataclasses import astuple, dataclass
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from itertools import count
+from json import dumps
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from filelock import Timeout
-
+from mnemogym import __version__
 from mnemogym.envs.paradigm import Schedule
 from mnemogym.errors import UsageError
-from mnemogym.files import folder_name
+from mnemogym.people.private import PSEUDONYM, pseudonym
 from mnemogym.people.recording import Recording, Response, usual_record
-from mnemogym.people.session import as_stored
-from mnemogym.people.web.app import screen
-from mnemogym.people.web.links import KeyFile, Link
-from mnemogym.records import check_same, lock, read_record, versions, write_record
+from mnemogym.people.web.links import Link
+from mnemogym.people.web.screens import fingerprint, plain, screen
+from mnemogym.people.web.store import Arrival, Person, Store, alone, delete, packed
+from mnemogym.people.web.upgrade import served_people
+from mnemogym.records import check_same, versions
 from mnemogym.runs.job import Plan
 from mnemogym.runs.seeds import derived_seed
-from mnemogym.runs.store import write_trials
 
 MAX_PEOPLE = 10_000  # who begin, whether or not they finish
 MAX_STEPS = 20_000  # a session: about seven hours
+MAX_TEXT = 50_000  # characters of consent or instructions
 SILENCE = 300  # seconds after which someone counts as gone, and their place is free again
-
-_TABLES = """
-PRAGMA journal_mode = WAL;
-PRAGMA synchronous = FULL;
-CREATE TABLE IF NOT EXISTS people (
-    participant TEXT PRIMARY KEY, condition TEXT, number INTEGER, steps INTEGER, started REAL,
-    consent TEXT, schedule BLOB
-);
-CREATE TABLE IF NOT EXISTS responses (
-    participant TEXT, step INTEGER, answer REAL, response_time REAL, lost_focus INTEGER,
-    paused INTEGER, received REAL, PRIMARY KEY (participant, step)
-) WITHOUT ROWID;
-"""
-_PEOPLE = """
-SELECT participant, condition, number, steps, coalesce(max(received), started), max(step)
-FROM people LEFT JOIN responses USING (participant) GROUP BY participant ORDER BY started
-"""
+READING = 900  # seconds for which a place is held for someone who has not yet begun
 
 
-@dataclass
-class Person:
-    participant: str
-    condition: str
-    number: int  # of their schedule
-    steps: int
-    heard: float  # when they last sent anything, as `time.time`
-    finished: bool = False
-    recording: Recording | None = None  # kept while they are here
+class Full(UsageError):
+    """The study has no place for a newcomer."""
 
-    @property
-    def present(self) -> bool:
-        return not self.finished and time.time() - self.heard < SILENCE
 
-    @property
-    def file(self) -> str:
-        return f"{self.condition}.{folder_name(self.participant)}.parquet"
+@dataclass(frozen=True)
+class Texts:
+    """What the experimenter tells people. Without `instructions`, they get the paradigm's."""
+
+    consent: str = ""
+    instructions: str = ""
+
+    def __post_init__(self) -> None:
+        for name, text in vars(self).items():
+            if len(text) > MAX_TEXT:
+                raise UsageError(f"`{name}=` has {len(text):,} characters. Keep to {MAX_TEXT:,}.")
 
 
 class Roster:
-    """The `Host` of a served experiment. Making one writes nothing. One thread uses it at a time.
+    """The people of a study. Making one writes nothing. One thread uses it at a time.
+
+    The message of a `UsageError` from a method that takes a link is meant for that person.
 
     Args:
         plan: The conditions to which new people go, how many are to finish each, and the schedules.
         identity: The entries of `run.json` that must stay as they are, `ratings` and `practice`
             among them.
-        consent: The text to which people agree.
-        key: The file of recruitment IDs.
-        say: Takes a line for the experimenter whenever someone starts or finishes.
+        say: Takes a line for the experimenter, such as that someone has started.
+        key: The key file, if it is not the usual one.
+        keep_labels: Whether the run shows labels as they arrived, in place of pseudonyms.
     """
+
+    kind, max_steps = "served", MAX_STEPS
 
     def __init__(
         self,
         plan: Plan,
         identity: Mapping[str, Any],
-        consent: str,
         folder: Path,
-        key: Path,
         say: Callable[[str], None],
+        texts: Texts,
+        key: Path | None = None,
+        keep_labels: bool = False,
     ):
-        # Absolute, as a notebook may change its working folder while this serves.
-        self.plan, self.identity, self.folder = plan, identity, folder.absolute()
-        self._consent, self._say = consent, say
-        if key.resolve().is_relative_to(folder.resolve()):
-            raise UsageError(
-                f"The key file {key} lies in the run, and would be shared with it. "
-                "Give a `key=` outside it."
-            )
-        self._held()
-        self._keys = KeyFile(key.absolute())
-        self.people: dict[str, Person] = {}
+        self.plan, self.identity, self.texts, self.say = plan, identity, texts, say
+        self._folder, self._key, self._keep_labels = folder, key, keep_labels
+        self.store = self._store()
+        self._by_id: dict[str, list[Person]] = {}
+        self._recordings: dict[str, Recording] = {}  # of those who are here, by pseudonym
+        self._offers: dict[str, tuple[str, float]] = {}  # by ID: a condition, and until when
         for name in plan.conditions:
             plan.paradigm(name).check_playable()
-            trial = Recording(plan.paradigm(name), plan.schedule(name, 0), "", False, False)
-            if trial.steps > MAX_STEPS:
+            trial = Recording(plan.paradigm(name), plan.schedule(name, 0), False, False)
+            if trial.steps > self.max_steps:
                 raise UsageError(
                     f"A session of {name} has {trial.steps:,} steps, and the limit "
-                    f"is {MAX_STEPS:,}. Shorten it with `short=` or `options=`."
+                    f"is {self.max_steps:,}. Shorten it with `short=` or `options=`."
                 )
             screen(trial)  # a paradigm that cannot be shown fails here, and not before a person
+        self._design = {name: self._described(name) for name in plan.conditions}
+        if self.store.record.get("pages") == {}:
+            self._check_repeatable()
 
     @contextmanager
-    def opened(self) -> Iterator[None]:
-        """Take over the folder, and bring its run up to date with the stored responses."""
-        with _alone(self.folder):
-            held = self._held()
-            self._record = held or {**self.identity, "versions": versions()}
-            if not held:
-                self._publish()  # first, as a folder with other files and no record is refused
-            self._database, self.people = _opened(self.folder, held)
-            with closing(self._database):
-                self._keys.check_covers(self.people)
-                for person in self.people.values():
-                    if person.finished and not (self.folder / "trials" / person.file).exists():
-                        self._write(person, self._recording(person))
-                self._publish()
-                yield
+    def opened(self, report: Collection[str] = ()) -> Iterator[None]:
+        """Take over the folder, and keep its run up to date with the stored responses.
 
-    def find(self, link: Link) -> Recording | None:
-        person = self.people.get(self._keys.participant(link) or "")
-        if person is None:
-            self._open_condition()  # so that nobody reads the consent form in vain
-            return None
+        `report` names the files of the run's report, which go if people's labels change.
+        """
+        with alone(self._folder):
+            store = self.store = self._store()  # another command may have gone on since we looked
+            with store.opened(self._earlier()):
+                self._check_unchanged()
+                secret = store.private.entries.get("secret") or secrets.token_hex(16)
+                store.private.save(secret=secret)
+                for person in store.people.values():
+                    self._by_id.setdefault(person.id, []).append(person)
+                    if person.earned is None:
+                        store.update(person, {"earned": self._rebuilt(person).earned})
+                self._settle_files(report)
+                try:
+                    yield
+                finally:
+                    self._publish()
+
+    def instructions(self, condition: str) -> str:
+        return self.texts.instructions or self.plan.paradigm(condition).instructions()
+
+    def person(self, link: Link) -> Person | None:
+        # Format 1 told a label from a recruitment ID with the same letters.
+        namesakes = self._by_id.get(link.id, ())
+        return max(namesakes, key=lambda person: person.labelled == link.labelled, default=None)
+
+    def recording(self, person: Person) -> Recording:
+        """Return the session of someone who is here."""
         person.heard = time.time()
-        recording = self._recording(person)
-        self._finish(person, recording)
-        return recording
+        if person.pseudonym not in self._recordings:
+            self._recordings[person.pseudonym] = self._rebuilt(person)
+        if person.finished and not self.store.is_published(person):  # the disk was full
+            self._publish(f"{self.store.label(person)} finished {person.condition}")
+        return self._recordings[person.pseudonym]
 
-    def admit(self, link: Link) -> Recording:
-        if recording := self.find(link):
-            return recording
-        condition = self._open_condition()
-        participant = self._keys.add(link) if link.recruited else link.name
-        if link.recruited:
-            self._keys.save(self.finished)
-        # Someone who has left hands on their schedule, so that finishers cover all of a design.
-        taken = {person.number for person in self._holders(condition)}
-        number = next(n for n in count() if n not in taken)
+    def offer(self, link: Link) -> tuple[str, str]:
+        """Hold a place for a newcomer, in memory alone. Return its condition, and their ticket.
+
+        The ticket admits them however long they read, even after a restart of the server.
+        """
+        if PSEUDONYM.fullmatch(link.id):  # as a kept label, it could take another person's file
+            raise UsageError("This link is not valid. Please use the one that you were given.")
+        self._offers = {id: held for id, held in self._offers.items() if held[1] > time.time()}
+        condition = self._offers[link.id][0] if link.id in self._offers else self._open_condition()
+        self._offers[link.id] = condition, time.time() + READING
+        return condition, self._ticket(link, condition)
+
+    def admit(self, link: Link, ticket: str = "") -> Person:
+        """Return the person whom a link names, and store them if they are new."""
+        if person := self.person(link):
+            return person
+        offered = [name for name in self.plan.conditions if self._ticket(link, name) == ticket]
+        if ticket and not offered:
+            raise UsageError("This study has changed since you opened it. Please load it again.")
+        if len(self.store.people) >= MAX_PEOPLE or not offered:
+            offered = [self.offer(link)[0]]
+        condition = offered[0]
+        number = self._number(link, condition)
         schedule = self.plan.schedule(condition, number)
-        recording = self._begin(condition, schedule, participant)
-        arrays: dict[str, Any] = schedule
-        np.savez_compressed(packed := io.BytesIO(), **arrays)
-        row = (participant, condition, number, recording.steps, time.time())
-        self._database.execute(
-            "INSERT INTO people VALUES (?, ?, ?, ?, ?, ?, ?)",
-            (*row, self._consent, packed.getvalue()),
-        )
-        for other in self.people.values():
-            if not other.present:
-                other.recording = None
-        self.people[participant] = Person(*row, recording=recording)
-        self._publish(keys=False)
-        self._announce(participant, f"started {condition}")
-        return recording
+        person = Person(pseudonym(), link.id, link.labelled, dumps(link.others), condition, number)
+        self.store.add(Arrival(person, packed(schedule), self.texts.consent))
+        self._by_id.setdefault(link.id, []).append(person)
+        self._offers.pop(link.id, None)
+        people = self.store.people
+        self._recordings = {k: v for k, v in self._recordings.items() if _present(people[k])}
+        self._publish(f"{self.store.label(person)} started {condition}")
+        return person
 
-    def store(self, recording: Recording, response: Response) -> None:
-        self._database.execute(
-            "INSERT INTO responses VALUES (?, ?, ?, ?, ?, ?, ?)",
-            (recording.participant, recording.step, *astuple(response), time.time()),
-        )
+    def take(self, person: Person, response: Response) -> None:
+        """Store the response to the step that is due, and move the session on."""
+        recording = self._recordings.pop(person.pseudonym)  # after a fault, it is built anew
+        step = recording.step
         recording.take(response)
-        self._finish(self.people[recording.participant], recording)
+        self.store.add_response(person, step, response, recording)
+        self._recordings[person.pseudonym] = recording
+        self.recording(person)
 
-    def leave(self, recording: Recording, stopped: bool) -> None:
-        self.people[recording.participant].heard = 0
-
-    @property
-    def finished(self) -> set[str]:
-        return {name for name, person in self.people.items() if person.finished}
+    def leave(self, link: Link, stopped: bool = False) -> None:
+        """Note that someone has declined, closed or reloaded the page, or `stopped` with Escape."""
+        self._offers.pop(link.id, None)
+        if person := self.person(link):
+            person.heard = 0
 
     def summary(self) -> str:
         """Say how many have finished each condition, and how many have not."""
-        people = list(self.people.values())
+        people = list(self.store.people.values())
         conditions = dict.fromkeys([*self.plan.conditions, *(p.condition for p in people)])
         done = [person.condition for person in people if person.finished]
         counts = ", ".join(f"{name} {done.count(name)}" for name in conditions)
         return f"Finished: {counts}. Unfinished: {len(people) - len(done)}."
 
+    def _earlier(self) -> Sequence[Arrival]:
+        return served_people(self.store)
+
+    def _included(self, person: Person) -> bool:
+        """Whether a person's trials belong in the run."""
+        return bool(person.finished)
+
+    def _number(self, link: Link, condition: str) -> int:
+        """Someone who has left hands on their schedule, so that finishers cover all of a design."""
+        taken = {person.number for person in self._holders(condition)}
+        return next(n for n in count() if n not in taken)
+
     def _holders(self, condition: str) -> list[Person]:
-        people = self.people.values()
-        return [p for p in people if p.condition == condition and (p.finished or p.present)]
+        people = self.store.people.values()
+        return [p for p in people if p.condition == condition and (p.finished or _present(p))]
 
     def _open_condition(self) -> str:
         """Return the condition with the fewest who have finished it or still may."""
+        arrivals, offered = len(self.store.people), [name for name, _ in self._offers.values()]
 
         def load(condition: str) -> tuple[int, int, int]:
             holders = self._holders(condition)
-            lot = derived_seed(self.plan.job.seed, f"{condition} {len(self.people)}")
-            return len(holders), sum(person.finished for person in holders), lot
+            lot = derived_seed(self.identity["seed"], f"{condition} {arrivals}")
+            finished = sum(bool(person.finished) for person in holders)
+            return len(holders) + offered.count(condition), finished, lot
 
         condition = min(self.plan.conditions, key=load)
-        if load(condition)[0] >= self.plan.participants or len(self.people) >= MAX_PEOPLE:
-            raise UsageError("All places in this study are taken. Thank you for your interest.")
+        if load(condition)[0] >= self.plan.participants or arrivals + len(offered) >= MAX_PEOPLE:
+            raise Full("All places in this study are taken.")
         return condition
 
-    def _begin(self, condition: str, schedule: Schedule, participant: str) -> Recording:
-        paradigm, identity = self.plan.paradigm(condition), self.identity
-        return Recording(paradigm, schedule, participant, identity["ratings"], identity["practice"])
+    def _ticket(self, link: Link, condition: str) -> str:
+        told = dumps([link.id, condition, self.texts.consent, self.instructions(condition)])
+        secret = self.store.private.entries["secret"]
+        return hmac.new(secret.encode(), told.encode(), "sha256").hexdigest()
 
-    def _recording(self, person: Person) -> Recording:
-        if person.recording is None:
-            ask, who = self._database.execute, [person.participant]
-            (packed,) = ask("SELECT schedule FROM people WHERE participant = ?", who).fetchone()
-            schedule = dict(np.load(io.BytesIO(packed)))
-            recording = self._begin(person.condition, schedule, person.participant)
-            columns = "answer, response_time, lost_focus, paused"
-            for row in ask(
-                f"SELECT {columns} FROM responses WHERE participant = ? ORDER BY step", who
-            ):
-                recording.take(Response(*row))
-            person.recording = recording
-        return person.recording
+    def _rebuilt(self, person: Person) -> Recording:
+        responses = self.store.responses(person)
+        practice = min(responses) < 0 if responses else self.identity["practice"]
+        paradigm, schedule = self.plan.paradigm(person.condition), self.store.schedule(person)
+        recording = Recording(paradigm, schedule, self.identity["ratings"], practice)
+        for response in responses.values():
+            recording.take(response)
+        return recording
 
-    def _finish(self, person: Person, recording: Recording) -> None:
-        if not recording.finished or person.finished:
-            return
-        self._write(person, recording)
-        person.finished = True
+    def _publish(self, event: str = "") -> None:
+        """Bring the run and the key file up to date."""
+        store = self.store
+        included = list(filter(self._included, store.people.values()))
+        for person in included:
+            if not store.is_published(person):
+                recording = self._recordings.get(person.pseudonym) or self._rebuilt(person)
+                store.write_trials(person, recording)
+        store.write_record(included, self.plan.conditions)
+        if event:
+            self.say(f"{time.strftime('%H:%M:%S')}  {event}.  {self.summary()}")
         try:
-            self._publish()
-        except OSError:
-            person.finished = False  # the page asks again
-            raise
-        self._announce(person.participant, f"finished {person.condition}")
+            store.write_key()
+        except (OSError, UsageError) as error:  # on Windows, while a spreadsheet has it open
+            self.say(f"The key file is out of date until it can be written. {error}")
 
-    def _write(self, person: Person, recording: Recording) -> None:
-        table = recording.table().assign(condition=person.condition)
-        write_trials(self.folder / "trials" / person.file, as_stored(table))
-        person.recording = None
+    def _settle_files(self, report: Collection[str]) -> None:
+        """Write the trials that are missing, or that have another label than they should now."""
+        store = self.store
+        labelled = any(person.labelled for person in store.people.values())
+        relabelled = labelled and store.record["keep_labels"] != self._keep_labels
+        if relabelled:
+            delete(store.leftovers(report))
+        present = {path.name for path in store.folder.glob("trials/*")}
+        files = {k: v for k, v in store.record.get("files", {}).items() if k in present}
+        store.record |= {"keep_labels": self._keep_labels, "files": files}
+        self._publish()
+        for person in store.people.values():
+            delete(store.trial_files(person, but=store.label(person)))
+        if relabelled and not self._keep_labels:
+            self.say(
+                "The run now has pseudonyms in place of the labels in people's links, which "
+                f"{store.private.key.path} lists. To have the labels back, give `keep_labels=`."
+            )
 
-    def _publish(self, keys: bool = True) -> None:
-        """Write `run.json`. It lists a file only once that is whole, so it can be read any time."""
-        state = _state(self.people, self.plan.conditions)
-        write_record(self.folder, "run", self._record | state)
-        if keys:
-            self._keys.save(self.finished)
+    def _store(self) -> Store:
+        held = check_same(self._folder, "run", {})
+        if held and not (held.get(self.kind) and held.get("pages") == {}):
+            check_same(self._folder, "run", self._fixed(), usual_record(self.identity["env"]))
+            return Store(self._folder, held, self._key)
+        # Until somebody has begun, anything may change.
+        empty = {"growing": True, "conditions": [], "files": {}, "pages": {}}
+        own = {"private": held.get("private"), "versions": versions()}
+        return Store(self._folder, {**self.identity, **empty, **own}, self._key)
 
-    def _held(self) -> dict[str, Any]:
-        return check_same(self.folder, "run", self.identity, usual_record(self.identity["env"]))
+    def _fixed(self) -> Mapping[str, Any]:
+        """Return the entries that a restart must repeat. The others follow from them."""
+        return {k: v for k, v in self.identity.items() if k not in ("changes", "n_options")}
 
-    def _announce(self, participant: str, event: str) -> None:
-        self._say(f"{time.strftime('%H:%M:%S')}  {participant} {event}.  {self.summary()}")
+    def _schedules(self, condition: str) -> list[Schedule]:
+        return self.plan.schedules(condition, range(3))
+
+    def _described(self, condition: str) -> dict[str, str]:
+        """Return what people in a condition are told, and the fingerprint of what they meet."""
+        schedules = self._schedules(condition)
+        repeatable = list(map(plain, schedules)) == list(map(plain, self._schedules(condition)))
+        digest = fingerprint(self.plan.paradigm(condition), schedules) if repeatable else ""
+        return {"instructions": self.instructions(condition), "fingerprint": digest}
+
+    def _check_repeatable(self) -> None:
+        if not all(entry["fingerprint"] for entry in self._design.values()):
+            raise UsageError(
+                "The same seed gives this experiment another schedule each time, so a change to it "
+                "could not be noticed. Draw everything random from the `rng` that you are given."
+            )
+
+    def _check_unchanged(self) -> None:
+        """Refuse to pool people whom the experimenter has told or shown different things.
+
+        A new release may change the paradigms' words and pictures, and then each person's `pages`
+        say which they met.
+        """
+        store, record = self.store, self.store.record
+        last = {person.condition: person for person in store.people.values()}
+        design = record.get("design", {})
+        held = design.get(__version__, {})
+        now = self._design | {name: self._described(name) for name in last.keys() - self._design}
+        changes = []
+        if last:
+            newest = [*store.people.values()][-1]
+            told = Texts(store.consent(newest), record.get("instructions", self.texts.instructions))
+            changes = [
+                f"another `{name}=`" if text else f"no `{name}=`"
+                for name, text in vars(told).items()
+                if text != getattr(self.texts, name)
+            ]
+        for name, person in last.items():
+            stored, drawn = store.schedule(person), self.plan.schedule(name, person.number)
+            redrawn = not now[name]["fingerprint"] or plain(stored) == plain(drawn)
+            if not (changes or (redrawn and held.get(name, now[name]) == now[name])):
+                changes = ["another version of the paradigm or the schedule"]
+        if changes:
+            raise UsageError(
+                f"The people in {self._folder} had {' and '.join(changes)}, and cannot be pooled "
+                "with newcomers. Serve it as before, or give another `out=`."
+            )
+        record["instructions"] = self.texts.instructions
+        record["design"] = design | {__version__: held | now}
 
 
-def remove(folder: Path, name: str, key: Path) -> str:
-    """Delete a person, named by their label or recruitment ID, and return their label."""
-    if not read_record(folder, "run").get("served"):
-        raise UsageError(f"{folder} is not a run of `serve`. Name one that is.")
-    with _alone(folder):
-        record, keys = read_record(folder, "run"), KeyFile(key)
-        database, people = _opened(folder, record)
-        with closing(database):
-            keys.check_covers(people)
-            pseudonym = keys.drop(name)
-            if (participant := pseudonym or name) not in people and not pseudonym:
-                raise UsageError(
-                    f"Nobody in {folder} has the label or recruitment ID {name[:200]!r}. "
-                    f"Look them up in {key}, or in the run."
-                )
-            # In this order, what an interruption leaves is whole, and the same call finishes it.
-            if person := people.pop(participant, None):
-                write_record(folder, "run", record | _state(people, record["conditions"]))
-                (folder / "trials" / person.file).unlink(missing_ok=True)
-            database.execute("BEGIN")
-            for table in ("responses", "people"):
-                database.execute(f"DELETE FROM {table} WHERE participant = ?", [participant])
-            database.execute("COMMIT")
-            database.execute("VACUUM")  # or the deleted rows stay in the file's free pages
-        keys.save({label for label, person in people.items() if person.finished})
-    return participant
-
-
-def _state(people: Mapping[str, Person], order: Iterable[str]) -> dict[str, Any]:
-    """Return the entries of `run.json` that change as people come."""
-    done = [person for person in people.values() if person.finished]
-    conditions = {person.condition for person in done}
-    known = dict.fromkeys([*order, *sorted(conditions)])
-    return {
-        "growing": True,
-        "conditions": [name for name in known if name in conditions],
-        "files": {person.file: person.steps for person in done},
-        "unfinished": [name for name, person in people.items() if not person.finished],
-    }
-
-
-def _alone(folder: Path) -> AbstractContextManager[object]:
-    try:
-        return lock(folder, "server").acquire(timeout=0)
-    except Timeout:
-        raise UsageError(f"Another command is serving {folder}. Stop it first.") from None
-
-
-def _opened(folder: Path, held: Mapping[str, Any]) -> tuple[sqlite3.Connection, dict[str, Person]]:
-    """Open the database, and refuse one that knows less than `run.json` does."""
-    path = folder / "responses.sqlite"
-    database = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
-    try:
-        database.executescript(_TABLES)
-        people = {
-            name: Person(name, condition, number, steps, heard, last == steps - 1)
-            for name, condition, number, steps, heard, last in database.execute(_PEOPLE)
-        }
-        files = {person.file for person in people.values() if person.finished}
-        if {*held.get("files", ())} - files or {*held.get("unfinished", ())} - {*people}:
-            raise sqlite3.DatabaseError("it lacks people who are in the run")
-    except sqlite3.DatabaseError as error:
-        database.close()
-        raise UsageError(
-            f"{path} is missing or damaged ({error}). Restore it, or serve into another folder."
-        ) from error
-    return database, people
+def _present(person: Person) -> bool:
+    return not person.finished and time.time() - person.heard < SILENCE

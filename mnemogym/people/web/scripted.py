@@ -7,6 +7,7 @@ from typing import Any
 from urllib.parse import urlencode, urlsplit
 
 from mnemogym.errors import UsageError
+from mnemogym.people.web.links import Link
 from mnemogym.people.web.roster import Roster
 from mnemogym.runs.run import Run
 
@@ -52,7 +53,8 @@ def fill_places(address: str, roster: Roster, model: Run) -> None:
         label = f"simulated-{index + 1:03}"
         with closing(Client(address, participant=label)) as client:
             state = client.post("start")["state"]
-            person = roster.people[label]
+            person = roster.person(Link(label, labelled=True))
+            assert person
             own = answers[person.condition, person.number]
             while screen := state.get("screen"):
                 step = state["step"]

@@ -3,7 +3,7 @@
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
-from threading import Thread
+from threading import Event, Thread
 
 import uvicorn
 from starlette.types import ASGIApp
@@ -39,8 +39,12 @@ def address_of(listener: socket.socket) -> str:
 
 
 @contextmanager
-def running(app: ASGIApp, listener: socket.socket) -> Iterator[Thread]:
-    """Serve until the block ends. Replies that are under way are still sent."""
+def running(app: ASGIApp, listener: socket.socket) -> Iterator[Event]:
+    """Serve until the block ends. Replies that are under way are still sent.
+
+    The event is set once the server has ended. In Python 3.11 a thread cannot tell that, as an
+    interrupted `join` marks it as ended.
+    """
     config = uvicorn.Config(
         app,
         lifespan="off",
@@ -54,10 +58,19 @@ def running(app: ASGIApp, listener: socket.socket) -> Iterator[Thread]:
         timeout_graceful_shutdown=5,
     )
     server = uvicorn.Server(config)
-    thread = Thread(target=server.run, args=([listener],), daemon=True)
-    thread.start()
+    ended = Event()
+
+    def run() -> None:
+        try:
+            server.run([listener])
+        finally:
+            ended.set()
+
+    thread = Thread(target=run, daemon=True)
     try:
-        yield thread
+        thread.start()
+        yield ended
     finally:
         server.should_exit = True
-        thread.join()
+        if thread.ident:
+            ended.wait()

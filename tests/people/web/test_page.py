@@ -2,9 +2,9 @@
 
 import base64
 import io
-import os
-import shutil
+import mimetypes
 import sqlite3
+import time
 import webbrowser
 from contextlib import closing
 from itertools import cycle
@@ -12,12 +12,14 @@ from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import mnemogym
 from mnemogym.envs import PARADIGMS, leaderboard_ids
+from mnemogym.people.web.store import Store
 
 CARDS = {"trials": 5, "lead_in": 1, "min_lag": 1, "p_old": 1}
 SHORTEST = {
@@ -32,53 +34,6 @@ SHORTEST = {
 }
 KEYS = ("ArrowLeft", "ArrowRight")
 WAITING = "#trial.asking, #notice:not([hidden]) :is(button:enabled, a)"
-# Keeps each step as it first appeared, and its feedback when that did.
-WATCHER = """
-window.shown = {};
-const read = (tile) => tile && (tile.querySelector("img")?.src ?? tile.textContent);
-new MutationObserver(() => {
-  const trial = document.querySelector("#trial:not([hidden])");
-  if (!trial) return;
-  const step = (shown[trial.dataset.step] ??= {
-    prompt: trial.querySelector("#prompt").textContent,
-    stimulus: read(trial.querySelector("#stage .tile:not(.feedback)")),
-    options: [...trial.querySelectorAll(".option .tile")].map(read),
-  });
-  step.feedback = read(trial.querySelector(".feedback"));
-}).observe(document, { subtree: true, childList: true });
-"""
-
-
-@pytest.fixture(scope="module")
-def browser():
-    path = next(
-        filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
-    )
-    if path is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("Install Chromium, on the PATH.")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
-
-
-@pytest.fixture
-def tab(browser):
-    """Open an address in a new tab. No tab may raise an error, or load from another server."""
-    faults, contexts = [], []
-
-    def open_tab(address, phone=False):
-        if not contexts:
-            size = {"width": 360, "height": 640} if phone else {"width": 800, "height": 600}
-            contexts.append(browser.new_context(viewport=size, has_touch=phone, is_mobile=phone))
-        page, home = contexts[0].new_page(), address.partition("?")[0]
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("request", lambda sent: sent.url.startswith(home) or faults.append(sent.url))
-        page.add_init_script(WATCHER)
-        page.goto(address)
-        return page
-
-    yield open_tab
-    contexts[0].close()
-    assert not faults
 
 
 def question(page):
@@ -92,7 +47,7 @@ def question(page):
         ).json_value()
         if found != "text":
             return None if found == "end" else int(found)
-        page.keyboard.press("Space")
+        page.keyboard.press("Enter")
 
 
 def finish(page, actions):
@@ -101,7 +56,8 @@ def finish(page, actions):
     while (step := question(page)) is not None:
         action = next(actions) if step >= 0 else 0
         page.keyboard.press(KEYS[action])
-        page.keyboard.press("Enter")  # which only a rating needs
+        if page.locator("#rating").is_visible():
+            page.keyboard.press("Enter")
         given += [action] * (step >= 0)
     return given
 
@@ -152,9 +108,9 @@ def test_a_recruited_person_goes_from_consent_to_the_completion_link_by_touch(se
     server = served(consent="consent.txt", completion_url=url, break_minutes=1e-9)
     page = tab(f"{server.address}?PROLIFIC_PID=abc&STUDY_ID=s&SESSION_ID=t", phone=True)
     expect(page.locator("#text p")).to_have_text(consent.split("\n\n"))
-    page.keyboard.press("Space")  # no key agrees by accident
+    page.keyboard.press("Enter")  # no key agrees by accident
     page.get_by_text("I do not agree").tap()
-    expect(page.locator("#text")).to_contain_text("nothing was stored")
+    expect(page.locator("#text")).to_contain_text("Nothing about you was stored")
     assert server.summary().endswith("Unfinished: 0.") and not Path("run.key.csv").exists()
     page.reload()
     page.get_by_text("I agree").tap()
@@ -167,7 +123,7 @@ def test_a_recruited_person_goes_from_consent_to_the_completion_link_by_touch(se
     expect(page.get_by_role("link")).to_have_attribute("href", url)
     rows = mnemogym.load("run")
     assert rows["action"].tolist() == [1, 0] * 3 and rows["paused"].tolist() == [0, 1, 1, 1, 1, 1]
-    with closing(sqlite3.connect("run/responses.sqlite")) as database:
+    with closing(sqlite3.connect("run.private/people.sqlite")) as database:
         assert database.execute("SELECT consent FROM people").fetchall() == [(consent,)]
 
 
@@ -191,10 +147,12 @@ def test_mishaps_lose_nothing_and_count_nothing_twice(served, tab):
 
     def answer(step, action):
         assert question(page) == step
+        page.wait_for_timeout(30)  # an earlier key would be taken for a slip
         page.keyboard.press(KEYS[action])
 
     # A double press, and a key that is held down into the next question.
     assert question(page) == 0
+    page.wait_for_timeout(30)
     press = "(keys) => keys.forEach((key) => dispatchEvent(new KeyboardEvent('keydown', key)))"
     page.evaluate(press, [{"key": KEYS[1]}, {"key": KEYS[0]}])
     assert question(page) == 1
@@ -215,6 +173,7 @@ def test_mishaps_lose_nothing_and_count_nothing_twice(served, tab):
     # Another tab answers first.
     other = tab(page.url)
     assert question(other) == 3
+    other.wait_for_timeout(30)
     other.keyboard.press(KEYS[1])
     assert question(other) == 4
     other.close()
@@ -226,7 +185,8 @@ def test_mishaps_lose_nothing_and_count_nothing_twice(served, tab):
     answer(4, 0)
     expect(page.locator("#offline")).to_be_visible()
     served(pace=0.2, port=int(server.address.split(":")[2].strip("/")))
-    assert finish(page, [1]) == [1]
+    answer(5, 1)
+    assert question(page) is None
     rows = mnemogym.load("run")
     assert rows["action"].tolist() == [1, 0, 1, 1, 0, 1]
     assert rows["lost_focus"].tolist()[:3] == [0, 1, 0]
@@ -242,14 +202,14 @@ def test_the_response_time_runs_from_the_frame_of_the_stimulus(served, tab):
             real(() => go(document.querySelector("#trial[data-step]") ? 5000 : 1000));
     }""")
     question(page)
-    for key, time in (("ArrowLeft", 4990), ("ArrowRight", 5432)):  # the first came too early
+    for key, when in (("ArrowLeft", 4990), ("ArrowRight", 5432)):  # the first came too early
         page.evaluate(
             """([key, value]) => dispatchEvent(Object.defineProperty(
                 new KeyboardEvent("keydown", {key}), "timeStamp", {value}))""",
-            [key, time],
+            [key, when],
         )
     assert question(page) == 1
-    with closing(sqlite3.connect("run/responses.sqlite")) as database:
+    with closing(sqlite3.connect("run.private/people.sqlite")) as database:
         stored = database.execute("SELECT answer, response_time FROM responses").fetchall()
     assert stored == [(1, 0.432)]
 
@@ -285,3 +245,143 @@ def test_play_opens_a_plugin_on_the_page_and_escape_stops_it(cli, module, tab, m
     assert status == 0 and "To go on" in printed, printed
     assert mnemogym.load("run")["action"].tolist() == [1]
     del gym.registry["Hills-v0"]
+
+
+def title(page):
+    return page.locator("#title")
+
+
+def test_someone_who_declines_or_finds_the_study_full_is_shown_the_way_back(served, tab):
+    Path("consent.txt").write_text("May we?")
+    back = "https://example.org/return?who={workerId}"
+    address = served(consent="consent.txt", return_url=back, participants=1).address
+    first = tab(f"{address}?workerId=W1")
+    expect(title(first)).to_have_text("Consent")
+    second = tab(f"{address}?workerId=W%262")  # the one place is held while the first reads
+    expect(title(second)).to_have_text("This study is full")
+    expect(second.get_by_role("link")).to_have_attribute("href", back.format(workerId="W%262"))
+    with first.expect_response("**/api/leave*"):
+        first.get_by_text("I do not agree").click()
+    expect(first.get_by_role("link")).to_have_attribute("href", back.format(workerId="W1"))
+    second.reload()
+    expect(title(second)).to_have_text("Consent")
+
+
+def test_a_link_that_was_not_filled_in_says_what_to_do(served, tab):
+    page = tab(f"{served().address}?sona_id=%SURVEY_CODE%")
+    expect(page.locator("#text")).to_contain_text("go back to where you were invited")
+
+
+def test_the_next_person_at_a_browser_is_asked_and_gives_their_own_consent(served, tab):
+    Path("consent.txt").write_text("May we?")
+    address = served(consent="consent.txt").address
+    page = tab(f"{address}?source=poster")
+    page.get_by_text("I agree").click()
+    assert question(page) == 0
+    page.keyboard.press(KEYS[1])
+    assert question(page) == 1
+    page.goto(address)
+    page.get_by_text("Yes, go on").click()
+    assert question(page) == 1
+    page.reload()
+    page.get_by_text("No, I am new").click()
+    page.get_by_text("I agree").click()
+    assert finish(page, [0]) == [0] * 6
+    key = pd.read_csv("run.key.csv").fillna("")
+    assert key[["steps", "link"]].to_numpy().tolist() == [[1, "source=poster"], [6, ""]]
+    page.get_by_text("Someone else wants to take part").click()
+    expect(title(page)).to_have_text("Consent")
+
+
+def test_the_page_runs_where_the_system_takes_scripts_for_plain_text(served, tab, monkeypatch):
+    mimetypes.init()
+    monkeypatch.setitem(mimetypes.types_map, ".js", "text/plain")
+    expect(title(tab(served().address))).to_have_text("Instructions")
+
+
+def test_a_hung_request_and_a_full_disk_are_explained_and_waited_out(served, tab, monkeypatch):
+    def full(*_):
+        raise sqlite3.OperationalError("database or disk is full")
+
+    page, held = tab(f"{served().address}?id=7"), []
+    page.route("**/api/answer*", lambda route: held.append(route), times=1)
+    assert question(page) == 0
+    page.keyboard.press(KEYS[1])
+    expect(page.locator("#offline")).to_contain_text("Waiting for the server", timeout=10_000)
+    with monkeypatch.context() as patch:
+        patch.setattr(Store, "update", full)
+        held[0].continue_()
+        expect(page.locator("#offline")).to_contain_text("cannot save", timeout=10_000)
+    assert finish(page, [0]) == [0] * 5
+    expect(page.locator("#offline")).to_be_hidden()
+    assert mnemogym.load("run")["action"].tolist() == [1, 0, 0, 0, 0, 0]
+
+
+def test_a_slider_that_was_not_touched_is_no_answer(served, tab):
+    env = "EGO-Momennejad-v0"
+    page = tab(served(env, options=SHORTEST[env]).address, phone=True)
+    for along in (0.99, 0.5):
+        step = question(page)
+        page.locator(".option").first.tap()
+        page.get_by_text("Confirm", exact=True).tap()
+        page.keyboard.press("Enter")
+        expect(page.locator("#hint")).to_contain_text("slider")
+        assert question(page) == step
+        box = page.locator("#slider").bounding_box()
+        page.locator("#slider").tap(position={"x": along * box["width"], "y": box["height"] / 2})
+        page.get_by_text("Confirm", exact=True).tap()
+    assert question(page) is None
+    assert mnemogym.load("run").query("asked")["p_action_1"].tolist() == [1, 0.5]
+
+
+def test_a_double_click_and_the_space_bar_skip_no_page(served, tab):
+    Path("consent.txt").write_text("May we?")
+    server = served(consent="consent.txt", practice=True)
+    page = tab(f"{server.address}?id=7")
+    page.get_by_text("I agree").click()
+    expect(title(page)).to_have_text("Instructions")
+    page.get_by_text("Begin", exact=True).dispatch_event("click", {"detail": 2})
+    for key in ("Space", *KEYS):
+        page.keyboard.press(key)
+    page.wait_for_timeout(100)
+    expect(page.get_by_text("Begin", exact=True)).to_be_enabled()
+    assert server.summary().endswith("Unfinished: 0.")
+    page.keyboard.press("Enter")
+    expect(title(page)).to_have_text("Practice")
+
+
+def test_a_held_key_answers_once_even_if_its_repeats_are_not_marked(served, tab):
+    page = tab(f"{served().address}?id=7")
+    keys = page.context.new_cdp_session(page)
+
+    def send(kind, seconds):
+        event = {"type": kind, "key": KEYS[1], "code": KEYS[1], "timestamp": start + seconds}
+        keys.send("Input.dispatchKeyEvent", event)
+
+    assert question(page) == 0
+    page.keyboard.down(KEYS[1])
+    assert question(page) == 1
+    start = time.time()
+    for kind, seconds in (("keyDown", 0), ("keyUp", 0.03), ("keyDown", 0.031), ("keyUp", 0.06)):
+        send(kind, seconds)
+    page.wait_for_timeout(200)
+    assert finish(page, [0]) == [0] * 5
+    assert mnemogym.load("run")["action"].tolist() == [1, 0, 0, 0, 0, 0]
+
+
+@pytest.mark.parametrize("phone", [False, True])
+def test_four_options_are_taken_by_key_or_tap_until_the_criterion_is_met(served, tab, phone):
+    env, options = "Classic-CardSort-v0", {"criterion": 2, "n_rules": 1, "n_cards": 20}
+    page = tab(served(env, options=options, practice=True).address, phone)
+    colours = mnemogym.schedule(env, options=options)["colour"]
+    # The first rule is colour: one error, and then two right in a row.
+    actions = [(colours[0] + 1) % 4, colours[1], colours[2]]
+    while (step := question(page)) is not None:
+        action = int(actions[step]) if step >= 0 else 3
+        option = page.locator(".option").nth(action)
+        option.tap() if phone else page.keyboard.press(str(action + 1), delay=20)
+        page.wait_for_timeout(20)
+    rows = mnemogym.load("run")
+    assert rows["action"].tolist() == actions and rows["correct"].tolist() == [0, 1, 1]
+    (whole,) = Path("run/schedules").iterdir()
+    assert pd.read_parquet(whole)["colour"].tolist() == colours.tolist()

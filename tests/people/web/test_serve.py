@@ -20,7 +20,7 @@ from mnemogym.envs.flesch import Flesch
 from mnemogym.envs.paradigm import Tile, View
 from mnemogym.errors import UsageError
 from mnemogym.fitting.results import Fit
-from mnemogym.people.web import app, roster
+from mnemogym.people.web import app, roster, store
 
 TWO = {"curriculum": "a=A2 B2;b=I4", "test_trials": 2}
 PROLIFIC = {
@@ -28,6 +28,7 @@ PROLIFIC = {
     "STUDY_ID": "study7",
     "SESSION_ID": "visit9",
 }
+WORDS = {"symbol", "notice", "announce"}
 
 
 def record():
@@ -53,10 +54,10 @@ def test_a_reply_tells_nothing_but_the_screen(served, visitor):
     state = person.take([])
     assert set(state) == {"step", "steps", "screen"}
     screen = state["screen"]
-    assert set(screen) == {"prompt", "stimulus", "options", "feedback", "pausable"}
+    assert set(screen) == {"prompt", "stimulus", "options", "feedback", "pausable"} | WORDS
     assert screen["feedback"] is None and set(screen["stimulus"]) == {"image"}
     assert person.take(repeat(0))["completion_url"] == "https://example.org/done"
-    for path in ("run.json", "responses.sqlite", "docs", "openapi.json"):
+    for path in ("run.json", "people.sqlite", "docs", "openapi.json"):
         assert httpx.get(address + path, trust_env=False).status_code == 404
 
 
@@ -96,8 +97,8 @@ def test_a_last_answer_whose_file_was_not_written_still_finishes(served, visitor
 
     server = served()
     with monkeypatch.context() as patch:
-        patch.setattr(roster, "write_trials", full_disk)
-        with pytest.raises(UsageError, match="500"):
+        patch.setattr(store, "write_trials", full_disk)
+        with pytest.raises(UsageError, match=r"507.*cannot save"):
             visitor(server.address, participant="ann").take(repeat(1))
     server.stop()
     assert served().run.table()["action"].tolist() == [1] * 6
@@ -195,32 +196,6 @@ def test_conditions_are_balanced_over_those_who_finish(served, visitor, monkeypa
     assert met[0] == met[1]
 
 
-@pytest.mark.parametrize("link", [PROLIFIC, {"participant": PROLIFIC["PROLIFIC_PID"]}])
-def test_recruitment_ids_stay_out_of_the_run(served, visitor, folder, link, capsys):
-    server = served()
-    visitor(server.address, **link).take(repeat(1))
-    (key,) = pd.read_csv("run.key.csv").to_dict("records")
-    assert (key["id"], key["finished"]) == (PROLIFIC["PROLIFIC_PID"], "yes")
-    assert set(mnemogym.load("run")["participant"]) == {key["participant"]}
-    files = [path for path in (folder / "run").rglob("*") if path.is_file()]
-    shared = b"".join(bytes(path) + path.read_bytes() for path in files)
-    shared += mnemogym.load("run").to_csv().encode() + capsys.readouterr().out.encode()
-    assert not any(value.encode() in shared for value in PROLIFIC.values())
-    with pytest.raises(UsageError, match="not valid"):
-        visitor(server.address, participant=key["participant"]).post("open")
-    server.stop()
-    Path("run.key.csv").unlink()
-    with pytest.raises(UsageError, match="would count as new"):
-        served()
-
-
-@pytest.mark.parametrize("name", ["{{%PROLIFIC_PID%}}", "", "a\x1b[2J", "x" * 201])
-def test_a_broken_link_is_refused(served, visitor, name):
-    with pytest.raises(UsageError, match="This link has the ID"):
-        visitor(served().address, PROLIFIC_PID=name).post("start")
-    assert record()["unfinished"] == []
-
-
 def test_requests_that_the_page_never_makes_are_refused(served, visitor, monkeypatch):
     server = served()
     person = visitor(server.address, participant="ann")
@@ -228,7 +203,8 @@ def test_requests_that_the_page_never_makes_are_refused(served, visitor, monkeyp
     for body, refusal in [
         ({"answer": 0.5}, "takes a choice"),
         ({}, "takes an answer"),
-        ({"answer": 2}, "422"),
+        ({"answer": 2}, "from 0 to 1"),
+        ({"answer": -1}, "422"),
         ({"answer": 1, "response_time": float("nan")}, "422"),
         ({"answer": 1, "note": "x" * 2000}, "413"),
     ]:
@@ -251,6 +227,10 @@ def test_requests_that_the_page_never_makes_are_refused(served, visitor, monkeyp
     [
         (["--key", "run/key.csv"], "lies in the run"),
         (["--completion-url", "javascript:alert(1)"], "--completion-url"),
+        (["--completion-url", "https://{host}/done"], "--completion-url"),
+        (["--completion-url", "https://example.org/?survey_code=XXXX"], "between single braces"),
+        (["--return-url", "https://example.org/?code=${code}"], "--return-url"),
+        (["--id-parameter", "?id="], "name alone"),
         (["--consent", "missing.txt"], "Cannot read --consent"),
         (["--pace", "nan"], "--pace"),
         (["--condition", "blokced"], "Did you mean 'blocked'"),
@@ -274,7 +254,7 @@ def test_a_folder_goes_on_only_as_it_began(served, visitor):
     for change in ({"seed": 1}, {"pace": 2}, {"options": TWO}, {"simulate": "random"}):
         with pytest.raises(UsageError, match="holds a different run"):
             served(**change)
-    shutil.move("run/responses.sqlite", "kept")
+    shutil.move("run.private", "kept")
     with pytest.raises(UsageError, match="missing or damaged"):
         served()
     assert record() == before

@@ -1,0 +1,91 @@
+"""A session's screens as the page receives them, and the fingerprint of what people meet."""
+
+import base64
+import hashlib
+import struct
+import zlib
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from mnemogym.envs.paradigm import Paradigm, Schedule, Tile
+from mnemogym.errors import UsageError
+from mnemogym.interface import Array
+from mnemogym.people.recording import Recording, Response
+
+_SIDES = Tile("Left"), Tile("Right")  # for a question whose view names no options
+_PICTURES = 20  # steps whose pictures enter a fingerprint
+
+
+def screen(recording: Recording) -> dict[str, Any]:
+    """Return what the page is to show of the step that is due."""
+    step, view, asked = recording.step, recording.view(recording.step), recording.asked
+    before = recording.view(step - 1).notice if view.notice and step > recording.first else ""
+    count = recording.n_options
+    unnamed = _SIDES if count == 2 else [Tile(f"Option {n + 1}") for n in range(count)]
+    return {
+        "prompt": view.prompt,
+        "stimulus": tile(view.stimulus),
+        "options": [tile(option) for option in view.options or unnamed] if asked else None,
+        "feedback": None if asked else tile(view.feedback),
+        "symbol": view.symbol,
+        "notice": view.notice,
+        "announce": view.notice != before,
+        "pausable": recording.pausable,
+    }
+
+
+def tile(content: Tile | None) -> dict[str, str] | None:
+    """A picture goes without its words, which may name the very features that are to be learnt."""
+    if content is None:
+        return None
+    if (image := content.image) is None:
+        return {"text": content.text}
+    return {"image": f"data:image/png;base64,{base64.b64encode(_png(image)).decode()}"}
+
+
+def fingerprint(paradigm: Paradigm, schedules: Sequence[Schedule]) -> str:
+    """Digest some schedules, and what someone who takes each option in turn meets in the first."""
+    digest = hashlib.sha256(repr([plain(schedule) for schedule in schedules]).encode())
+    recording = Recording(paradigm, schedules[0], ratings=False, practice=False)
+    # Our own pictures change only with a release, or by rounding with the libraries that draw them.
+    ours = type(paradigm).__module__.startswith("mnemogym.")
+    while not recording.finished:
+        step, asked = recording.step, recording.asked
+        recording.take(Response(step % recording.n_options if asked else None))
+        view = recording.view(step)
+        tiles = [part for part in (view.stimulus, *(view.options or ()), view.feedback) if part]
+        words = [view.prompt, view.notice, view.symbol, *(part.text for part in tiles)]
+        digest.update(repr((asked, words, round(recording.earned, 4))).encode())
+        if not ours and step % (recording.steps // _PICTURES + 1) == 0:
+            digest.update(repr(list(map(tile, tiles))).encode())
+    return digest.hexdigest()[:16]
+
+
+def plain(schedule: Schedule) -> dict[str, list[Any]]:
+    """Return a schedule in a form that can be compared, whatever the processor's rounding."""
+    return {
+        name: (
+            values.astype(float).round(5) + 0 if values.dtype.kind in "biuf" else values
+        ).tolist()
+        for name, values in sorted((name, np.asarray(each)) for name, each in schedule.items())
+    }
+
+
+def _png(image: Array) -> bytes:
+    """Pillow tries every filter on each row, which takes four times as long and saves nothing."""
+    if image.dtype != np.uint8 or image.shape[2:] != (3,):
+        raise UsageError(
+            f"A tile's image is {image.dtype}, of shape {image.shape}. The paradigm's `view` must "
+            "give uint8, of shape (height, width, 3)."
+        )
+    height, width, _ = image.shape
+    rows = np.zeros((height, 1 + 3 * width), np.uint8)  # each begins with its filter: none
+    rows[:, 1:] = image.reshape(height, -1)
+    header = struct.pack(">2I5B", width, height, 8, 2, 0, 0, 0)  # 8-bit RGB
+    packer = zlib.compressobj(1, memLevel=4)  # flat colours need only a small table
+    chunks = b"IHDR" + header, b"IDAT" + packer.compress(rows.data) + packer.flush(), b"IEND"
+    return b"\x89PNG\r\n\x1a\n" + b"".join(
+        (len(chunk) - 4).to_bytes(4) + chunk + zlib.crc32(chunk).to_bytes(4) for chunk in chunks
+    )
