@@ -80,14 +80,16 @@ def _session(paradigm: Paradigm) -> tuple[dict[str, Any], dict[str, Any]]:
     rng = np.random.default_rng(0)
     sessions = Sessions.of(paradigm, [paradigm.draw(rng)])
     actions = np.random.default_rng(1).integers(sessions.task.n_options, size=(sessions.steps, 1))
-    rewards = [sessions.advance(action * sessions.asked()) for action in actions]
-    design = {"length": sessions.steps, **sessions.history(), "reward": np.array(rewards)}
+    rewards = []
+    while not sessions.over:
+        rewards.append(sessions.advance(actions[sessions.t] * sessions.asked()))
+    design = {"length": sessions.t, **sessions.history(), "reward": np.array(rewards)}
     seen: dict[str, Any] = {key: sessions.column(key) for key in sessions.task.observation_space}
-    steps = np.unique(np.linspace(0, sessions.steps - 1, _DRAWN).astype(int))
+    steps = np.unique(np.linspace(0, sessions.t - 1, _DRAWN).astype(int))
     if sessions.task.pixels:
         seen["pictures"] = [paradigm.picture(seen["stimulus"][0, step]) for step in steps]
     seen["instructions"] = paradigm.instructions()
-    seen["the screen"] = [_shown(paradigm.view(sessions.row(0, step))) for step in steps]
+    seen["the screen"] = [_shown(sessions.view(0, step)) for step in steps]
     return design, seen
 
 

@@ -149,7 +149,8 @@ def _draw_curricula(record: Record) -> matplotlib.figure.Figure:
     names = list(record["curricula"])
     figure, (axes,) = plot.panels(size=(7.2, 0.9 + 0.35 * len(names)))
     for row, name in enumerate(names):
-        options = record["options"] | {"curriculum": record["curriculum"], "condition": name}
+        found = {"curriculum": record["curriculum"]} if name == NAME else {}  # a tier has its own
+        options = record["options"] | found | {"condition": name}
         paradigm: Any = make_paradigm(record["env"], options)
         contexts = paradigm.draw_contexts(Streams([np.random.default_rng(0)]))[:, 0]
         for context, colour in enumerate(("#333333", "#BBBBBB")):

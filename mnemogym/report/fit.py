@@ -155,7 +155,7 @@ def _notes(fit: Fit) -> list[str]:
         )
     return [
         *notes,
-        "The verdicts are those of the fitted models on fresh schedules. A verdict is marked as "
+        "The verdicts are those of the fitted models with fresh seeds. A verdict is marked as "
         "tuned if its finding was in the penalty, or is about people whose choices were fitted.",
     ]
 

@@ -9,16 +9,17 @@ import matplotlib.figure
 import numpy as np
 import pandas as pd
 
+from mnemogym.commands import rerun_lines
 from mnemogym.envs import leaderboard_ids
 from mnemogym.fitting.models import CHANCE
 from mnemogym.fitting.references import HABIT, MIXTURE, RATES
 from mnemogym.leaderboard import VERSION, protocol
 from mnemogym.leaderboard.halves import HALVES, SPLITS
 from mnemogym.leaderboard.prediction import DATASETS, METHOD, MOST_FREE
-from mnemogym.leaderboard.protocol import RANDOM, Budget
+from mnemogym.leaderboard.protocol import RANDOM
 from mnemogym.leaderboard.ranking import NOT_PLAYED, ORACLE, Leaderboard
 from mnemogym.leaderboard.scores import Scores
-from mnemogym.report.commands import IN_PYTHON, as_argument, call, command, flag_words, needs_python
+from mnemogym.registry import is_importable
 from mnemogym.report.report import Picture, Report, draw
 from mnemogym.report.table import NONE, Rounded, Table
 from mnemogym.report.verdicts import in_words, plural
@@ -386,24 +387,16 @@ def _commands(board: Leaderboard) -> list[str]:
     public = list(board.people) == [n for n, env in DATASETS.items() if env in board.envs]
     own = () if public else tuple(about["folder"] for about in board.people.values())
     usual = set(protocol.usual_agents())
-    in_python, lines = needs_python(*board.entries), []
+    lines = []
     for (participants, envs, fitted), agents in calls.items():
         agents = [] if set(agents) == usual else [a for a in agents if a != RANDOM] or agents
         envs = () if list(envs) == leaderboard_ids() else envs
-        given = budget | {"participants": participants}
-        flags = {name: value for name, value in given.items() if value != getattr(Budget, name)}
         predicts, people = fitted and bool(board.people) and public, own if fitted else ()
-        if in_python:
-            lists = {"envs": list(envs), "people": list(people), "prediction": predicts}
-            more = {name: value for name, value in lists.items() if value} | flags
-            lines.append(
-                call("compare", [*map(as_argument, agents)], **more, out=str(board.folder))
-            )
-        else:
-            lists = {"agent": ",".join(agents) or None, "env": ",".join(envs) or None}
-            words = flag_words(lists | flags | {"people": people, "out": board.folder})
-            lines.append(command("compare", *(["--prediction"] if predicts else []), *words))
-    return [IN_PYTHON, *lines] if in_python else lines
+        given = {"agents": agents, "envs": envs, "prediction": predicts, "people": people}
+        lines.append(
+            ("compare", given | budget | {"participants": participants, "out": board.folder})
+        )
+    return rerun_lines(*lines, in_python=not all(map(is_importable, board.entries)))
 
 
 def _illustrations(

@@ -6,19 +6,29 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from mnemogym.commands import rerun_lines
 from mnemogym.errors import UsageError
-from mnemogym.report.commands import command, evaluation_commands, flag_words
+from mnemogym.report.commands import evaluation_commands
 from mnemogym.report.report import Report, draw
 from mnemogym.report.table import Table, interval
-from mnemogym.report.verdicts import headline, in_words, main_results, paper_headline, preset_tally
+from mnemogym.report.verdicts import (
+    applies,
+    headline,
+    in_words,
+    main_results,
+    paper_headline,
+    preset_tally,
+)
 from mnemogym.runs.run import Run
 from mnemogym.runs.trials import SESSION
 from mnemogym.studies import find_study
 from mnemogym.studies.accuracy import by_condition, draw_accuracy
+from mnemogym.studies.estimate import Estimate
 from mnemogym.studies.measures import left_out
-from mnemogym.studies.plot import literal, palette
+from mnemogym.studies.overview import measured, with_overview
+from mnemogym.studies.plot import groups_of, literal, palette
 from mnemogym.studies.result import judge
-from mnemogym.studies.study import Figure
+from mnemogym.studies.study import Figure, Study
 from mnemogym.studies.trials import questions
 
 Groups = Mapping[str, Mapping[str, Run]]  # by paradigm, then by label
@@ -35,7 +45,8 @@ def runs_report(runs: Sequence[Run], labels: Sequence[str] = (), out: Path | Non
     for group in groups.values():
         report.results += [result for label, run in group.items() for result in judge(run, label)]
     _describe(report, groups)
-    report.headline = headline(report.results) if report.results else _accuracies(report)
+    if any(applies(result) or result.finding.source != "user" for result in report.results):
+        report.headline = headline(report.results)
     _main_figure_first(report)
     return report
 
@@ -64,12 +75,10 @@ def paper_report(folder: Path) -> Report:
     colours |= {arm: colours[literal(label)] for arm, label in named.items()}
     report.pictures += filter(None, (draw(figure, arms, colours) for figure in paper.figures))
     _main_figure_first(report)
-    played, seed = arms.record["arms"], arms.record["seed"]
-    words = [arms.record["paper"], *(["--full"] if arms.full else [])]
-    words += flag_words({"participants": arms.record.get("participants"), "seed": seed or None})
-    if len(played) < len(paper.arms(arms.full)):
-        words += [word for arm in played for word in ("--arm", arm)]
-    report.commands = [command("reproduce", *words, "--out", arms.folder)]
+    call = {name: arms.record.get(name) for name in ("paper", "participants", "seed")}
+    if len(arms.record["arms"]) < len(paper.arms(arms.full)):
+        call["arms"] = list(arms.record["arms"])
+    report.commands = rerun_lines(("reproduce", call | {"full": arms.full, "out": arms.folder}))
     return report
 
 
@@ -146,13 +155,9 @@ def _describe(report: Report, groups: Groups) -> None:
     report.palette = palette(label for runs in groups.values() for label in runs)
     report.participants = _participants(groups)
     for env, runs in groups.items():
-        scores = {label: by_condition(run) for label, run in runs.items()}
-        conditions = list(dict.fromkeys(name for run in runs.values() for name in run.conditions))
-        rows = [
-            [label, *(interval(row.get(c)) for c in conditions)] for label, row in scores.items()
-        ]
-        report.tables.append(Table(f"Test accuracy on {env}", ["Agent", *conditions], rows))
-        _illustrate(report, env, runs)
+        study = find_study(next(iter(runs.values())))
+        _tabulate(report, env, runs, study)
+        _illustrate(report, env, runs, study)
         for label, run in runs.items():
             report.warnings += cautions(run, label)
             if not run.people:
@@ -185,10 +190,49 @@ def _participants(groups: Groups) -> str:
     return " ".join(people + models)
 
 
-def _illustrate(report: Report, env: str, runs: Mapping[str, Run]) -> None:
-    plain = Figure(f"{env}-accuracy", "Test accuracy, with 95% intervals.", draw_accuracy)
+def _tabulate(report: Report, env: str, runs: Mapping[str, Run], study: Study) -> None:
+    """Add the tables of test accuracy and of the measures, and a headline for want of findings."""
+    conditions = groups_of({label: run.conditions for label, run in runs.items()})
+    scores = {label: by_condition(run) for label, run in runs.items()}
+    if any(scores.values()):
+        rows = [
+            [label, *(interval(row.get(c)) for c in conditions)] for label, row in scores.items()
+        ]
+        report.tables.append(Table(f"Test accuracy on {env}", ["Agent", *conditions], rows))
+    found = {label: measured(with_overview(study).measures, run) for label, run in runs.items()}
+    if names := groups_of(found):
+        rows = [
+            [label, condition, *(interval(own.get(name, {}).get(condition)) for name in names)]
+            for label, own in found.items()
+            for condition in runs[label].conditions
+        ]
+        report.tables.append(Table(f"Measures on {env}", ["Agent", "Condition", *names], rows))
+    series = {name: {label: own.get(name, {}) for label, own in found.items()} for name in names}
+    if any(scores.values()) and not study.measures:
+        series = {"Test accuracy": scores}
+    report.headline = report.headline or _without_findings(series, len(conditions) > 1)
+
+
+def _without_findings(series: Mapping[str, Mapping[str, Mapping[str, Estimate]]], by: bool) -> str:
+    """Give the first measures of the first runs, `by` condition or not."""
+    sentences = ["This paradigm has no findings."]
+    for name, runs in list(series.items())[:2]:
+        values = [
+            f"{interval(estimate)} for {label}" + (f" in {condition}" if by else "")
+            for label, own in runs.items()
+            for condition, estimate in own.items()
+        ]
+        sentences.append(f"{name}: {in_words(values[:4])}.")
+    return " ".join(sentences)
+
+
+def _illustrate(report: Report, env: str, runs: Mapping[str, Run], study: Study) -> None:
+    figures = list(with_overview(study).figures)
+    if not (study.figures or study.measures):
+        caption = "Test accuracy, with 95% intervals."
+        figures.insert(0, Figure(f"{env}-accuracy", caption, draw_accuracy))
     labelled = {literal(label): run for label, run in runs.items()}
-    for figure in find_study(next(iter(runs.values()))).figures or [plain]:
+    for figure in figures:
         if figure.id in report.figures:  # a variant has the figures of the paradigm beside it
             name, figure = figure.id, replace(figure, id=f"{env}-{figure.id}")
             report.results = [
@@ -204,14 +248,6 @@ def _illustrate(report: Report, env: str, runs: Mapping[str, Run]) -> None:
 def _main_figure_first(report: Report) -> None:
     main = {result.finding.figure for result in main_results(report.results)}
     report.pictures.sort(key=lambda picture: picture.id not in main)
-
-
-def _accuracies(report: Report) -> str:
-    """The headline on a paradigm that has no findings."""
-    table = report.tables[0]
-    label, *scores = table.rows[0]
-    pairs = [f"{score} in {name}" for name, score in zip(table.header[1:], scores, strict=True)]
-    return f"This paradigm has no findings. The test accuracy of {label} is {', '.join(pairs[:4])}."
 
 
 def _size(run: Run) -> str:

@@ -12,7 +12,7 @@ from rich.table import Column
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from mnemogym.report.commands import as_flags
+from mnemogym.flags import as_flags
 from mnemogym.report.table import Table, interval
 from mnemogym.report.verdicts import (
     applies,

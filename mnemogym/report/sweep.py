@@ -21,10 +21,11 @@ from mnemogym.report.table import Table, interval, number
 from mnemogym.report.verdicts import VERDICTS, applies, in_words, plural, published
 from mnemogym.runs.grid import Grid
 from mnemogym.runs.spreadsheet import as_csv
-from mnemogym.studies import plot
+from mnemogym.studies import find_study, plot
 from mnemogym.studies.accuracy import by_condition
 from mnemogym.studies.estimate import Estimate
 from mnemogym.studies.finding import Finding
+from mnemogym.studies.overview import measured, with_overview
 from mnemogym.studies.result import Result, judge
 from mnemogym.studies.study import Figure
 
@@ -41,35 +42,36 @@ def sweep_report(folder: Path, label: str | None = None) -> Report:
     first = grid.first()
     label = label or short_name(first)
     report = Report(f"A sweep of {label} on {first.env}")
-    scores, results = [], []  # by cell
+    measures = with_overview(find_study(first)).measures
+    scores, described, results, chance = [], [], [], set()  # by cell
     for _, run in grid:
         # Thousands of cells are held at once, and no figure here shows their individuals.
         scores.append({name: replace(e, individuals=()) for name, e in by_condition(run).items()})
+        described.append(
+            {
+                f"{name}:{condition}": replace(estimate, individuals=())
+                for name, own in measured(measures, run).items()
+                for condition, estimate in own.items()
+            }
+        )
+        chance.add(run.chance)
         results.append({r.finding.id: _without_individuals(r) for r in judge(run, label)})
         report.warnings += [line for line in cautions(run, label) if line not in report.warnings]
-    _tabulate(report, grid, scores, results)
+    _tabulate(report, grid, scores, described, results)
 
-    measured = {name: r for cell in results for name, r in cell.items() if applies(r)}
-    findings = {name: [cell.get(name) for cell in results] for name in measured}
+    shown = {name: r for cell in results for name, r in cell.items() if applies(r)}
+    findings = {name: [cell.get(name) for cell in results] for name in shown}
     report.headline = _headline(grid, results, findings)
     if findings:
         report.tables.append(_cells_by_verdict(findings))
-        rows = [
-            [n, r.finding.claim, published(r), r.finding.rule.text] for n, r in measured.items()
-        ]
+        rows = [[n, r.finding.claim, published(r), r.finding.rule.text] for n, r in shown.items()]
         report.appendix.append(
             Table("The findings", ["Finding", "Claim", "Published", "Rule"], rows)
         )
-    conditions = list(dict.fromkeys(name for cell in scores for name in cell))
-    if conditions and len(scores) <= _LISTED_CELLS:
-        rows = [
-            [*map(str, values.values()), *(interval(cell.get(name)) for name in conditions)]
-            for values, cell in zip(grid.cells.values(), scores, strict=True)
-        ]
-        report.tables.append(Table("Test accuracy", [*grid.axes, *conditions], rows))
-    accuracies = {name: [cell.get(name) for cell in scores] for name in conditions}
+    accuracies = _by_name(report, "Test accuracy", grid, scores)
+    usual = _by_name(report, "Measures", grid, described)
     varied, key = _keyed(_varied(grid))
-    drawn = [draw(figure, varied) for figure in _figures(varied, findings, accuracies)]
+    drawn = [draw(each, varied) for each in _figures(varied, findings, accuracies, usual, chance)]
     report.pictures = [picture for picture in drawn if picture]
     if key:
         report.key_tables.append(Table("Key", ["In the figures", "Varied", "Value"], key))
@@ -89,6 +91,20 @@ def sweep_report(folder: Path, label: str | None = None) -> Report:
     return report
 
 
+def _by_name(
+    report: Report, title: str, grid: Grid, cells: Sequence[Mapping[str, Estimate]]
+) -> dict[str, list[Estimate | None]]:
+    """Return each name's estimates by cell, and tabulate them if the cells are few."""
+    names = list(dict.fromkeys(name for cell in cells for name in cell))
+    if names and len(cells) <= _LISTED_CELLS:
+        rows = [
+            [*map(str, values.values()), *(interval(cell.get(name)) for name in names)]
+            for values, cell in zip(grid.cells.values(), cells, strict=True)
+        ]
+        report.tables.append(Table(title, [*grid.axes, *names], rows))
+    return {name: [cell.get(name) for cell in cells] for name in names}
+
+
 def _without_individuals(result: Result) -> Result:
     return replace(result, estimate=result.estimate and replace(result.estimate, individuals=()))
 
@@ -97,12 +113,14 @@ def _tabulate(
     report: Report,
     grid: Grid,
     scores: Sequence[Mapping[str, Estimate]],
+    described: Sequence[Mapping[str, Estimate]],
     results: Sequence[Mapping[str, Result]],
 ) -> None:
     """Give the report a row for each cell in `sweep.csv`, and for each finding too in `table`."""
     records, wide, long, places = [], [], [], []
     for index, (folder, values) in enumerate(grid.cells.items()):
         accuracy = {f"accuracy:{name}": score.value for name, score in scores[index].items()}
+        accuracy |= {name: estimate.value for name, estimate in described[index].items()}
         row: dict[str, Any] = dict(accuracy)
         own = [result.record() for result in results[index].values()]
         for record in own:
@@ -181,6 +199,8 @@ def _figures(
     varied: pd.DataFrame,
     findings: Mapping[str, Sequence[Result | None]],
     accuracies: Mapping[str, Sequence[Estimate | None]],
+    usual: Mapping[str, Sequence[Estimate | None]],
+    chance: Collection[float],
 ) -> list[Figure]:
     first, *others = varied
     crossed = len(varied[others].map(str).drop_duplicates()) <= _LINES if others else True
@@ -200,9 +220,13 @@ def _figures(
         for page, shown in pages.items():
             chart = partial(_measures, shown, axis, lines)
             figures.append(Figure(f"sweep-measures{by}{page}", caption, chart))
+        if usual:
+            caption = f"Each measure against {axis} in each condition, with 95% intervals."
+            chart = partial(_estimates, usual, "Measured", (), axis, lines)
+            figures.append(Figure(f"sweep-overview{by}", caption, chart))
         if accuracies:
             caption = f"Test accuracy against {axis} in each condition, with 95% intervals."
-            chart = partial(_accuracies, accuracies, axis, lines)
+            chart = partial(_estimates, accuracies, "Test accuracy", chance, axis, lines)
             figures.append(Figure(f"sweep-accuracy{by}", caption, chart))
     caption = "Where each finding holds. Cells that share a place are set side by side."
     for page, shown in pages.items() if others else ():
@@ -227,18 +251,20 @@ def _measures(
     return figure
 
 
-def _accuracies(
-    accuracies: Mapping[str, Sequence[Estimate | None]],
+def _estimates(
+    named: Mapping[str, Sequence[Estimate | None]],
+    ylabel: str,
+    chance: Collection[float],
     axis: str,
     lines: Sequence[str] | None,
     varied: pd.DataFrame,
 ) -> matplotlib.figure.Figure:
-    figure, panels = _panels(accuracies, sharey=True)
-    for axes, estimates in zip(panels, accuracies.values(), strict=True):
+    figure, panels = _panels(named, sharey=bool(chance))  # accuracies have one scale
+    for axes, estimates in zip(panels, named.values(), strict=True):
         _trace(axes, varied, axis, lines, estimates, marker="o", markersize=4)
-        plot.chance_line(axes)
+        plot.chance_lines(axes, chance)
     for axes in panels[::3]:
-        axes.set_ylabel("Test accuracy")
+        axes.set_ylabel(ylabel)
     if lines:
         plot.legend(figure)
     return figure

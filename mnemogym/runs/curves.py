@@ -1,7 +1,6 @@
 """A run's TensorBoard curves: live from the first chunk, and at the end from everybody."""
 
 import time
-from collections import defaultdict
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, Self
@@ -14,9 +13,11 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.plugins.hparams import metadata, plugin_data_pb2
 from tensorboard.summary.writer.record_writer import RecordWriter
 
+from mnemogym.interface import Array, Tensors
 from mnemogym.records import lock
 from mnemogym.runs.playthrough import Playthrough
 from mnemogym.runs.run import Run
+from mnemogym.runs.trials import MOST_PLAYING
 
 _CURVES = {"accuracy": "p_correct", "reward": "reward", "loss": "loss"}  # tag: column
 
@@ -111,35 +112,49 @@ def summarise(run: Run, as_text: Collection[str] = ()) -> None:
     """
     values = {k: str(v) if k in as_text else v for k, v in hyperparameters(run).items()}
     for condition in run.conditions:
-        width = run.paradigm(condition).curve_bin()
-        totals: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(1))
-        steps = 0
-        for path in run.trial_files(condition):
-            with pq.ParquetFile(path) as file:
-                table = file.read(["trial", "phase", "probe", *_CURVES.values()], use_threads=False)
-            columns = {
-                name: table[name].to_numpy() for name in table.column_names if name != "phase"
-            }
-            in_session = columns.get("probe", np.array(-1)) < 0
-            trials = columns["trial"][np.broadcast_to(in_session, len(table))]
-            steps = trials.max() + 1
-            for tag, name in _CURVES.items():
-                if name in columns:
-                    own = columns[name][np.broadcast_to(in_session, len(table))]
-                    totals[tag] = totals[tag] + _sums(trials // width, own)
-            test = columns["p_correct"][pc.equal(table["phase"], "test").to_numpy()]
-            totals["test_accuracy"] = totals["test_accuracy"] + _sums(
-                np.zeros(len(test), int), test
-            )
+        sums, counts, tests = _by_step(run, condition)
+        playing, width = counts.pop("playing"), run.paradigm(condition).curve_bin()
+        # A mean is given while most sessions go on, and `playing` shows the rest.
+        ends = dict.fromkeys(counts, np.count_nonzero(playing >= MOST_PLAYING * playing[0]))
         with lock(run.folder, "curves"), Events(run.curve_folder(condition), "final") as events:
             events.hparams(values | {"condition": condition})
-            for tag, (sums, counts) in totals.items():
-                for index in np.flatnonzero(counts).tolist():
-                    step = steps if tag == "test_accuracy" else min((index + 1) * width, steps)
-                    events.scalar(tag, sums[index] / counts[index], step)
+            if run.paradigm(condition).responds or playing[-1] < playing[0]:
+                events.scalar("session_length", playing.sum() / playing[0], len(playing))
+                sums["playing"], counts["playing"] = playing, np.full_like(playing, playing[0])
+            for tag in counts:
+                for start in range(0, end := ends.get(tag, len(playing)), width):
+                    stop = min(start + width, end)
+                    if count := counts[tag][start:stop].sum():
+                        events.scalar(tag, sums[tag][start:stop].sum() / count, stop)
+            if tests:
+                events.scalar("test_accuracy", float(np.mean(tests)), len(playing))
 
 
-def _sums(bins: np.ndarray, values: np.ndarray) -> np.ndarray:
-    known = np.isfinite(values)
-    weights = (np.where(known, values, 0), known)
-    return np.array([np.bincount(bins, each, minlength=1) for each in weights])
+def _by_step(run: Run, condition: str) -> tuple[Tensors, Tensors, list[float]]:
+    """Return each curve's sum and count on each step, and each participant's test accuracy."""
+    sums: Tensors = {}
+    counts: Tensors = {}
+    tests: list[float] = []
+    for path in run.trial_files(condition):
+        with pq.ParquetFile(path) as file:
+            wanted = ["participant", "trial", "phase", "probe", *_CURVES.values()]
+            table = file.read(wanted, use_threads=False)
+        columns = {name: table[name].to_numpy() for name in table.column_names if name != "phase"}
+        in_session = columns["probe"] < 0 if "probe" in columns else np.ones(len(table), bool)
+        for tag, name in (_CURVES | {"playing": "trial"}).items():
+            if name in columns:
+                known = in_session & np.isfinite(columns[name])
+                trials, size = columns["trial"][known], columns["trial"][in_session].max() + 1
+                sums[tag] = _added(sums.get(tag), np.bincount(trials, columns[name][known], size))
+                counts[tag] = _added(counts.get(tag), np.bincount(trials, minlength=size))
+        test = pc.equal(table["phase"], "test").to_numpy() & np.isfinite(columns["p_correct"])
+        who = np.unique(columns["participant"][test], return_inverse=True)[1]
+        tests += (np.bincount(who, columns["p_correct"][test]) / np.bincount(who)).tolist()
+    return sums, counts, tests
+
+
+def _added(first: Array | None, second: Array) -> Array:
+    if first is None:
+        return second
+    size = max(len(first), len(second))
+    return np.pad(first, (0, size - len(first))) + np.pad(second, (0, size - len(second)))

@@ -8,10 +8,11 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mnemogym.errors import UsageError
-from mnemogym.records import ELSEWHERE, check_same, read_record, write_record
+from mnemogym.errors import OtherWorkError
+from mnemogym.records import check_same, read_record, write_record
 from mnemogym.runs.job import Job
 from mnemogym.runs.run import Run
+from mnemogym.runs.store import is_finished
 from mnemogym.runs.sweep import Sweep
 from mnemogym.runs.train import train_all
 from mnemogym.runs.workers import Workers
@@ -78,11 +79,9 @@ def play(
         cells = item.cells()
         record = {"cells": {name: values for name, (values, _) in cells.items()}}
         held = check_same(folder, "sweep", {}).get("cells", {})
-        finished = bool(held) and all(_is_finished(folder / "cells" / name) for name in held)
+        finished = bool(held) and all(is_finished(folder / "cells" / name) for name in held)
         if finished and (dropped := held.keys() - cells):
-            raise UsageError(
-                f"{folder} holds a different sweep, with the cell {min(dropped)}. {ELSEWHERE}"
-            )
+            raise OtherWorkError(f"{folder} holds a different sweep, with the cell {min(dropped)}.")
         jobs |= {folder / "cells" / name: job for name, (_, job) in cells.items()}
         # A finished sweep keeps its record, and so stays readable, until it has grown.
         (last if finished else first).append(partial(write_record, folder, "sweep", record))
@@ -91,10 +90,6 @@ def play(
     for write in last:
         write()
     return True
-
-
-def _is_finished(folder: Path) -> bool:
-    return (folder / "run.json").is_file() and Run(folder).finished
 
 
 def _cell_value(value: Any) -> Any:

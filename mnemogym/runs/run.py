@@ -151,6 +151,11 @@ class Run(Trials):
             notes.append(f"These participants are simulated by {agent}; they are not people.")
         if unfinished := self.record["unfinished"]:
             notes.append(f"Unfinished, and left out: {', '.join(unfinished)}.")
+        if len(releases := sorted(set().union(*self.record["pages"].values()))) > 1:
+            notes.append(
+                f"People met the pages of different releases: {', '.join(releases)}. `pages` in "
+                "run.json says who met which."
+            )
         if reason := self.record["unrepeatable"]:
             notes.append(f"The run of {self.agent} cannot be repeated. {reason}")
         for column, caution in self.record["cautions"].items():

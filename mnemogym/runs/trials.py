@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 PEOPLE = "people"  # the agent of a run that was recorded, not simulated
+# A curve ends where a smaller share of the sessions goes on: the rest may be the slow learners.
+MOST_PLAYING = 0.9
 SESSION = ["condition", "participant"]
 # Columns that only an agent can report. A finding reads one only where the agent declares it, so
 # that a user's column of the same name stays theirs.
@@ -74,6 +76,7 @@ class PeopleRecord(TypedDict):
     left_out: list[str]  # the sentences among them that name people who are not in the run
     growing: bool  # a server may add files, and lists each once it is whole
     unfinished: list[str]  # who has begun, and is left out
+    pages: dict[str, list[str]]  # by participant, the releases whose page they met
     simulated: str | None  # the agent that answered in place of people
 
 
@@ -98,7 +101,7 @@ _DEFAULTS: dict[str, Any] = {
     ),
     **dict.fromkeys(("changes", "schedule", "pretraining", "files", "simulated")),
     **{key: [] for key in ("individuals", "tuned_on", "notes", "left_out", "unfinished")},
-    **{key: {} for key in ("versions", "settings", "cautions", "job", "given_options")},
+    **{key: {} for key in ("versions", "settings", "cautions", "job", "given_options", "pages")},
     **{"n_options": 2, "seed": 0, "preset": "default", "importable": True, "growing": False},
 }
 

@@ -28,6 +28,7 @@ STUDIES = {
     "Sparsity-Triads-v0": "mnemogym.studies.triads:STUDY",
     "Sparsity-GraphDistance-v0": "mnemogym.studies.graph_distance:STUDY",
     "WiNN-WCST-v0": "mnemogym.studies.wcst:STUDY",
+    "Classic-CardSort-v0": "mnemogym.studies.card_sort:STUDY",
 }
 _REGISTERED: list[Study] = []
 
@@ -57,7 +58,7 @@ def register_study(study: Study | Finding | Sequence[Finding], env: str | None =
     taken |= {each.id for each in ours.figures} & {each.id for each in study.figures}
     if taken:
         raise UsageError(f"{min(taken)} is built in. Give yours another id.")
-    _REGISTERED.append(Study(ids[0], study.findings, study.figures))
+    _REGISTERED.append(replace(study, env=ids[0]))
 
 
 def find_study(env: Trials | str) -> Study:
@@ -102,9 +103,9 @@ def _inherited(study: Study) -> Study:
     from mnemogym.studies.measures import other_sessions
 
     def tolerant(function: Any) -> Any:
-        def call(data: Any) -> Any:
+        def call(*data: Any) -> Any:
             try:
-                return function(data)
+                return function(*data)
             except (LookupError, TypeError, ValueError) as error:
                 if isinstance(error, UsageError):
                     raise
@@ -121,11 +122,12 @@ def _inherited(study: Study) -> Study:
 
     findings = [*map(inherit, study.findings)]
     figures = [replace(each, draw=tolerant(each.draw)) for each in study.figures]
-    return Study(study.env, findings, figures)
+    return Study(study.env, findings, figures, {k: tolerant(m) for k, m in study.measures.items()})
 
 
 def _joined(env: str, studies: Sequence[Study]) -> Study:
     """Of two findings or figures with one id, the later stands in the place of the earlier."""
     findings = {finding.id: finding for study in studies for finding in study.findings}
     figures = {figure.id: figure for study in studies for figure in study.figures}
-    return Study(env, list(findings.values()), list(figures.values()))
+    measures = {name: measure for study in studies for name, measure in study.measures.items()}
+    return Study(env, list(findings.values()), list(figures.values()), measures)

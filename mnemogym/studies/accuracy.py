@@ -79,4 +79,6 @@ def draw_accuracy(
     series = tabulate(lambda run, condition: FinalAccuracy(condition)(run), runs)
     shown = [e for estimates in series.values() for e in estimates.values()]
     lowest = min(min((estimate.value, *estimate.individuals)) for estimate in shown)
-    return plot.bar_chart(series, "Test accuracy", people, ylim=(0.4 if lowest > 0.42 else 0, 1.02))
+    chance = min(run.chance for run in runs.values())
+    ylim = (0.4 if lowest > 0.42 and chance == 0.5 else 0, 1.02)
+    return plot.bar_chart(series, "Test accuracy", people, chance, ylim)

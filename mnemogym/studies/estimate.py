@@ -63,6 +63,10 @@ class Estimate:
         """Whether the interval is a single point, because all units agree."""
         return self.interval is not None and self.interval[1] - self.interval[0] < _ROUNDING
 
+    def of(self, people: bool) -> Self:
+        """Drop an interval of no width if it is people's. Only a model can be without noise."""
+        return replace(self, error=None, interval=None) if people and self.has_no_spread else self
+
     def clipped(self, low: float = 0.0, high: float = 1.0) -> Self:
         """Cut the interval to the values that the measure can take."""
         if self.interval is None:

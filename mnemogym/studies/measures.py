@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from mnemogym.envs import PARADIGMS, TIERS, make_paradigm
+from mnemogym.envs import EXPERIMENTS, PARADIGMS, TIERS, make_paradigm
+from mnemogym.envs.sessions import lay_out
 from mnemogym.envs.variants import Changes, changes
 from mnemogym.runs.trials import SESSION
 from mnemogym.studies.estimate import Missing, by_unit, mean
@@ -24,8 +25,9 @@ from mnemogym.studies.trials import (
 T = TypeVar("T")
 Runs = Mapping[str, Trials]  # by label, as a figure takes them
 
-ABOVE_CHANCE = 0.55  # the least accuracy that shows an ability
-_CHANCE_MARGIN = 0.52  # which the interval of each phase must reach down to
+ABOVE_CHANCE = 0.55  # the least accuracy that shows an ability, between two options
+# A run is at chance if each phase's interval reaches this near to it, and their mean is this near.
+_INTERVAL_MARGIN, _MEAN_MARGIN = 0.02, 0.05
 _MOST_NAMES = 20  # in a sentence
 # Beukers's people had no question in one story of 15, which a table of questions then lacks.
 _LENGTH_TOLERANCE = 0.2
@@ -110,10 +112,10 @@ def at_chance(data: Trials) -> bool:
             for _, rows in table[table["count"] > 0].groupby("phase", observed=True):
                 scores.append(rows["sum"] / rows["count"])
     intervals = filter(None, (mean(sample).interval for sample in scores))
-    if not scores or any(low > _CHANCE_MARGIN for low, _ in intervals):
+    if not scores or any(low > data.chance + _INTERVAL_MARGIN for low, _ in intervals):
         return False
     # One noisy phase of a small run is high by luck, so the limit is on the mean of all.
-    return bool(pd.concat(scores).mean() < ABOVE_CHANCE)
+    return bool(pd.concat(scores).mean() < data.chance + _MEAN_MARGIN)
 
 
 def left_out(data: Trials) -> list[str]:
@@ -126,6 +128,8 @@ def left_out(data: Trials) -> list[str]:
         set(rows[SESSION].drop_duplicates().itertuples(index=False, name=None))
         for rows in (data.answers, kept, tested)
     )
+    if not took_test and lineage(data)[-1] not in EXPERIMENTS:  # it may have no test
+        took_test = answered
     groups = {
         "Left out of every measure, as they answered nothing": everyone - answered,
         "Counted in training alone, as they have no test": answered - took_test,
@@ -162,7 +166,7 @@ def other_length(data: Trials, test_matters: bool = True) -> str:
         if not set(stimuli) <= set(table):
             return ""
         paradigm = replace(usual, condition=condition)
-        script = paradigm.script(paradigm.draw(np.random.default_rng(0)))
+        script = lay_out(paradigm, paradigm.draw(np.random.default_rng(0)))
         session = pd.DataFrame({**script.info, "asked": script.seen["asked"] > 0})
         expected = _counts(session[session["asked"]] if table["asked"].all() else session)
         sessions = table.groupby("participant", observed=True)

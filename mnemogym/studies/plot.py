@@ -65,6 +65,8 @@ def curve_chart(
     people: Mapping[str, pd.DataFrame] | None = None,
     ylim: tuple[float, float] | None = None,
     boundaries: Mapping[str, Iterable[float]] | None = None,
+    ylabel: str = "Accuracy",
+    chance: Iterable[float] = (0.5,),
     **options: Any,
 ) -> Figure:
     """Return a figure with a panel for each group, and in it a curve for each series.
@@ -86,10 +88,10 @@ def curve_chart(
                 style: Any = options | {"label": label, "color": colour}
                 curve(axes, series[label][group], x, individuals=len(series) == 1, **style)
         axes.set(title=group, xlabel=xlabel)
-        chance_line(axes)
+        chance_lines(axes, chance)
     grid[0].set_ylim(ylim)  # last, because even None stops the shared axis from growing
     for axes in grid[::columns]:
-        axes.set_ylabel("Accuracy")
+        axes.set_ylabel(ylabel)
     for axes in grid[len(groups) :]:
         axes.remove()
     legend(figure)
@@ -146,7 +148,7 @@ def curve(
     points = rows.groupby([places.to_numpy(), rows.index.to_numpy()])[y].mean().dropna()
     middle, error = points.groupby(level=0).mean(), points.groupby(level=0).sem().fillna(0)
     line = _banded(axes, middle, error, **style)
-    if individuals:
+    if individuals and rows.index.nunique() > 1:
         first = points[points.index.get_level_values(1).isin(rows.index.unique()[:_MOST_LINES])]
         thin: Any = {"color": line.get_color(), "alpha": 0.18, "linewidth": 0.6, "zorder": 1}
         for _, own in first.groupby(level=1):
@@ -171,6 +173,12 @@ def _banded(axes: Axes, middle: pd.Series, error: pd.Series, **style: Any) -> Li
 
 def chance_line(axes: Axes, level: float = 0.5) -> None:
     axes.axhline(level, color=_GUIDE, linewidth=0.8, linestyle=":", zorder=3, gid="chance")
+
+
+def chance_lines(axes: Axes, levels: Iterable[float]) -> None:
+    """Mark the chance of some runs, which may differ in their number of options."""
+    for level in sorted(set(levels)):
+        chance_line(axes, level)
 
 
 def boundary_lines(axes: Axes, places: Iterable[float], over: bool = False) -> None:

@@ -163,11 +163,11 @@ def judge_one(finding: Finding, data: Any, run: Trials, label: str, chance: bool
     if reason := departure(finding, run, run.options) or _other_trials(finding, run):
         # A measure is written for its own design, and may not work at all on another.
         with suppress(Exception):
-            unjudged = replace(unjudged, estimate=_measured(finding, data, run))
+            unjudged = replace(unjudged, estimate=finding.measure(data).of(run.people))
         another = any(name in differing for name in _EXPERIMENTS)
         return replace(unjudged, reason=reason, cause="experiment" if another else "design")
     try:
-        estimate = _measured(finding, data, run)
+        estimate = finding.measure(data).of(run.people)
     except Missing as lack:
         cause: Cause = "not-played" if isinstance(lack, NotPlayed) else "missing"
         return replace(unjudged, reason=str(lack), cause=cause)
@@ -226,10 +226,3 @@ def _shown(needed: Any) -> str:
     if isinstance(needed, set | frozenset):
         return " or ".join(sorted(str(value) for value in needed if value is not None))
     return str(needed)
-
-
-def _measured(finding: Finding, data: Any, run: Trials) -> Estimate:
-    estimate = finding.measure(data)
-    if run.people and estimate.has_no_spread:  # a model may be without noise, but people are not
-        return replace(estimate, error=None, interval=None)
-    return estimate

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -11,7 +11,11 @@ if TYPE_CHECKING:
 
     from mnemogym.runs.job import Job
     from mnemogym.runs.sweep import Sweep
+    from mnemogym.runs.trials import Trials
+    from mnemogym.studies.estimate import Estimate
     from mnemogym.studies.finding import Finding
+
+Measure = Callable[["Trials", str], "Estimate"]  # of a run and one of its conditions
 
 
 @dataclass(frozen=True)
@@ -33,11 +37,20 @@ class Figure:
 
 @dataclass(frozen=True)
 class Study:
-    """The findings and figures that any agent on one paradigm, or on a variant, can be held to."""
+    """The findings and figures that any agent on one paradigm, or on a variant, can be held to.
+
+    Attributes:
+        env: The paradigm's id.
+        findings: They get verdicts.
+        figures: Without any, a report draws the measures, learning curves and sessions' lengths.
+        measures: By name, functions of a run and a condition that return an `Estimate`. Reports
+            and sweeps show them without a verdict.
+    """
 
     env: str
     findings: Sequence[Finding]
     figures: Sequence[Figure] = ()
+    measures: Mapping[str, Measure] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

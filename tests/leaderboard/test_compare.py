@@ -54,7 +54,7 @@ def biased(p):
 
 @pytest.fixture
 def no_figures(monkeypatch):
-    monkeypatch.setattr(leaderboard, "draw", lambda figure, data: None)
+    monkeypatch.setattr(leaderboard, "draw", lambda *figure: None)
 
 
 def rows(report):

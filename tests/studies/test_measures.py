@@ -4,7 +4,7 @@ import pytest
 import mnemogym
 from mnemogym.runs.trials import upgraded
 from mnemogym.studies.accuracy import FinalAccuracy
-from mnemogym.studies.measures import at_chance
+from mnemogym.studies.measures import at_chance, left_out
 from mnemogym.studies.trials import Trials
 
 
@@ -41,3 +41,23 @@ def test_an_old_record_reads_as_a_new_one_and_is_written_as_it_was():
     assert upgraded(stored | {"agent": "mine:Agent"})["graded"] == {}
     record["tuned_on"].append("a finding")
     assert record["tuned_on"] == [] and set(record) == {*stored, "lineage", "graded"}
+
+
+def three_options(accuracy):
+    rows = [
+        {"participant": who, "trial": 0, "phase": "train", "p_correct": accuracy + who / 1000}
+        for who in range(5)
+    ]
+    trials = Trials(pd.DataFrame(rows).assign(condition="a"), "Unregistered-v0", agent="agent")
+    trials.record["n_options"] = 3
+    return trials
+
+
+def test_chance_is_one_in_the_number_of_options():
+    assert at_chance(three_options(0.33)) and not at_chance(three_options(0.45))
+
+
+def test_nobody_is_named_for_lacking_a_test_that_the_paradigm_lacks():
+    table = three_options(0.5).answers.assign(correct=1)
+    assert left_out(Trials(table, "Unregistered-v0")) == []
+    assert "no test" in left_out(Trials(table, "EGO-Flesch-v0"))[0]

@@ -11,7 +11,7 @@ import pytest
 
 import mnemogym
 from mnemogym import studies
-from mnemogym.envs import make_paradigm
+from mnemogym.envs import EXPERIMENTS, make_paradigm
 from mnemogym.envs.flesch import Flesch
 from mnemogym.errors import UsageError
 from mnemogym.studies import find_study, trials
@@ -104,7 +104,7 @@ def test_a_variant_inherits_findings_unless_its_sessions_differ(module, monkeypa
     assert "differs from that of EGO-Beukers-v0" in level("story_variants:Briefer-v0").reason
 
 
-@pytest.mark.parametrize("env", studies.STUDIES)
+@pytest.mark.parametrize("env", EXPERIMENTS)
 def test_a_variant_that_pays_otherwise_has_another_design(env, monkeypatch):
     monkeypatch.setattr(mnemogym.envs.PARADIGMS, "paths", dict(mnemogym.envs.PARADIGMS.paths))
     usual = type(make_paradigm(env, {}))
@@ -354,7 +354,7 @@ def test_a_run_read_in_parts_gives_the_measures_of_its_whole_table(monkeypatch):
     assert in_parts == pytest.approx(at_once) and "answers" not in vars(run)
 
 
-@pytest.mark.parametrize("env", studies.STUDIES)
+@pytest.mark.parametrize("env", EXPERIMENTS)
 def test_every_option_is_named_by_a_finding_or_known_to_leave_the_design_alone(env):
     harmless = {"condition", "shuffle_roles", "curriculum", "correlation"}  # they pick conditions
     harmless |= {"observation", "cue_width", "objects", "shapes_file", "cache_dir"}  # the encoding
