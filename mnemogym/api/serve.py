@@ -163,7 +163,7 @@ def serve(
     if settings and simulate is None:
         raise UsageError("`settings=` are those of a simulated agent. Name it as `simulate=`.")
     folder = Path(out).expanduser()
-    given = given_options(env, options, short)
+    given = given_options(env, options, short, folder)
     if "condition" in given:
         raise UsageError("The condition is no option here. Give it as `conditions=`.")
     paradigm, design = make_paradigm(env, given), hand_made(schedule, env, given)
@@ -262,7 +262,7 @@ def play(
     from mnemogym.people.web.server import address_of, listen, running
 
     folder = Path(out or f"runs/play/{plain_id(env)}{'-short' * short}").expanduser()
-    given = given_options(env, options, short)
+    given = given_options(env, options, short, folder)
     paradigm = make_paradigm(env, {"condition": condition or ""} | given)
     given.pop("condition", None)
     page = Page(pace, stoppable=True)

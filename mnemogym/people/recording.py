@@ -2,17 +2,20 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from mnemogym import __version__
 from mnemogym.envs import make_paradigm
 from mnemogym.envs.paradigm import Paradigm, Schedule, Tile, View
 from mnemogym.envs.sessions import Sessions, lay_out
 from mnemogym.interface import Array
 from mnemogym.people.importer import people_record
 from mnemogym.people.session import rated, scored
+from mnemogym.records import check_same
 
 
 @dataclass(frozen=True)
@@ -130,9 +133,18 @@ def _practice(n_options: int, ratings: bool, watching: bool) -> list[View]:
     return [replace(view, notice=notice) for view in views]
 
 
-def given_options(env: str, options: Mapping[str, Any] | None, short: bool) -> dict[str, Any]:
-    """Return the options that someone asked for, over those of the short version if they did."""
-    return {**(make_paradigm(env, {}).SHORT if short else {}), **(options or {})}
+def given_options(
+    env: str, options: Mapping[str, Any] | None, short: bool, folder: Path
+) -> dict[str, Any]:
+    """Return the options that someone asked for, over those of the short version if they did.
+
+    A folder keeps the short version of the release that began it.
+    """
+    usual = make_paradigm(env, {}).SHORT if short else {}
+    held = check_same(folder, "run", {})
+    if held.get("versions", {}).get("mnemogym") != __version__:
+        usual = {k: held.get("given_options", {}).get(k, v) for k, v in usual.items()}
+    return {**usual, **(options or {})}
 
 
 def usual_record(env: str) -> dict[str, Any]:

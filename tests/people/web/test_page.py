@@ -287,7 +287,7 @@ def test_the_next_person_at_a_browser_is_asked_and_gives_their_own_consent(serve
     page.get_by_text("No, I am new").click()
     page.get_by_text("I agree").click()
     assert finish(page, [0]) == [0] * 6
-    key = pd.read_csv("run.key.csv").fillna("")
+    key = pd.read_csv("run.key.csv", keep_default_na=False)
     assert key[["steps", "link"]].to_numpy().tolist() == [[1, "source=poster"], [6, ""]]
     page.get_by_text("Someone else wants to take part").click()
     expect(title(page)).to_have_text("Consent")

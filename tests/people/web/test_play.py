@@ -76,3 +76,10 @@ def test_a_session_of_release_0_1_0_goes_on_with_choices(play):
     probes = table.query("asked")
     assert probes[["action", "response_time"]].to_numpy().tolist() == [[1, 0.75], [0, 0.5]]
     assert probes["p_action_1"].isna().all()
+
+
+def test_a_short_session_goes_on_with_the_short_version_of_its_release(play):
+    shutil.copytree(Path(__file__).with_name("played-0.1.0"), "run")
+    status, printed = play([0], "--short", "--participant", "player-1", env="EGO-Momennejad-v0")
+    assert status == 0 and "For the findings" in printed, printed
+    assert len(mnemogym.load("run")) == 12  # 2 journeys of 3 steps, 2 of 2, and 2 questions

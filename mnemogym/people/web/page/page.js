@@ -36,7 +36,6 @@ function send(path, body, more) {
 }
 
 function showDelay(why) {
-  paused = true;
   Object.assign($("offline"), { textContent: `${why} Please keep this page open.`, hidden: stopped });
 }
 
@@ -51,6 +50,7 @@ async function post(path, body = {}) {
       if (content && reply.ok) return { ...content, retried: tries > 0 };
       if (content?.full) throw turnAway("This study is full", "Thank you for your interest, but all places are taken.", content.return_url);
       if (content && reply.status !== 429 && reply.status < 500) throw new Stop("Sorry", content.message);
+      paused = true;
       showDelay(reply?.status === 507 && content ? `${content.message} We keep trying.` : "Reconnecting.");
       await new Promise((go) => setTimeout(go, Math.min(250 * 2 ** tries, 4000)));
     }
@@ -351,6 +351,7 @@ async function open() {
     setGuest(kept("localStorage", "guest") ?? reply.guest);
     reply = await post("open");
   }
+  about = reply.about;
   if (!(guestId() && reply.state?.screen)) return reply;
   const text = "Someone began this study in this browser, and has not finished. Was that you?";
   if (!(await notice("Have you been here before?", text, "Yes, go on", "No, I am new"))) return reply;
@@ -361,8 +362,7 @@ async function open() {
 
 /** Take a person through the first pages, and return the state in which they begin or go on. */
 async function welcome() {
-  const { state, ticket, ...opened } = await open();
-  about = opened.about;
+  const { state, ticket } = await open();
   if (state && !state.screen) return state;
   if (!state && about.consent && (await notice("Consent", about.consent, "I agree", "I do not agree"))) {
     send("leave", {}).catch(() => {});
@@ -392,7 +392,6 @@ async function pageBefore({ step, steps, screen }, practised, tired) {
     await notice("That was the practice", text, "Start");
   } else if (screen.announce) {
     await notice(step < 0 ? "Practice" : step ? "Next part" : "First part", screen.notice, "Continue");
-    paused ||= step > 0;
   } else if (tired && screen.pausable) {
     const done = `${about.may_end_early ? "at least " : ""}${Math.round((100 * step) / steps)}%`;
     await notice("Take a short break", `You have done ${done}. Go on when you are ready.`, "Continue");
