@@ -11,10 +11,8 @@ from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
 from scipy.special import logit
 
-from mnemogym.envs.beukers import Beukers
-from mnemogym.envs.flesch import Flesch
 from mnemogym.envs.paradigm import Paradigm
-from mnemogym.fitting.likelihood import Likelihood, log_probability
+from mnemogym.fitting.likelihood import Likelihood
 from mnemogym.fitting.models import CHANCE
 from mnemogym.fitting.replay import Recorded, odd_numbered, read_sessions
 from mnemogym.interface import Array, Script
@@ -25,7 +23,7 @@ RATES = "other people's rates"
 MIXTURE = "mixture of other people"
 HABIT = "rates with attention and a habit"
 
-_PRIOR = 0.5  # responses of each kind that a cell starts with
+_PRIOR = 0.5  # responses of each kind that a type of trial starts with
 _SHRINKAGE = 8  # responses at the group's rate that are added to a person's own
 _MAX_MIXED = 200  # people in a mixture
 _MAX_QUESTIONS = 100  # different ones in a session, for a habit to form
@@ -57,59 +55,79 @@ def reference_logs(sessions: Sequence[Recorded], paradigm: Paradigm) -> dict[str
 
     A level that these sessions do not allow is left out.
     """
-    levels = {CHANCE: [np.full(session.answered.size, np.log(0.5)) for session in sessions]}
+    n_options = paradigm.task().n_options
+    levels = {CHANCE: [np.full(each.answered.size, -np.log(n_options)) for each in sessions]}
     if len({session.participant for session in sessions}) < 2:
         return levels
-    rates, mixture = {}, {}
+    found = {}
     for condition in {session.condition for session in sessions}:
         group = [i for i, session in enumerate(sessions) if session.condition == condition]
-        predictions = _from_others([sessions[i] for i in group], paradigm)
-        for i, (rate, logs) in zip(group, predictions, strict=True):
-            rates[i], mixture[i] = rate, logs
-    p = [rates[i] for i in range(len(sessions))]
-    levels[RATES] = [log_probability(own, s.choices) for own, s in zip(p, sessions, strict=True)]
-    levels[MIXTURE] = [mixture[i] for i in range(len(sessions))]
-    if tracked := _with_attention_and_habit(sessions, paradigm, p):
+        found |= zip(group, _from_others([sessions[i] for i in group], paradigm), strict=True)
+    rates, *logs = zip(*(found[i] for i in range(len(sessions))), strict=True)
+    levels[RATES], levels[MIXTURE] = map(list, logs)
+    if tracked := _with_attention_and_habit(sessions, paradigm, rates):
         levels[HABIT] = tracked
     return levels
 
 
-def _from_others(sessions: Sequence[Recorded], paradigm: Paradigm) -> list[tuple[Array, Array]]:
-    """Return, for each session of one condition, P(action 1) by the others' rates, and the
-    log-likelihoods under a mixture in which the person is like one of the others throughout.
+def _from_others(sessions: Sequence[Recorded], paradigm: Paradigm) -> list[tuple[Array, ...]]:
+    """Predict each session of one condition from the others.
+
+    Returns:
+        For each session, the others' rates of each kind of response on its trials; its
+        log-likelihoods under those rates; and those under a mixture, in which the person is like
+        one of the others throughout.
     """
-    keys = [_cells(session, paradigm)[session.answered] for session in sessions]
+    keys, n_options = _trial_types(sessions, paradigm), paradigm.task().n_options
     distinct, joined = np.unique(np.concatenate(keys), axis=0, return_inverse=True)
-    cells = np.split(joined.ravel(), np.cumsum([len(each) for each in keys])[:-1])
-    # A rate is that of the right answer, whose side varies, or else that of action 1.
-    flipped = [session.correct[session.answered] == 0 for session in sessions]
-    hits = [np.abs(flip - s.choices) for flip, s in zip(flipped, sessions, strict=True)]
-    asked = np.array([np.bincount(own, minlength=len(distinct)) for own in cells])
-    scored = np.array([np.bincount(*pair, len(distinct)) for pair in zip(cells, hits, strict=True)])
-    rates = (scored.sum(axis=0) - scored + _PRIOR) / (asked.sum(axis=0) - asked + 2 * _PRIOR)
-    found = []
-    for i, own in enumerate(cells):
+    types = np.split(joined.ravel(), np.cumsum([len(each) for each in keys])[:-1])
+    responses = [_kinds(session, n_options) for session in sessions]
+    counts = np.zeros((len(sessions), len(distinct), n_options))
+    for count, own, given in zip(counts, types, responses, strict=True):
+        np.add.at(count, own, given)
+    rates = _shares(counts.sum(axis=0) - counts + _PRIOR)
+    found: list[tuple[Array, ...]] = []
+    for i, (own, given) in enumerate(zip(types, responses, strict=True)):
         others = np.delete(np.arange(len(sessions)), i)[:_MAX_MIXED]
-        shrunk = (scored[others] + _SHRINKAGE * rates[i]) / (asked[others] + _SHRINKAGE)
-        mixed = shrunk if len(others) else rates[None, i]
-        logs = Likelihood(log_probability(mixed[:, own], hits[i])).by_choice()
-        found.append((np.abs(flipped[i] - rates[i, own]), logs))
+        mixed = _shares(counts[others] + _SHRINKAGE * rates[i]) if len(others) else rates[None, i]
+        mixture = Likelihood(np.vecdot(np.log(mixed)[:, own], given)).by_choice()
+        found.append((rates[i, own], np.vecdot(np.log(rates[i, own]), given), mixture))
     return found
 
 
-def _cells(session: Recorded, paradigm: Paradigm) -> Array:
-    """Return a row for each step. Steps with equal rows share a rate, within a condition."""
-    schedule, steps = session.schedule, np.arange(len(session.trials))
-    if isinstance(paradigm, Beukers):  # ten stories, and the question
-        return np.stack([(schedule["story"] - schedule["story"][0]) // 10, schedule["position"]], 1)
-    if isinstance(paradigm, Flesch):  # 50 trials, the payoff, and its sign in the other garden
-        context, payoff = schedule["context"], schedule["reward_if_accepted"]
-        tree = schedule["leafiness"], schedule["branchiness"]
-        signs = np.zeros((3, 6, 6), int)
-        signs[context, *tree] = np.sign(payoff)
-        return np.stack([steps // 50, payoff, signs[3 - context, *tree]], 1)
-    phase = np.searchsorted(np.sort(paradigm.COLUMNS["phase"].choices), schedule["phase"])
-    return np.stack([10 * steps // len(steps), phase, session.correct >= 0], 1)
+def _shares(counts: Array) -> Array:
+    return counts / counts.sum(axis=-1, keepdims=True)
+
+
+def _kinds(session: Recorded, n_options: int) -> Array:
+    """Return each response as shares of the kinds of response that have a rate.
+
+    Where there is a right answer, whose place varies, it is the last kind, and an error is shared
+    equally among the other kinds. Elsewhere the kinds are the actions.
+    """
+    # One-hot for an action. A rating is shared between actions 0 and 1.
+    shares = np.maximum(1 - np.abs(session.choices[:, None] - np.arange(n_options)), 0)
+    correct = session.correct[session.answered].astype(int)
+    (judged,) = np.nonzero(correct >= 0)
+    right = shares[judged, correct[judged]]
+    shares[judged, :-1], shares[judged, -1] = (1 - right[:, None]) / (n_options - 1), right
+    return shares
+
+
+def _trial_types(sessions: Sequence[Recorded], paradigm: Paradigm) -> list[Array]:
+    """Return a row for each response of each session. Equal rows share their rates."""
+    # Where a session responds, its length would give away the person's later answers.
+    longest = paradigm.n_steps() if paradigm.responds else 0
+    phases, found = np.sort(paradigm.COLUMNS["phase"].choices), []
+    for session in sessions:
+        steps, types = session.answered, paradigm.trial_types(session.schedule)
+        if types is None:
+            tenth = 10 * steps // (longest or len(session.trials))
+            columns = [tenth, np.searchsorted(phases, session.schedule["phase"][steps])]
+        else:
+            columns = [types[steps]]
+        found.append(np.column_stack([*columns, session.correct[steps] >= 0]))
+    return found
 
 
 def _with_attention_and_habit(
@@ -117,15 +135,16 @@ def _with_attention_and_habit(
 ) -> list[Array]:
     """Fit `_track` to the even-numbered people and score the odd, and the other way round."""
     odd, task = odd_numbered(sessions), paradigm.task()
-    if task.pixels or odd.all() or not odd.any():
+    if task.pixels or task.n_options > 2 or paradigm.responds or odd.all() or not odd.any():
         return []
     inputs = []
-    for session, p in zip(sessions, rates, strict=True):
+    for session, own in zip(sessions, rates, strict=True):
         script = paradigm.script(session.schedule)
         questions = _questions(script, session.answered, task.goal == "match")
         if script.forks or questions is None:
             return []
-        inputs.append((logit(p), session.choices, *questions))
+        p_action_1 = np.where(session.correct[session.answered] == 0, own[:, 0], own[:, 1])
+        inputs.append((logit(p_action_1), session.choices, *questions))
     found: dict[int, Array] = {}
     for half in (odd, ~odd):
         best = _estimate([inputs[i] for i in np.flatnonzero(~half)])

@@ -93,7 +93,7 @@ class Leaderboard:
     def distance(self, agent: str, env: str, tuned: bool = True) -> float:
         """Return the mean over a paradigm's findings, with or without those it was tuned on."""
         own, coin = self.scores[agent][env], self.scores.get(RANDOM, {}).get(env, NOT_PLAYED)
-        left_out = () if tuned or not own.run else own.run.record.get("tuned_on", ())
+        left_out = () if tuned or not own.run else own.run.record["tuned_on"]
         distances = []
         for finding in self._graded(env):
             found = (each.results[finding.id].distance for each in (own, coin) if each.run)

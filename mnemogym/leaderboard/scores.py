@@ -20,7 +20,7 @@ from mnemogym.runs.scores import participant_returns
 from mnemogym.studies.estimate import Estimate, mean
 from mnemogym.studies.finding import Finding
 from mnemogym.studies.result import Result, departure, judge
-from mnemogym.studies.trials import Data, lineage
+from mnemogym.studies.trials import Trials, lineage
 
 _OUTCOME = ("verdict", "reason", "fitted", "provisional", "cause")
 
@@ -42,7 +42,7 @@ class Scores:
     results: dict[str, Result] = field(default_factory=dict)
 
 
-def shown_findings(env: Data | str) -> list[Finding]:
+def shown_findings(env: Trials | str) -> list[Finding]:
     """Return the findings about people in a paradigm's default design; failing those, the rest."""
     findings = [f for f in studies.find_study(env).findings if not departure(f, env, {})]
     return [finding for finding in findings if finding.source == "people"] or findings

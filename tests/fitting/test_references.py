@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy.optimize import approx_fprime
 
+from mnemogym.envs.card_sort import CardSort
 from mnemogym.fitting.references import (
     _TRACKING,
     HABIT,
@@ -10,7 +11,9 @@ from mnemogym.fitting.references import (
     _estimate,
     _track,
     reference_levels,
+    reference_logs,
 )
+from mnemogym.fitting.replay import Recorded
 from mnemogym.runs.run import Run
 
 
@@ -22,6 +25,41 @@ def test_each_person_is_predicted_from_the_others_alone(answered):
     assert levels[RATES] == pytest.approx(2 * np.log(rate))
     like_b, like_c = (4 + 8 * rate) / 12, 8 * rate / 11
     assert levels[MIXTURE] == pytest.approx(np.log((like_b**2 + like_c**2) / 2))
+
+
+def sorted_cards(paradigm, **people):
+    """Return the first person's reference levels, from each one's right keys and chosen keys."""
+    sessions = []
+    for name, (correct, chosen) in people.items():
+        steps, actions = np.arange(len(chosen)), np.array(chosen, float)
+        schedule = {"phase": np.full(len(steps), "test"), "shape": steps // 2}
+        sessions.append(
+            Recorded(name, "standard", schedule, steps, actions, actions, np.array(correct))
+        )
+    return {name: logs[0].sum() for name, logs in reference_logs(sessions, paradigm).items()}
+
+
+def test_four_options_in_sessions_that_respond_and_differ_in_length():
+    b, c = ([3, 2, 1, 0], [3, 2, 1, 0]), ([1, 1, 2, 2], [0, 3, np.nan, 2])
+    levels = sorted_cards(CardSort(), a=([0, 2], [0, 1]), b=b, c=c)
+    # By hand: all lie in the first tenth of 128 cards. The others were right on 5 of 7, their
+    # errors are shared among three keys, and each of four keys has half a response added.
+    right, wrong = 5.5 / 9, (2 / 3 + 0.5) / 9
+    like_b = (4 + 8 * right) / 12 * 8 * wrong / 12
+    like_c = (1 + 8 * right) / 11 * (2 / 3 + 8 * wrong) / 11
+    by_hand = {"chance": 1 / 16, RATES: right * wrong, MIXTURE: (like_b + like_c) / 2}
+    assert levels == pytest.approx({name: np.log(p) for name, p in by_hand.items()})
+
+
+def test_a_paradigm_names_its_types_of_trial_and_without_a_right_answer_each_option_has_a_rate():
+    class ByShape(CardSort):
+        def trial_types(self, schedule):
+            return schedule["shape"][:, None]
+
+    none = [-1] * 3
+    levels = sorted_cards(ByShape(), a=(none, [2, 0, 3]), b=(none, [2, 2, 3]), c=(none, [1, 2, 0]))
+    # By hand: the others chose keys 2 and 0 on 3 and 0 of four cards, and key 3 on one of two.
+    assert levels[RATES] == pytest.approx(np.log(3.5 / 6 * 0.5 / 6 * 1.5 / 4))
 
 
 def test_a_habit_is_found_where_people_have_one_and_nowhere_else(answered):
