@@ -103,7 +103,7 @@ class Backends:
                 cohort.freeze()
             observation = sessions.observe()
             yield cohort.act(observation)
-            action = (observation["asked"][:, 0] * (step % 2)).astype(np.int64)
+            action = (observation["asked"][:, 0] * (step % task.n_options)).astype(np.int64)
             sessions.advance(action)
             cohort.learn(observation, action, sessions.observe())
             yield from cohort.columns().values() if hasattr(cohort, "columns") else ()
@@ -155,6 +155,7 @@ class MadeUpSessions:
 
     def __init__(self, task: Task, members: int, one_hot: bool = False):
         self.rng, self.members, self.earns = np.random.default_rng(1), members, task.goal == "earn"
+        self.keys = task.option_keys
         self.stimuli, self.options = (
             self._items(task.shape(key), one_hot) for key in ("stimulus", "option_0")
         )
@@ -173,17 +174,16 @@ class MadeUpSessions:
                 [self.offered[actions, members], self.rng.random(self.members)]
             )
         else:
-            feedback = self.offered[self.rng.integers(2, size=self.members), members]
+            feedback = self.offered[self.rng.integers(len(self.keys), size=self.members), members]
         self.t += 1
         self._show(feedback, shown=self.t % 7 > 0)
 
     def _show(self, feedback: Array, shown: bool) -> None:
         asked = self.t > 5 and self.t % 5 > 0
-        self.offered = self.rng.choice(self.options, (2, self.members))
+        self.offered = self.rng.choice(self.options, (len(self.keys), self.members))
         self.observation = {
             "stimulus": self.rng.choice(self.stimuli, self.members),
-            "option_0": self.offered[0] * asked,
-            "option_1": self.offered[1] * asked,
+            **dict(zip(self.keys, self.offered * asked, strict=True)),
             "feedback": feedback.astype(np.float32) * shown,
         }
         for flag, on in (("asked", asked), ("start", self.t % 5 == 0), ("feedback_shown", shown)):

@@ -1,4 +1,4 @@
-"""From a graded decision value to the probabilities of the two actions."""
+"""From a model's decision values to the probabilities of the actions, and from those to one."""
 
 import numpy as np
 
@@ -6,13 +6,36 @@ from mnemogym.interface import Array
 
 
 def choose(value: Array, temperature: Array | float) -> Array:
-    """Return (participants, 2) probabilities, given how much each favours action 1.
+    """Return the softmax probabilities of N actions, with shape (participants, N).
 
-    The rule is logistic. Temperature 0 is the hard rule, which splits a tie evenly.
+    Args:
+        value: How much each participant favours action 1 over action 0. With more than two
+            options, it is (participants, N - 1): the lead of each later action over action 0.
+        temperature: One number, or one a participant. 0 takes the best action, and splits a tie.
     """
+    leads = np.asarray(value, np.float64).reshape(len(value), -1)
+    if leads.shape[1] == 1:  # the logistic function is the same rule, in half the time
+        probabilities = np.empty((len(leads), 2))
+        probabilities[:, 1] = 0.5 + 0.5 * np.tanh(_scaled(leads[:, 0], temperature) / 2)
+        probabilities[:, 0] = 1 - probabilities[:, 1]
+        return probabilities
+    values = np.column_stack([np.zeros(len(leads)), leads])
+    below_best = values - values.max(axis=1, keepdims=True)
+    weights = np.exp(_scaled(below_best, np.reshape(temperature, (-1, 1))))
+    return weights / weights.sum(axis=1, keepdims=True)
+
+
+def leads_of(values: Array) -> Array:
+    """Return what `choose` takes, given the value of every action along the last axis."""
+    return values[..., 1:] - values[..., :1]
+
+
+def draw(probabilities: Array, uniform: Array) -> Array:
+    """Return the actions that uniform draws pick: the number of tail sums that exceed each."""
+    tails = probabilities[..., :0:-1].cumsum(axis=-1)
+    return (tails > uniform[..., None]).sum(axis=-1)
+
+
+def _scaled(value: Array, temperature: Array | float) -> Array:
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        scaled = np.where(value == 0, 0.0, np.asarray(value, np.float64) / temperature)
-    probabilities = np.empty((len(scaled), 2))
-    probabilities[:, 1] = 0.5 + 0.5 * np.tanh(scaled / 2)
-    probabilities[:, 0] = 1 - probabilities[:, 1]
-    return probabilities
+        return np.where(value == 0, 0.0, value / temperature)

@@ -55,7 +55,8 @@ class Training:
     Attributes:
         task: The spaces and the instruction.
         make_env: Returns a new environment in the training condition.
-        draw_script: Returns a whole new session in that condition.
+        draw_script: Returns a whole new session in that condition. A paradigm whose sessions
+            respond has no script: use `make_env`, `make_vec` or `draw_sessions`.
         steps: The budget, in environment steps.
         seed: This model's own seed. Derive all chance from it and the step, so that resuming
             gives the weights of unbroken training.
@@ -66,6 +67,7 @@ class Training:
         make_vec: Returns a native vector environment of so many members, as `make_env` does one.
         side_by_side: Returns the core that steps some scripts together.
         normalize: Turns a session's return into one with chance at 0 and the oracle at 1.
+        draw_sessions: Returns so many new sessions of any paradigm, to be stepped together.
     """
 
     task: Task
@@ -80,6 +82,7 @@ class Training:
     make_vec: Callable[[int], gym.vector.VectorEnv] = _outside_a_run
     side_by_side: Callable[[Sequence[Script]], Any] = _outside_a_run
     normalize: Callable[[float], float] = _outside_a_run
+    draw_sessions: Callable[[np.random.Generator, int], Any] = _outside_a_run
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,8 @@ class ColourConfig(Settings):
 class Averages:
     """One set of averages for each participant of a cohort."""
 
-    def __init__(self, configs: Sequence[ColourConfig]):
+    def __init__(self, configs: Sequence[ColourConfig], n_options: int = 2):
+        self.options = [f"option_{i}" for i in range(n_options)]
         self.colours = configs[0].colours
         self.mirrored = configs[0].colour_rule == "mirrored"
         self.rate = each(configs, "colour_rate")[:, None]
@@ -35,8 +36,8 @@ class Averages:
 
     def of_options(self, observation: Observation) -> Array:
         """Return 2Q - 1 for the colour of each option, or 0 for an option without one."""
-        values = np.empty((len(self.values), 2), np.float32)
-        for side, key in enumerate(("option_0", "option_1")):
+        values = np.empty((len(self.values), len(self.options)), np.float32)
+        for side, key in enumerate(self.options):
             values[:, side] = (self._colour(observation[key]) * self.values).sum(axis=1)
         return values
 

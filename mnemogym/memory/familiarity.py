@@ -10,7 +10,6 @@ from mnemogym.errors import UsageError
 from mnemogym.interface import Array, Observation, Tensors
 from mnemogym.settings import Settings, each, setting
 
-_ALWAYS_SHOWN = np.array([True, False, False])  # of the scene and the two cards
 _BURN_IN = 4000  # random stimuli; the second half gives the errors of novel ones
 _DIVERGED, _NO_SPREAD = 10, 1e-6  # of errors; answering all zeros gives 1
 
@@ -51,26 +50,29 @@ class Recognition:
         weights: Tensors,
         colours: int,
         kind: AutoencoderKind | None = None,
+        n_options: int = 2,
     ):
+        self.options = [f"option_{i}" for i in range(n_options)]
+        self.is_scene = np.arange(1 + n_options) == 0  # it comes first, and is always shown
         self.autoencoders = _autoencoders(configs, weights, kind)
         self.features = weights["autoencoder.encoder"].shape[1]
         self.mean, self.sd = weights["autoencoder.novel_error"]
         self.colours = colours
 
     def see(self, observation: Observation) -> Array:
-        """Return the familiarity of the scene and of the more familiar card, and learn them.
+        """Return the familiarity of the scene and of the most familiar card, and learn them.
 
         It is in standard deviations of a novel stimulus's error: 0 for novel, more for familiar.
         """
         asked, scene = observation["asked"] > 0, observation["stimulus"]
         size = observation["option_0"].shape[1] - self.colours
-        stimuli = np.zeros((len(asked), 3, self.features), np.float32)
+        stimuli = np.zeros((len(asked), len(self.is_scene), self.features), np.float32)
         stimuli[:, 0, : scene.shape[1]] = scene
-        stimuli[:, 1, :size] = observation["option_0"][:, :size]
-        stimuli[:, 2, :size] = observation["option_1"][:, :size]
-        shown = asked | _ALWAYS_SHOWN
+        for turn, key in enumerate(self.options, 1):
+            stimuli[:, turn, :size] = observation[key][:, :size]
+        shown = asked | self.is_scene
         familiarity = (self.mean - self.autoencoders.read(stimuli, shown)) / self.sd * shown
-        return np.maximum(familiarity[:, :2], familiarity[:, ::2])
+        return np.maximum.reduceat(familiarity, [0, 1], axis=1)
 
 
 def burn_in(

@@ -15,19 +15,19 @@ class Store:
         """Keep the card that was turned over, with its value."""
         self.memories[feedback[:-1].tobytes()] = float(feedback[-1]), step
 
-    def retrieve(self, left: Array, right: Array) -> tuple[Array, Array]:
-        """Look up both cards.
+    def retrieve(self, *cards: Array) -> tuple[Array, Array]:
+        """Look up the cards on offer.
 
-        Return (hit left, hit right, 2v - 1 left, 2v - 1 right), which is 0 without a hit, and the
-        step that encoded each card, or -1.
+        Return 1 for each card that is found followed by 2v - 1 for each, all 0 without a hit, and
+        the step that encoded each card, or -1.
         """
-        recalled, encoded_at = nothing_recalled()
-        for side, card in enumerate((left, right)):
+        recalled, encoded_at = nothing_recalled(n_options=len(cards))
+        for side, card in enumerate(cards):
             if memory := self.memories.get(card.tobytes()):
                 value, encoded_at[side] = memory
-                recalled[side], recalled[2 + side] = 1, 2 * value - 1
+                recalled[side], recalled[len(cards) + side] = 1, 2 * value - 1
         return recalled, encoded_at
 
 
-def nothing_recalled(*shape: int) -> tuple[Array, Array]:
-    return np.zeros((*shape, 4), np.float32), np.full((*shape, 2), -1)
+def nothing_recalled(*shape: int, n_options: int = 2) -> tuple[Array, Array]:
+    return np.zeros((*shape, 2 * n_options), np.float32), np.full((*shape, n_options), -1)

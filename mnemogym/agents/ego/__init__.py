@@ -141,6 +141,7 @@ def memory(config: EgoConfig, task: Task, steps: int) -> float:
 def seconds(config: EgoConfig, task: Task, steps: int) -> float:
     """Return one participant's CPU time, roughly. Each read sweeps all the steps so far."""
     sweeps = config.reads + config.updates if config.assembly == "prediction" else 2
+    sweeps += (task.n_options - 2) * (task.goal == "earn")  # each option cues a read
     return _SECONDS_PER_ENTRY * sweeps * _entries(config, task) * steps**2 / 2
 
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from mnemogym.agents.choice import choose
+from mnemogym.agents.choice import choose, leads_of
 from mnemogym.agents.ego.config import EgoConfig, Sizes
 from mnemogym.agents.ego.memory import TINY, Memory, unit
 from mnemogym.interface import Array, Cohort, Observation, Setup, Tensors
@@ -47,7 +47,7 @@ class Predicting:
     def __init__(self, configs: Sequence[EgoConfig], setup: Setup, backend: Any):
         self.config, task = configs[0], setup.task
         sizes = Sizes.of(self.config, task)
-        self.earns = task.goal == "earn"
+        self.earns, self.options = task.goal == "earn", task.option_keys
         self.reads = self.config.reads if sizes.outcome == sizes.state else 1
         self.rngs = setup.rngs
         self.temperature = each(configs, "temperature")
@@ -61,7 +61,8 @@ class Predicting:
         self.network: Network = backend.Network(configs, setup, self.memory)
         self.step = -1
         self._first_shown = 0  # a probe shows its own steps, not the whole session again
-        names = ["preference", "loss"]
+        self._preferences = preference_columns(task.n_options)
+        names = [*self._preferences, "loss"]
         if not self.earns and self.config.semantic_units:
             names += ["episodic_sum", "semantic_sum"]
         elif not self.earns:
@@ -75,15 +76,14 @@ class Predicting:
         stimulus, asked = _rows(observation["stimulus"]), observation["asked"][:, 0] > 0
         self.network.advance(stimulus)
         if not asked.any():
-            return np.full((len(asked), 2), 0.5)
-        options = _rows(observation["option_0"]), _rows(observation["option_1"])
+            return np.full((len(asked), len(self.options)), 1 / len(self.options))
+        options = [_rows(observation[key]) for key in self.options]
         if self.earns:
-            payoffs = [self._mix(self.network.predict(option))[:, 0] for option in options]
-            value = payoffs[1] - payoffs[0]
+            leads = leads_of(np.hstack([self._mix(self.network.predict(o)) for o in options]))
         else:
-            value = self._compare(self._expect(self._state(stimulus), asked), *options)
-        self._report(asked, preference=value)
-        return choose(value * asked, self.temperature)
+            leads = self._compare(self._expect(self._state(stimulus), asked), options)
+        self._report(asked, **dict(zip(self._preferences, leads.T, strict=True)))
+        return choose(leads * asked[:, None], self.temperature)
 
     def learn(self, observation: Observation, action: Array, after: Observation) -> None:
         shown = after["feedback_shown"][:, 0] > 0
@@ -148,15 +148,16 @@ class Predicting:
             return mean
         return np.where(self.memory.filled[:, None] > 0, mean, prediction.semantic)
 
-    def _compare(self, expected: Array, option_0: Array, option_1: Array) -> Array:
-        """Return how much a prediction favours option 1."""
+    def _compare(self, expected: Array, options: Sequence[Array]) -> Array:
+        """Return how much a prediction favours each later option over option 0."""
         if self.config.choice == "ratio":
-            mass_0, mass_1 = (
-                np.maximum(np.vecdot(expected, o), TINY) for o in (option_0, option_1)
-            )
-            return np.log(mass_1 / mass_0)
-        low, high = _sums(option_0), _sums(option_1)
-        return np.sign(high - low) * (_sums(expected) - (low + high) / 2)
+            mass = np.maximum([np.vecdot(expected, option) for option in options], TINY)
+            return np.log(mass[1:] / mass[0]).T
+        # Each option's score is minus half its squared distance from the prediction, in sums, over
+        # the mean gap between neighbours. With two, that is the distance from their midpoint.
+        sums = np.array([_sums(option) for option in options])
+        gap = np.maximum(sums.max(axis=0) - sums.min(axis=0), TINY) / (len(sums) - 1)
+        return ((sums[1:] - sums[0]) / gap * (_sums(expected) - (sums[0] + sums[1:]) / 2)).T
 
     def _replay(self, shown: Array) -> None:
         chance = [rng.random() if due else 0 for rng, due in zip(self.rngs, shown, strict=True)]
@@ -188,17 +189,18 @@ class RollingOut:
         self.context = np.full((size, 1, states), START)  # a rollout has many along this axis
         self.time = np.full((size, TIME_SIZE), START)
         self.previous = np.zeros((size, 1, states))
-        self.preference = np.full(size, np.nan)
+        self.options = setup.task.option_keys
+        self.preferences = np.full((size, len(self.options) - 1), np.nan)
         self.step = -1
 
     def act(self, observation: Observation) -> Array:
         self.step += 1
-        asked, value = observation["asked"][:, 0] > 0, np.zeros(len(self.rngs))
+        asked, leads = observation["asked"] > 0, np.zeros_like(self.preferences)
         if asked.any():
-            values = [self._value(observation[key], asked) for key in ("option_0", "option_1")]
-            value = (values[1] - values[0]) * asked
-        self.preference = np.where(asked, value, np.nan)
-        return choose(value, self.temperature)
+            values = [self._value(observation[key], asked[:, 0]) for key in self.options]
+            leads = leads_of(np.column_stack(values)) * asked
+        self.preferences = np.where(asked, leads, np.nan)
+        return choose(leads, self.temperature)
 
     def learn(self, observation: Observation, action: Array, after: Observation) -> None:
         shown = after["feedback_shown"][:, 0] > 0
@@ -219,7 +221,7 @@ class RollingOut:
         self.context[shown], self.previous[shown, 0] = context[shown], state[shown]
 
     def columns(self) -> Tensors:
-        return {"preference": self.preference}
+        return dict(zip(preference_columns(len(self.options)), self.preferences.T, strict=True))
 
     def representations(self, catalogue: Array | None) -> Tensors:
         return {"context": self.memory.by_step("raw_context", self.step + 1)}
@@ -273,6 +275,11 @@ class RollingOut:
         for member in np.flatnonzero(who).tolist():
             getattr(self.rngs[member], distribution)(out=draws[member])
         return draws
+
+
+def preference_columns(n_options: int) -> list[str]:
+    """Return the names of the columns that hold each later option's lead over option 0."""
+    return ["preference", *(f"preference_{i}" for i in range(2, n_options))]
 
 
 def weights_by_read(config: EgoConfig) -> Array:

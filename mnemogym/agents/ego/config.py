@@ -29,8 +29,8 @@ class EgoConfig(Settings):
     )
     choice: Literal["ratio", "sum"] = setting(
         "ratio",
-        "How a prediction picks a matching option: by the log ratio of its mass on the two, or by "
-        "how far its sum lies from the midpoint of theirs.",
+        "How a prediction picks a matching option: by the logarithm of its mass on each, or by "
+        "how near its sum lies to each option's sum.",
     )
 
     # The memory. These limits keep every exponent of a read below 300.

@@ -5,7 +5,7 @@ from scipy.special import softmax
 
 from mnemogym.agents.episodic_schema.causes import LAGGING, NOW
 from mnemogym.interface import Array
-from mnemogym.jit import kernel, subroutine, tanh
+from mnemogym.jit import exp, kernel, subroutine
 
 # A state has one of four levels of blur, l, and one of four of lag, m.
 LEVELS = 4
@@ -19,7 +19,7 @@ class Attention:
     likelihood of a person's.
     """
 
-    def __init__(self, settings: Array, reads: int):
+    def __init__(self, settings: Array, reads: int, n_options: int):
         p = settings[:, None]
         self.settings = settings
         rarity = p["focus"] * BLUR + p["tracking"] * LAG + p["coupling"] * (BLUR - LAG) ** 2
@@ -28,20 +28,22 @@ class Attention:
         self.betas = p["beta"] * np.exp(-p["blur"] * BLUR)
         self.stops = p["onward"] ** np.arange(reads)  # rho
         self.stops[:, :-1] *= 1 - p["onward"]
-        self.by_state = np.empty_like(self.usual)
+        self.by_state = np.empty((len(settings), n_options, LEVELS**2))  # P(action | state)
 
     def answer(self, leads: Array, pull: Array) -> Array:
-        """Return P(action 1), given leads as (members, beliefs, reads) and the habit's pull."""
+        """Return the probabilities of the actions, given each later option's lead over option 0.
+
+        `leads` is (options - 1, members, beliefs, reads), and the habit's `pull` the first two.
+        """
         state = self.shares, self.betas, self.stops, self.by_state
         return _answer(self.settings, leads, pull, *state)
 
-    def update(self, asked: Array, side: Array, right_side: Array) -> None:
-        """Weigh the states by the answer just given, and let attention wander.
+    def update(self, asked: Array, taken: Array, right: Array) -> None:
+        """Weigh the states by the action just `taken`, and let attention wander.
 
-        A side is 1 for action 1 and -1 for action 0. It is 0 for a missed response, and for
-        feedback that favours neither.
+        `taken` is -1 for a missed response, and `right` is -1 unless feedback favours one action.
         """
-        _update(self.settings, asked, side, right_side, self.shares, self.usual, self.by_state)
+        _update(self.settings, asked, taken, right, self.shares, self.usual, self.by_state)
 
 
 @kernel
@@ -54,29 +56,46 @@ def _answer(
     stops: Array,
     by_state: Array,
 ) -> Array:
-    p_action_1, states = np.zeros(len(leads)), shares.shape[1]
-    for n in range(len(leads)):
-        for state in range(states):
-            by_state[n, state] = 0.5
-        for r in range(stops.shape[1]):  # Eq. 12
-            now, lagging = leads[n, NOW, r], leads[n, LAGGING, r]
-            share, habit = (1 - settings[n].guess) / 2 * stops[n, r], pull[n]
+    members, options, states = by_state.shape
+    answer, weights = np.zeros((members, options)), np.empty((options, states))
+    top, total = np.empty(states), np.empty(states)
+    for n in range(members):
+        by_state[n] = settings[n].guess / options
+        for r in range(stops.shape[1]):  # Eq. 12: a softmax in each state
             for state in range(states):
-                drive = betas[n, state] * (now + LAG[state] * (lagging - now)) + habit
-                by_state[n, state] += share * tanh(drive / 2)
-        total = 0.0
-        for state in range(states):
-            total += shares[n, state] * by_state[n, state]
-        p_action_1[n] = min(max(total, 0.0), 1.0)
-    return p_action_1
+                weights[0, state] = top[state] = total[state] = 0.0
+            for k in range(1, options):
+                now, lagging, habit = (
+                    leads[k - 1, n, NOW, r],
+                    leads[k - 1, n, LAGGING, r],
+                    pull[k - 1, n],
+                )
+                for state in range(states):
+                    drive = betas[n, state] * (now + LAG[state] * (lagging - now)) + habit
+                    weights[k, state], top[state] = drive, max(top[state], drive)
+            for k in range(options):
+                for state in range(states):
+                    below = weights[k, state] - top[state]
+                    weights[k, state] = exp(-700.0 if below < -700 else below)
+                    total[state] += weights[k, state]
+            share = (1 - settings[n].guess) * stops[n, r]
+            for k in range(options):
+                for state in range(states):
+                    by_state[n, k, state] += share * weights[k, state] / total[state]
+        for k in range(options):
+            p = 0.0
+            for state in range(states):
+                p += shares[n, state] * by_state[n, k, state]
+            answer[n, k] = min(p, 1.0)
+    return answer
 
 
 @kernel
 def _update(
     settings: Array,
     asked: Array,
-    side: Array,
-    right_side: Array,
+    taken: Array,
+    right: Array,
     shares: Array,
     usual: Array,
     by_state: Array,
@@ -86,14 +105,17 @@ def _update(
             continue
         p, total = settings[n], 0.0
         for state in range(LEVELS**2):  # Eq. 13
-            shares[n, state] *= max(0.5 + side[n] * (by_state[n, state] - 0.5), 1e-12)
+            if taken[n] >= 0:
+                shares[n, state] *= max(by_state[n, taken[n], state], 1e-12)
             total += shares[n, state]
         for state in range(LEVELS**2):
             shares[n, state] = (1 - p.shift) * shares[n, state] / total + p.shift * usual[n, state]
-        if side[n] * right_side[n] < 0:
-            _step(shares, n, 1, p.blur_up, p.lag_up)
-        elif side[n] * right_side[n] > 0:
+        if taken[n] < 0 or right[n] < 0:
+            continue
+        if taken[n] == right[n]:
             _step(shares, n, -1, p.blur_down, p.lag_down)
+        else:
+            _step(shares, n, 1, p.blur_up, p.lag_up)
 
 
 @subroutine

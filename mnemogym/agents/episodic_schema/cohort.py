@@ -3,6 +3,7 @@
 Equation numbers are those of docs/models/episodic-schema.md.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import fields
 from typing import cast
@@ -36,6 +37,9 @@ class EpisodicSchema:
 
         self.earns, self.relative = task.goal == "earn", configs[0].relative
         stimulus, self.option = task.size("stimulus"), task.size("option_0")
+        self.keys = task.option_keys
+        self.is_later = np.eye(task.n_options)[:, 1:]  # by action: which later option it takes
+        self.others = (1 - np.eye(task.n_options)) / (task.n_options - 1)  # weights of their mean
         self.reads = READS if stimulus == self.option else 1  # can an outcome be a stimulus?
         cue = self.option if self.earns else stimulus
         self.item = 0 if self.earns and self.reads == 1 else self.option  # what schemas predict
@@ -47,7 +51,7 @@ class EpisodicSchema:
         self.worths = np.zeros((members, cue))  # V, which all causes share
         self.episodes = Store(members, cue, self.item + self.earns + 1)  # s y, then the strength s
         self.stimuli = Store(members, stimulus, self.option)  # each with its habit, H
-        self.attention = Attention(self.settings, self.reads)
+        self.attention = Attention(self.settings, self.reads, task.n_options)
         self.signed, self.unsigned = np.zeros((2, members, cue))  # sums over all cues
         self.salience = np.ones((members, cue))
         self.payoffs, self.paid = np.zeros((2, members))  # their sum and their number
@@ -65,24 +69,29 @@ class EpisodicSchema:
         self.encoding = 1 - self.p["gate"] * familiarity
 
         self.asked = observation["asked"][:, 0] > 0
-        self.answer = np.full((len(self.asked), 2), 0.5)
+        self.answer = np.full((len(self.asked), len(self.keys)), 1 / len(self.keys))
         if self.asked.any():
-            leads = self._leads(*(_vectors(observation[f"option_{i}"]) for i in (0, 1)))
-            p = self.attention.answer(leads, np.vecdot(habit[:, 0], self.direction))
-            self.answer[:, 1] = np.where(self.asked, p, 0.5)
-            self.answer[:, 0] = 1 - self.answer[:, 1]
+            leads = self._leads(np.array([_vectors(observation[key]) for key in self.keys]))
+            p = self.attention.answer(leads, np.vecdot(habit[:, 0], self.directions))
+            np.copyto(self.answer, p, where=self.asked[:, None])
         return self.answer
 
-    def _leads(self, first: Array, second: Array) -> Array:
-        """Eq. 10: how far the second option leads, as (members, beliefs, reads)."""
-        self.options, gap = (first, second), second - first
-        distance = np.sqrt(np.maximum(np.vecdot(gap, gap), 1e-12))[:, None]
-        self.direction = gap / distance  # e
-        self.middle = np.vecdot(first + gap / 2, self.direction)
+    def _leads(self, options: Array) -> Array:
+        """Eq. 10: how far each later option leads option 0: (options - 1, members, beliefs, reads).
+
+        `options` has the shape (options, members, entries).
+        """
+        self.options, first, gaps = options, options[0], options[1:] - options[0]
+        n, total = len(options), gaps.sum(axis=0)
+        between_pairs = n * np.vecdot(gaps, gaps).sum(axis=0) - np.vecdot(total, total)
+        distance = np.sqrt(np.maximum(between_pairs / math.comb(n, 2), 1e-12))[:, None]  # its RMS
+        self.directions = gaps / distance  # e
+        self.middles = np.vecdot(first + gaps / 2, self.directions)
         if self.earns:
-            return self._earnings(second) - self._earnings(first)
-        along = [np.vecdot(y, self.direction[:, None]) for y in self._chain(self.stimulus)]
-        beyond = np.stack(along, axis=2).cumsum(axis=2) - self.middle[:, None, None]
+            earnings = np.array([self._earnings(option) for option in options])
+            return earnings[1:] - earnings[0]
+        along = [np.vecdot(y, self.directions[:, :, None]) for y in self._chain(self.stimulus)]
+        beyond = np.stack(along, axis=3).cumsum(axis=3) - self.middles[..., None, None]
         return beyond * distance[..., None] ** (-1 if self.relative else 1)
 
     def _read(self, cues: Array, retrieval: Array) -> Array:
@@ -139,17 +148,23 @@ class EpisodicSchema:
         """Move attention and the habit (Eqs. 13 and 14). The stimulus becomes familiar."""
         change = np.zeros((len(shown), self.option))
         if self.asked.any():
-            side = (2.0 * action - 1) * (self.asked & ~self.missed)
-            right_side = np.zeros_like(side)
+            taken = np.where(self.asked & ~self.missed, action, -1)
+            right = np.full(len(shown), -1)
             if not self.earns:
-                lean = np.vecdot(feedback, self.direction) - self.middle
-                right_side = np.sign(lean) * (self.asked & shown & (np.abs(lean) > 1e-9))
-            self.attention.update(self.asked, side, right_side)
-            p = self.answer[:, 1]
-            step = self.p["habit_rate"] * np.abs(side) * (action - p)
-            step += self.p["correction"] * np.abs(right_side) * ((right_side > 0) - p)
-            change, self.missed = step[:, None] * self.direction, ~self.everyone
+                right = np.where(self.asked & shown, self._nearest(feedback), -1)
+            self.attention.update(self.asked, taken, right)
+            p = self.answer[:, 1:].T
+            steps = self.p["habit_rate"] * (taken >= 0) * (self.is_later[taken].T - p)
+            steps += self.p["correction"] * (right >= 0) * (self.is_later[right].T - p)
+            change, self.missed = np.einsum("on,oni->ni", steps, self.directions), ~self.everyone
         self.stimuli.write(self.everyone, self.stimulus, change, 1 - self.p["fade"] * self.asked)
+
+    def _nearest(self, feedback: Array) -> Array:
+        """Return the option that lies nearest to the feedback, or -1 for a tie."""
+        nearness = np.zeros((len(self.keys), len(feedback)))
+        nearness[1:] = np.vecdot(feedback, self.directions) - self.middles
+        best = nearness >= nearness.max(axis=0) - 1e-9
+        return np.where(best.sum(axis=0) == 1, best.argmax(axis=0), -1)
 
     def _learn_payoff(self, action: Array, shown: Array, feedback: Array) -> tuple[Array, Array]:
         """Eq. 6. Return the step's cue, and its outcome as the item and then the payoff."""
@@ -157,8 +172,9 @@ class EpisodicSchema:
         # Without a question, the payoff belongs to what was watched.
         cue, rival = self.stimulus if self.item else feedback[:, :-1], 0.0
         if asked.any():
-            chosen, other = np.where(action[:, None] == 1, self.options[::-1], self.options)
-            cue, rival = np.where(asked, chosen, cue), other * asked
+            chosen = self.options[action, np.arange(len(action))]
+            others = np.einsum("no,oni->ni", self.others[action], self.options)
+            cue, rival = np.where(asked, chosen, cue), others * asked
         item = feedback[:, : self.item] * ~asked  # a chosen option leads nowhere
         self.payoffs += feedback[:, -1] * shown
         self.paid += shown

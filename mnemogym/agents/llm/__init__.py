@@ -1,4 +1,4 @@
-"""A causal language model as a participant: it reads its session, and presses one of two keys."""
+"""A causal language model as a participant: it reads its session, and presses a key."""
 
 from collections.abc import Sequence
 from importlib.util import find_spec

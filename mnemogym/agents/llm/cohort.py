@@ -39,7 +39,7 @@ class Transcript:
         dropped: How many of the oldest steps no longer fit.
     """
 
-    def __init__(self, network: Network, config: Config, instructions: str, keys: tuple[str, str]):
+    def __init__(self, network: Network, config: Config, instructions: str, keys: tuple[str, ...]):
         self.network, self.config, self.keys = network, config, keys
         self.key_tokens = network.key_tokens(keys)
         self.opening = network.opening(instructions)
@@ -72,14 +72,14 @@ class Transcript:
         steps = self.steps[question.first : question.step]
         return tuple(chain(self.opening, *steps, question.tokens))
 
-    def log_odds(self) -> Array:
-        """Return those of action 1 on every step, in as few forward passes as give them exactly."""
-        values, encoding = np.zeros(len(self.steps)), self.network.position_encoding
+    def log_odds(self, steps: int) -> Array:
+        """Return the keys' log odds as (steps, keys - 1), in as few passes as give them exactly."""
+        values, encoding = np.zeros((steps, len(self.keys) - 1)), self.network.position_encoding
         for _, group in groupby(self.answered, lambda each: (each.first, encoding(each.end))):
             questions = list(group)
             prompt, ends = self.prompt(questions[-1]), [each.end for each in questions]
-            steps = [each.step for each in questions]
-            values[steps] = self.network.score(prompt, ends, self.key_tokens)
+            rows = [each.step for each in questions]
+            values[rows] = self.network.score(prompt, ends, self.key_tokens)
         return values
 
     def _make_room(self, needed: int) -> None:
@@ -112,14 +112,15 @@ class Readers:
         self.caches = [KeyValueCache(self.network) for _ in temperatures]
         self.transcripts: list[Transcript] = []
         self._missed = np.zeros(len(temperatures), bool)
+        self._playing = list(range(len(temperatures)))
 
-    def read_instructions(self, texts: Sequence[str], keys: Sequence[tuple[str, str]]) -> None:
+    def read_instructions(self, texts: Sequence[str], keys: Sequence[tuple[str, ...]]) -> None:
         pairs = zip(texts, keys, strict=True)
         self.transcripts = [Transcript(self.network, self.config, *pair) for pair in pairs]
 
     def read_step(self, texts: Sequence[str], views: Sequence[View]) -> None:
-        for transcript, text, view in zip(self.transcripts, texts, views, strict=True):
-            transcript.show(text, view.options is not None)
+        for member in self._playing:
+            self.transcripts[member].show(texts[member], views[member].options is not None)
 
     def act(self, observation: Observation) -> Array:
         pairs = zip(self.transcripts, self.caches, strict=True)
@@ -129,21 +130,28 @@ class Readers:
         self._missed = missed
 
     def learn(self, observation: Observation, action: Array, after: Observation) -> None:
-        for transcript, own, missed in zip(self.transcripts, action, self._missed, strict=True):
-            transcript.add(None if missed else int(own))
+        for member in self._playing:
+            self.transcripts[member].add(None if self._missed[member] else int(action[member]))
         self._missed = np.zeros_like(self._missed)
 
+    def finish(self, finished: Array) -> None:
+        self._playing = [member for member in self._playing if not finished[member]]
+        for member in np.flatnonzero(finished):
+            self.transcripts[member].question = None
+            self.caches[member] = KeyValueCache(self.network)  # which frees the old one's memory
+
     def score(self) -> Array:
+        steps = max(len(transcript.steps) for transcript in self.transcripts)
         pairs = zip(self.transcripts, self.temperature, strict=True)
-        return np.array([choose(own.log_odds(), temperature)[:, 1] for own, temperature in pairs])
+        return np.array([choose(own.log_odds(steps), t) for own, t in pairs])[..., 1]
 
     def columns(self) -> Tensors:
         return {"dropped_steps": np.array([each.dropped for each in self.transcripts])}
 
-    def _log_odds(self, transcript: Transcript, cache: KeyValueCache) -> float:
+    def _log_odds(self, transcript: Transcript, cache: KeyValueCache) -> Array:
         if transcript.question is None:
-            return 0.0
+            return np.zeros(len(transcript.keys) - 1)
         prompt, keys = transcript.prompt(transcript.question), transcript.key_tokens
         if self.config.cache:
             return cache.log_odds(prompt, keys)
-        return self.network.forward(prompt, [len(prompt)], keys, use_cache=False)[0].item()
+        return self.network.forward(prompt, [len(prompt)], keys, use_cache=False)[0][0]

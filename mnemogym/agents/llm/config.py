@@ -25,7 +25,7 @@ class Config(Settings):
         "latest steps that fill half of the rest. `refuse` stops with an error.",
     )
     temperature: float = setting(
-        1.0, "The softmax temperature over the logits of the two keys.", low=0
+        1.0, "The softmax temperature over the logits of the answer keys.", low=0
     )
     dtype: Literal["float32", "bfloat16", "float16"] = setting(
         "float32", "The precision of the weights. The 16-bit ones need half the memory."

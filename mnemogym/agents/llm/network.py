@@ -1,4 +1,4 @@
-"""A language model's tokens, and how much it prefers one key to the other."""
+"""A language model's tokens, and how much it prefers each answer key."""
 
 import hashlib
 import inspect
@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
 
+from mnemogym.agents.choice import leads_of
 from mnemogym.agents.llm.source import load
 from mnemogym.errors import UsageError
 from mnemogym.interface import CUE, Array
@@ -51,7 +52,11 @@ class Network:
     def key_tokens(self, keys: Sequence[str]) -> Tokens:
         """Return the token with which each key follows the cue."""
         cue, pressed = self.encode(CUE), [self.encode(CUE + key) for key in keys]
-        if not cue or any(tokens[:-1] != cue for tokens in pressed) or pressed[0] == pressed[1]:
+        if (
+            not cue
+            or any(tokens[:-1] != cue for tokens in pressed)
+            or len(set(pressed)) < len(keys)
+        ):
             raise UsageError(
                 f"The tokenizer of {self.name} has no token of its own for each of the keys "
                 f"{' and '.join(keys)} after {CUE!r}. Check that the tokenizer was saved with the "
@@ -60,7 +65,7 @@ class Network:
         return tuple(tokens[-1] for tokens in pressed)
 
     def score(self, tokens: Tokens, ends: Sequence[int], keys: Tokens) -> Array:
-        """Return the log odds of key 1 after each of these numbers of tokens, in one pass.
+        """Return the keys' log odds after each of these numbers of tokens, in one pass.
 
         A fit asks for the same session many times, so the answers are kept.
         """
@@ -73,7 +78,7 @@ class Network:
     def forward(
         self, tokens: Tokens, ends: Sequence[int], keys: Tokens, **caching: Any
     ) -> tuple[Array, Any]:
-        """Return the log odds of key 1 after each of `ends` tokens, and the key-value cache."""
+        """Return each later key's log odds against key 0, as (ends, keys - 1), and the cache."""
         inputs = torch.tensor([tokens], device=self.device)
         places = torch.tensor(ends, device=self.device) - 1
         if self._selects:  # the logits of every token could take gigabytes
@@ -82,8 +87,7 @@ class Network:
         else:
             output = self.module(inputs, **caching)
             logits = output.logits[0, places]
-        pairs = logits[:, list(keys)].cpu().double().numpy()
-        return np.diff(pairs)[:, 0], output.get("cache")
+        return leads_of(logits[:, list(keys)].cpu().double().numpy()), output.get("cache")
 
     def _encode(self, lines: str) -> Tokens:
         """Return the tokens that lines have inside a document. Alone, some would gain a space."""
@@ -119,14 +123,14 @@ class KeyValueCache:
         self.tokens: Tokens = ()
         self.past: Any = None
 
-    def log_odds(self, prompt: Tokens, keys: Tokens) -> float:
+    def log_odds(self, prompt: Tokens, keys: Tokens) -> Array:
         known = self._rewind(prompt)
         new, past, self.past = prompt[known:], self.past if known else None, None
-        (value,), self.past = self.network.forward(
+        (log_odds,), self.past = self.network.forward(
             new, [len(new)], keys, use_cache=True, cache=past
         )
         self.tokens = prompt
-        return float(value)
+        return log_odds
 
     def _rewind(self, prompt: Tokens) -> int:
         """Drop what is no beginning of this prompt, and return the number of tokens left."""

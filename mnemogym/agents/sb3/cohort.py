@@ -7,15 +7,13 @@ import numpy as np
 import torch
 from stable_baselines3.common.policies import ActorCriticPolicy
 
-from mnemogym.agents.choice import choose
+from mnemogym.agents.choice import choose, leads_of
 from mnemogym.agents.sb3.config import Config, RelationalPPOConfig, flat
 from mnemogym.agents.sb3.policy import LstmPolicy
 from mnemogym.interface import Array, Observation, Task
 from mnemogym.settings import each
 from mnemogym.wrappers.flatten import flatten
 from mnemogym.wrappers.history import blank, history_space, push
-
-_ANSWERS = np.eye(2, dtype=np.float32)
 
 
 class FrozenPolicy:
@@ -26,8 +24,10 @@ class FrozenPolicy:
         self.policy = policy
         self._flat, self._pixels = flat(config, task), task.pixels
         self._temperature = each(configs, "temperature")
-        self._recent = blank(history_space(task.observation_space, config.history), self._members)
-        self._answer = np.zeros((self._members, 2), np.float32)
+        space = history_space(task.observation_space, config.history, task.n_options)
+        self._recent = blank(space, self._members)
+        self._one_hot = np.eye(task.n_options, dtype=np.float32)
+        self._answer = np.zeros((self._members, task.n_options), np.float32)
         zeros = torch.zeros(1, self._members, config.units, device=policy.device)
         self._state: Any = (zeros, zeros)
         self._no_start = torch.zeros(self._members, device=policy.device)
@@ -38,7 +38,7 @@ class FrozenPolicy:
         return self._choose(self._recent)
 
     def learn(self, observation: Observation, action: Array, after: Observation) -> None:
-        self._answer = _ANSWERS[action] * observation["asked"]
+        self._answer = self._one_hot[action] * observation["asked"]
 
     @torch.no_grad()
     def _choose(self, recent: Observation) -> Array:
@@ -55,8 +55,7 @@ class FrozenPolicy:
             logits = choice.distribution.logits
         else:
             logits = self.policy.logits(inputs)  # type: ignore[operator]
-        logits = logits.numpy(force=True)
-        return choose(logits[:, 1] - logits[:, 0], self._temperature)
+        return choose(leads_of(logits.numpy(force=True)), self._temperature)
 
 
 class FrozenRelationalPolicy(FrozenPolicy):

@@ -142,4 +142,4 @@ def _check_relational(config: RelationalPPOConfig, task: Task) -> None:
         from mnemogym.agents.sb3.relational import IMAGE_FEATURES, build_memory
 
         size = IMAGE_FEATURES if task.pixels else task.size("stimulus")
-        build_memory(locate(config.memory), size, task.size("option_0"))
+        build_memory(locate(config.memory), size, task.size("option_0"), task.n_options)

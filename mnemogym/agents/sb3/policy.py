@@ -29,7 +29,7 @@ from mnemogym.wrappers.history import history_space
 
 
 class Policy(ActorCriticPolicy):
-    """The stock policy for two actions, without the distribution objects that are half its cost."""
+    """The stock policy, without the distribution objects that are half its cost."""
 
     def forward(self, obs: Any, deterministic: bool = False) -> Any:
         log_p, values = self._heads(obs)
@@ -88,8 +88,16 @@ class FlatPolicy(Policy):
 
 
 def _sample(log_p: torch.Tensor, deterministic: bool) -> torch.Tensor:
-    draws = 0.5 if deterministic else torch.rand(len(log_p), device=log_p.device)
-    return (log_p.select(1, 1).exp() > draws).long()
+    """Pick by the rule of `choice.draw`: the number of tail sums that exceed a uniform draw."""
+    if deterministic:
+        return log_p.argmax(1)
+    uniform = torch.rand(len(log_p), device=log_p.device)
+    tail = log_p.select(1, -1).exp()
+    actions = (tail > uniform).long()
+    for action in range(log_p.shape[1] - 2, 0, -1):
+        tail += log_p.select(1, action).exp()
+        actions += tail > uniform
+    return actions
 
 
 def _through(values: torch.Tensor, *layers: torch.nn.Module) -> torch.Tensor:
@@ -139,14 +147,15 @@ def architecture(config: Config, task: Task) -> tuple[type[ActorCriticPolicy], d
 
 
 def load_policy(config: Config, task: Task, weights: Tensors, device: str) -> ActorCriticPolicy:
-    recent = history_space(task.observation_space, config.history)
+    recent = history_space(task.observation_space, config.history, task.n_options)
     if task.pixels:
         recent["stimulus"] = VecTransposeImage.transpose_space(recent["stimulus"])  # type: ignore[arg-type]
     space = flat_space(recent) if flat(config, task) else recent
     kind, kwargs = architecture(config, task)
     kwargs["optimizer_class"] = _no_optimiser
     with torch.random.fork_rng(devices=[]):  # the first weights are thrown away
-        policy = kind(space, spaces.Discrete(2), ConstantSchedule(0), ortho_init=False, **kwargs)
+        actions = spaces.Discrete(task.n_options)
+        policy = kind(space, actions, ConstantSchedule(0), ortho_init=False, **kwargs)
     set_weights(policy, weights)
     return policy.to(device).eval()
 

@@ -17,10 +17,11 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from mnemogym.errors import UsageError
+from mnemogym.interface import Task
 
 WALK_STEPS = 4
 IMAGE_FEATURES = 32
-_KEYS = {"stimulus", "option_0", "option_1", "asked", "feedback", "feedback_shown"}
+_KEYS = {"stimulus", "option_0", "asked", "feedback", "feedback_shown"}
 _PACE = 4  # under Adam, the memory's parameters move this many times as fast as the weights
 
 
@@ -33,7 +34,7 @@ class Window:
         outcomes: (batch, rows, option size). Row i is the feedback that followed stimulus i.
         payoffs: (batch, rows). What that feedback paid, from 0 to 1; 0 where the goal is `match`.
         shown: (batch, rows). True where there was feedback; other rows must be ignored.
-        options: (batch, 2, option size). The two answers on offer now.
+        options: (batch, options, option size). The answers on offer now.
     """
 
     stimuli: Tensor
@@ -46,13 +47,14 @@ class Window:
 class RelationalExtractor(BaseFeaturesExtractor):
     """A features extractor for `MultiInputPolicy`, on the observations of `History(env, steps)`.
 
-    It gives two features, the logit of action 1 and a value, so use it with `net_arch=[]`. Both
-    are zero on a step that asks nothing. No weight depends on the length of the history.
+    Its features are the log odds of each later action against action 0, and then a value, so use
+    it with `net_arch=[]`. All are zero on a step that asks nothing. No weight depends on the length
+    of the history.
 
     Args:
         observation_space: That of the wrapped environment; Stable-Baselines3 passes it.
         memory: A module's class. It is built from the sizes of a stimulus and an option, and turns
-            a `Window` with any number of rows into features of shape (batch, 2 options, n).
+            a `Window` with any number of rows into features of shape (batch, options, n).
         units: The width of the two small networks that read those features.
     """
 
@@ -62,19 +64,23 @@ class RelationalExtractor(BaseFeaturesExtractor):
         memory: Callable[[int, int], nn.Module] | None = None,
         units: int = 32,
     ):
-        super().__init__(observation_space, features_dim=2)
         parts: Any = getattr(observation_space, "spaces", {})
         if not (isinstance(parts, dict) and parts.keys() >= _KEYS and parts["asked"].shape[0] > 1):
             raise UsageError(
                 "RelationalExtractor needs a mnemogym environment inside History, with `steps=` of "
                 '2 or more. Use "MultiInputPolicy", and leave out Flatten.'
             )
+        options = Task(observation_space, "match").option_keys  # which the goal does not change
+        super().__init__(observation_space, features_dim=len(options))
+        self._options = options
         steps, shape = parts["asked"].shape[0], parts["stimulus"].shape
-        self._sizes = {key: parts[key].shape[0] // steps for key in _KEYS}
+        self._sizes = {key: parts[key].shape[0] // steps for key in (*_KEYS, *options)}
         self.encoder = _encoder(shape, steps) if len(shape) == 3 else None
         stimulus_size = IMAGE_FEATURES if self.encoder else self._sizes["stimulus"]
         kind = memory or RelationalMemory
-        self.memory, reads = build_memory(kind, stimulus_size, self._sizes["option_0"])
+        self.memory, reads = build_memory(
+            kind, stimulus_size, self._sizes["option_0"], len(options)
+        )
         self.actor, self.critic = (
             nn.Sequential(nn.Linear(2 * reads, units), nn.Tanh(), nn.Linear(units, 1))
             for _ in range(2)
@@ -82,21 +88,26 @@ class RelationalExtractor(BaseFeaturesExtractor):
 
     def forward(self, observations: dict[str, Tensor]) -> Tensor:
         asked = observations["asked"][:, -1].nonzero()[:, 0]
-        features = observations["asked"].new_zeros(len(observations["asked"]), 2)
+        features = observations["asked"].new_zeros(len(observations["asked"]), self.features_dim)
         if not len(asked):
             return features
         if len(asked) < len(features):
-            observations = {key: observations[key].index_select(0, asked) for key in _KEYS}
+            observations = {key: observations[key].index_select(0, asked) for key in self._sizes}
         read = self.memory(self.window(observations))  # phi
-        both = torch.cat([read, 4 * (read - read.flip(1))], dim=2)  # y
+        both = torch.cat([read, 4 * (read - _mean_of_others(read))], dim=2)  # y
         preference, value = self.actor(both), self.critic(both.detach()).mean(1)
-        answer = torch.cat([preference[:, 1] - preference[:, 0], value], dim=1)
+        answer = torch.cat([preference[:, 1:, 0] - preference[:, 0], value], dim=1)
         return features.index_copy(0, asked, answer)
 
     def check(self, observation: Any) -> None:
         """Refuse an observation that is no history of the environment that it was built for."""
         steps = observation["asked"].shape[-1] if isinstance(observation, dict) else 0
-        if steps < 2 or any(observation[k].shape[-1] != steps * n for k, n in self._sizes.items()):
+        wanted = {key: steps * size for key, size in self._sizes.items()}
+        if steps < 2 or wanted != {
+            key: values.shape[-1]
+            for key, values in observation.items()
+            if key in wanted or key.startswith("option_")
+        }:
             raise UsageError(
                 "This policy takes the observations of History(env, steps), with 2 or more steps "
                 "and without Flatten, on an environment with the spaces that it was trained on."
@@ -111,7 +122,7 @@ class RelationalExtractor(BaseFeaturesExtractor):
             stimuli = self.encoder(images.reshape(batch * steps, 3, *images.shape[2:]))
         # Feedback comes with the next observation.
         feedback = observations["feedback"].view(batch, steps, -1)[:, 1:]
-        options = [observations[key][:, -size:] for key in ("option_0", "option_1")]
+        options = [observations[key][:, -size:] for key in self._options]
         return Window(
             stimuli=_unit(stimuli.view(batch, steps, -1)),
             outcomes=_unit(feedback[..., :size]),
@@ -140,7 +151,7 @@ class RelationalMemory(nn.Module):
         stimuli, outcomes, options = window.stimuli, window.outcomes, window.options
         age = torch.arange(outcomes.shape[1], 0, -1, device=stimuli.device)
         log_recency = -self.decay() * torch.log1p(age / self.horizon())  # log u, (heads, rows)
-        agreement = options @ outcomes.mT  # f_i . o_a, (batch, 2, rows)
+        agreement = options @ outcomes.mT  # f_i . o_a, (batch, options, rows)
         recency = log_recency[4:].exp() * window.shown[:, None]
         prior = log_recency[:4] - 1e4 * ~window.shown[:, None]
         empty = _PACE * self.empty_slot - 4
@@ -150,7 +161,10 @@ class RelationalMemory(nn.Module):
         queries = torch.cat([present, present, previous, previous], dim=1)
         match = self.recall(queries, pad(stimuli[:, :-1], (0, 0, 1, 0)))
         attention = _attend(match[:, :2, 1:] + match[:, 2:, :-1] + prior[:, :2], empty[:2])
-        reads = [agreement @ attention.mT, attention.sum(2)[:, None].expand(-1, 2, -1)]
+        reads = [
+            agreement @ attention.mT,
+            attention.sum(2)[:, None].expand(-1, options.shape[1], -1),
+        ]
 
         # Recognition: has this option come up as an outcome, and what did it pay?
         match = self.recognition(options[:, :, None], outcomes)
@@ -158,13 +172,20 @@ class RelationalMemory(nn.Module):
         reads += [(attention * (2 * window.payoffs - 1)[:, None, None]).sum(3), attention.sum(3)]
 
         # Cue: which entries of the stimulus have lately gone with each option?
-        evidence = recency[:, :1] * (agreement[:, 1:] - agreement[:, :1])
+        evidence = recency[:, :1] * (agreement - _mean_of_others(agreement))[:, 1:]
         cue = self.cue_gain() * (evidence @ stimuli[:, :-1])
-        reads.append(torch.cat([-cue, cue], dim=1).softmax(2) @ present.mT)
+        cue = torch.cat([-cue.sum(1, keepdim=True), cue], dim=1)  # the evidence sums to zero
+        reads.append(cue.softmax(2) @ present.mT)
 
         if self.walks:
             reads.append(_walk(window, recency[:, 1:]))
         return torch.cat(reads, dim=2)
+
+
+def _mean_of_others(by_option: Tensor) -> Tensor:
+    """Return for each option, along axis 1, the mean over all other options."""
+    first, *rest = (by_option.roll(shift, 1) for shift in range(1, by_option.shape[1]))
+    return sum(rest, first) / (1 + len(rest)) if rest else first
 
 
 def _walk(window: Window, recency: Tensor) -> Tensor:
@@ -188,7 +209,7 @@ def _walk(window: Window, recency: Tensor) -> Tensor:
     for _ in range(WALK_STEPS):
         reached.append(place @ moves)
         place = reached[-1][..., :size]
-    path = torch.stack(reached, dim=3).transpose(1, 2).flatten(2, 3)  # (batch, 2, 8, size + 1)
+    path = torch.stack(reached, dim=3).transpose(1, 2).flatten(2, 3)  # (batch, N, 8, size + 1)
     arrival = (path[..., :size] * window.stimuli[:, -1, None, None]).sum(3).clamp(min=0)
     return torch.cat([path[..., size], torch.log1p(1000 * arrival) / math.log(1000)], dim=2)
 
@@ -254,7 +275,9 @@ def _encoder(shape: Sequence[int], steps: int) -> nn.Module:
 
 
 @torch.no_grad()
-def build_memory(kind: Any, stimulus_size: int, option_size: int) -> tuple[nn.Module, int]:
+def build_memory(
+    kind: Any, stimulus_size: int, option_size: int, n_options: int
+) -> tuple[nn.Module, int]:
     """Return a memory module and its number of features, after trying it on empty windows."""
     try:
         memory, cause = kind(stimulus_size, option_size), ""
@@ -272,15 +295,15 @@ def build_memory(kind: Any, stimulus_size: int, option_size: int) -> tuple[nn.Mo
             torch.zeros(3, rows, option_size),
             torch.zeros(3, rows),
             torch.zeros(3, rows, dtype=torch.bool),
-            torch.zeros(3, 2, option_size),
+            torch.zeros(3, n_options, option_size),
         )
         read = memory.eval()(window)
         shapes.add(tuple(getattr(read, "shape", ())))
     shape, name = max(shapes), type(memory).__name__
-    if len(shapes) > 1 or len(shape) != 3 or shape[:2] != (3, 2):
+    if len(shapes) > 1 or len(shape) != 3 or shape[:2] != (3, n_options):
         raise UsageError(
-            f"For a batch of 3, {name} returned shape {shape}. Return (3, 2, n): n features for "
-            "each option, however many rows the window has."
+            f"For a batch of 3, {name} returned shape {shape}. Return (3, {n_options}, n): n "
+            "features for each option, however many rows the window has."
         )
     if not read.isfinite().all():
         raise UsageError(

@@ -14,6 +14,7 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.utils import set_random_seed
 from stable_baselines3.common.vec_env import VecTransposeImage
 
+from mnemogym.agents.choice import draw
 from mnemogym.agents.model import Training
 from mnemogym.agents.sb3.cohort import frozen
 from mnemogym.agents.sb3.config import Config, PPOConfig, RecurrentPPOConfig, flat, rollout_shape
@@ -65,17 +66,18 @@ def _held_out(policy: Any, config: Config, training: Training) -> dict[str, floa
     cohort = frozen(policy.eval(), [replace(config, temperature=1)] * len(members), training.task)
     steps, playing = [], np.ones(len(members), bool)
     for draws in rng.random((_HELD_OUT_STEPS, len(members))):
-        p_1 = cohort.act(observation)[:, 1]
-        actions = (draws < p_1).astype(int)
+        probabilities = cohort.act(observation)
+        actions = draw(probabilities, draws)
         after, rewards, ended, _, next_info = envs.step(actions)
         cohort.learn(observation, actions, after)
-        steps.append((playing, info["phase"], info["correct_action"], p_1, rewards))
+        best = info["correct_action"]
+        steps.append((playing, info["phase"], best, probabilities[members, best], rewards))
         observation, info = after, next_info
         if not np.count_nonzero(playing := playing & ~ended):
             break
-    played, phase, best, p_1, rewards = map(np.array, zip(*steps, strict=True))
+    played, phase, best, p_best, rewards = map(np.array, zip(*steps, strict=True))
     scored = played & (best >= 0)
-    phase, p = phase[scored], np.where(best, p_1, 1 - p_1)[scored]
+    phase, p = phase[scored], p_best[scored]
     scores = {f"accuracy_{name}": p[phase == name].mean() for name in np.unique(phase)}
     scores["return"] = earned = rewards[played].sum() / len(members)
     if not playing.any():

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from mnemogym.agents.baselines.lstm.config import LstmConfig
-from mnemogym.agents.choice import choose
+from mnemogym.agents.choice import choose, leads_of
 from mnemogym.interface import Array, Observation, Setup, Tensors
 from mnemogym.settings import each
 
@@ -34,12 +34,14 @@ class Lstm:
         self.rates = each(configs, "learning_rate")
         self.temperature = each(configs, "temperature")
         self.earns = self.task.goal == "earn"
-        self.extras = ["option_0", "option_1"] if self.earns else []
+        self.options = self.task.option_keys
+        self.one_hot = np.eye(len(self.options))
+        self.extras = [*self.options] if self.earns else []
         if self.config.sees_feedback:
             self.extras.append("feedback")
         blank = np.zeros((1, *self.task.shape("stimulus")))
         inputs = self._features(blank).shape[1] + sum(map(self.task.size, self.extras))
-        outputs = 2 if self.earns else self.task.size("feedback")
+        outputs = len(self.options) if self.earns else self.task.size("feedback")
         units, window = self.config.units, self.config.window
         # Rows are the inputs, the units, then a bias; a layer's columns are the gates i, f, g, o.
         layer, readout = (
@@ -69,17 +71,17 @@ class Lstm:
         logits, self.state = self.network.step(inputs, self.state)
         self.loss = np.full(len(inputs), np.nan)
         if self.earns:
-            value = (logits[:, 1] - logits[:, 0]) * observation["asked"][:, 0]
-        else:  # the log odds that the feedback will be option 1 and not option 0
-            contrast = observation["option_1"] - observation["option_0"]
-            value = np.vecdot(logits, contrast.reshape(logits.shape))
-        return choose(value, self.temperature)
+            leads = leads_of(logits) * observation["asked"]
+        else:  # the log odds that the feedback will be each later option and not option 0
+            first, *later = (observation[key].reshape(logits.shape) for key in self.options)
+            leads = np.array([np.vecdot(logits, option - first) for option in later]).T
+        return choose(leads, self.temperature)
 
     def learn(self, observation: Observation, action: Array, after: Observation) -> None:
         window, ends = self.window, self.config.resets & (after["start"][:, 0] > 0)
         target, taught = after["feedback"], after["feedback_shown"] * ~ends[:, None]
-        if self.earns:  # the chosen side learns its payoff
-            target, taught = target[:, -1:], taught * observation["asked"] * np.eye(2)[action]
+        if self.earns:  # the chosen option's output learns its payoff
+            target, taught = target[:, -1:], taught * observation["asked"] * self.one_hot[action]
         window.targets[self.members, window.length] = target.reshape(len(target), -1)
         window.taught[self.members, window.length] = taught
         window.length[:] += 1
