@@ -68,7 +68,7 @@ AGENTS = Registry(
             "The same network with Oja's rule and a sluggish context cue (Flesch et al. 2023).",
         ),
         "cnn": (
-            "mnemogym.agents.winn.controls:MODEL",
+            "mnemogym.agents.winn:CNN",
             "WiNN's controls: a CNN that follows a rule by changing its weights.",
         ),
         "sb3-a2c": (

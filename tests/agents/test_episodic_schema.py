@@ -8,9 +8,8 @@ import pytest
 from gymnasium import spaces
 from scipy.special import expit
 
-from mnemogym.agents.episodic_schema import MODEL
+from mnemogym.agents.episodic_schema import MODEL, PRESETS
 from mnemogym.agents.episodic_schema.config import SchemaConfig
-from mnemogym.agents.episodic_schema.presets import PRESETS
 from mnemogym.agents.episodic_schema.store import CAPACITY, Store
 from mnemogym.envs.paradigm import observation_space, vector
 from mnemogym.errors import UsageError

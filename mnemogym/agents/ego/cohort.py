@@ -1,13 +1,13 @@
 """The paper's two assemblies around the episodic memory: prediction, and rollouts."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mnemogym.agents.choice import choose, leads_of
 from mnemogym.agents.ego.config import EgoConfig, Sizes
-from mnemogym.agents.ego.memory import TINY, Memory, unit
+from mnemogym.agents.ego.memory import TINY, Memory, Prediction, unit
 from mnemogym.interface import Array, Cohort, Observation, Setup, Tensors
 from mnemogym.settings import each
 
@@ -23,22 +23,6 @@ _AT_ONCE = 100  # rollouts, which bounds the size of one read
 def assemble(configs: Sequence[EgoConfig], setup: Setup, backend: Any) -> Cohort:
     kind = RollingOut if configs[0].assembly == "rollout" else Predicting
     return kind(configs, setup, backend)
-
-
-class Prediction(NamedTuple):
-    """The two pathways' outputs. Without a semantic pathway, both are the read."""
-
-    episodic: Array
-    semantic: Array
-
-
-class Passes(NamedTuple):
-    """One step's first and last reads, its first loss, and the context of its last pass."""
-
-    first: Array
-    last: Array
-    loss: Array
-    context: Array
 
 
 class Predicting:

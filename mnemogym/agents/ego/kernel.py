@@ -12,9 +12,16 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from mnemogym.agents.ego.cohort import Passes, Prediction
 from mnemogym.agents.ego.config import EgoConfig, Sizes, draw_context, draw_semantic
-from mnemogym.agents.ego.memory import BLOCK, FIRST_CAPACITY, TINY, Memory, widened
+from mnemogym.agents.ego.memory import (
+    BLOCK,
+    FIRST_CAPACITY,
+    TINY,
+    Memory,
+    Passes,
+    Prediction,
+    widened,
+)
 from mnemogym.interface import Array, Setup, Tensors
 from mnemogym.jit import aligned_zeros, exp, in_place_kernel, kernel, sigmoid, subroutine, tanh
 

@@ -1,7 +1,7 @@
-"""The episodic memory that every assembly and both back ends share."""
+"""The episodic memory that every assembly and both back ends share, and what its reads return."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -70,3 +70,19 @@ class Memory:
             stored_on = self._fields["step"][member, 0, :count].astype(int)
             table[member, stored_on] = field[member, :, :count].T
         return table
+
+
+class Prediction(NamedTuple):
+    """The two pathways' outputs. Without a semantic pathway, both are the read."""
+
+    episodic: Array
+    semantic: Array
+
+
+class Passes(NamedTuple):
+    """One step's first and last reads, its first loss, and the context of its last pass."""
+
+    first: Array
+    last: Array
+    loss: Array
+    context: Array

@@ -17,9 +17,8 @@ from torch import Tensor, nn
 from torch.func import functional_call, stack_module_state, vmap
 from torch.nn import functional
 
-from mnemogym.agents.ego.cohort import Passes, Prediction
 from mnemogym.agents.ego.config import STOCK_LAYERS, EgoConfig, Sizes, draw_context, draw_semantic
-from mnemogym.agents.ego.memory import Memory
+from mnemogym.agents.ego.memory import Memory, Passes, Prediction
 from mnemogym.errors import UsageError
 from mnemogym.interface import Array, Setup, Tensors
 from mnemogym.registry import locate

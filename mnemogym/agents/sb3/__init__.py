@@ -1,9 +1,14 @@
-"""Agents from Stable-Baselines3: trained on the rewards of many sessions, and tested frozen."""
+"""Agents from Stable-Baselines3: trained on the rewards of many sessions, and tested frozen.
+
+The presets give each agent's history, training sessions and budget, by environment. They were
+chosen for the return on seeds from 100 up, and on no finding about people.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any
 
-from mnemogym.agents.model import Model, Preset, Pretraining, Training
-from mnemogym.agents.sb3 import presets
+from mnemogym.agents.model import ELSEWHERE, Model, Preset, Pretraining, Training
 from mnemogym.agents.sb3.config import (
     A2CConfig,
     Config,
@@ -15,6 +20,104 @@ from mnemogym.agents.sb3.config import (
     window_bytes,
 )
 from mnemogym.interface import Cohort, Setup, Tensors
+
+_FROZEN = "It was pretrained on the rewards of many sessions, and its weights are frozen at test."
+_DESIGNED = f"{_FROZEN} Its reads of memory were designed with these tasks in view."
+
+
+_SHORT_SORTING = {"sequences": 1, "block_trials": 50, "context_tests": "none"}
+_FACTORS = _SHORT_SORTING | {"observation": "factors"}
+
+
+def _stock(settings: Mapping[str, Mapping[str, Any]], images: int) -> dict[str, dict[str, Preset]]:
+    """Return a stock agent's presets. `images` is its history on pixels, where steps are dear."""
+    preset = partial(Preset, "our reconstruction", knows=_FROZEN)
+    named = {env: {"default": preset(own)} for env, own in settings.items()}
+    sorting = {"default": preset({"history": images}), "factors": preset(options=_FACTORS)}
+    plain = {"default": preset()}
+    return {ELSEWHERE: plain, "WiNN-WCST-v0": sorting, "WiNN-WCSTHard-v0": plain} | named
+
+
+def _relational(settings: Mapping[str, Any], **training: Any) -> Preset:
+    return Preset("our reconstruction", settings, knows=_DESIGNED, **training)
+
+
+_MORE_UPDATES = {"learning_rate": 0.004, "n_epochs": 8, "n_envs": 80, "n_steps": 25}
+_EASY: dict[str, dict[str, Any]] = {
+    "EGO-MomennejadEasy-v0": {"history": 7} | _MORE_UPDATES,
+    "EGO-BeukersEasy-v0": {"history": 5} | _MORE_UPDATES,
+    "EGO-FleschEasy-v0": {"history": 4} | _MORE_UPDATES,
+    "EpisodicPolicy-DuncanShohamyEasy-v0": {"history": 1},
+    "EpisodicPolicy-LuckyColorEasy-v0": {"history": 1, "n_epochs": 8, "n_envs": 80, "n_steps": 25},
+    "Sparsity-TriadsEasy-v0": {"history": 1} | _MORE_UPDATES,
+    "Sparsity-GraphDistanceEasy-v0": {"history": 11},
+    "WiNN-WCSTEasy-v0": {"history": 5, "learning_rate": 0.004, "n_envs": 40, "n_steps": 50},
+}
+_SHORT_ROLLOUTS = {"learning_rate": 0.005, "n_envs": 40, "n_steps": 25, "minibatches": 2}
+_PPO = _stock(_EASY, images=2)
+_A2C = _stock({env: {"history": own["history"]} for env, own in _EASY.items()}, images=2)
+_RECURRENT = _stock(dict.fromkeys(_EASY, _SHORT_ROLLOUTS), images=1)
+
+_WHOLE = {"test_history": 10_000}  # where a question is about a study phase long past
+_FEW = {"n_envs": 10, "n_steps": 200}  # so that a rollout spans much of a long session
+_IMAGES = {"history": 12, "n_envs": 10, "learning_rate": 0.003}
+
+_DEFAULTS = {
+    ELSEWHERE: _relational({}),
+    "EGO-Momennejad-v0": _relational(_WHOLE | {"history": 102}, train_condition="all"),
+    "EGO-Beukers-v0": _relational(
+        {}, train_options={"curriculum": "short=(A5 B5)x2", "test_stories": 10}
+    ),
+    "EGO-Flesch-v0": _relational(
+        _WHOLE | {"history": 100},
+        train_options={"curriculum": "short=A40 B40", "test_trials": 20, "reward_test": True},
+        steps=40_000,
+    ),
+    "EpisodicPolicy-DuncanShohamy-v0": _relational({"history": 32}),
+    "EpisodicPolicy-LuckyColor-v0": _relational({"history": 32}, train_condition="all"),
+    "Sparsity-Triads-v0": _relational(
+        _WHOLE | {"history": 60}, train_options={"repetitions": 2}, steps=40_000
+    ),
+    "Sparsity-GraphDistance-v0": _relational(
+        _WHOLE | {"history": 80}, train_options={"repetitions": 2, "judgments": 4}, steps=40_000
+    ),
+    "WiNN-WCST-v0": _relational(
+        _FEW | {"history": 32},
+        options=_FACTORS,
+        train_options={"rules_per_factor": 1},
+        steps=40_000,
+    ),
+}
+# On a tier it trains as it is tested: (settings, steps).
+_TIERS: dict[str, tuple[dict[str, Any], int]] = {
+    "EGO-MomennejadEasy-v0": ({"history": 7}, 30_000),
+    "EGO-BeukersEasy-v0": ({"history": 16}, 30_000),
+    "EGO-FleschEasy-v0": ({"history": 51}, 30_000),
+    "EpisodicPolicy-DuncanShohamyEasy-v0": ({"history": 8}, 30_000),
+    "EpisodicPolicy-LuckyColorEasy-v0": ({"history": 21}, 30_000),
+    "Sparsity-TriadsEasy-v0": ({"history": 48}, 30_000),
+    "Sparsity-GraphDistanceEasy-v0": ({"history": 11}, 30_000),
+    "WiNN-WCSTEasy-v0": (_FEW | {"history": 32}, 30_000),
+    "EGO-MomennejadHard-v0": ({"history": 134}, 60_000),
+    "EGO-BeukersHard-v0": (_FEW | {"history": 160, "test_history": 400}, 40_000),
+    "EGO-FleschHard-v0": ({"history": 44}, 60_000),
+    "EpisodicPolicy-DuncanShohamyHard-v0": ({"history": 16}, 100_000),
+    "EpisodicPolicy-LuckyColorHard-v0": ({"history": 16}, 80_000),
+    "Sparsity-TriadsHard-v0": (_FEW | {"history": 216}, 30_000),
+    "Sparsity-GraphDistanceHard-v0": ({"history": 128, "n_envs": 16, "n_steps": 125}, 40_000),
+    "WiNN-WCSTHard-v0": ({"history": 32}, 60_000),
+}
+_DEFAULTS |= {env: _relational(own, steps=steps) for env, (own, steps) in _TIERS.items()}
+_RELATIONAL = {env: {"default": preset} for env, preset in _DEFAULTS.items()}
+_RELATIONAL["EGO-Flesch-v0"]["pixels"] = _relational(
+    _IMAGES,
+    options={"observation": "pixels"},
+    train_options={"curriculum": "short=A40 B40", "test_trials": 1},
+    steps=40_000,
+)
+_RELATIONAL["WiNN-WCST-v0"]["pixels"] = _relational(
+    _IMAGES, options=_SHORT_SORTING, train_options={"rules_per_factor": 1}, steps=100_000
+)
 
 
 # Both import on use, so that listing the models does not load PyTorch.
@@ -47,7 +150,7 @@ def _model(config: type[Config], named: Mapping[str, Mapping[str, Preset]], step
     )
 
 
-A2C_MODEL = _model(A2CConfig, presets.A2C, 200_000)
-PPO_MODEL = _model(PPOConfig, presets.PPO, 200_000)
-RECURRENT_PPO_MODEL = _model(RecurrentPPOConfig, presets.RECURRENT, 200_000)
-RELATIONAL_PPO_MODEL = _model(RelationalPPOConfig, presets.RELATIONAL, 60_000)
+A2C_MODEL = _model(A2CConfig, _A2C, 200_000)
+PPO_MODEL = _model(PPOConfig, _PPO, 200_000)
+RECURRENT_PPO_MODEL = _model(RecurrentPPOConfig, _RECURRENT, 200_000)
+RELATIONAL_PPO_MODEL = _model(RelationalPPOConfig, _RELATIONAL, 60_000)

@@ -1,5 +1,6 @@
-"""The networks, and their weights as plain tensors."""
+"""The networks, their optimiser, and their weights as plain tensors."""
 
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +12,7 @@ from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.torch_layers import CombinedExtractor
 from stable_baselines3.common.utils import ConstantSchedule, obs_as_tensor
 from stable_baselines3.common.vec_env import VecTransposeImage
+from torch.optim.adam import adam
 
 from mnemogym.agents.sb3.config import (
     Config,
@@ -20,12 +22,14 @@ from mnemogym.agents.sb3.config import (
     flat,
 )
 from mnemogym.agents.sb3.relational import RelationalExtractor
-from mnemogym.agents.sb3.shortcuts import Adam
 from mnemogym.errors import UsageError
 from mnemogym.interface import Task, Tensors
 from mnemogym.registry import locate
 from mnemogym.wrappers.flatten import flat_space
 from mnemogym.wrappers.history import history_space
+
+_USUAL: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "weight_decay": 0.0}
+_USUAL |= {"amsgrad": False, "maximize": False, "fused": True}
 
 
 class Policy(ActorCriticPolicy):
@@ -67,7 +71,7 @@ class Policy(ActorCriticPolicy):
 class FlatPolicy(Policy):
     """For training a ReLU network on vectors, where a step's cost is its calls.
 
-    It leaves the values and the log-probabilities to `shortcuts.Rollouts`.
+    It leaves the values and the log-probabilities to `training.Rollouts`.
     """
 
     def forward(self, obs: Any, deterministic: bool = False) -> Any:
@@ -126,6 +130,46 @@ class LstmPolicy(RecurrentActorCriticPolicy):
             return hidden, (hidden[None], cell[None])
         outputs, states = lstm(inputs, states)
         return outputs.transpose(0, 1).flatten(0, 1), states
+
+
+class Adam:
+    """PyTorch's fused Adam without `torch.optim.Optimizer`, whose imports take over a second."""
+
+    def __init__(self, parameters: Iterable[torch.Tensor], lr: float, eps: float):
+        self.parameters = list(parameters)
+        self.param_groups: Any = [{"lr": lr, "eps": eps}]  # where the library sets the rate
+        self.state: dict[int, dict[str, torch.Tensor]] = {}
+
+    def zero_grad(self) -> None:
+        for parameter in self.parameters:
+            parameter.grad = None
+
+    @torch.no_grad()
+    def step(self) -> None:
+        moving = {i: p for i, p in enumerate(self.parameters) if p.grad is not None}
+        for index, parameter in moving.items():
+            if index not in self.state:
+                zeros = {name: torch.zeros_like(parameter) for name in ("exp_avg", "exp_avg_sq")}
+                self.state[index] = zeros | {"step": torch.zeros((), device=parameter.device)}
+        adam(
+            params=list(moving.values()),
+            grads=[p.grad for p in moving.values() if p.grad is not None],
+            exp_avgs=[self.state[i]["exp_avg"] for i in moving],
+            exp_avg_sqs=[self.state[i]["exp_avg_sq"] for i in moving],
+            max_exp_avg_sqs=[],
+            state_steps=[self.state[i]["step"] for i in moving],
+            **_USUAL,
+            **self.param_groups[0],
+        )
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"state": self.state}
+
+    def load_state_dict(self, saved: dict[str, Any]) -> None:
+        self.state = {
+            index: {name: value.to(self.parameters[index].device) for name, value in held.items()}
+            for index, held in saved["state"].items()
+        }
 
 
 def architecture(config: Config, task: Task) -> tuple[type[ActorCriticPolicy], dict[str, Any]]:

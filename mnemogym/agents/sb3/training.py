@@ -10,9 +10,11 @@ import torch
 from sb3_contrib import RecurrentPPO
 from sb3_contrib.common.recurrent.type_aliases import RNNStates
 from stable_baselines3 import A2C, PPO
+from stable_baselines3.common.buffers import RolloutBuffer
 from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.utils import set_random_seed
-from stable_baselines3.common.vec_env import VecTransposeImage
+from stable_baselines3.common.vec_env import VecEnv, VecTransposeImage
 
 from mnemogym.agents.choice import draw
 from mnemogym.agents.model import Training
@@ -26,10 +28,12 @@ from mnemogym.agents.sb3.policy import (
     get_weights,
     set_weights,
 )
-from mnemogym.agents.sb3.sessions import TrainingSessions, seed_of
-from mnemogym.agents.sb3.shortcuts import Rollouts
-from mnemogym.interface import Tensors
+from mnemogym.interface import Array, Tensors
+from mnemogym.wrappers.flatten import VectorFlatten
+from mnemogym.wrappers.history import VectorHistory
+from mnemogym.wrappers.sb3_vec_env import SB3VecEnv
 
+_SCORED_AT_ONCE = 512  # steps, whose activity then fits in the cache
 _LOG_STEPS = 2000  # between two points of a curve, at least
 _HELD_OUT_SESSIONS = 8
 _HELD_OUT_STEPS = 1000  # of each; only card sorting has more
@@ -147,7 +151,7 @@ class Learner:
             algorithm._last_lstm_states = RNNStates(state, state)
 
 
-def _algorithm(config: Config, training: Training, envs: TrainingSessions, n_steps: int) -> Any:
+def _algorithm(config: Config, training: Training, envs: VecEnv, n_steps: int) -> Any:
     policy, policy_kwargs = architecture(config, training.task)
     stock = policy is Policy and policy_kwargs["activation_fn"] is torch.nn.ReLU
     policy = FlatPolicy if stock and flat(config, training.task) else policy
@@ -163,3 +167,86 @@ def _algorithm(config: Config, training: Training, envs: TrainingSessions, n_ste
     kwargs |= {"n_epochs": config.n_epochs, "clip_range": config.clip_range}
     kind: Any = RecurrentPPO if isinstance(config, RecurrentPPOConfig) else PPO
     return kind(policy, envs, **kwargs)
+
+
+class Rollouts(RolloutBuffer):
+    """Works out a rollout's values and log probabilities at its end, so that a step only acts."""
+
+    def __init__(self, algorithm: OnPolicyAlgorithm):
+        self.policy = algorithm.policy
+        spaces = algorithm.observation_space, algorithm.action_space
+        discounts = algorithm.gae_lambda, algorithm.gamma
+        super().__init__(algorithm.n_steps, *spaces, algorithm.device, *discounts, algorithm.n_envs)
+
+    def add(self, obs: Array, action: Array, reward: Array, start: Array, *unscored: Any) -> None:
+        self.observations[self.pos], self.actions[self.pos] = obs, action
+        self.rewards[self.pos], self.episode_starts[self.pos] = reward, start
+        self.pos += 1
+        self.full = self.pos == self.buffer_size
+
+    @torch.no_grad()
+    def compute_returns_and_advantage(self, last_values: torch.Tensor, dones: Array) -> None:
+        seen = self.to_torch(self.observations).flatten(0, 1).split(_SCORED_AT_ONCE)
+        actions = self.to_torch(self.actions).long().flatten().split(_SCORED_AT_ONCE)
+        scores = map(self.policy.evaluate_actions, seen, actions)
+        values, log_p, _ = map(torch.cat, zip(*scores, strict=True))
+        self.values[:] = values.view(-1, self.n_envs).numpy(force=True)
+        self.log_probs[:] = log_p.view(-1, self.n_envs).numpy(force=True)
+        super().compute_returns_and_advantage(last_values, dones)
+
+    def to_torch(self, array: Array, copy: bool = False) -> torch.Tensor:
+        return super().to_torch(array, copy)  # a minibatch is a copy already
+
+
+def seed_of(seed: int, *key: int) -> int:
+    return int(np.random.SeedSequence(seed, spawn_key=key).generate_state(1, np.uint64)[0])
+
+
+class TrainingSessions(SB3VecEnv):
+    """Sessions that each have a seed of their own, so that their actions restore them. No `info`.
+
+    Attributes:
+        scale: The largest reward of a session. The algorithm gets rewards divided by it.
+        returns: Of finished sessions, unscaled, until someone takes them.
+    """
+
+    def __init__(self, training: Training, config: Config, members: int):
+        envs = VectorHistory(training.make_vec(members), config.history)
+        super().__init__(VectorFlatten(envs) if flat(config, training.task) else envs, info=False)
+        rewards = training.draw_script(np.random.default_rng(training.seed)).rewards
+        self.scale = float(np.abs(rewards).max()) or 1.0
+        self.returns: list[float] = []
+        self._seed = training.seed
+        self._begun = np.zeros(members, int)  # sessions of each member
+        self._taken: list[Array] = []  # actions, since the oldest present session began
+
+    def step_wait(self) -> Any:
+        self._taken.append(self._actions)
+        observation, rewards, ended, infos = super().step_wait()
+        if np.count_nonzero(ended):
+            self.returns += [infos[i]["episode"]["r"] for i in np.flatnonzero(ended)]
+        return observation, rewards / self.scale, ended, infos
+
+    def state(self) -> Tensors:
+        actions = np.array(self._taken, np.int8).reshape(-1, self.num_envs)
+        return {"sessions": self._begun.copy(), "ages": self._lengths.copy(), "actions": actions}
+
+    def restore(self, state: Tensors) -> Any:
+        """Replay the present sessions, and return the observation that they have reached."""
+        observation, actions = self.reset(), state["actions"]
+        for t in range(len(actions) + 1):
+            if (starting := state["ages"] == len(actions) - t).any():
+                self._begun[starting] = state["sessions"][starting] - 1
+                observation = self._begin(starting)
+            if t < len(actions):
+                observation = self.step(actions[t])[0]
+        self.returns.clear()
+        return observation
+
+    def _begin(self, members: Array) -> Any:
+        for i in np.flatnonzero(members).tolist():
+            self._seeds[i] = seed_of(self._seed, int(self._begun[i]), i)
+        self._begun += members
+        observation = super()._begin(members)
+        del self._taken[: len(self._taken) - self._lengths.max()]
+        return observation

@@ -7,8 +7,8 @@ import numpy as np
 import scipy
 
 from mnemogym.agents.choice import choose
-from mnemogym.agents.sparsity.config import SparsityConfig
-from mnemogym.agents.sparsity.training import Response, Trainer, initial_weights
+from mnemogym.agents.sparsity.config import Response, SparsityConfig
+from mnemogym.agents.sparsity.training import Trainer, initial_weights
 from mnemogym.errors import UsageError
 from mnemogym.interface import Array, Observation, Setup, Tensors
 from mnemogym.settings import each

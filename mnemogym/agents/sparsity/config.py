@@ -1,10 +1,17 @@
-"""The settings of the sparsity networks."""
+"""The settings of the sparsity networks, and what both back ends take and return."""
 
 from dataclasses import dataclass
 from typing import Literal
 
 from mnemogym.agents.backend import BACKEND_HELP
+from mnemogym.interface import Array
 from mnemogym.settings import Settings, setting
+
+INITIAL_BIAS = 0.01
+EMBEDDING_LAYER = 2  # of the five hidden layers, from 0
+
+Response = tuple[Array, Array]
+"""The embedding and the raw output, with one row an item."""
 
 
 @dataclass(frozen=True)
@@ -59,3 +66,20 @@ class SparsityConfig(Settings):
         """Return the widths of the input, the five hidden layers and the output."""
         outer, inner = self.capacity, self.capacity // 2
         return items, outer, inner, self.embedding, inner, outer, items
+
+
+@dataclass(frozen=True)
+class Epoch:
+    """A list of pairs, cut into batches.
+
+    Attributes:
+        inputs: The first item of each pair.
+        targets: What followed it, as one row of probabilities.
+        bounds: Where each batch begins, and where the last ends.
+        reconstruct: Whether the loss is the squared error of pretraining, not cross-entropy.
+    """
+
+    inputs: Array
+    targets: Array
+    bounds: Array
+    reconstruct: bool

@@ -11,8 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from mnemogym.agents.sparsity.config import SparsityConfig
-from mnemogym.agents.sparsity.training import EMBEDDING_LAYER, INITIAL_BIAS, Epoch, Response
+from mnemogym.agents.sparsity.config import (
+    EMBEDDING_LAYER,
+    INITIAL_BIAS,
+    Epoch,
+    Response,
+    SparsityConfig,
+)
 from mnemogym.interface import Array
 from mnemogym.jit import adam, adam_factors, aligned_zeros, exp, in_place_kernel, subroutine
 

@@ -7,8 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from mnemogym.agents.sparsity.config import SparsityConfig
-from mnemogym.agents.sparsity.training import EMBEDDING_LAYER, INITIAL_BIAS, Epoch
+from mnemogym.agents.sparsity.config import EMBEDDING_LAYER, INITIAL_BIAS, Epoch, SparsityConfig
 from mnemogym.interface import Array
 from mnemogym.registry import locate
 

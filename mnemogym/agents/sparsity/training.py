@@ -6,35 +6,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mnemogym.agents.sparsity.config import SparsityConfig
+from mnemogym.agents.sparsity.config import Epoch, Response, SparsityConfig
 from mnemogym.interface import Array
 
 if TYPE_CHECKING:
     from mnemogym.agents.sparsity.network import Network
 
-INITIAL_BIAS = 0.01
-EMBEDDING_LAYER = 2  # of the five hidden layers, from 0
 SNAPSHOT_EVERY = 5  # epochs
-
-Response = tuple[Array, Array]
-"""The embedding and the raw output, with one row an item."""
-
-
-@dataclass(frozen=True)
-class Epoch:
-    """A list of pairs, cut into batches.
-
-    Attributes:
-        inputs: The first item of each pair.
-        targets: What followed it, as one row of probabilities.
-        bounds: Where each batch begins, and where the last ends.
-        reconstruct: Whether the loss is the squared error of pretraining, not cross-entropy.
-    """
-
-    inputs: Array
-    targets: Array
-    bounds: Array
-    reconstruct: bool
 
 
 def initial_weights(widths: tuple[int, ...], rng: np.random.Generator) -> list[Array]:

@@ -1,4 +1,7 @@
-"""The Wisconsin Neural Network: a fast context sets the gains of a frozen CNN (Sommers et al.)."""
+"""The Wisconsin Neural Network: a fast context sets the gains of a frozen CNN (Sommers et al.).
+
+`MODEL` is that network, and `CNN` its controls.
+"""
 
 import math
 from dataclasses import replace
@@ -10,7 +13,7 @@ from mnemogym.agents.backend import Backends
 from mnemogym.agents.model import ELSEWHERE, Model, Preset
 from mnemogym.agents.winn.backbone import SHIPPED, map_shapes, starting_layers
 from mnemogym.agents.winn.cohort import Sorters
-from mnemogym.agents.winn.config import SorterConfig, WinnConfig, is_module
+from mnemogym.agents.winn.config import CnnConfig, SorterConfig, WinnConfig, is_module
 from mnemogym.errors import UsageError
 from mnemogym.interface import Task
 
@@ -100,4 +103,52 @@ MODEL = Model(
     chunk=1,
     participants=10,
     search={"learning_rate": (1e-4, 1e-3, 1e-2), "context_rate": (0.01, 0.1)},
+)
+
+
+_FAST_RATES = {"fast": 1e-4, "fast-high": 1e-2, "fast-low": 1e-6}
+_OUR_READING = (
+    " Our reading of the paper's 101 updates: up to 100 while the answer is wrong, then one."
+)
+
+
+def _control(note: str = "", **settings: Any) -> Preset:
+    # With its weights frozen, a control has nothing left to infer a rule with.
+    return Preset("our reconstruction", settings, {"context_tests": "none"}, knows=FAMILIAR + note)
+
+
+# The same CNN and readout with no context, so the weights do all the adapting.
+CNN = Model(
+    "",
+    CnnConfig,
+    BACKENDS.build,
+    presets={
+        "WiNN-WCST-v0": {
+            "slow": _control(),
+            **{
+                name: _control(_OUR_READING, max_inner_steps=100, learning_rate=rate)
+                for name, rate in _FAST_RATES.items()
+            },
+            **{
+                f"paper-{name}": _control(
+                    max_inner_steps=100, inner_loop="always", learning_rate=rate
+                )
+                for name, rate in _FAST_RATES.items()
+            },
+            "slow-layer-norm": _control(NORMALISED, layer_norm=True),
+            "fast-layer-norm": _control(
+                _OUR_READING + NORMALISED, max_inner_steps=100, layer_norm=True
+            ),
+        },
+        ELSEWHERE: {
+            "default": Preset("our reconstruction", {"backbone": "generic"}, knows=ADAPTATION)
+        },
+    },
+    check=check,
+    two_options_because=YES_OR_NO,
+    backend=BACKENDS.name,
+    graded=GRADED,
+    chunk=1,
+    participants=10,
+    search={"learning_rate": (1e-4, 1e-3, 1e-2), "max_inner_steps": (0, 100)},
 )

@@ -10,8 +10,7 @@ from stable_baselines3.common.torch_layers import NatureCNN
 
 from mnemogym.agents.sb3 import training
 from mnemogym.agents.sb3.policy import LstmPolicy, Policy
-from mnemogym.agents.sb3.sessions import TrainingSessions
-from mnemogym.agents.sb3.training import Learner
+from mnemogym.agents.sb3.training import Learner, TrainingSessions
 from mnemogym.envs import leaderboard_ids
 from mnemogym.errors import UsageError
 from mnemogym.runs.job import Job, Plan

@@ -1,11 +1,11 @@
 """What the LSTM is shown and taught, whichever back end does the arithmetic."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mnemogym.agents.baselines.lstm.config import LstmConfig
+from mnemogym.agents.baselines.lstm.config import LstmConfig, Stretch
 from mnemogym.agents.choice import choose, leads_of
 from mnemogym.interface import Array, Observation, Setup, Tensors
 from mnemogym.settings import each
@@ -14,16 +14,6 @@ if TYPE_CHECKING:
     from mnemogym.agents.baselines.lstm.network import Network
 
 GRID = 8  # an image is averaged down to this many cells a side
-
-
-class Stretch(NamedTuple):
-    """The steps since each participant's last update."""
-
-    origin: Array  # the state before them: (participants, 2, units), output then cell
-    inputs: Array  # (participants, window, inputs)
-    targets: Array  # (participants, window, outputs)
-    taught: Array  # 1 where a target counts, in the same shape
-    length: Array  # (participants,)
 
 
 class Lstm:

@@ -1,9 +1,10 @@
-"""The LSTM's settings."""
+"""The LSTM's settings, and the window of steps that both back ends learn from."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from mnemogym.agents.backend import BACKEND_HELP
+from mnemogym.interface import Array
 from mnemogym.settings import Settings, setting
 
 
@@ -29,3 +30,13 @@ class LstmConfig(Settings):
     )
     temperature: float = setting(1.0, "The softmax temperature of the choice, in log odds.", low=0)
     backend: Literal["auto", "torch"] = setting("auto", BACKEND_HELP)
+
+
+class Stretch(NamedTuple):
+    """The steps since each participant's last update."""
+
+    origin: Array  # the state before them: (participants, 2, units), output then cell
+    inputs: Array  # (participants, window, inputs)
+    targets: Array  # (participants, window, outputs)
+    taught: Array  # 1 where a target counts, in the same shape
+    length: Array  # (participants,)

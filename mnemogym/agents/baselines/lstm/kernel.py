@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from mnemogym.agents.baselines.lstm.cohort import Stretch
+from mnemogym.agents.baselines.lstm.config import Stretch
 from mnemogym.interface import Array
 from mnemogym.jit import adam, adam_factors, kernel, sigmoid, subroutine, tanh
 

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from mnemogym.agents.baselines.lstm.cohort import Stretch
+from mnemogym.agents.baselines.lstm.config import Stretch
 from mnemogym.interface import Array
 
 DECAYS, EPSILON = (0.9, 0.999), 1e-8  # Adam's, as PyTorch has them
