@@ -27,8 +27,7 @@ def _training_seconds(backend: str, steps: int) -> float:
         resume=None,
         device="cpu",
         log=no_log,
-        side_by_side=partial(Sessions, paradigm),
-        draw_scripts=lambda rng, n: paradigm.script_each([paradigm.draw(rng) for _ in range(n)]),
+        draw_sessions=lambda rng, n: Sessions.of(paradigm, [paradigm.draw(rng) for _ in range(n)]),
     )
     return cpu_seconds(
         lambda: list(MODEL.pretraining.train(EpisodicConfig(backend=backend), training))

@@ -164,6 +164,10 @@ class MadeUpSessions:
         self.t = 0
         self._show(np.zeros((members, *task.shape("feedback"))), shown=False)
 
+    @property
+    def over(self) -> bool:
+        return self.t == self.steps
+
     def observe(self) -> Observation:
         return self.observation
 

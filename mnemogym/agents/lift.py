@@ -12,7 +12,7 @@ import numpy as np
 
 from mnemogym.agents.model import Model
 from mnemogym.errors import UsageError
-from mnemogym.interface import KEYS, Array, Cohort, Observation, Setup, Tensors, View
+from mnemogym.interface import KEYS, Array, Cohort, Observation, Setup, Tensors, View, option_keys
 from mnemogym.settings import Settings
 
 _SUPPLIED = ("task", "rng", "observation_space")  # what a user's constructor may ask for
@@ -33,7 +33,7 @@ class Lifted:
     def __init__(self, agents: Sequence[Any], n_options: int):
         self.agents, self.n_options = agents, n_options
         self._playing = list(agents)  # a `_Finished` takes the place of one whose session is over
-        self._further_options = [f"option_{i}" for i in range(2, n_options)]
+        self._further_options = option_keys(n_options)[2:]
         self._whole: Observation = {}
         self._members: list[Observation] = []
 

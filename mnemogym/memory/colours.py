@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from mnemogym.errors import UsageError
-from mnemogym.interface import Array, Observation
+from mnemogym.interface import Array, Observation, option_keys
 from mnemogym.settings import Settings, each, setting
 
 
@@ -28,7 +28,7 @@ class Averages:
     """One set of averages for each participant of a cohort."""
 
     def __init__(self, configs: Sequence[ColourConfig], n_options: int = 2):
-        self.options = [f"option_{i}" for i in range(n_options)]
+        self.options = option_keys(n_options)
         self.colours = configs[0].colours
         self.mirrored = configs[0].colour_rule == "mirrored"
         self.rate = each(configs, "colour_rate")[:, None]

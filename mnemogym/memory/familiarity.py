@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from mnemogym.errors import UsageError
-from mnemogym.interface import Array, Observation, Tensors
+from mnemogym.interface import Array, Observation, Tensors, option_keys
 from mnemogym.settings import Settings, each, setting
 
 _BURN_IN = 4000  # random stimuli; the second half gives the errors of novel ones
@@ -52,7 +52,7 @@ class Recognition:
         kind: AutoencoderKind | None = None,
         n_options: int = 2,
     ):
-        self.options = [f"option_{i}" for i in range(n_options)]
+        self.options = option_keys(n_options)
         self.is_scene = np.arange(1 + n_options) == 0  # it comes first, and is always shown
         self.autoencoders = _autoencoders(configs, weights, kind)
         self.features = weights["autoencoder.encoder"].shape[1]

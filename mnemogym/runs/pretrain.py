@@ -77,6 +77,12 @@ def _checkpoints(
             return [draw_script(rng) for _ in range(count)]
         return paradigm.script_each([paradigm.draw(rng) for _ in range(count)])
 
+    def draw_sessions(rng: np.random.Generator, count: int) -> Sessions:
+        if not paradigm.responds:
+            return Sessions(paradigm, draw_scripts(rng, count))
+        drawn = mixture[rng.integers(len(mixture))]  # one paradigm plays them all
+        return Sessions.of(drawn, [drawn.draw(rng) for _ in range(count)])
+
     @cache
     def levels() -> tuple[float, float]:
         return reference_returns(paradigm, conditions)
@@ -98,6 +104,7 @@ def _checkpoints(
         make_vec=partial(SessionVectorEnv, paradigm, conditions=conditions),
         side_by_side=partial(Sessions, paradigm),
         normalize=normalize,
+        draw_sessions=draw_sessions,
     )
     step = resume[0] if resume else 0
     try:

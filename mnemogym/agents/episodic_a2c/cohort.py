@@ -98,7 +98,7 @@ def roll_out(config: EpisodicConfig, setup: Setup, sessions: Any, backend: Any) 
         return backend.roll_out(config, setup, sessions)
     cohort = EpisodicCohort([replace(config, temperature=1.0)] * len(setup.rngs), setup, backend)
     observation, steps = sessions.observe(), []
-    for _ in range(sessions.steps):
+    while not sessions.over:
         p_action_1 = cohort.act(observation)[:, 1]
         action = cohort.deliberation.asked & ([rng.random() for rng in setup.rngs] < p_action_1)
         sessions.advance(action.astype(np.int64))

@@ -60,7 +60,8 @@ def roll_out(config: EpisodicConfig, setup: Setup, sessions: Any) -> Rollout:
     minds = encoder, decoder, *scalars, *networks, *memories
     chance = np.stack([rng.random((sessions.steps, 2)) for rng in setup.rngs])
     out, seen = (*deliberation, action), sessions.observe()
-    for t in range(sessions.steps):
+    while not sessions.over:
+        t = sessions.t
         deliberation.asked[:, t] = seen["asked"][:, 0]
         _act(t, seen["stimulus"], (seen["option_0"], seen["option_1"]), chance, minds, out)
         sessions.advance(action[:, t].astype(np.int64))
@@ -69,7 +70,8 @@ def roll_out(config: EpisodicConfig, setup: Setup, sessions: Any) -> Rollout:
         encodes = deliberation.asked[:, t] & ~deliberation.retrieved[:, t]
         stored[:, t] = encodes & (seen["feedback_shown"][:, 0] > 0)
         averages.update(seen["feedback"])
-    return Rollout(deliberation, action, outcomes[..., -1])
+    *parts, action, payoff = (column[:, : sessions.t] for column in (*out, outcomes[..., -1]))
+    return Rollout(Deliberation(*parts), action, payoff)
 
 
 @kernel

@@ -102,7 +102,8 @@ def train(
     backend = backends.load([config], task, device)
     autoencoder, networks = initial_model(config, task, rng, backend, device)
     optimiser = torch.optim.Adam(networks.parameters(), config.learning_rate, fused=True)
-    steps_per_update = config.sessions_per_update * len(training.draw_script(rng))
+    # A session that ends early counts as one of full length.
+    steps_per_update = config.sessions_per_update * training.draw_sessions(rng, 1).steps
     done, updates = 0, ceil(training.steps / steps_per_update)
     if training.resume:
         done = ceil(training.resume[0] / steps_per_update)
@@ -110,9 +111,9 @@ def train(
         _restore_moments(optimiser, training.resume[1])
     for update in range(done + 1, updates + 1):
         rng = np.random.default_rng([training.seed, update])
-        scripts = training.draw_scripts(rng, config.sessions_per_update)
-        setup = Setup(task, rng.spawn(len(scripts)), autoencoder | networks.tensors(), device)
-        rollout = roll_out(config, setup, training.side_by_side(scripts), backend)
+        sessions = training.draw_sessions(rng, config.sessions_per_update)
+        setup = Setup(task, rng.spawn(len(sessions)), autoencoder | networks.tensors(), device)
+        rollout = roll_out(config, setup, sessions, backend)
         step = min(update * steps_per_update, training.steps)
         _keep_first(step - (update - 1) * steps_per_update, rollout)
         if rollout.deliberation.asked.any():

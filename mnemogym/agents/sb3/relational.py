@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from mnemogym.errors import UsageError
-from mnemogym.interface import Task
+from mnemogym.interface import option_keys
 
 WALK_STEPS = 4
 IMAGE_FEATURES = 32
@@ -70,7 +70,7 @@ class RelationalExtractor(BaseFeaturesExtractor):
                 "RelationalExtractor needs a mnemogym environment inside History, with `steps=` of "
                 '2 or more. Use "MultiInputPolicy", and leave out Flatten.'
             )
-        options = Task(observation_space, "match").option_keys  # which the goal does not change
+        options = option_keys(sum(key.startswith("option_") for key in parts))
         super().__init__(observation_space, features_dim=len(options))
         self._options = options
         steps, shape = parts["asked"].shape[0], parts["stimulus"].shape

@@ -213,8 +213,10 @@ class TrainingSessions(SB3VecEnv):
     def __init__(self, training: Training, config: Config, members: int):
         envs = VectorHistory(training.make_vec(members), config.history)
         super().__init__(VectorFlatten(envs) if flat(config, training.task) else envs, info=False)
-        rewards = training.draw_script(np.random.default_rng(training.seed)).rewards
-        self.scale = float(np.abs(rewards).max()) or 1.0
+        session = training.draw_sessions(np.random.default_rng(training.seed), 1)
+        while session.ragged and not session.over:  # one that responds knows only its past steps
+            session.advance(np.zeros(1, np.int64))
+        self.scale = float(np.abs(session.column("rewards")).max()) or 1.0
         self.returns: list[float] = []
         self._seed = training.seed
         self._begun = np.zeros(members, int)  # sessions of each member

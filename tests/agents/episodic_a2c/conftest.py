@@ -1,5 +1,3 @@
-from functools import partial
-
 import gymnasium as gym
 import pytest
 
@@ -13,20 +11,19 @@ from mnemogym.interface import no_log
 
 @pytest.fixture(scope="session")
 def training():
-    def make(env_id, steps=1, *, seed=0, resume=None, log=no_log, **options):
-        paradigm = make_paradigm(env_id, options)
+    def make(env, steps=1, *, seed=0, resume=None, log=no_log, **options):
+        paradigm = make_paradigm(env, options) if isinstance(env, str) else env
         return Training(
             task=paradigm.task(),
-            make_env=lambda: gym.make(env_id, **options),
+            make_env=lambda: gym.make(env, **options),
             draw_script=lambda rng: paradigm.script(paradigm.draw(rng)),
             steps=steps,
             seed=seed,
             resume=resume,
             device="cpu",
             log=log,
-            side_by_side=partial(Sessions, paradigm),
-            draw_scripts=lambda rng, n: paradigm.script_each(
-                [paradigm.draw(rng) for _ in range(n)]
+            draw_sessions=lambda rng, n: Sessions.of(
+                paradigm, [paradigm.draw(rng) for _ in range(n)]
             ),
         )
 

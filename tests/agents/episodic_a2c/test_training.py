@@ -16,9 +16,9 @@ train = MODEL.pretraining.train
 
 
 def play(config, weights, training, rng, backend=kernel):
-    scripts = [training.draw_script(rng) for _ in range(config.sessions_per_update)]
-    setup = Setup(training.task, rng.spawn(len(scripts)), weights)
-    return roll_out(config, setup, training.side_by_side(scripts), backend)
+    sessions = training.draw_sessions(rng, config.sessions_per_update)
+    setup = Setup(training.task, rng.spawn(len(sessions)), weights)
+    return roll_out(config, setup, sessions, backend)
 
 
 @pytest.mark.parametrize(("credit", "on_the_encoding"), [(True, 0.5 * 0.75), (False, 0)])
@@ -140,3 +140,21 @@ def test_diverging_is_reported(training, weights):
     broken = weights | {"policy.head.bias": np.float32([np.nan, 0])}
     with pytest.raises(AgentError, match="diverged on update 1"):
         list(train(EpisodicConfig(sessions_per_update=1), training(DS, 110, resume=(0, broken))))
+
+
+def test_it_trains_on_sessions_that_end_at_different_times(training, to_criterion):
+    job = training(to_criterion(choices=2, trials=40, criterion=2), steps=320)
+    config = EpisodicConfig(colours=0, autoencoder_units=4, sessions_per_update=4)
+    checkpoints = dict(train(config, job))
+    assert list(checkpoints) == [160, 320]
+    fast, slow = (
+        play(config, checkpoints[320], job, np.random.default_rng(0), backend)
+        for backend in (kernel, network)
+    )
+    asked = fast.deliberation.asked
+    assert asked.sum(axis=1).min() < asked.sum(axis=1).max() == asked.shape[1] < 40
+    np.testing.assert_array_equal(asked, slow.deliberation.asked)
+    np.testing.assert_array_equal(fast.action, slow.action)
+    # Each session ends on its second payoff in a row.
+    for payoffs, length in zip(fast.payoff, asked.sum(axis=1), strict=True):
+        assert payoffs[length - 2 : length].tolist() == [1, 1] and not payoffs[length:].any()

@@ -13,15 +13,18 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import mnemogym
+from mnemogym.agents.llm import MODEL
 from mnemogym.agents.llm.cohort import Transcript
 from mnemogym.agents.llm.network import KeyValueCache, Network, shared_network
 from mnemogym.envs import EXPERIMENTS, make_paradigm
+from mnemogym.envs.paradigm import observation_space, vector
 from mnemogym.errors import AgentError, UsageError
 from mnemogym.fitting.estimator import Estimator, Method
 from mnemogym.fitting.likelihood import log_likelihood
 from mnemogym.fitting.models import ModelSpec
 from mnemogym.fitting.penalty import Penalty
 from mnemogym.fitting.replay import read_sessions
+from mnemogym.interface import Setup, Task, Tile, View
 from mnemogym.runs import simulate
 from mnemogym.wrappers.text import TextObservation
 
@@ -56,13 +59,17 @@ def transcripts(run):
 
 
 def by_hand(model, text, keys):
-    """P(second key) at each choice, from plain transformers on the whole of a text."""
+    return every_key_by_hand(model, text, keys)[:, 1]
+
+
+def every_key_by_hand(model, text, keys):
+    """The keys' probabilities at each choice, from plain transformers on the whole of a text."""
     tokenizer = AutoTokenizer.from_pretrained(model)
     encoded = tokenizer(text, return_tensors="pt")
     places = [encoded.char_to_token(mark.end()) - 1 for mark in re.finditer("<<", text)]
     with torch.no_grad():
         logits = AutoModelForCausalLM.from_pretrained(model)(encoded["input_ids"]).logits[0]
-    return logits[places][:, tokenizer.convert_tokens_to_ids(list(keys))].softmax(1)[:, 1].numpy()
+    return logits[places][:, tokenizer.convert_tokens_to_ids(list(keys))].softmax(1).numpy()
 
 
 @pytest.fixture
@@ -164,6 +171,29 @@ def test_the_cache_is_right_on_either_side_of_the_switch_and_on_the_way_back(fol
             logits = network(torch.tensor([tokens[:length]])).logits[0, -1]
         expected = float(logits[2] - logits[1])
         assert cache.log_odds(tokens[:length], (1, 2)) == pytest.approx(expected, abs=1e-3)
+
+
+def test_three_keys_in_sessions_of_different_lengths_played_and_scored(model, passes):
+    keys, lengths = ("Q", "B", "Z"), np.array([2, 4])
+    task = Task(observation_space(vector(1), vector(1), vector(1), options=3), "match")
+    setup = Setup(task, np.random.default_rng(0).spawn(2))
+    cohort = MODEL.build([MODEL.config(model=model)] * 2, setup)
+    cohort.read_instructions(["Choose.\n"] * 2, [keys] * 2)
+    texts, played = ["Choose.\n"] * 2, []
+    for t in range(4):
+        steps = [f"You see item {member + t}\n" for member in range(2)]
+        cohort.read_step(steps, [View("", options=(Tile(""),) * 3)] * 2)
+        played.append(cohort.act({}))
+        cohort.learn({}, np.array([t % 3] * 2), {})
+        for member in np.flatnonzero(t < lengths):
+            texts[member] += f"{steps[member]}You press <<{keys[t % 3]}>>.\n"
+        cohort.finish(t + 1 >= lengths)
+    assert len(passes) == lengths.sum()
+    scored = cohort.score()
+    for member, length in enumerate(lengths):
+        expected = every_key_by_hand(model, texts[member], keys)
+        assert np.array(played)[:length, member] == pytest.approx(expected, abs=2e-4)
+        assert scored[member, :length] == pytest.approx(expected[:, 1], abs=2e-4)
 
 
 def test_each_token_is_read_once_and_a_recorded_session_in_one_pass(folder, model, passes):

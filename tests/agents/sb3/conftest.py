@@ -6,6 +6,7 @@ import pytest
 from mnemogym.agents import find_model
 from mnemogym.agents.model import Training
 from mnemogym.envs import make_paradigm
+from mnemogym.envs.sessions import Sessions
 from mnemogym.envs.single import SessionEnv
 from mnemogym.envs.vector import SessionVectorEnv
 
@@ -14,9 +15,10 @@ from mnemogym.envs.vector import SessionVectorEnv
 def prepare():
     """Return a function that sets up a tiny pretraining on short sessions."""
 
-    def prepare(agent, env_id, steps, options=(), resume=None, conditions=None, **settings):
-        short = make_paradigm(env_id, {}).SHORT
-        paradigm = make_paradigm(env_id, {**short, **dict(options)})
+    def prepare(agent, env, steps, options=(), resume=None, conditions=None, **settings):
+        paradigm = env
+        if isinstance(env, str):
+            paradigm = make_paradigm(env, {**make_paradigm(env, {}).SHORT, **dict(options)})
         model, curves = find_model(agent), defaultdict(list)
         tiny = {"n_envs": 4, "n_steps": 16, "units": 16, "history": 2, "checkpoints": 1}
         config = model.config.of(tiny | settings)
@@ -31,6 +33,9 @@ def prepare():
             log=lambda tag, value, step: curves[tag].append((step, value)),
             make_vec=lambda members: SessionVectorEnv(paradigm, members, conditions=conditions),
             normalize=lambda earned: earned / 10,
+            draw_sessions=lambda rng, n: Sessions.of(
+                paradigm, [paradigm.draw(rng) for _ in range(n)]
+            ),
         )
         return SimpleNamespace(
             model=model,

@@ -45,10 +45,11 @@ def by_the_equations(memory, window):
 
     keys = torch.cat([s, before[:-1]], dim=1)
     recall = [attend(h, torch.cat([w_recall[h], w_recall[h + 2]]), keys[-1], keys) for h in (0, 1)]
-    cue = memory.cue_gain()[0] * sum(u[4][i] * ((o[1] - o[0]) @ f[i]) * s[i] for i in rows)
     forwards = [(u[5][i], s[i], f[i], p[i]) for i in rows]
     two_way = [(u[6][i], *ends, p[i]) for i in rows for ends in ((s[i], f[i]), (f[i], s[i]))]
-    for a in (0, 1):
+    for a in range(len(o)):
+        contrast = o[a] - (o.sum(0) - o[a]) / (len(o) - 1)
+        cue = memory.cue_gain()[0] * sum(u[4][i] * (contrast @ f[i]) * s[i] for i in rows)
         recognition = [attend(2 + h, w_card[h], o[a], f) for h in (0, 1)]
         paid, arrived = zip(*walk(forwards, o[a]), *walk(two_way, o[a]), strict=True)
         yield [
@@ -56,20 +57,21 @@ def by_the_equations(memory, window):
             *(sum(alpha.values()) for alpha in recall),
             *(sum(alpha[i] * (2 * p[i] - 1) for i in rows) for alpha in recognition),
             *(sum(alpha.values()) for alpha in recognition),
-            (cue if a else -cue).softmax(0) @ s[-1],
+            cue.softmax(0) @ s[-1],
             *paid,
             *arrived,
         ]
 
 
+@pytest.mark.parametrize("n_options", [2, 4])
 @torch.no_grad()
-def test_the_memory_computes_the_manuals_equations():
+def test_the_memory_computes_the_manuals_equations(n_options):
     torch.manual_seed(0)
     memory = RelationalMemory(3, 3)
     for parameter in memory.parameters():
         parameter.normal_(0, 0.1)
     stimuli, outcomes, options = (
-        torch.nn.functional.normalize(torch.rand(1, rows, 3), dim=2) for rows in (7, 6, 2)
+        torch.nn.functional.normalize(torch.rand(1, rows, 3), dim=2) for rows in (7, 6, n_options)
     )
     shown = torch.tensor([[True, False, True, True, False, True]])
     window = Window(stimuli, outcomes, torch.rand(1, 6), shown, options)

@@ -7,7 +7,7 @@ from mnemogym.agents.model import ELSEWHERE, Model, Preset
 from mnemogym.errors import UsageError
 from mnemogym.interface import Task
 
-BACKENDS = Backends(__name__, Lstm, tested="fb04ce9f", tolerance=1e-7, limits={"window": 5})
+BACKENDS = Backends(__name__, Lstm, tested="4acb6343", tolerance=1e-7, limits={"window": 5})
 
 
 def check(config: LstmConfig, task: Task) -> None:
