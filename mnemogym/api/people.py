@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from mnemogym.api import PathArgument, listed, out_folder
 from mnemogym.envs import make_paradigm
@@ -21,7 +21,7 @@ def import_trials(
     trials: pd.DataFrame | PathArgument | Sequence[PathArgument],
     env: str,
     *,
-    columns: Mapping[str, str] | None = None,
+    columns: Mapping[str, str | Sequence[str]] | None = None,
     conditions: Mapping[Any, str] | str | None = None,
     recode: Mapping[str, Mapping[Any, Any]] | None = None,
     name: str | None = None,
@@ -29,9 +29,11 @@ def import_trials(
     exclude: Mapping[str, Any] | None = None,
     constant: Mapping[str, Any] | None = None,
     keep: str | Sequence[str] = (),
+    keep_labels: bool = False,
     exclude_dropouts: bool = False,
     options: Mapping[str, Any] | None = None,
     rating_scale: tuple[float, float] = (0, 1),
+    time_unit: Literal["s", "ms"] | None = None,
     between: bool = False,
     sheet: str | None = None,
     encoding: str | None = None,
@@ -41,13 +43,15 @@ def import_trials(
     """Turn people's trials into a run, for `evaluate`, `fit` and `power`.
 
     The run's `record["notes"]` says what was assumed or left out, and `record["unfit"]` why no
-    model can be fitted to it, if none can.
+    model can be fitted to it, if none can. Files' names and identifying labels are printed, and
+    kept beside the run in `RUN.private/`, but never in it.
 
     Args:
         trials: A DataFrame, a file, a folder, or several files and folders.
         env: The experiment that they took, such as `EGO-Flesch-v0`.
-        columns: Your heading for each of our columns, as in `{"action": "accepted"}`. An empty
-            heading leaves that column out.
+        columns: Your heading for each of our columns, as in `{"action": "accepted"}`. Several
+            headings are merged, each row taking the one that is filled. An empty heading leaves
+            that column out.
         conditions: Our name for each of your conditions, as in `{"INT": "interleaved"}`. A name
             alone is the condition of every row.
         recode: By column, our value for each of yours, as in `{"action": {"f": 0, "j": 1}}`.
@@ -57,9 +61,13 @@ def import_trials(
         exclude: Leave out the rows that have, in any of these columns, this value or one of these.
         constant: The value of one of our columns on every row, as in `{"phase": "test"}`.
         keep: Your own columns to keep as covariates, such as age.
+        keep_labels: Store every label as it is. Otherwise a label that could identify someone,
+            such as a recruitment ID, gets a pseudonym, and `RUN.key.csv` pairs the two.
         exclude_dropouts: Leave out those who did not finish. Otherwise they are only named.
         options: Those in which your design differs from the environment's default.
         rating_scale: In revaluation, the ratings for a sure action 0 and a sure action 1.
+        time_unit: The unit of your response times, where their size leaves it open. The run
+            holds seconds.
         between: Whether one label in two conditions stands for two people.
         sheet: The workbook's sheet, if several hold trials.
         encoding: That of text that is not in UTF-8, UTF-16 or Windows-1252, such as `cp1250`.
@@ -73,6 +81,8 @@ def import_trials(
                 f"`recode=` has {column!r}: {values!r}. Give a mapping for each column, as in "
                 "{'action': {'f': 0, 'j': 1}}."
             )
+    if time_unit not in ("s", "ms", None):
+        raise unknown("unit of time", time_unit, ("s", "ms"))
     from mnemogym.people.importer import import_table
     from mnemogym.people.layout import Layout
 
@@ -80,7 +90,7 @@ def import_trials(
     if isinstance(conditions, str):
         constant["condition"], conditions = conditions, None
     layout = Layout(
-        columns=columns or {},
+        columns={ours: _headings(own) for ours, own in (columns or {}).items()},
         conditions=conditions or {},
         recode=recode or {},
         constant=constant,
@@ -89,12 +99,15 @@ def import_trials(
         keep=listed(keep),
         name=name,
         rating_scale=rating_scale,
+        time_unit=time_unit,
+        keep_labels=keep_labels,
         between=between,
         exclude_dropouts=exclude_dropouts,
         encoding=encoding,
         sheet=sheet,
     )
-    run = import_table(trials, env, out_folder(out), layout, options or {})
+    folder = out_folder(out) / ("run" if out is None else "")  # with room for a private place
+    run = import_table(trials, env, folder, layout, options or {})
     if progress:
         print(*remarks(run), sep="\n")
     return run
@@ -135,6 +148,8 @@ def dataset(
 def export(run: Run | PathArgument, out: PathArgument, *, questions: bool = False) -> int:
     """Write a run or a sweep to one new file, and return the number of its rows or transcripts.
 
+    Response times are in seconds.
+
     Args:
         run: A run, a sweep, or the folder of either.
         out: A file that ends in `.csv`, for one row a step, or in `.jsonl`, for a transcript of
@@ -155,9 +170,17 @@ def export(run: Run | PathArgument, out: PathArgument, *, questions: bool = Fals
 
 def remarks(run: Run) -> list[str]:
     """Return what an import assumed or left out, and whether its run can be fitted."""
-    unfit = run.record["unfit"]
+    from mnemogym.people.private import Private
+
+    unfit, notes = run.record["unfit"], run.record["notes"]
+    if token := run.record.get("private"):
+        notes = Private(run.folder, str(token)).entries.get("notes", notes)
     verdict = f"The run cannot be fitted. {unfit}" if unfit else "The run can be fitted."
-    return [*run.record["notes"], verdict]
+    return [*notes, verdict]
+
+
+def _headings(given: str | Sequence[str] | None) -> list[str]:
+    return list(dict.fromkeys(filter(None, (str(heading).strip() for heading in listed(given)))))
 
 
 def _by_column(given: Mapping[str, Any] | None) -> dict[str, list[Any]]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from mnemogym.api import PathArgument, listed
 from mnemogym.envs import make_paradigm
-from mnemogym.envs.paradigm import Paradigm
+from mnemogym.envs.paradigm import Paradigm, Schedule
 from mnemogym.errors import UsageError
 from mnemogym.files import write_new
 from mnemogym.runs.job import Job, Plan, check_whole
@@ -87,18 +87,16 @@ def hand_made(
         if callable(each):
             sources[name] = each
         else:
-            table = _table(each, paradigm)
-            table = table.assign(condition=name) if by_condition else table
-            sources |= Schedules.of(table, paradigm).sources
+            sources |= _read(each, paradigm, str(name) if by_condition else None)
     if not sources:
         raise UsageError("`schedule=` names no condition. Give it at least one.")
     return Schedules(sources)
 
 
-def _table(given: Any, paradigm: Paradigm) -> pd.DataFrame:
+def _read(given: Any, paradigm: Paradigm, condition: str | None) -> dict[str, list[Schedule]]:
     import pandas as pd
 
     from mnemogym.people.importer import read_schedule
 
-    is_file = isinstance(given, str | PathLike)
-    return read_schedule(Path(given).expanduser() if is_file else pd.DataFrame(given), paradigm)
+    source = Path(given).expanduser() if isinstance(given, str | PathLike) else pd.DataFrame(given)
+    return read_schedule(source, paradigm, condition)

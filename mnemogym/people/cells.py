@@ -6,14 +6,15 @@ A table is indexed by (file, row), with an empty file where there is only one.
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from mnemogym.envs.paradigm import Column
 from mnemogym.errors import UsageError
+from mnemogym.interface import Array
 
 MAX_LABEL = 200  # characters
 _BLANK = ("", "na", "n/a", "#n/a", "nan", "null", "none", "undefined", ".")
@@ -24,6 +25,17 @@ _GROUPED = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 
 class Unfit(ValueError):
     """A cell's fault, as the end of a sentence that names the cell."""
+
+
+class Confidential(str):
+    """A note that names a lab's files or cells. The run gets `public`, which only counts them."""
+
+    public: str
+
+    def __new__(cls, subject: str, names: Collection[object]) -> Self:
+        note = super().__new__(cls, f"{subject}: {listing(names)}.")
+        note.public = f"{subject}: {len(names):,}."
+        return note
 
 
 def key(name: object) -> str:
@@ -76,27 +88,51 @@ def convert(cells: pd.Series, read: Callable[[str], Any]) -> pd.Series:
     return pd.Series(pd.Index(values).take(codes), cells.index, name=cells.name)
 
 
-def replaced(
-    cells: pd.Series, replacements: Mapping[Any, Any], labels: bool = False
-) -> tuple[pd.Series, list[Any]]:
-    """Return the cells with some values replaced, and those of the values that no cell has.
+def blank(cells: pd.Series) -> Array:
+    """Return where a column is empty, or has a word for that, such as NA or None."""
+    if not any(plain(as_text(cell)) in _BLANK for cell in cells.unique()):
+        return np.zeros(len(cells), bool)
+    return convert(cells, lambda cell: plain(cell) in _BLANK).to_numpy(bool)
+
+
+def is_zero(cell: str) -> bool:
+    return _TRUTH.get(plain(cell)) == 0 or bool(re.fullmatch(r"0+([.,]0*)?", plain(cell)))
+
+
+def merged(columns: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
+    """Return the one value that each row has in these columns, and where it has several."""
+    values, several = columns.iloc[:, 0], pd.Series(False, columns.index)
+    for place in range(1, columns.shape[1]):
+        values, other = (convert(each, str.strip) for each in (values, columns.iloc[:, place]))
+        filled = ~blank(other)
+        several |= filled & ~blank(values) & (values != other)
+        values = values.mask(filled | (values == ""), other)  # None may be recoded as a response
+    return values, several
+
+
+def recoded(
+    cells: pd.Series, new: Mapping[Any, Any], labels: bool, argument: str, notes: list[str]
+) -> pd.Series:
+    """Replace the values that a user named in `argument`, and note those that no cell has.
 
     A number matches however it is written, as 0 does 0.0, except among labels: 7 is not 007.
     """
+    if not new:
+        return cells
 
     def meaning(cell: str) -> str | float:
         text = plain(cell)
         return text if labels or not _NUMBER.fullmatch(text) else float(text.replace(",", "."))
 
-    new = {meaning(as_text(old)): as_text(value) for old, value in replacements.items()}
-    met = set()
-
-    def read(cell: str) -> str:
-        met.add(meaning(cell))
-        return new.get(meaning(cell), cell)
-
-    changed = convert(cells, read)
-    return changed, [old for old in replacements if meaning(as_text(old)) not in met]
+    replacements = {meaning(as_text(old)): as_text(value) for old, value in new.items()}
+    held = dict.fromkeys(map(as_text, cells.unique()))
+    met = set(map(meaning, held))
+    if unused := [old for old in new if meaning(as_text(old)) not in met]:
+        never = Confidential(f"Values in `{argument}=` that no cell of {cells.name} has", unused)
+        if len(unused) == len(new):
+            raise UsageError(f"{never} It holds {listing(held, 10)}.")
+        notes.append(never)
+    return convert(cells, lambda cell: replacements.get(meaning(cell), cell))
 
 
 def number(cell: str, column: Column, blank: float | None) -> float:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.resources import files
@@ -22,6 +23,7 @@ from mnemogym.runs.run import Run
 CHECKSUMS: dict[str, dict[str, str]] = json.loads(
     files(__package__).joinpath("checksums.json").read_bytes()
 )
+_RETRIES = 3  # after waits of 1, 2 and 3 seconds
 _NO_LICENCE = "The release states none. Cite the study, and do not pass its trials on."
 
 
@@ -143,7 +145,7 @@ def import_dataset(name: str, source: Path | None, folder: Path, seed: int, prog
         pd.concat(parts, ignore_index=True),
         release.env,
         folder,
-        Layout(keep=release.covariates),
+        Layout(keep=release.covariates, time_unit="s", keep_labels=True),
         dataset.options,
         published | {"notes": list(dataset.notes)},
     )
@@ -171,17 +173,33 @@ def _download(release: Release, file: str, progress: bool) -> Path:
         release.address,
         env="MNEMOGYM_DATA",
         registry={file: CHECKSUMS[file]["sha256"]},
+        retry_if_failed=_RETRIES,
     )
+
+    def transfer(address: str, path: str, _: object) -> None:
+        """pooch tries again after a fault of `requests` or a wrong checksum, and after no other."""
+        try:
+            pooch.HTTPDownloader(progress)(address, path, cache)
+        except (OSError, ValueError) as error:
+            status = getattr(getattr(error, "response", None), "status_code", 500)
+            # A proxy's malformed address is a ValueError, as a wrong checksum is.
+            if isinstance(error, ValueError) or (status < 500 and status not in (408, 429)):
+                raise ConnectionError(error) from error
+            raise
+        if re.match(rb"(\xef\xbb\xbf)?\s*<", Path(path).read_bytes()):
+            raise ConnectionError("a web page came in its place, as from a proxy or a login")
+
     fix = "Copy the authors' repository by other means, and give its folder as `source=`."
     try:
-        return Path(cache.fetch(file, progressbar=progress))
-    except ValueError as error:
-        raise UsageError(
-            f"{release.address}{file} does not have the published checksum, and was not kept. {fix}"
-        ) from error
+        return Path(cache.fetch(file, downloader=transfer))
     except OSError as error:
         raise UsageError(
-            f"Cannot download {release.address}{file} ({error!s:.200}). {fix}"
+            f"Cannot download {release.address}{file} ({error!s:.300}). {fix}"
+        ) from error
+    except ValueError as error:
+        raise UsageError(
+            f"{release.address}{file} came {1 + _RETRIES} times without the published checksum, "
+            f"and was not kept. {fix}"
         ) from error
 
 

@@ -25,6 +25,7 @@ from mnemogym.people.session import follow
 from mnemogym.runs.grid import Grid
 from mnemogym.runs.run import Run
 from mnemogym.runs.spreadsheet import as_csv
+from mnemogym.runs.times import stored_per_second
 
 _BATCH = 16_384  # rows
 Cells = list[tuple[Run, dict[str, Any]]]  # each run, and what a sweep adds to its rows
@@ -96,11 +97,19 @@ def _damaged(path: Path, error: Exception) -> UsageError:
 
 
 def _batches(run: Run) -> Iterator[pd.DataFrame]:
+    if not (divisor := stored_per_second(run.record, run.trial_files())):
+        raise UsageError(
+            f"The response times in {run.folder} have no evident unit. Import its table into it "
+            "again, and state their unit."
+        )
     for path in run.trial_files():
         with _open(path) as file:
             try:
                 for batch in file.iter_batches(_BATCH, use_threads=False):
-                    yield batch.to_pandas(use_threads=False, ignore_metadata=True)
+                    rows = batch.to_pandas(use_threads=False, ignore_metadata=True)
+                    if divisor > 1:
+                        rows["response_time"] /= divisor
+                    yield rows
             except (OSError, pa.ArrowInvalid) as error:
                 raise _damaged(path, error) from error
 
@@ -161,4 +170,6 @@ def _line(run: Run, rows: pd.DataFrame, added: Mapping[str, Any]) -> dict[str, A
     for name, column in (("response_times", "response_time"), ("ratings", "p_action_1")):
         if run.people and column in choices and choices[column].notna().any():
             line[name] = choices[column].astype(object).replace(np.nan, None).tolist()
+    if "response_times" in line:
+        line["time_unit"] = "s"
     return line | ({"varied": added} if added else {})

@@ -1,31 +1,29 @@
-"""What a lab's table calls things, and the checked, sorted trials that follow from it."""
+"""What a lab's table calls things, which of its rows are trials, and whose they are."""
 
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from mnemogym.envs.paradigm import Column, Paradigm
+from mnemogym.envs.paradigm import Paradigm
 from mnemogym.errors import UsageError, unknown
+from mnemogym.interface import Array
 from mnemogym.people import cells
-from mnemogym.people.cells import key, listing
+from mnemogym.people.cells import Confidential, key
+from mnemogym.people.sheet import CLUE, KIND, LIST, WHO, Wanted
 
 SESSION = ["condition", "participant"]
-_TRIAL = Column("Any numbering that rises.")
-_BETTER_SIDE = Column("The end of the rating scale that is now better.", -1, 1)
-_FLAG = Column("0 or 1.", 0, 1)
-_OPTIONAL = ("action", "correct", "asked", "response_time")
+OPTIONAL = ("action", "correct", "asked", "response_time")
 
 
 @dataclass(frozen=True)
 class Layout:
     """How a table differs from our names and values. `mnemogym.import_trials` has the details."""
 
-    columns: Mapping[str, str] = field(default_factory=dict)
+    columns: Mapping[str, Sequence[str]] = field(default_factory=dict)
     conditions: Mapping[Any, str] = field(default_factory=dict)
     recode: Mapping[str, Mapping[Any, Any]] = field(default_factory=dict)
     constant: Mapping[str, Any] = field(default_factory=dict)
@@ -34,6 +32,8 @@ class Layout:
     keep: Sequence[str] = ()
     name: str | None = None
     rating_scale: tuple[float, float] = (0.0, 1.0)
+    time_unit: str | None = None
+    keep_labels: bool = False
     between: bool = False
     exclude_dropouts: bool = False
     encoding: str | None = None
@@ -43,9 +43,9 @@ class Layout:
     def name_fields(self) -> list[str]:
         return re.findall(r"\{([^{}]+)\}", self.name or "")
 
-    def headings(self, paradigm: Paradigm) -> dict[str, str]:
-        """Return the key of the heading under which each of our columns is looked for."""
-        names = [*SESSION, "trial", *paradigm.COLUMNS, *_OPTIONAL]
+    def headings(self, paradigm: Paradigm) -> dict[str, Sequence[str]]:
+        """Return the headings under which each of our columns is looked for."""
+        names = [*SESSION, "trial", *paradigm.COLUMNS, *OPTIONAL]
         if paradigm.RATED:
             names += ["rating", "correct_action"]
         for name in (*self.columns, *self.recode, *self.constant):
@@ -54,33 +54,50 @@ class Layout:
         for condition in self.conditions.values():
             if condition not in paradigm.conditions():
                 raise unknown("condition", condition, paradigm.conditions())
-        given = {name: key(heading) for name, heading in self.columns.items() if heading}
-        free = [n for n in names if n not in self.columns and key(n) not in given.values()]
-        return {name: key(name) for name in free} | given
+        given = {name: own for name, own in self.columns.items() if own}
+        taken = {key(heading) for own in given.values() for heading in own}
+        free = [name for name in names if name not in self.columns and key(name) not in taken]
+        return {name: [name] for name in free} | given
 
-    def wanted(self, paradigm: Paradigm) -> set[str]:
-        """Return the keys of all the headings that are read."""
+    def wanted(self, paradigm: Paradigm) -> Wanted:
         headings = self.headings(paradigm)
+        ours = [name for name in headings if name not in self.columns]
+        given = [heading for own in self.columns.values() for heading in own]
         filtered = [name for name in (*self.where, *self.exclude) if name not in headings]
-        exported = ["p_action_1"] if headings.get("rating") == "rating" else []
-        return {*headings.values(), *map(key, (*filtered, *self.keep, *exported))}
+        exported = ["p_action_1"] if "rating" in ours else []
+        return Wanted([*ours, *exported], [*given, *filtered, *self.keep, *self.name_fields])
 
 
-def read_trials(
-    table: pd.DataFrame, paradigm: Paradigm, layout: Layout, notes: list[str]
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Return the trials in order, and the covariates of their rows. Assumptions go into `notes`.
+@dataclass(frozen=True)
+class Selection:
+    """The rows of a table that are taken for trials.
 
-    The trials have a column `_session`, which rises with each condition and participant.
-
-    Args:
-        table: Cells of any type, headed by the `key` of each heading.
+    Attributes:
+        ours: Their cells in our columns.
+        covariates: Their values in the lab's columns that are kept.
+        silent: For each kind of row that never has a response, its rows and the words for them.
     """
+
+    ours: pd.DataFrame
+    covariates: pd.DataFrame
+    silent: list[tuple[pd.Index, str]]
+
+
+def select(table: pd.DataFrame, paradigm: Paradigm, layout: Layout, notes: list[str]) -> Selection:
+    """Apply a layout to a sheet's cells. Assumptions go into `notes`."""
     headings = layout.headings(paradigm)
-    if headings.get("rating") == "rating" and "rating" not in table:
-        headings["rating"] = key("p_action_1")  # as an export calls it
-    table = _filtered(table, headings, layout, notes)
-    ours = {name: table[old].rename(name) for name, old in headings.items() if old in table}
+    if "rating" not in layout.columns and "rating" not in table:
+        headings["rating"] = ["p_action_1"]  # as an export calls it
+    for name, own in layout.columns.items():
+        if lacking := [heading for heading in own if heading not in table]:
+            raise _no_column(name, lacking[0])
+    ours, several = {}, {}
+    for name, own in headings.items():
+        if own[0] in table:
+            ours[name], several[name] = cells.merged(table[list(own)])
+    empty = _empty(ours, paradigm, len(table))
+    for name in ours.keys() & SESSION:
+        ours[name] = _spread(ours[name], table, empty)
     for name, value in layout.constant.items():
         if name in ours:
             raise UsageError(
@@ -88,193 +105,143 @@ def read_trials(
                 f"`{'conditions' if name == 'condition' else 'recode'}=`, or leave it out by "
                 "giving it an empty heading in `columns=`."
             )
-        ours[name] = pd.Series(value, table.index, name=name)
-    named = [name for name, heading in layout.columns.items() if heading]
-    for name in (*named, "participant", "condition", *layout.recode):
+        ours[name] = pd.Series(value, table.index)
+    if "participant" not in ours and _lists_are_people(table[~empty], ours.get("phase")):
+        ours["participant"] = pd.Series(_parts(table) + 1, table.index)
+        notes.append("The table has no column participant, so each list of trials is one person.")
+    for name in ("participant", "condition", *layout.recode):
         if name not in ours:
-            raise UsageError(
-                f"The table has no column {layout.columns.get(name) or name}. Give the heading of "
-                f"{name} with `columns=`, take it from the files' names with `name=`, or set it "
-                "with `constant=`."
-            )
-    # A row that is no trial, such as one of totals, shows best in its condition.
-    names = dict.fromkeys([*SESSION, *sorted(ours, key=lambda name: (name != "trial", name))])
-    trials = pd.DataFrame(
-        {name: read_column(ours[name], paradigm, layout, notes) for name in names}
+            raise _no_column(name, name)
+    frame = pd.DataFrame(ours)
+    kept = _kept(table, frame, empty, layout, notes)
+    for name, rows in several.items():
+        words = " and ".join(headings[name])
+        cells.refuse(rows & kept, f"has different values of {name} in {words}. Keep one.")
+    if not kept.all():
+        table, frame = table[kept], frame[kept]
+    taken = {key(heading) for own in headings.values() for heading in own}
+    fields = [name for name in layout.name_fields if key(name) not in taken]
+    covariates = {n: cells.covariate(_column(table, n, "keep")) for n in (*fields, *layout.keep)}
+    silent = _silent_kinds(table.drop(columns=_clues(table, taken)), frame, layout)
+    return Selection(frame, pd.DataFrame(covariates, table.index), silent)
+
+
+def clues(table: pd.DataFrame, pattern: re.Pattern[str]) -> dict[str, pd.Series]:
+    """Return a sheet's columns whose headings fit `WHO` or `KIND`."""
+    found = [name for name in table if name.startswith(CLUE) and pattern.fullmatch(key(name))]
+    return {name.removeprefix(CLUE): table[name] for name in found}
+
+
+def _clues(table: pd.DataFrame, keys: set[str]) -> list[str]:
+    return [name for name in table if name.startswith(CLUE) and key(name) in keys]
+
+
+def _no_column(name: str, heading: str) -> UsageError:
+    return UsageError(
+        f"The table has no column {heading}. Give the heading of {name} with `columns=`, take it "
+        "from the files' names with `name=`, or set it with `constant=`."
     )
-    _check_labels(trials["participant"])
-    if layout.between:
-        trials["participant"] = trials["condition"] + "/" + trials["participant"]
-    if "trial" not in trials:
-        files = trials.index.get_level_values(0)
-        trials["trial"] = trials.groupby([files, *SESSION]).cumcount()
-        notes.append("The table has no column trial, so trials are numbered in the rows' order.")
-    own = [name for name in layout.name_fields if key(name) not in headings.values()]
-    covariates = {
-        name: cells.covariate(_column(table, name, key(name), "keep"))
-        for name in (*own, *layout.keep)
-    }
-    trials = _in_order(trials.assign(_row=np.arange(len(trials))), paradigm)
-    return trials.drop(columns="_row"), pd.DataFrame(covariates, table.index).iloc[trials["_row"]]
 
 
-def _column(table: pd.DataFrame, name: str, heading: str, argument: str) -> pd.Series:
-    if heading not in table:
+def _column(table: pd.DataFrame, name: str, argument: str) -> pd.Series:
+    if name not in table:
         raise UsageError(f"The table has no column {name}, which `{argument}=` names.")
-    return table[heading].rename(name)
+    return table[name]
 
 
-def _filtered(
-    table: pd.DataFrame, headings: Mapping[str, str], layout: Layout, notes: list[str]
-) -> pd.DataFrame:
+def _empty(ours: Mapping[str, pd.Series], paradigm: Paradigm, rows: int) -> Array:
+    """Return the rows with no phase, stimulus or response, if every trial must have one of them."""
+    vital = [name for name, column in paradigm.COLUMNS.items() if name in ours and column.low != -1]
+    empty = np.full(rows, bool(vital))
+    for name in dict.fromkeys([*vital, *ours]):
+        if name not in (*SESSION, "trial", "response_time") and empty.any():
+            empty[empty] = cells.blank(ours[name] if empty.all() else ours[name][empty])
+    return empty
+
+
+def _parts(table: pd.DataFrame) -> Array:
+    """Number the files from 0, and within a JSON file the lists of trials."""
+    lists = table[LIST].fillna(0).to_numpy(int) if LIST in table else 0
+    return pd.factorize((table.index.codes[0].astype(np.int64) << 32) + lists)[0]
+
+
+def _spread(labels: pd.Series, table: pd.DataFrame, empty: Array) -> pd.Series:
+    """Give all of a file or list the label that it states once, as on a row of instructions."""
+    lacking = cells.blank(labels)
+    if not lacking.any():
+        return labels
+    parts, labels = _parts(table), cells.convert(labels, str.strip)
+    stated = labels.mask(lacking).groupby(parts)
+    in_trials = np.bincount(parts, ~lacking & ~empty)[parts]
+    once = (stated.transform("nunique") == 1) & (in_trials <= 1)
+    return labels.mask(once, stated.transform("first"))
+
+
+def _lists_are_people(table: pd.DataFrame, phase: pd.Series | None) -> bool:
+    """Whether each JSON list is a session, as JATOS saves them, and no column may name people."""
+    if LIST not in table or not table[LIST].min() >= 1 or table[LIST].max() == 1:
+        return False
+    parts = _parts(table)
+    # A study may also save a list for each trial, or for each phase.
+    alike = phase is None or phase[table.index].groupby(parts).first().nunique() == 1
+    return alike and parts.max() + 1 < len(table) and not clues(table, WHO)
+
+
+def _kept(
+    table: pd.DataFrame, ours: pd.DataFrame, empty: Array, layout: Layout, notes: list[str]
+) -> Array:
+    """Return the rows that pass the user's filters, and are not empty."""
     kept = np.ones(len(table), bool)
+    people = {key(name) for name in ("participant", *layout.columns.get("participant", ()))}
     for argument, filters in (("where", layout.where), ("exclude", layout.exclude)):
         for name, values in filters.items():
-            heading = headings.get(name, key(name))
-            column = _column(table, name, heading, argument)
-            marks = dict.fromkeys(values, "\0")
-            labels = heading == headings.get("participant")
-            named = _replaced(column, marks, labels, argument, notes) == "\0"
-            kept &= (named == (argument == "where")).to_numpy()
+            column = ours[name] if name in ours else _column(table, name, argument)
+            if labels := key(name) in people:
+                column = ours["participant"]
+            named = cells.recoded(column, dict.fromkeys(values, "\0"), labels, argument, notes)
+            kept &= ((named == "\0") == (argument == "where")).to_numpy()
     if not kept.any():
         raise UsageError("No row is left by `where=` and `exclude=` together. Loosen either.")
-    if kept.all():
-        return table
-    notes.append(f"Rows filtered out: {(~kept).sum():,} of {len(kept):,}.")
-    if headings.get("participant") in table:
-        who = table[headings["participant"]]
+    if not kept.all():
+        notes.append(f"Rows filtered out: {(~kept).sum():,} of {len(kept):,}.")
+    if (empty := empty & kept).any():
+        if (empty == kept).all():
+            raise UsageError("No row has a phase, a stimulus or a response. Check `columns=`.")
+        notes.append(
+            f"Rows without a phase, stimulus or response, which are left out: {empty.sum():,}, "
+            f"the first in row {cells.place(table.index[empty.argmax()])}."
+        )
+    if not (kept := kept & ~empty).all():
+        who = ours["participant"]
         everyone, left = ({*map(cells.as_text, rows.unique())} for rows in (who, who[kept]))
         if gone := sorted(everyone - left - {""}):
-            notes.append(f"Participants with no row left: {cells.listing(gone)}.")
-    return table[kept]
+            notes.append(Confidential("Participants with no row left", gone))
+    return kept
 
 
-def _replaced(
-    column: pd.Series, new: Mapping[Any, Any], labels: bool, argument: str, notes: list[str]
-) -> pd.Series:
-    """Replace values that a user named, and say which of them the column never has."""
-    if not new:
-        return column
-    changed, unused = cells.replaced(column, new, labels)
-    never = f"`{argument}=` names {listing(unused)}, which no cell of {column.name} has."
-    if len(unused) == len(new):
-        held = listing(dict.fromkeys(map(cells.as_text, column.unique())), 10)
-        raise UsageError(f"{never} It holds {held}.")
-    if unused:
-        notes.append(never)
-    return changed
-
-
-def read_column(
-    column: pd.Series, paradigm: Paradigm, layout: Layout, notes: list[str]
-) -> pd.Series:
-    name = str(column.name)
-    recode, argument = layout.recode.get(name, {}), "recode"
-    if name == "condition" and layout.conditions:
-        recode, argument = {**recode, **layout.conditions}, "conditions"
-    column = _replaced(column, recode, name == "participant", argument, notes)
-    convert = partial(cells.convert, column)
-    if name == "participant":
-        return convert(cells.label)
-    if name == "condition":
-        return convert(partial(cells.choice, choices=paradigm.conditions(), fix="`conditions=`"))
-    if name == "phase":
-        return convert(partial(_phase, known=paradigm.COLUMNS["phase"].choices))
-    if name == "rating":
-        return _rating(column, *layout.rating_scale)
-    if name == "correct_action":
-        return convert(partial(cells.number, column=_BETTER_SIDE, blank=-1)).astype(np.int64)
-    if name == "response_time":
-        times, other = cells.measurements(column)
-        if other.any():
-            notes.append(
-                f"Response times that are no plain number, and are left empty: {other.sum():,}, "
-                f"the first in row {cells.place(other.idxmax())}."
+def _silent_kinds(
+    table: pd.DataFrame, ours: pd.DataFrame, layout: Layout
+) -> list[tuple[pd.Index, str]]:
+    """Find the kinds of row, such as fixations, on which nobody ever responded."""
+    name = next((name for name in ("action", "rating", "correct") if name in ours), "")
+    if not (name and (columns := clues(table, KIND))):
+        return []
+    responses = cells.recoded(ours[name], layout.recode.get(name, {}), False, "recode", [])
+    answered = ~cells.blank(responses)
+    if name == "correct":  # Gorilla writes 0 on every row that is no right answer
+        answered &= ~cells.convert(responses, cells.is_zero).to_numpy(bool)
+    chosen = {key(heading) for heading in layout.where}
+    silent = []
+    for heading, column in columns.items():
+        kinds = cells.convert(column, str.strip)
+        never = ~kinds.isin(kinds[answered].unique())
+        if answered.any() and never.any() and key(heading) not in chosen:
+            words = (
+                f"The rows whose {heading} is {cells.listing(kinds[never].unique(), 10)} never "
+                f"have a {'right answer' if name == 'correct' else 'response'}: {never.sum():,}, "
+                f"the first in row {cells.place(never.idxmax())}. If they are no trials, leave "
+                f"them out: name the trials' values of {heading} in `where=`, with any that "
+                "stands for a missed response."
             )
-        return times
-    if name in _OPTIONAL:
-        blank = None if name == "asked" else np.nan
-        return convert(partial(cells.number, column=_FLAG, blank=blank)).astype(float)
-    ours = _TRIAL if name == "trial" else paradigm.COLUMNS[name]
-    if ours.choices:
-        return convert(partial(cells.choice, choices=ours.choices))
-    values = convert(partial(cells.number, column=ours, blank=-1 if ours.low == -1 else None))
-    return values.astype(np.int64 if ours.whole else float)
-
-
-def _phase(cell: str, known: tuple[str, ...]) -> str:
-    """Return one of the paradigm's phases, or else the lab's own word for a part of training."""
-    if not key(cell):
-        raise cells.Unfit(". Write test, or any other word for training.")
-    return next((name for name in known if key(name) == key(cell)), key(cell))
-
-
-def _rating(column: pd.Series, first: float, last: float) -> pd.Series:
-    if first == last or not np.isfinite(last - first):
-        raise UsageError("`rating_scale=` needs two different numbers, such as 0 and 100.")
-
-    scale = Column("", min(first, last), max(first, last), whole=False)
-
-    def read(cell: str) -> float:
-        try:
-            return cells.number(cell, scale, np.nan)
-        except cells.Unfit as fault:
-            raise cells.Unfit(f"{fault} For another scale, give `rating_scale=`.") from None
-
-    return (cells.convert(column, read).astype(float) - first) / (last - first)
-
-
-def _check_labels(labels: pd.Series) -> None:
-    spellings: dict[str, str] = {}
-    for label in labels.unique():
-        if (other := spellings.setdefault(cells.plain(label).rstrip("."), label)) != label:
-            cells.refuse(
-                labels == label,
-                f"has participant {label!r}, and earlier rows have {other!r}. Spell them alike "
-                "if they are one person, and more differently if they are two.",
-            )
-
-
-def _in_order(trials: pd.DataFrame, paradigm: Paradigm) -> pd.DataFrame:
-    trials = trials.assign(_session=trials.groupby(SESSION).ngroup())
-    if "phase" in trials and _restarts(trials):
-        _check_unique(trials, ["_session", "phase", "trial"])
-        trials = _count_on(trials, paradigm.COLUMNS["phase"].choices)
-    trials = trials.iloc[np.lexsort((trials["trial"], trials["_session"]))]
-    if not (np.diff(trials["_session"]) | np.diff(trials["trial"])).all():
-        _check_unique(trials, ["_session", "trial"])
-    return trials
-
-
-def _restarts(trials: pd.DataFrame) -> bool:
-    """Whether the numbering begins anew in each phase of every session."""
-    starts = trials.groupby(["_session", "phase"])["trial"].min()
-    return starts.nunique() == 1 and starts.groupby(level="_session").size().max() > 1
-
-
-def _count_on(trials: pd.DataFrame, phases: tuple[str, ...]) -> pd.DataFrame:
-    """Number each phase's trials on from those of the phase before it."""
-    own = sorted(set(trials["phase"].unique()) - set(phases))
-    if own and trials["phase"].nunique() > 2:
-        raise UsageError(
-            f"Trial numbers restart in each phase, and the place of the phase {own[0]!r} is "
-            "unknown. Number the trials through the whole session, or have them numbered in the "
-            "rows' order, by giving trial an empty heading in `columns=`."
-        )
-    place = trials["phase"].map({name: i for i, name in enumerate([*own, *phases])})
-    trials = trials.assign(_place=place).sort_values(["_session", "_place", "trial"])
-    count = trials.groupby("_session").cumcount() + trials["trial"].min()
-    return trials.assign(trial=count).drop(columns="_place")
-
-
-def _check_unique(trials: pd.DataFrame, columns: list[str]) -> None:
-    again = trials.duplicated(columns)
-    if again.any():
-        twin = trials.iloc[int(again.argmax())]
-        first = (trials[columns] == twin[columns]).all(axis=1).idxmax()
-        cells.refuse(
-            again,
-            f"is a duplicate of row {cells.place(first)}: trial {twin['trial']} of participant "
-            f"{twin['participant']!r} in {twin['condition']}. Delete one, or number the trials "
-            "through the whole session.",
-        )
+            silent.append((kinds.index[never], words))
+    return silent

@@ -4,7 +4,8 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ from mnemogym.people.cells import place, refuse
 from mnemogym.people.layout import SESSION
 from mnemogym.people.session import follow, rated
 
+T = TypeVar("T")
 _TOGETHER = 100_000  # steps, of the sessions that are followed side by side
 
 
@@ -31,12 +33,24 @@ class Rebuilt:
 class Session:
     """One person's rows of the sorted trials."""
 
-    paradigm: Paradigm
+    condition: str
     participant: str
     rows: slice
 
     def __str__(self) -> str:
-        return f"participant {self.participant!r} in {self.paradigm.condition}"
+        return f"participant {self.participant!r} in {self.condition}"
+
+    def checked(self, check: Callable[[Schedule], T], columns: Schedule, index: pd.Index) -> T:
+        """Give `check` this session's part of the columns. A refusal then names the file's row."""
+        try:
+            return check({name: values[self.rows] for name, values in columns.items()})
+        except UsageError as error:
+            step = re.search(r"[Ss]tep (\d+)", str(error))
+            if not step:
+                raise UsageError(f"The rows of {self}: {error}") from error
+            row = place(index[self.rows.start + int(step[1])])
+            words = re.sub(r"^On step \d+,? | on step \d+", "", str(error), count=1)
+            raise UsageError(f"Row {row}, of {self}: {words}") from error
 
 
 def rebuild(trials: pd.DataFrame, paradigm: Paradigm, notes: list[str]) -> Rebuilt:
@@ -47,8 +61,7 @@ def rebuild(trials: pd.DataFrame, paradigm: Paradigm, notes: list[str]) -> Rebui
         trials = trials.assign(action=(rating > 0.5).astype(float).where(rating.notna()))
     if "phase" in trials:
         trials = trials.assign(phase=_phases(trials, paradigm, notes))
-    if (name := paradigm.TRIAL_COLUMN) and name in trials:
-        trials = trials.assign(**{name: _counted_on(trials, name, notes)})
+    trials = counted_on(trials, paradigm, notes)
     lacking = [name for name in (*stimuli, "action") if name not in trials]
     if not lacking:
         table, unfit = _from_schedules(trials, paradigm)
@@ -65,12 +78,11 @@ def rebuild(trials: pd.DataFrame, paradigm: Paradigm, notes: list[str]) -> Rebui
     return Rebuilt(rated(table) if "rating" in table else table, unfit)
 
 
-def sessions(trials: pd.DataFrame, paradigm: Paradigm) -> list[Session]:
+def sessions(trials: pd.DataFrame) -> list[Session]:
     starts = np.flatnonzero(np.diff(trials["_session"], prepend=-1)).tolist()
-    paradigms = {name: replace(paradigm, condition=name) for name in trials["condition"].unique()}
     names = trials[SESSION].iloc[starts].to_numpy()
     return [
-        Session(paradigms[condition], participant, slice(start, end))
+        Session(condition, participant, slice(start, end))
         for (condition, participant), start, end in zip(
             names, starts, [*starts[1:], len(trials)], strict=True
         )
@@ -119,20 +131,23 @@ def _phases(trials: pd.DataFrame, paradigm: Paradigm, notes: list[str]) -> pd.Se
     return trials["phase"].where(trials["phase"].isin(known), ours)
 
 
-def _counted_on(trials: pd.DataFrame, name: str, notes: list[str]) -> pd.Series:
-    """Return the numbers of trials of several steps, counted on wherever they start again."""
+def counted_on(trials: pd.DataFrame, paradigm: Paradigm, notes: list[str]) -> pd.DataFrame:
+    """Count on the numbers of trials of several steps, wherever they start again."""
+    if not (name := paradigm.TRIAL_COLUMN) or name not in trials:
+        return trials
     numbers, session = trials[name], trials["_session"]
     rise = numbers.groupby(session).diff()
     new_phase = trials["phase"] != trials["phase"].shift() if "phase" in trials else False
     again = (rise < 0) | ((rise == 0) & new_phase)
     if not again.any():
-        return numbers
+        return trials
     refuse(
         again & ~(new_phase | (numbers == numbers.min())),
         f"has a lower {name} than the row before it. Number each {name} in the order shown.",
     )
     notes.append(f"The numbers in {name} start again within a session, and are counted on.")
-    return numbers + (1 - rise).where(again, 0).groupby(session).cumsum().astype(np.int64)
+    added = (1 - rise).where(again, 0).groupby(session).cumsum().astype(np.int64)
+    return trials.assign(**{name: numbers + added})
 
 
 def _as_recorded(trials: pd.DataFrame, paradigm: Paradigm) -> pd.DataFrame:
@@ -174,8 +189,8 @@ def _as_recorded(trials: pd.DataFrame, paradigm: Paradigm) -> pd.DataFrame:
 
 def _from_schedules(trials: pd.DataFrame, paradigm: Paradigm) -> tuple[pd.DataFrame, str]:
     given = schedule_columns(trials, paradigm)
-    everyone = sessions(trials, paradigm)
-    columns = _followed(everyone, given, trials)
+    everyone = sessions(trials)
+    columns = _followed(everyone, paradigm, given, trials)
     for name, values in given.items():
         if (odd := np.flatnonzero(columns[name] != values)).size:
             who = next(session for session in everyone if odd[0] < session.rows.stop)
@@ -208,7 +223,7 @@ def _from_schedules(trials: pd.DataFrame, paradigm: Paradigm) -> tuple[pd.DataFr
     if not unfit and columns.keys() & derived:
         try:  # as a fit will: what was worked out must be valid too
             for session in everyone:
-                _schedule(session, session.paradigm.checked, columns, trials.index)
+                session.checked(_in(paradigm, session.condition).checked, columns, trials.index)
         except UsageError as error:
             unfit = str(error)
     return table, unfit
@@ -221,13 +236,21 @@ def _array(column: pd.Series) -> Array:
     return np.array(labels, str).take(codes)
 
 
-def _followed(everyone: list[Session], given: Schedule, trials: pd.DataFrame) -> dict[str, Array]:
+@cache
+def _in(paradigm: Paradigm, condition: str) -> Paradigm:
+    return replace(paradigm, condition=condition)
+
+
+def _followed(
+    everyone: list[Session], design: Paradigm, given: Schedule, trials: pd.DataFrame
+) -> dict[str, Array]:
     """Return all the columns of the sessions, in the order of the trials."""
     alike = defaultdict(list)
     for session in everyone:
-        alike[session.paradigm, session.rows.stop - session.rows.start].append(session)
+        alike[session.condition, session.rows.stop - session.rows.start].append(session)
     actions, parts, order = trials["action"].to_numpy(), [], []
-    for (paradigm, steps), group in alike.items():
+    for (condition, steps), group in alike.items():
+        paradigm = _in(design, condition)
         if steps > MAX_STEPS:
             raise UsageError(
                 f"The session of {group[0]} has {steps:,} rows, and the limit is {MAX_STEPS:,}. "
@@ -235,11 +258,14 @@ def _followed(everyone: list[Session], given: Schedule, trials: pd.DataFrame) ->
             )
         size = max(1, _TOGETHER // steps)
         for batch in (group[start : start + size] for start in range(0, len(group), size)):
-            # The cells are checked already.
-            schedules = [_schedule(each, paradigm.complete, given, trials.index) for each in batch]
+            recorded = [partial(_recorded, paradigm, actions[each.rows]) for each in batch]
+            schedules = [
+                each.checked(check, given, trials.index)
+                for each, check in zip(batch, recorded, strict=True)
+            ]
             if "phase" not in given:
                 for session, schedule in zip(batch, schedules, strict=True):
-                    _check_countable(session, schedule)
+                    _check_countable(session, paradigm, schedule)
             rows = np.add.outer([session.rows.start for session in batch], np.arange(steps))
             parts.append(follow(paradigm, schedules, actions[rows]))
             order.append(rows.ravel())
@@ -247,21 +273,13 @@ def _followed(everyone: list[Session], given: Schedule, trials: pd.DataFrame) ->
     return {name: np.concatenate([p[name].ravel() for p in parts])[back] for name in parts[0]}
 
 
-def _schedule(
-    session: Session, check: Callable[[Schedule], Schedule], columns: Schedule, index: pd.Index
-) -> Schedule:
-    """Return a session's schedule, as `check` leaves it. A refusal names the row, not the step."""
-    try:
-        return check({k: values[session.rows] for k, values in columns.items()})
-    except UsageError as error:
-        if step := re.search(r"[Ss]tep (\d+)", str(error)):
-            row = place(index[session.rows.start + int(step[1])])
-            raise UsageError(f"Row {row}, of {session}: {error}") from error
-        raise UsageError(f"The rows of {session}: {error}") from error
+def _recorded(paradigm: Paradigm, actions: Array, given: Schedule) -> Schedule:
+    schedule = paradigm.complete(given)  # the cells are checked already
+    paradigm.check_recorded(schedule, actions)
+    return schedule
 
 
-def _check_countable(session: Session, schedule: Schedule) -> None:
-    paradigm = session.paradigm
+def _check_countable(session: Session, paradigm: Paradigm, schedule: Schedule) -> None:
     found, expected = _counts(schedule, paradigm), usual_counts(paradigm)
     if expected and found != expected:
         raise UsageError(

@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -33,7 +33,39 @@ _ENCODINGS = ["utf-8", "cp1252"]  # after UTF-16, which is known by its byte-ord
 _SEPARATORS = ",;\t|"
 _DAMAGE = (BadZipFile, EOFError, gzip.BadGzipFile, pa.ArrowException, ParseError, zlib.error)
 
+# Headings that tell what is wrong with a table, by their `key`: of people, and of kinds of row.
+WHO = re.compile(
+    r"(sub|subj|subject|participant|ppt?|person|user|worker|prolific|session|run)"
+    r"((private|public)?p?id|no|nr|num|number|code|name|index)?|p?id|group|cond"
+)
+KIND = re.compile(
+    r"(zone|response|trial|event|screen)type|(zone|screen|component|object)name|"
+    r"(trial|test)part|screen|display|sender|task|event"
+)
+CLUE = "\t"  # precedes such a heading among a sheet's cells
+LIST = "\n"  # the column that numbers a JSON file's lists of trials
+
 Rows = Callable[[], Iterator[Sequence[str]]]
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """The headings to read. They match in any case and with any punctuation.
+
+    Attributes:
+        ours: Those that we look for unasked.
+        named: Those that the user typed. Of several headings that match, the exact one is taken.
+    """
+
+    ours: Collection[str]
+    named: Collection[str] = ()
+
+    @cached_property
+    def by_key(self) -> dict[str, list[str]]:
+        names: dict[str, list[str]] = {}
+        for name in dict.fromkeys([*self.ours, *self.named]):
+            names.setdefault(key(name), []).append(name)
+        return names
 
 
 @dataclass(frozen=True)
@@ -41,8 +73,8 @@ class Sheet:
     """A table's wanted columns.
 
     Attributes:
-        cells: Headed by the `key` of each heading, and indexed by the row numbers that a
-            spreadsheet shows.
+        cells: Headed as `Wanted` spells them, and indexed by the row numbers that a spreadsheet
+            shows. `LIST` and the columns that begin with `CLUE` come too.
         unused: The other headings.
         notes: What was assumed.
     """
@@ -52,8 +84,8 @@ class Sheet:
     notes: list[str] = field(default_factory=list)
 
 
-def from_frame(frame: pd.DataFrame, wanted: Collection[str]) -> Sheet:
-    """Take a DataFrame's columns, and the named levels of its index. `wanted` holds keys."""
+def from_frame(frame: pd.DataFrame, wanted: Wanted) -> Sheet:
+    """Take a DataFrame's columns, and the named levels of its index."""
     if named := [name for name in frame.index.names if name is not None and name not in frame]:
         frame = frame.reset_index(named)
     if not (pd.api.types.is_integer_dtype(frame.index) and frame.index.is_unique):
@@ -67,11 +99,11 @@ def from_frame(frame: pd.DataFrame, wanted: Collection[str]) -> Sheet:
 
 
 def read_sheet(
-    path: Path, wanted: Collection[str], encoding: str | None = None, sheet: str | None = None
+    path: Path, wanted: Wanted, encoding: str | None = None, sheet: str | None = None
 ) -> Sheet:
-    """Read a file. `wanted` holds the keys of headings.
+    """Read a file.
 
-    The header is the row that has most of those headings, which also settles the separator of a
+    The header is the row that has most wanted headings, which also settles the separator of a
     text file and the sheet of a workbook.
     """
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
@@ -91,7 +123,7 @@ def read_sheet(
             return _collect(_as_lists(rows()), *_header(rows, wanted), wanted)
         text, notes = _decoded(data, encoding, path)
         is_json = re.match(r'\s*(\[\s*[{\]]|\{\s*")', text)
-        found = from_frame(_records(text), wanted) if is_json else _delimited(text, wanted)
+        found = _records(text, wanted) if is_json else _delimited(text, wanted)
         return Sheet(found.cells, found.unused, notes)
     except _DAMAGE as error:
         raise UsageError(
@@ -131,10 +163,11 @@ def _decoded(data: bytes, encoding: str | None, path: Path) -> tuple[str, list[s
     return (text.unicode_markup or "").replace("\ufeff", ""), [note] if assumed else []
 
 
-def _records(text: str) -> pd.DataFrame:
+def _records(text: str, wanted: Wanted) -> Sheet:
     """Read JSON as jsPsych writes it: lists of trials, one after another, or a trial a line."""
     decoder, space = json.JSONDecoder(), re.compile(r"\s*")
     records: list[Any] = []
+    lists: list[int] = []
     end = 0
     while (start := space.match(text, end).end()) < len(text):  # type: ignore[union-attr]
         try:
@@ -144,11 +177,14 @@ def _records(text: str) -> pd.DataFrame:
         if isinstance(value, dict) and isinstance(value.get("trials"), list):
             shared = {name: each for name, each in value.items() if name != "trials"}
             value = [shared | row if isinstance(row, dict) else row for row in value["trials"]]
+        last = lists[-1] if lists else 0
+        lists += [last + 1] * len(value) if isinstance(value, list) else [last]
         records += value if isinstance(value, list) else [value]
     check_rows(len(records))
     if not all(isinstance(record, dict) for record in records):
         raise UsageError("The JSON is no list of trials. Save one object a trial, as jsPsych does.")
-    return pd.DataFrame(records, range(1, len(records) + 1), dtype=object)
+    sheet = from_frame(pd.DataFrame(records, range(1, len(records) + 1), dtype=object), wanted)
+    return Sheet(sheet.cells.assign(**{LIST: np.take(lists, sheet.cells.index - 1)}), sheet.unused)
 
 
 @contextmanager
@@ -161,7 +197,7 @@ def _long_cells() -> Iterator[None]:
         csv.field_size_limit(before)
 
 
-def _delimited(text: str, wanted: Collection[str]) -> Sheet:
+def _delimited(text: str, wanted: Wanted) -> Sheet:
     data = text.encode()
     if b"\r" in data:
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
@@ -204,7 +240,7 @@ def _workbook_rows(page: Any) -> Iterator[Sequence[str]]:
     return (list(map(as_text, row)) for row in page.iter_rows(values_only=True))
 
 
-def _sheets(data: bytes, wanted: Collection[str], name: str | None) -> list[Rows]:
+def _sheets(data: bytes, wanted: Wanted, name: str | None) -> list[Rows]:
     import openpyxl
 
     try:
@@ -225,30 +261,40 @@ def _sheets(data: bytes, wanted: Collection[str], name: str | None) -> list[Rows
     return list(sheets.values())
 
 
-def _header(rows: Rows, wanted: Collection[str]) -> tuple[int, int]:
+def _header(rows: Rows, wanted: Wanted) -> tuple[int, int]:
     """Return how many wanted headings the best row has, and its number."""
     counts = [0]
     with suppress(csv.Error):  # a wrong separator; with the right one, `_as_lists` names the row
         for row in islice(rows(), _HEADER_WITHIN):
-            counts.append(len({key(cell[:200]) for cell in row}.intersection(wanted)))
+            counts.append(len({key(cell[:200]) for cell in row}.intersection(wanted.by_key)))
             if counts[-2] >= 3 and not counts[-1]:  # a header, and then a trial
                 break
     return max(counts), counts.index(max(counts))
 
 
 def _places(
-    header: Sequence[object], wanted: Collection[str], what: str
+    header: Sequence[object], wanted: Wanted, what: str
 ) -> tuple[dict[str, int], list[str]]:
-    """Return the place of each wanted heading, and the other headings."""
-    places: dict[str, int] = {}
-    unused = []
-    for place, heading in enumerate(map(str, header)):
-        if key(heading) not in wanted:
-            unused.append(heading.strip())
-        elif places.setdefault(key(heading), place) != place:
-            first = str(header[places[key(heading)]]).strip()
-            raise UsageError(f"{what} has two columns for {first}. Rename or delete one.")
-    return places, list(filter(None, unused))
+    """Return the place of each wanted heading and of each clue, and the unwanted headings."""
+    headings = [str(heading).strip() for heading in header]
+    matches: dict[str, list[int]] = {}
+    clues = {}
+    for place, heading in enumerate(headings):
+        for name in wanted.by_key.get(spelt := key(heading), ()):
+            matches.setdefault(name, []).append(place)
+        if WHO.fullmatch(spelt) or KIND.fullmatch(spelt):
+            clues[CLUE + heading] = place
+    places = {}
+    for name, found in matches.items():
+        exact = [place for place in found if headings[place] == name and name not in wanted.ours]
+        places[name], *others = exact or found
+        if others:
+            first, second = headings[places[name]], headings[others[0]]
+            fix = "Rename or delete one" + (", or name it in `columns=`" * (first != second))
+            raise UsageError(f"{what} has two columns for {name}: {first!r} and {second!r}. {fix}.")
+    unused = [name for place, name in enumerate(headings) if name and place not in places.values()]
+    own = {place for name, place in places.items() if name in wanted.ours}
+    return places | {name: place for name, place in clues.items() if place not in own}, unused
 
 
 def _as_lists(rows: Iterator[Sequence[str]]) -> pa.ListArray:
@@ -266,7 +312,7 @@ def _as_lists(rows: Iterator[Sequence[str]]) -> pa.ListArray:
             return _trimmed(pa.concat_arrays(batches))
 
 
-def _collect(rows: pa.ListArray, found: int, number: int, wanted: Collection[str]) -> Sheet:
+def _collect(rows: pa.ListArray, found: int, number: int, wanted: Wanted) -> Sheet:
     """Take the rows under the header that `_header` found.
 
     Files that were joined end to end repeat their header, with its columns in any order.
@@ -286,7 +332,7 @@ def _collect(rows: pa.ListArray, found: int, number: int, wanted: Collection[str
 
     before = np.zeros(len(sizes) + 1, np.int32)  # the bytes of all the cells before each
     sizes.cumsum(out=before[1:])
-    headings = pa.array([cell for cell in row(number - 1) if key(cell) in wanted])
+    headings = pa.array([cell for cell in row(number - 1) if key(cell) in wanted.by_key])
     long_enough = np.flatnonzero(sizes >= min(len(cell.as_py()) for cell in headings))
     known = long_enough[np.asarray(pc.is_in(cells.take(long_enough), headings))]
     known_in_row = np.bincount(offsets.searchsorted(known, "right") - 1)

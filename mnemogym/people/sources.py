@@ -1,7 +1,7 @@
 """A lab's files and folders as one table, with the columns that the files' names give."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 from typing import TypeAlias
@@ -9,16 +9,18 @@ from typing import TypeAlias
 import pandas as pd
 
 from mnemogym.errors import UsageError
-from mnemogym.people.cells import key, listing
+from mnemogym.people.cells import Confidential, key, listing
 from mnemogym.people.layout import Layout
-from mnemogym.people.sheet import Sheet, check_rows, from_frame, read_sheet
+from mnemogym.people.sheet import CLUE, LIST, Sheet, Wanted, check_rows, from_frame, read_sheet
 
 Source: TypeAlias = pd.DataFrame | str | PathLike[str] | Sequence[str | PathLike[str]]
 
 _TABLES = re.compile(r".*\.(csv|tsv|txt|jsonl?|xlsx|parquet)(\.gz)?", re.IGNORECASE)
+# What browsers and file managers add to the name of a second copy.
+_COPY = re.compile(r"( ?\(\d+\)|[ _-]+\(?copy\)?( \(?\d+\)?)?)(?=\.|$)", re.IGNORECASE)
 
 
-def read_source(source: Source, wanted: Collection[str], layout: Layout) -> Sheet:
+def read_source(source: Source, wanted: Wanted, layout: Layout) -> Sheet:
     """Return the wanted columns of all the tables, indexed by file and row."""
     notes: list[str] = []
     if isinstance(source, pd.DataFrame):
@@ -35,18 +37,18 @@ def read_source(source: Source, wanted: Collection[str], layout: Layout) -> Shee
     if not tables:
         raise UsageError("The table has no trials under a header. Check the file.")
     if empty := [file for file in sheets if file not in tables]:
-        notes.append(f"Files without a trial: {listing(empty)}.")
+        notes.append(Confidential("Files without a trial", empty))
     cells = pd.concat(tables)
     check_rows(len(cells))
-    for name in cells:
+    for name in (name for name in cells if not name.startswith((CLUE, LIST))):
         if lacking := [file for file, table in tables.items() if name not in table]:
-            notes.append(f"Files without the column {name}, taken as empty: {listing(lacking)}.")
+            notes.append(Confidential(f"Files without the column {name}, taken as empty", lacking))
     unused = dict.fromkeys(heading for sheet in sheets.values() for heading in sheet.unused)
     return Sheet(cells, list(unused), notes)
 
 
 def _read_files(
-    paths: Sequence[str | PathLike[str]], wanted: Collection[str], layout: Layout, notes: list[str]
+    paths: Sequence[str | PathLike[str]], wanted: Wanted, layout: Layout, notes: list[str]
 ) -> dict[str, Sheet]:
     pattern = _pattern(layout.name) if layout.name else None
     files: dict[Path, Path] = {}
@@ -61,15 +63,22 @@ def _read_files(
         raise UsageError("There is nothing to import. Give a file or a folder.")
     sheets, rows = {}, 0
     for file in files.values():
+        first = file.with_name(_COPY.sub("", file.name) or file.name)
+        if layout.name_fields and first != file and first.resolve() in files:
+            raise UsageError(
+                f"{file} looks like a second copy of {first}, and would count as another session. "
+                "Move one away, or rename it if it is someone else's."
+            )
         try:
             sheet = read_sheet(file, wanted, layout.encoding, layout.sheet)
         except UsageError as error:
             raise error if str(file) in str(error) else UsageError(f"{file}: {error}") from None
         if pattern and (match := pattern.search(file.absolute().as_posix())):
             for name, value in zip(layout.name_fields, match.groups(), strict=True):
-                if key(name) in sheet.cells:
+                if name in sheet.cells:
                     sheet.notes.append(f"The files' names give {name}, in place of their column.")
-                sheet.cells[key(name)] = value
+                for spelling in wanted.by_key[key(name)]:
+                    sheet.cells[spelling] = value
         check_rows(rows := rows + len(sheet.cells))
         sheets[str(file) if len(files) > 1 else ""] = sheet
     return sheets
@@ -102,7 +111,7 @@ def _files(path: Path, pattern: re.Pattern[str] | None, notes: list[str]) -> lis
         holds = f"It holds {listing(others, 5)}." if others else "It is empty."
         raise UsageError(f"{path} has no {wanted}. {holds}")
     if others:
-        notes.append(f"Left out of {path}: {listing(others)}.")
+        notes.append(Confidential("Files that were passed over", others))
     return list(filter(fits, shown))
 
 

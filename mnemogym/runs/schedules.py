@@ -6,15 +6,12 @@ import hashlib
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any
 
 import numpy as np
 
 from mnemogym.envs.paradigm import Paradigm, Schedule
 from mnemogym.errors import UsageError
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 Drawer = Callable[[np.random.Generator], Any]
 UNNAMED = "custom"  # the condition of a design that names none
@@ -36,26 +33,13 @@ class Schedules:
                     f"A condition cannot be named {name!r}. Use up to 40 small letters, digits, "
                     "hyphens and underscores."
                 )
-
-    @classmethod
-    def of(cls, table: pd.DataFrame, paradigm: Paradigm, condition: str = UNNAMED) -> Self:
-        """Split a table by its columns `condition` and `participant`, where it has them."""
-        keys = {"condition": condition, "participant": 0}
-        table = table.assign(**{name: value for name, value in keys.items() if name not in table})
-        if table[list(keys)].isna().any(axis=None):
-            raise UsageError(
-                "A row of the schedule lacks its condition or participant. Fill it in."
-            )
-        sources: dict[str, list[Schedule]] = {}
-        for (name, participant), rows in table.groupby(list(keys), sort=False):
-            try:
-                in_order = rows.sort_values("trial", kind="stable") if "trial" in rows else rows
-                sessions = sources.setdefault(str(name).strip().lower(), [])
-                sessions.append(paradigm.checked(in_order))
-                _check_length(sessions[-1], sessions[0])
-            except UsageError as error:
-                raise UsageError(f"Participant {participant} of {name}: {error}") from None
-        return cls(sources)
+        for name, source in self.sources.items():
+            lengths = [] if callable(source) else sorted({len(each["phase"]) for each in source})
+            if len(lengths) > 1:
+                raise UsageError(
+                    f"The sessions of {name} have {lengths[0]:,} to {lengths[-1]:,} steps. Make "
+                    "them equally long, or give them different conditions."
+                )
 
     @property
     def conditions(self) -> tuple[str, ...]:
@@ -83,11 +67,3 @@ class Schedules:
         if callable(source):
             return paradigm.checked(source(rng))
         return source[participant % len(source)]
-
-
-def _check_length(session: Schedule, first: Schedule) -> None:
-    if (steps := len(session["phase"])) != len(first["phase"]):
-        raise UsageError(
-            f"The session has {steps:,} steps, and the first of its condition has "
-            f"{len(first['phase']):,}. Make them equally long, or give them different conditions."
-        )

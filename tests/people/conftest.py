@@ -34,7 +34,7 @@ def imported(cli, folder):
             content = content.to_csv(index=False)
         if content is not None:
             (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        out = f"run-{len(list(folder.glob('run-*')))}"
+        out = f"run-{len(list(folder.glob('run-*/run.json')))}"
         status, run.printed = cli("import", name, "--env", env, "--out", out, *flags)
         if status == 0:
             return mnemogym.load(out)

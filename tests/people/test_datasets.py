@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -58,14 +59,24 @@ def trees(**more):
 
 @pytest.fixture
 def server(folder):
-    """Serve the folder `release` on loopback, and log what is asked for."""
+    """Serve the folder `release` on loopback after any `faults`, and log the requests."""
 
     class Handler(SimpleHTTPRequestHandler):
-        def log_message(self, *_):
+        def do_GET(self):
+            if not httpd.faults:
+                return super().do_GET()
+            status, length, body = httpd.faults.pop(0)
+            self.send_response(status)
+            if length:
+                self.send_header("Content-Length", length)
+            self.end_headers()
+            return self.wfile.write(body)
+
+        def log_request(self, *_):
             httpd.asked.append(self.path)
 
     httpd = HTTPServer(("127.0.0.1", 0), partial(Handler, directory=folder / "release"))
-    httpd.asked, httpd.address = [], f"http://127.0.0.1:{httpd.server_port}/"
+    httpd.asked, httpd.faults, httpd.address = [], [], f"http://127.0.0.1:{httpd.server_port}/"
     threading.Thread(target=httpd.serve_forever, args=(0.01,), daemon=True).start()
     yield httpd
     httpd.shutdown()
@@ -76,6 +87,7 @@ def server(folder):
 def publish(folder, server, monkeypatch):
     """Make one invented file the whole of a dataset, published on our server."""
     monkeypatch.setenv("MNEMOGYM_DATA", str(folder / "cache"))
+    monkeypatch.setattr("pooch.core.time", SimpleNamespace(sleep=lambda seconds: None))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setattr(datasets, "DATASETS", {})  # nothing is left that has a real address
 
@@ -128,7 +140,39 @@ def test_without_the_server_the_error_names_the_address_and_the_way_out(publish,
     publish("flesch2018-1a", trees()).unlink()
     status, printed = cli("dataset", "flesch2018-1a", "--out", "run")
     assert status == 2 and server.address + MAT in printed and "--source" in printed
-    assert not Path("run").exists()
+    assert not Path("run").exists() and len(server.asked) == 1
+
+
+def test_a_download_outlasts_a_busy_server_and_cut_transfers(publish, server):
+    publish("flesch2018-1a", data := trees())
+    server.faults += [(503, None, b""), (200, len(data), data[:50]), (200, None, data[:50])]
+    assert len(mnemogym.dataset("flesch2018-1a", progress=False).table()) == 4
+    assert len(server.asked) == 4
+
+
+@pytest.mark.parametrize(
+    ("faults", "words"),
+    [
+        ([(503, None, b"")] * 4, "503"),
+        ([(407, None, b"")], "407"),
+        ([(200, None, b"\n<!DOCTYPE html><p>Sign in first")], "web page"),
+    ],
+)
+def test_a_fault_on_the_way_is_not_called_a_wrong_checksum(publish, server, faults, words):
+    publish("flesch2018-1a", trees())
+    server.faults += faults
+    with pytest.raises(UsageError, match=f"Cannot download .*{words}"):
+        mnemogym.dataset("flesch2018-1a", progress=False)
+    assert not Path("cache", MAT).exists()
+
+
+def test_a_malformed_proxy_is_named(publish, monkeypatch):
+    publish("flesch2018-1a", trees())
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("http_proxy", "http://")  # it has no host, so nothing is contacted
+    with pytest.raises(UsageError, match=r"Cannot download .*proxy"):
+        mnemogym.dataset("flesch2018-1a", progress=False)
 
 
 def test_a_copy_is_checked_by_its_content_and_not_its_bytes(publish, server):

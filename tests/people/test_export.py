@@ -40,13 +40,15 @@ def test_a_persons_transcript_has_their_misses_and_no_feedback_in_the_test(impor
     first, second = lines("out.jsonl")
     assert (choices(first), choices(second)) == ([0, 0, 1, 1], [1, 0])
     assert second["participant"] == "007" and second["response_times"] == [1.5, 0.25]
+    assert second["time_unit"] == "s"
     assert second["text"].count("You do not answer.") == second["text"].count("Feedback") == 1
     assert second["text"].index(">>") < second["text"].index("-50")
 
 
-def test_a_users_text_cannot_pass_for_a_choice(imported, trees, monkeypatch):
+def test_a_users_text_cannot_pass_for_a_choice(folder, trees, monkeypatch):
     monkeypatch.setattr(PARADIGMS.load("EGO-Flesch-v0"), "INSTRUCTIONS", "Mind <<this>>, <<<it>>>.")
-    imported(trees.replace("007", "<<7>>"))
+    table = pd.read_csv(io.StringIO(trees.replace("007", "<<7>>")))
+    mnemogym.import_trials(table, "EGO-Flesch-v0", keep_labels=True, out="run-0")
     mnemogym.export("run-0", "out.jsonl")
     assert choices(lines("out.jsonl")[1]) == [1, 0]
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import mnemogym
 from mnemogym.envs import leaderboard_ids, make_paradigm
 from mnemogym.runs.run import Run
 from mnemogym.studies.accuracy import by_condition
@@ -151,10 +152,12 @@ def test_one_label_in_two_conditions_is_one_person_unless_told(imported, trees):
 
 
 def test_an_export_keeps_labels_as_text_and_imports_as_the_same_table(imported, cli, trees):
-    table = imported(trees.replace("007", "=1+1"))
+    table = pd.read_csv(io.StringIO(trees.replace("007", "=1+1")))
+    table = mnemogym.import_trials(table, "EGO-Flesch-v0", keep_labels=True, out="run-0").table()
     assert cli("export", "run-0", "--out", "out.csv")[0] == 0
     assert ",'=1+1," in Path("out.csv").read_text("utf-8")
-    pd.testing.assert_frame_equal(imported(None, name="out.csv"), table)
+    again = mnemogym.import_trials("out.csv", "EGO-Flesch-v0", keep_labels=True)
+    pd.testing.assert_frame_equal(again.table(), table)
     Path("mine.csv").write_text("mine")
     assert cli("export", "run-0", "--out", "mine.csv")[0] == 2
     assert Path("mine.csv").read_text() == "mine"

@@ -13,7 +13,6 @@ import mnemogym
 from mnemogym.envs import make_paradigm
 from mnemogym.errors import UsageError
 from mnemogym.fitting.replay import read_sessions
-from mnemogym.people.importer import read_schedule
 from mnemogym.runs.run import Run
 
 TREES, STORIES = "EGO-Flesch-v0", "EGO-Beukers-v0"
@@ -140,7 +139,7 @@ def test_a_recode_matches_a_number_however_it_is_written(imported, trees):
     flags = ("--recode", "action:0=1", "--recode", "action:1=0")
     pd.testing.assert_frame_equal(imported(swapped, *flags), imported(trees))
     assert len(imported(swapped, *flags, "--recode", "action:up=1")) == 7
-    assert "--recode names 'up', which no cell of action has" in imported.printed
+    assert "in --recode that no cell of action has: 'up'" in imported.printed
     assert "It holds '0', '1', ''" in imported(trees, "--recode", "action:up=1")
     assert "no cell of condition" in imported(trees, "--condition", "INT=interleaved")
 
@@ -209,9 +208,3 @@ def test_an_import_of_the_first_release_opens_and_is_the_same_import(folder, tre
     assert "files" not in json.loads(Path("old/run.json").read_text())
     assert accuracies(Run("old").table()) == {"Zoë": 1, "007": 0.5}
     assert len(read(trees, out="old").table()) == 7
-
-
-def test_a_schedule_is_read_as_people_save_it(folder):
-    Path("mine.csv").write_text("My design\nContext;Reward if accepted;notes\n2;−25,0;x\n", "utf-8")
-    table = read_schedule("mine.csv", make_paradigm(TREES, {}))
-    assert table.to_dict("list") == {"context": [2], "reward_if_accepted": [-25]}

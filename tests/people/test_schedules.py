@@ -1,0 +1,63 @@
+"""A hand-made schedule is read as people's trials are."""
+
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import mnemogym
+from mnemogym.api.schedule import hand_made
+from mnemogym.errors import UsageError
+
+TREES, STORIES = "EGO-Flesch-v0", "EGO-Beukers-v0"
+
+
+@pytest.fixture(scope="module")
+def design():
+    return mnemogym.schedule(TREES, conditions="blocked", participants=3)
+
+
+def played(table, env=TREES):
+    """Return the sessions that a table gives, one after another."""
+    sources = hand_made(table, env).sources
+    return pd.concat([pd.DataFrame(each) for own in sources.values() for each in own])
+
+
+def test_a_schedule_is_read_as_people_save_it(folder):
+    header = "Context;Leafiness;Branchiness;Reward if accepted;notes"
+    Path("mine.csv").write_text(f"My design\n{header}\n2;1;2;−25,0;x\n", "utf-8")
+    assert played("mine.csv")[["context", "reward_if_accepted"]].to_numpy().tolist() == [[2, -25]]
+
+
+def test_numbers_that_restart_in_the_test_are_counted_on(design):
+    restarting = design.assign(trial=design.groupby(["participant", "phase"]).cumcount())
+    by_number = restarting.sort_values(["trial", "participant"])
+    pd.testing.assert_frame_equal(played(by_number), played(design))
+
+
+def test_stories_that_start_again_are_counted_on():
+    stories = mnemogym.schedule(STORIES).drop(columns="position")
+    first = stories.groupby("phase")["story"].transform("min")
+    restarting = stories.assign(story=stories["story"] - first)
+    pd.testing.assert_frame_equal(played(restarting, STORIES), played(stories, STORIES))
+
+
+def test_sessions_keep_the_order_of_the_table(design):
+    renamed = design.assign(participant=design["participant"].map({0: 9, 1: 10, 2: 1}))
+    assert played(renamed)["leafiness"].tolist() == design["leafiness"].tolist()
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (lambda t: t.rename(columns={"participant": "subject"}), "several values of subject"),
+        (lambda t: t.rename(columns={"participant": "Subj ID"}).drop(columns="trial"), "Subj ID"),
+        (lambda t: t.rename(columns={"participant": "vp"}), "Row 600 is a duplicate of row 0"),
+        (lambda t: t.rename(columns={"participant": "vp"}).drop(columns="trial"), "Row 600 "),
+        (lambda t: t.assign(trial=t["trial"] % 50), "duplicate"),
+        (lambda t: t.assign(reward_if_accepted=t.index // 700 * 10), "Row 700, of participant '1'"),
+    ],
+)
+def test_sessions_are_never_merged_or_shuffled(design, change, words):
+    with pytest.raises(UsageError, match=words):
+        played(change(design))
