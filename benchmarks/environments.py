@@ -19,10 +19,11 @@ CASES = [(env, {}) for env in EXPERIMENTS if env != "WiNN-WCST-v0"] + [
     ("EGO-Flesch-v0", {"observation": "pixels"}),
 ]
 LONG = ("EGO-Beukers-v0", "EGO-Flesch-v0", "Sparsity-GraphDistance-v0")
+RESPONDING = "Classic-CardSort-v0"
 
 
 def _single(env: gym.Env) -> int:
-    actions, steps = np.random.default_rng(0).integers(2, size=1000).tolist(), 0
+    actions, steps = np.random.default_rng(0).integers(env.action_space.n, size=1000).tolist(), 0
     while steps < STEPS:
         env.reset()
         ended = truncated = False
@@ -51,6 +52,19 @@ def _beside_cartpole(env_id: str, members: int, **options: Any) -> Ratio:
     return Ratio(what, "CartPole-v1's vector environment", rate / base, _k(rate, base))
 
 
+def _responding(members: int) -> Ratio:
+    """With a criterion of 2, guessers finish too, so that members end at different times."""
+    rng, steps = np.random.default_rng(0), STEPS // members
+    ours = gym.make_vec(RESPONDING, members, criterion=2)
+    theirs = gym.make_vec("CartPole-v1", members, vectorization_mode="sync")
+    rate, base = _rates(
+        partial(_vector, ours, rng.integers(4, size=(steps, members)), steps),
+        partial(_vector, theirs, rng.integers(2, size=(steps, members)), steps),
+    )
+    what = f"{RESPONDING}, {members:,} members"
+    return Ratio(what, "SyncVectorEnv of CartPole-v1", rate / base, _k(rate, base))
+
+
 def _rates(*players: Callable[[], int]) -> list[float]:
     """Take turns, so that a change in the machine's load meets all of them alike."""
     steps = [play() for play in players]
@@ -71,6 +85,9 @@ def measure() -> list[Ratio]:
         singles.append(Ratio(name, "CartPole-v1", one / base, _k(one, base)))
         if not pixels:
             vectors.append(_beside_cartpole(env_id, MEMBERS, **options))
+    base, one = _rates(cartpole, partial(_single, gym.make(RESPONDING)))
+    singles.append(Ratio(RESPONDING, "CartPole-v1", one / base, _k(one, base)))
+    vectors += [_responding(members) for members in (8, MEMBERS)]
     together = [_beside_cartpole(env_id, TOGETHER, draw="together") for env_id in LONG]
     return singles + vectors + together
 

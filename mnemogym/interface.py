@@ -306,5 +306,5 @@ class Step:
     rewards: Sequence[float] | Array | None = None
     correct_action: int = -1
     start: bool = False
-    info: Mapping[str, Any] = field(default_factory=dict)
+    info: dict[str, Any] = field(default_factory=dict)
     row: int | None = None

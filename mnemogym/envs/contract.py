@@ -132,18 +132,18 @@ def _check_play(paradigm: Paradigm, schedule: Schedule) -> None:
         )
         form.check(step, t)
         answer = None if step.options is None or actions[t] < 0 else int(actions[t])
-    half = max(len(script) // 2, 1)
-    shown = paradigm.checked({name: script.info[name][:half] for name in schedule})
     fault = (
         "A session's first rows do not replay it, so nothing could be fitted to a person's trials. "
         "Let `play` take all randomness from the schedule, and read no row before its step. If it "
         "skips rows, give each Step its `row`."
     )
-    try:
-        replayed = lay_out(paradigm, shown, np.maximum(actions[:half], 0)).columns()
-    except IndexError as error:
-        raise UsageError(fault) from error
-    _require(_same({k: column[:half] for k, column in script.columns().items()}, replayed), fault)
+    for cut in {max(len(script) // 2, 1), len(script) // 2 + 1}:  # one may fall within a trial
+        shown = paradigm.checked({name: script.info[name][:cut] for name in schedule})
+        try:
+            replayed = lay_out(paradigm, shown, np.maximum(actions[:cut], 0)).columns()
+        except IndexError as error:
+            raise UsageError(fault) from error
+        _require(_same({k: rows[:cut] for k, rows in script.columns().items()}, replayed), fault)
 
 
 def _check_script(paradigm: Paradigm, schedule: Schedule) -> None:

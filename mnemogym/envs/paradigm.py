@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections import namedtuple
 from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -400,17 +400,20 @@ def _check_keys(what: str, keys: Mapping[str, Any], options: int) -> None:
 def rows(schedule: Schedule) -> list[Any]:
     """Return a schedule's rows for `play`, as named tuples of plain values."""
     columns = [column.tolist() for column in schedule.values()]
-    return list(map(_row_type(tuple(schedule))._make, zip(*columns, strict=True)))
+    return list(map(_row_maker(tuple(schedule)), zip(*columns, strict=True)))
 
 
 @lru_cache(64)
-def _row_type(names: tuple[str, ...]) -> Any:
-    return namedtuple("Row", names, rename=True)
+def _row_maker(names: tuple[str, ...]) -> Any:
+    return partial(tuple.__new__, namedtuple("Row", names, rename=True))  # quicker than `_make`
 
 
-def outcomes(options: ArrayLike, payoffs: ArrayLike) -> Array:
+def outcomes(options: Sequence[ArrayLike] | Array, payoffs: ArrayLike) -> Array:
     """Return `Step.feedback` for the goal `earn`: each option, followed by its payoff."""
-    return np.column_stack((options, payoffs))
+    items = np.asarray(options)
+    feedback = np.empty((len(items), items.shape[1] + 1), np.float32)  # quicker than stacking
+    feedback[:, :-1], feedback[:, -1] = items, payoffs
+    return feedback
 
 
 def name_of(item: int, names: Sequence[str], info: Mapping[str, Any]) -> str:

@@ -1,14 +1,18 @@
 """Sessions that respond to choices: what runs the generator `Paradigm.play`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Generator, Iterable, Sequence
+from functools import cache
 from itertools import product
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
-from mnemogym.envs.paradigm import Paradigm, Schedule, absent, declared
+from mnemogym.envs.paradigm import MAX_STEPS, Paradigm, Schedule, absent, declared
 from mnemogym.errors import UsageError
 from mnemogym.interface import Array, Observation, Script, Step, Task
+
+Row = dict[str, Any]
 
 _END = Step()
 _FLOAT = np.dtype(np.float32)
@@ -20,7 +24,8 @@ class Format:
 
     def __init__(self, task: Task):
         self.keys, self.option_keys, self.pixels = task.keys, task.option_keys, task.pixels
-        self.n_options = task.n_options
+        self.n_options, self.numbered = task.n_options, list(enumerate(task.option_keys))
+        self.blank: dict[str, Any] = dict.fromkeys(task.keys)  # copying it beats growing a new one
         self.stimulus = np.zeros(task.shape("stimulus"), np.uint8 if self.pixels else _FLOAT)
         self.options = np.zeros((self.n_options, *task.shape("option_0")), _FLOAT)
         self.feedback = np.zeros(task.shape("feedback"), _FLOAT)
@@ -52,7 +57,7 @@ class Format:
 
 
 class Session:
-    """One session of a paradigm that has `play`.
+    """One session of a paradigm that has `play`. Of earlier steps it keeps only the last.
 
     Args:
         limit: The most steps. There are never more than the schedule has rows.
@@ -70,40 +75,33 @@ class Session:
         paradigm: Paradigm,
         form: Format,
         schedule: Schedule,
-        limit: int | None = None,
+        limit: int = MAX_STEPS,
         actions: Iterable[int] = (),
     ):
         self.paradigm, self.form, self.schedule = paradigm, form, schedule
-        columns = [column.tolist() for column in schedule.values()]
-        self._names, self._rows = tuple(schedule), list(zip(*columns, strict=True))
-        self.limit = len(self._rows) if limit is None else min(limit, len(self._rows))
+        self.limit = min(limit, len(schedule["phase"]))
+        self._columns = [(name, column.tolist()) for name, column in schedule.items()]
         self.actions: list[int] = []
         self.feedback: Array | None = None
-        self.over = False
-        self._rewards: list[float] = []
-        self._infos: list[dict[str, Any]] = []
-        self._asked: list[bool] = []
-        self._pays: list[Any] = []
-        try:
-            self._send = paradigm.play(schedule).send
-            self.step = self._send(None)
-        except (StopIteration, AttributeError) as error:
-            if isinstance(error, AttributeError) and error.name != "send":
-                raise
-            raise UsageError("`play` yielded nothing. Write `action = yield Step(...)`.") from None
-        form.check(self.step, 0)
-        self._note(self.step, 0)
+        self.over, self._reward = False, 0.0
+        steps = paradigm.play(schedule)
+        if not isinstance(steps, Generator) or (step := next(steps, _END)) is _END:
+            raise UsageError("`play` yielded nothing. Write `action = yield Step(...)`.")
+        form.check(step, 0)
+        self._send, self.step = steps.send, step
+        self.info = self._before = self._info_of(step, 0)
         for action in actions:
             self.take(int(action))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A generator cannot be copied or pickled, so a copy takes the same actions again."""
-        actions = self.actions + [0] * (self.over and self.feedback is None)
-        return Session, (self.paradigm, self.form, self.schedule, self.limit, actions)
+        idle = [0] if self.over and self.feedback is None else []  # clears the last feedback
+        return Session, (self.paradigm, self.form, self.schedule, self.limit, self.actions + idle)
 
     def take(self, action: int) -> float:
         """Move on by one step, and return the reward."""
-        step, reward, feedback, answer = self.step, 0.0, None, None
+        step, reward, answer = self.step, 0.0, None
+        feedback: Any = None
         if self.over:
             self.feedback = None
             return reward
@@ -112,26 +110,24 @@ class Session:
         elif action >= 0:
             answer = action
             if step.feedback is not None:
-                feedback = step.feedback[action]  # type: ignore[assignment]
+                feedback = step.feedback[action]
             if step.rewards is not None:
                 reward = float(step.rewards[action])
         self.feedback = None if feedback is None else np.array(feedback, _FLOAT)
         self.actions.append(action)
-        self._rewards.append(reward)
-        t = len(self.actions)
+        self._before, self._reward, t = self.info, reward, len(self.actions)
         try:
             self.step = step = self._send(answer) if t < self.limit else _END
         except StopIteration:
             self.step = step = _END
         if step is _END:
             self.over = True
-            self.info = {key: absent(np.asarray(value).dtype) for key, value in self.info.items()}
+            self.info = {key: _absent(type(value)) for key, value in self.info.items()}
         else:
-            self._note(step, t)
+            self.info = self._info_of(step, t)
         return reward
 
-    def _note(self, step: Step, t: int) -> None:
-        """Record the step that has become due."""
+    def _info_of(self, step: Step, t: int) -> dict[str, Any]:
         count = self.form.n_options
         # The cheap part of `check`, for the faults that would pass silently.
         if not (
@@ -140,103 +136,117 @@ class Session:
             and (step.options is None or len(step.options) == count)
         ):
             self.form.check(step, t)
-        info = dict(zip(self._names, self._rows[t if step.row is None else step.row]))  # noqa: B905
-        info.update(step.info)
+        info: dict[str, Any] = {}
+        row = t if step.row is None else step.row
+        for name, column in self._columns:
+            info[name] = column[row]
+        info |= step.info
         info["correct_action"] = int(step.correct_action)
-        if t and info.keys() != self.info.keys():
-            odd = ", ".join(sorted(info.keys() ^ self.info.keys()))
-            raise UsageError(
-                f"Steps {t - 1} and {t} differ in the names of their info: {odd}. Give every step "
-                "the same names, with -1 where there is no value."
-            )
-        self.info = info
-        self._infos.append(info)
-        self._asked.append(step.options is not None)
-        self._pays.append((0,) * count if step.rewards is None else tuple(step.rewards))
+        if t and len(info) != len(self.info):
+            raise _other_names(info, self.info)
+        return info
 
-    def stimulus(self) -> Any:
-        given = self.step.stimulus
-        if given is None:
-            return self.form.stimulus
-        return self.paradigm.picture(np.asarray(given)) if self.form.pixels else given
+    def picture(self) -> Array:
+        code = self.step.stimulus
+        return self.form.stimulus if code is None else self.paradigm.picture(np.asarray(code))
 
     def observation(self) -> Observation:
-        """Return the step that is due as new arrays."""
+        """Return what is seen on the step that is due. The caller may write into the arrays."""
         step, form, feedback = self.step, self.form, self.feedback
         asked = step.options is not None
         options = np.array(step.options if asked else form.options, _FLOAT)
         flags = _FLAGS[asked, bool(step.start), feedback is not None].copy()
-        observation = {"stimulus": np.array(self.stimulus(), form.stimulus.dtype)}
-        for action, key in enumerate(form.option_keys):
+        if form.pixels:
+            stimulus = np.array(self.picture(), np.uint8)
+        else:
+            stimulus = np.array(form.stimulus if step.stimulus is None else step.stimulus, _FLOAT)
+        observation = form.blank.copy()
+        observation["stimulus"] = stimulus
+        for action, key in form.numbered:
             observation[key] = options[action]
-        observation["asked"], observation["start"] = flags[0], flags[1]
-        observation["feedback"] = (form.feedback if feedback is None else feedback).copy()
+        observation["asked"] = flags[0]
+        observation["start"] = flags[1]
+        observation["feedback"] = form.feedback.copy() if feedback is None else feedback
         observation["feedback_shown"] = flags[2]
         return observation
 
-    def row(self, t: int) -> dict[str, Any]:
-        """Return a step's `info` with its action and reward, as `Paradigm.view` takes it."""
-        if t < len(self.actions):
-            return self._infos[t] | {"action": self.actions[t], "reward": self._rewards[t]}
-        return self._infos[t] | {"action": -1 if self._asked[t] else 0, "reward": 0.0}
+    def rows(self) -> tuple[Row | None, Row | None]:
+        """Return the step that is due and the one before, as `Paradigm.view` takes them."""
+        now = self.info | {"action": 0 if self.step.options is None else -1, "reward": 0.0}
+        return None if self.over else now, self.last_row() if self.actions else None
 
-    def rows(self) -> tuple[dict[str, Any] | None, dict[str, Any] | None]:
-        """Return the `row` that is due and the one before."""
-        t = len(self.actions)
-        return None if self.over else self.row(t), self.row(t - 1) if t else None
+    def last_row(self) -> Row:
+        return self._before | {"action": self.actions[-1], "reward": self._reward}
 
-    def history(self) -> dict[str, Array]:
-        """Return `info` and `asked` as columns, up to the step that is due."""
-        columns = {key: np.array([info[key] for info in self._infos]) for key in self.info}
-        return columns | {"asked": np.array(self._asked)}
 
-    def pays(self) -> Array:
-        """Return what each action pays on each of those steps."""
-        return np.array(self._pays, float)
-
-    def script(self) -> Script:
-        """Return the steps up to the one that is due, as the actions shaped them."""
-        form, rows = self.form, []
-        again = Session(self.paradigm, form, self.schedule, self.limit)
-        for t in range(len(self._infos)):
-            step, row = again.step, again.observation()
-            if form.pixels:
-                row["stimulus"] = np.array(step.stimulus or 0)
-            again.take(self.actions[t] if t < len(self.actions) else -1)
-            shown = again.feedback is not None
-            row["feedback"] = form.feedback if again.feedback is None else again.feedback
-            flags = {"asked": row["asked"][0], "start": row["start"][0], "feedback_shown": shown}
-            rows.append(row | flags)
-        seen = {key: np.array([row[key] for row in rows]) for key in form.keys}
-        info = self.history()
-        del info["asked"]
-        return Script(seen, self.pays(), info)
+def script_of(session: Session, actions: Iterable[int]) -> Script:
+    """Take some actions in a new session, and return the steps on which they were taken."""
+    form, rows, rewards, infos = session.form, [], [], []
+    for action in actions:
+        if session.over:
+            break
+        row = session.observation()
+        row["asked"], row["start"] = row["asked"][0], row["start"][0]
+        if form.pixels:
+            row["stimulus"] = np.array(session.step.stimulus or 0)
+        given = session.step.rewards
+        rewards.append(np.zeros(form.n_options) if given is None else np.array(given, float))
+        infos.append(session.info)
+        session.take(action)
+        row["feedback"] = form.feedback if session.feedback is None else session.feedback
+        row["feedback_shown"] = np.array(session.feedback is not None, _FLOAT)
+        rows.append(row)
+    return Script(columns_of(rows), np.array(rewards), columns_of(infos))
 
 
 def observations_of(sessions: Sequence[Session]) -> Observation:
     """Return each session's `observation`, with a leading participant axis."""
-    form, steps = sessions[0].form, [session.step for session in sessions]
-    options = np.array([form.options if s.options is None else s.options for s in steps], _FLOAT)
-    feedback = [form.feedback if each.feedback is None else each.feedback for each in sessions]
-    flags = np.array(
-        [
-            [step.options is not None for step in steps],
-            [step.start for step in steps],
-            [each.feedback is not None for each in sessions],
-        ],
-        _FLOAT,
-    )[..., None]
-    return {
-        "stimulus": np.array([each.stimulus() for each in sessions], form.stimulus.dtype),
-        **dict(zip(form.option_keys, np.ascontiguousarray(options.swapaxes(0, 1)), strict=True)),
-        "asked": flags[0],
-        "start": flags[1],
-        "feedback": np.array(feedback),
-        "feedback_shown": flags[2],
-    }
+    form = sessions[0].form
+    stimuli, options, feedback, flags = [], [], [], []
+    for session in sessions:
+        step, last = session.step, session.feedback
+        stimuli.append(form.stimulus if step.stimulus is None else step.stimulus)
+        options.append(form.options if step.options is None else step.options)
+        feedback.append(form.feedback if last is None else last)
+        flags += step.options is not None, bool(step.start), last is not None
+    if form.pixels:
+        stimuli = [session.picture() for session in sessions]
+    by_action = np.array(options, _FLOAT).swapaxes(0, 1).copy()
+    by_flag = np.array(flags, _FLOAT).reshape(-1, 3).T.copy()
+    observation = form.blank.copy()
+    observation["stimulus"] = np.array(stimuli, form.stimulus.dtype)
+    for action, key in form.numbered:
+        observation[key] = by_action[action]
+    observation["asked"] = by_flag[0, :, None]
+    observation["start"] = by_flag[1, :, None]
+    observation["feedback"] = np.array(feedback)
+    observation["feedback_shown"] = by_flag[2, :, None]
+    return observation
 
 
 def infos_of(sessions: Sequence[Session]) -> dict[str, Array]:
     """Return each session's `info`, with a leading participant axis."""
-    infos = [session.info for session in sessions]
-    return {key: np.array([info[key] for info in infos]) for key in infos[0]}
+    return columns_of([session.info for session in sessions])
+
+
+def columns_of(rows: Sequence[Row], like: Row | None = None) -> dict[str, Array]:
+    """Return an array for each name of the first row, or of `like`."""
+    like = like or rows[0]
+    try:
+        values = zip(*map(itemgetter(*like), rows), strict=True)
+    except KeyError:
+        raise _other_names(like, next(row for row in rows if like.keys() - row.keys())) from None
+    return dict(zip(like, map(np.array, values), strict=True))
+
+
+def _other_names(first: Row, second: Row) -> UsageError:
+    odd = ", ".join(sorted((first.keys() ^ second.keys()) - {"action", "reward"}))
+    return UsageError(
+        f"Only some steps have {odd} in their info. Give every step the same names, with -1 where "
+        "there is no value."
+    )
+
+
+@cache
+def _absent(kind: type) -> Any:
+    return absent(np.dtype(kind))

@@ -10,7 +10,14 @@ from numpy.typing import ArrayLike
 
 from mnemogym.envs.batch import Coded, Streams, draws_batches, scripts_batches, stacked, widened
 from mnemogym.envs.paradigm import Paradigm, Schedule, absent, check_script
-from mnemogym.envs.responding import Format, Session, infos_of, observations_of
+from mnemogym.envs.responding import (
+    Format,
+    Session,
+    columns_of,
+    infos_of,
+    observations_of,
+    script_of,
+)
 from mnemogym.envs.text import Row, view_of
 from mnemogym.interface import Array, Fork, Observation, Script, View
 
@@ -232,6 +239,11 @@ class _Responding(Sessions):
         self._each = list(map(partial(Session, paradigm, Format(self.task)), schedules, limits))
         self.lengths = np.array(limits)
         self.steps, self.t, self.ragged, self.forks = max(limits), 0, True, []
+        # Of the steps that were taken: each session's rows, and what was asked and would have paid.
+        self._taken: list[list[dict[str, Any]]] = [[] for _ in schedules]
+        self._asked = np.zeros((len(self), self.steps), bool)
+        self._rewards = np.zeros((len(self), self.steps, self.task.n_options))
+        self._note()
 
     @property
     def over(self) -> bool:
@@ -244,30 +256,52 @@ class _Responding(Sessions):
         return infos_of(self._each)
 
     def row(self, member: int, t: int) -> dict[str, Any]:
-        return self._each[member].row(t)
+        taken = self._taken[member]
+        due = t == len(taken) and self._each[member].rows()[0]
+        return due or dict(taken[t])
 
     def asked(self) -> Array:
         return np.array([session.step.options is not None for session in self._each])
 
     def column(self, key: str) -> Array:
-        if key in self._each[0].info or key == "asked":
+        if key in ("asked", "rewards"):
+            return self._asked if key == "asked" else self._rewards
+        if key in self._each[0].info:
             return self.history()[key]
-        columns = [s.pays() if key == "rewards" else s.script().seen[key] for s in self._each]
-        return np.array([_padded(column, self.steps, 0) for column in columns])
+        columns = []
+        for each in self._each:  # observations are not kept, so they are played again
+            again = Session(self.paradigm, each.form, each.schedule, each.limit)
+            columns.append(_padded(script_of(again, [*each.actions, -1]).seen[key], self.steps, 0))
+        return np.array(columns)
 
     def advance(self, actions: Array) -> Array:
-        rewards = list(map(Session.take, self._each, actions.tolist()))
+        playing, rewards = self.playing().tolist(), []
         self.t += 1
-        for member, session in enumerate(self._each):
-            if session.over:
-                self.lengths[member] = len(session.actions)
+        for member, (session, action) in enumerate(zip(self._each, actions.tolist(), strict=True)):
+            rewards.append(session.take(action))
+            if playing[member]:
+                self._taken[member].append(session.last_row())
+                if session.over:
+                    self.lengths[member] = self.t
+        self._note()
         return np.array(rewards)
 
     take = advance
 
     def history(self) -> dict[str, Array]:
-        each = [_fitted_info(session.history(), self.steps) for session in self._each]
-        return {key: np.array([columns[key] for columns in each]) for key in each[0]}
+        each = []
+        for session, taken in zip(self._each, self._taken, strict=True):
+            rows = taken if session.over else [*taken, session.info]
+            each.append(_fitted_info(columns_of(rows, session.info), self.steps))
+        columns = {key: np.array([one[key] for one in each]) for key in each[0]}
+        return columns | {"asked": self._asked.copy()}
+
+    def _note(self) -> None:
+        """Keep what the steps that are due ask and pay, before `play` can change its arrays."""
+        if self.t < self.steps:
+            self._asked[:, self.t] = self.asked()
+            nothing, pays = [0] * self._rewards.shape[2], (s.step.rewards for s in self._each)
+            self._rewards[:, self.t] = [nothing if each is None else each for each in pays]
 
 
 def lay_out(paradigm: Paradigm, schedule: Schedule, actions: ArrayLike | None = None) -> Script:
@@ -282,7 +316,7 @@ def lay_out(paradigm: Paradigm, schedule: Schedule, actions: ArrayLike | None = 
     given = np.zeros(len(schedule["phase"])) if actions is None else np.asarray(actions, float)
     taken = np.nan_to_num(given, nan=-1).astype(np.int64)
     if paradigm.responds:
-        return Session(paradigm, Format(paradigm.task()), schedule, len(taken), taken).script()
+        return script_of(Session(paradigm, Format(paradigm.task()), schedule), taken.tolist())
     sessions = Sessions.of(paradigm, [schedule], [len(taken)])
     for action in taken[: sessions.steps, None]:
         sessions.advance(action * sessions.asked())

@@ -46,16 +46,16 @@ class Narrator:
     def view(self, row: Row | None, before: Row | None, missed: bool = False) -> View:
         """Return what is on the screen before the answer to a step. No image is drawn.
 
-        As in an observation, its `feedback` is what followed the step before.
+        As in an observation, its `feedback` is what followed the step before. Its `notice` is
+        empty unless it is new.
 
         Args:
             row: The step; None after the last.
             before: The step before, read after its action was taken; None on the first.
             missed: Whether a person gave no response there. A choice not made has no outcome.
         """
-        if missed and self._earns:
-            before = None
-        return on_screen(self.paradigm, row, before, self._names)
+        view = on_screen(self.paradigm, row, before, self._names)
+        return replace(view, feedback=None) if missed and self._earns else view
 
     def text(self, row: Row | None, before: Row | None, missed: bool = False) -> str:
         """Return the same `view` as lines of text."""
@@ -69,10 +69,11 @@ def view_of(paradigm: Paradigm, row: Row) -> View:
 
 
 def on_screen(paradigm: Paradigm, row: Row | None, before: Row | None, names: Row) -> View:
-    """Return a step's view, with the feedback on the step before it in place of its own."""
+    """Return a step's view, with the feedback on the step before, and its notice if that is new."""
     view = END if row is None else paradigm.view({**row, **names})
-    feedback = None if before is None else view_of(paradigm, {**before, **names}).feedback
-    return replace(view, feedback=feedback)
+    last = View("") if before is None else view_of(paradigm, {**before, **names})
+    notice = "" if view.notice == last.notice else view.notice
+    return replace(view, feedback=last.feedback, notice=notice)
 
 
 def render(paradigm: Paradigm, row: Row | None, before: Row | None, mode: str) -> Any:
@@ -88,6 +89,8 @@ def render(paradigm: Paradigm, row: Row | None, before: Row | None, mode: str) -
 def as_text(view: View, keys: Sequence[object] = range(MAX_OPTIONS)) -> str:
     """Describe a step, after the feedback on the step before it."""
     lines = [f"Feedback: {view.feedback.text}"] if view.feedback else []
+    if view.notice:
+        lines.append(view.notice)
     if view.stimulus is None:
         lines.append(view.prompt)
     elif view.options:

@@ -114,11 +114,12 @@ class _OneByOne:
             self._each[member] = Session(paradigm, self._format, schedule)
 
     def advance(self, actions: Array) -> tuple[Array, bool]:
-        rewards = [
-            session.take(action) if len(session.actions) < self._limit else 0.0
-            for session, action in zip(self._each, actions.tolist(), strict=True)
-        ]
-        return np.array(rewards), True
+        rewards, ending, limit = [], False, self._limit
+        for session, action in zip(self._each, actions.tolist(), strict=True):
+            t = len(session.actions)
+            rewards.append(session.take(action) if t < limit else 0.0)
+            ending = ending or session.over or t + 1 == limit
+        return np.array(rewards), ending
 
     def endings(self) -> tuple[Array, Array]:
         over = np.array([session.over for session in self._each])

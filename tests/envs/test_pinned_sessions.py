@@ -1,7 +1,7 @@
 """An ID's sessions never change. A change to what a seed draws needs a new version of the ID.
 
-`pinned_sessions.json` was written by release 0.1.0, and `pinned_tiers.json` with the tiers. A new
-ID adds its entries; none that has been released is rewritten.
+`pinned_sessions.json` was written by release 0.1.0, and the other files with their IDs. A new ID
+adds its entries; none that has been released is rewritten.
 """
 
 import hashlib
@@ -12,11 +12,11 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from mnemogym.envs import EXPERIMENTS, TIERS, make_paradigm
+from mnemogym.envs import CLASSICS, EXPERIMENTS, TIERS, make_paradigm
 
 PINNED = {
     name: digests
-    for file in ("pinned_sessions.json", "pinned_tiers.json")
+    for file in ("pinned_sessions.json", "pinned_tiers.json", "pinned_classics.json")
     for name, digests in json.loads(Path(__file__).with_name(file).read_text()).items()
 }
 STEPS = 1500
@@ -34,7 +34,7 @@ def session(env_id, condition):
     options = {"observation": "factors"} if "WCST" in env_id else {}
     env = gym.make(env_id, condition=condition, **options)
     seen, rewards = [env.reset(seed=0)[0]], []
-    for action in np.random.default_rng(1).integers(2, size=STEPS):
+    for action in np.random.default_rng(1).integers(env.action_space.n, size=STEPS):
         observation, reward, terminated, *_ = env.step(action)
         seen.append(observation)
         rewards.append(reward)
@@ -52,6 +52,10 @@ def test_a_seed_draws_what_it_drew_at_release(name):
 
 
 def test_every_condition_is_pinned():
-    names = {f"{env} {each}" for env in EXPERIMENTS for each in make_paradigm(env, {}).conditions()}
+    names = {
+        f"{env} {each}"
+        for env in (*EXPERIMENTS, *CLASSICS)
+        for each in make_paradigm(env, {}).conditions()
+    }
     names |= {f"{env} {make_paradigm(env, {}).condition}" for env in TIERS}
     assert names == set(PINNED)

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import gymnasium as gym
 import numpy as np
 import pandas as pd
@@ -6,6 +8,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import RidgeClassifier
 
 from mnemogym.envs import EXPERIMENTS, make_paradigm
+from mnemogym.envs.card_sort import CardSort
 from mnemogym.envs.sessions import Sessions
 from mnemogym.envs.stimuli import cards, scenes, trees
 from mnemogym.envs.text import Narrator
@@ -94,3 +97,18 @@ def test_a_card_keeps_its_name_and_a_tile_draws_its_picture_on_demand():
     chosen, again = views[0].options[1], views[1].options[env.unwrapped.rows()[0]["old_side"]]
     assert chosen.text == again.text != views[0].options[0].text
     assert chosen.image.shape == (320, 240, 3) and (chosen.image == again.image).all()
+
+
+def test_a_notice_is_told_once_where_it_begins_also_after_a_miss():
+    class Announced(CardSort):
+        def view(self, info):
+            return replace(super().view(info), notice="Part 2." if info["streak"] else "")
+
+    paradigm = Announced()
+    sessions = Sessions.of(paradigm, [paradigm.draw(np.random.default_rng(0))])
+    narrator, texts = Narrator(paradigm, np.random.default_rng(0)), []
+    for missed in (False, True, False):
+        sessions.advance(np.array([-1]) if missed else sessions.info()["correct_action"])
+        texts.append(narrator.text(*sessions.rows(0), missed))
+    assert texts[0].startswith("Feedback: Correct\nPart 2.\nYou see")
+    assert texts[1].startswith("You see") and "Part" not in texts[2]
