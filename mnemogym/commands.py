@@ -222,7 +222,8 @@ def _as_class(agent: Any) -> Any:
 
 
 def _as_call(command: str, arguments: Mapping[str, Any]) -> str:
-    function, words = COMMANDS[command].function, []
+    function = COMMANDS[command].function
+    words: list[str] = []
     given = {k: _as_class(v) if k in ("agent", "agents") else v for k, v in arguments.items()}
     for name, parameter in inspect.signature(function).parameters.items():
         if parameter.kind is parameter.KEYWORD_ONLY or name not in given:

@@ -7,8 +7,6 @@ import warnings
 from collections.abc import Sequence
 
 from mnemogym import __version__
-from mnemogym.cli import output
-from mnemogym.cli.parser import parse
 from mnemogym.cli.signals import stoppable
 from mnemogym.commands import COMMANDS
 from mnemogym.errors import AgentError, UsageError, unknown
@@ -46,7 +44,9 @@ def _run(name: str = "--help", *words: str) -> None:
     elif name == "--version":
         print(f"mnemogym {__version__}")
     elif name in COMMANDS:
-        output.function_of(name)(**parse(name, words))
+        from mnemogym.cli import output, parser
+
+        output.function_of(name)(**parser.parse(name, words))
     else:
         raise unknown("command", name, COMMANDS)
 

@@ -81,7 +81,7 @@ def _add(parser: argparse.ArgumentParser, entry: Entry) -> None:
     options: dict[str, Any] = {"help": (entry.meaning + default).replace("%", "%%")}
     if flag.positional:
         count = "+" if syntax.merge else None if flag.required else "?"
-        parser.add_argument(flag.argument, metavar=flag.name, nargs=count, **options)  # type: ignore[arg-type]
+        parser.add_argument(flag.argument, metavar=flag.name, nargs=count, **options)
     elif syntax is SWITCH:
         parser.add_argument(flag.name, dest=flag.argument, action="count", **options)
     else:  # every use of a flag is kept, for its syntax to merge or refuse

@@ -1,6 +1,7 @@
 """Ctrl-C and SIGTERM stop a command in the same way, whenever they come."""
 
 import _thread
+import atexit
 import math
 import signal
 import sys
@@ -86,6 +87,8 @@ def stoppable(until_exit: bool) -> Iterator[Callable[[], AbstractContextManager[
             background = signal.getsignal(signal.SIGINT) is signal.SIG_IGN
             for number in [signal.SIGTERM] if background else [signal.SIGTERM, signal.SIGINT]:
                 restore.callback(signal.signal, number, signal.signal(number, stopper.handle))
+                if until_exit:  # Python drops its handlers some time before it ends
+                    atexit.register(signal.signal, number, signal.SIG_IGN)
         if until_exit:
             restore.pop_all()
         yield stopper.working
