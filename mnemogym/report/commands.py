@@ -2,62 +2,20 @@
 
 from __future__ import annotations
 
-import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from math import prod
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mnemogym.commands import IN_PYTHON as IN_PYTHON
 from mnemogym.commands import flags_of, rerun_lines
 from mnemogym.envs import PARADIGMS, TIERS
-from mnemogym.flags import as_flags as as_flags
-from mnemogym.flags import flag_of
-from mnemogym.registry import is_importable, plugins
+from mnemogym.registry import plugins
 
 if TYPE_CHECKING:
     from mnemogym.runs.grid import Grid
     from mnemogym.runs.run import Run
 
 _NOT_ARGUMENTS = ("individuals", "train_seed", "checkpoint", "tuned_on")  # set by a fit or retest
-
-
-def command(*words: object) -> str:
-    return shlex.join(["mnemogym", *map(str, words)])
-
-
-def flag_words(flags: Mapping[str, object]) -> list[object]:
-    """Spell out flags. A tuple repeats its flag, and None leaves it out."""
-    return [
-        word
-        for name, given in flags.items()
-        for value in (given if isinstance(given, tuple | list) else [given])
-        if value is not None
-        for word in (flag_of(name), value)
-    ]
-
-
-def call(function: str, *arguments: object, **keywords: object) -> str:
-    """Write a call of one of the package's functions. Arguments are written as their `repr`."""
-    words = [*map(repr, arguments), *(f"{name}={value!r}" for name, value in keywords.items())]
-    return f"mnemogym.{function}({', '.join(words)})"
-
-
-class Code(str):
-    """Text that stands in a `call` without quotes, such as the name of a class."""
-
-    def __repr__(self) -> str:
-        return str(self)
-
-
-def needs_python(*values: object) -> bool:
-    """Whether any of these names something in a notebook or script, which no command can import."""
-    return not all(is_importable(str(value)) for value in values)
-
-
-def as_argument(agent: str) -> str:
-    """Return an agent's name as a `call` takes it: a class from a notebook is passed itself."""
-    return Code(agent.partition(":")[2]) if needs_python(agent) else agent
 
 
 def evaluation_commands(

@@ -2,11 +2,13 @@
 
 import sys
 from collections.abc import Iterable
+from shutil import get_terminal_size
 from typing import TypeVar
 
 T = TypeVar("T")
 
 _LOG_SECONDS = 30.0
+_EVERY_ITEM = {"miniters": 1, "smoothing": 0}  # can update the line, and counts in the estimate
 
 
 class _Log:
@@ -23,7 +25,8 @@ def track(items: Iterable[T], total: int, description: str) -> Iterable[T]:
     from tqdm import tqdm
 
     if sys.stderr.isatty() or type(sys.stderr).__module__.startswith("ipykernel"):
-        return tqdm(items, description, total, miniters=1, smoothing=0, dynamic_ncols=True)
+        width, height = get_terminal_size()  # tqdm draws nothing where a terminal reports 0 by 0
+        return tqdm(items, description, total, ncols=width - 1, nrows=height, **_EVERY_ITEM)
     line = "{desc}: {n:,} of {total:,} in {elapsed}, about {remaining} left"
-    slowly = {"mininterval": _LOG_SECONDS, "miniters": 1, "smoothing": 0}
+    slowly = {"mininterval": _LOG_SECONDS, **_EVERY_ITEM}
     return tqdm(items, description, total, file=_Log(), bar_format=line, **slowly)
