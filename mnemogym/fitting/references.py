@@ -59,7 +59,7 @@ def reference_logs(sessions: Sequence[Recorded], paradigm: Paradigm) -> dict[str
     levels = {CHANCE: [np.full(each.answered.size, -np.log(n_options)) for each in sessions]}
     if len({session.participant for session in sessions}) < 2:
         return levels
-    found = {}
+    found: dict[int, tuple[Array, ...]] = {}
     for condition in {session.condition for session in sessions}:
         group = [i for i, session in enumerate(sessions) if session.condition == condition]
         found |= zip(group, _from_others([sessions[i] for i in group], paradigm), strict=True)
