@@ -37,7 +37,7 @@ def sweep_commands(grid: Grid) -> list[str]:
     crossed = prod(map(len, levels.values())) == len(cells)
     if not (crossed and _made_by_train(first)) or len({run.record["seed"] for _, run in grid}) > 1:
         return rerun_lines(("evaluate", {"runs": [grid.folder]}))
-    given = _arguments("sweep", first) | {"out": grid.folder}
+    given: dict[str, Any] = _arguments("sweep", first) | {"out": grid.folder}
     for kind, argument in (("settings", "grid"), ("options", "option_grid")):
         given[argument] = {name: levels[name] for name in levels if name in given[kind]}
         given[kind] = {name: value for name, value in given[kind].items() if name not in levels}

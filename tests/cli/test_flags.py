@@ -83,6 +83,7 @@ READINGS = [
     ("import --rating-scale -3:3", "rating_scale", (-3, 3)),
     ("import --condition B=200=blocked", "conditions", {"B=200": "blocked"}),
     ("import --condition blocked", "conditions", "blocked"),
+    ("import --column a=1,2 --column a=b --column c=", "columns", {"a": ["1,2", "b"], "c": ""}),
     ("import --where a-b=1 --where a-b=", "where", {"a-b": ["1", ""]}),
     ("import --recode a:f=0 --recode a:j=1", "recode", {"a": {"f": "0", "j": "1"}}),
 ]
