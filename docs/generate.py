@@ -56,6 +56,7 @@ def paradigm(env_id):
     short = ", ".join(f"{name}={value!r}" for name, value in task.SHORT.items())
     facts = [
         ["Instruction", f"`{shapes.goal}`"],
+        *([["Options", str(shapes.n_options)]] if shapes.n_options > 2 else []),
         *([f"Shape of `{k}`", str(shapes.shape(k))] for k in ("stimulus", "option_0", "feedback")),
         ["Condition to train on", f"`{task.TRAIN_CONDITION or task.conditions()[0]}`"],
         ["A short session", f'`gym.make("{env_id}", {short})`'],
@@ -77,7 +78,7 @@ def paradigm(env_id):
 def _returns(env_id, condition):
     task = make_paradigm(env_id, {"condition": condition})
     levels = [f"{level:z,.{int(abs(level) < 100)}f}" for level in reference_returns(task)]
-    return [f"`{condition}`", f"{task.n_steps():,}", *levels]
+    return [f"`{condition}`", f"{'up to ' * task.responds}{task.n_steps():,}", *levels]
 
 
 def settings(agent):

@@ -4,12 +4,13 @@ import gymnasium as gym
 from gymnasium import spaces
 
 from mnemogym.errors import UsageError
+from mnemogym.interface import option_keys
 
 _KEYS = {"stimulus", "option_0", "option_1", "asked", "feedback", "feedback_shown"}
 
 
-def card_spaces(env: gym.Env, wrapper: str) -> dict[str, spaces.Box]:
-    """Return the parts of the observation space, if feedback is an option and its payoff."""
+def card_spaces(env: gym.Env, wrapper: str) -> tuple[dict[str, spaces.Box], tuple[str, ...]]:
+    """Return the observation's spaces and its options' keys, if the task's goal is to earn."""
     parts = getattr(env.observation_space, "spaces", None)
     if not (isinstance(parts, dict) and parts.keys() >= _KEYS):
         raise UsageError(
@@ -21,6 +22,6 @@ def card_spaces(env: gym.Env, wrapper: str) -> dict[str, spaces.Box]:
     ):
         raise UsageError(
             f"{wrapper} needs vectors as stimuli, and feedback that shows an option with its "
-            "payoff. Use it on an EpisodicPolicy environment."
+            "payoff. Use it on a task whose goal is 'earn', such as an EpisodicPolicy one."
         )
-    return dict(parts)
+    return dict(parts), option_keys(sum(key.startswith("option_") for key in parts))

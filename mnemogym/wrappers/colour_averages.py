@@ -11,7 +11,7 @@ from mnemogym.wrappers.cards import card_spaces
 
 
 class ColourAverages(gym.ObservationWrapper, gym.utils.RecordConstructorArgs):
-    """Add the key `colour_averages`: 2Q - 1 for the left card's colour and for the right card's.
+    """Add the key `colour_averages`: 2Q - 1 for the colour of each option.
 
     Q is an exponentially weighted average of the colour's payoffs, and starts each session at 0.5.
 
@@ -23,18 +23,19 @@ class ColourAverages(gym.ObservationWrapper, gym.utils.RecordConstructorArgs):
     def __init__(self, env: gym.Env, **settings: Any):
         gym.utils.RecordConstructorArgs.__init__(self, **settings)
         gym.ObservationWrapper.__init__(self, env)
-        parts = card_spaces(env, "ColourAverages")
+        parts, self._options = card_spaces(env, "ColourAverages")
         self._config = ColourConfig.of(settings)
         check_colours(self._config, parts["option_0"].shape[0])
-        self.observation_space = spaces.Dict(parts | {"colour_averages": spaces.Box(-1, 1, (2,))})
+        averages = spaces.Box(-1, 1, (len(self._options),))
+        self.observation_space = spaces.Dict(parts | {"colour_averages": averages})
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, dict[str, Any]]:
-        self._averages = Averages([self._config])
+        self._averages = Averages([self._config], len(self._options))
         return super().reset(seed=seed, options=options)
 
     def observation(self, observation: Observation) -> Observation:
         self._averages.update(observation["feedback"][None])
-        cards = {key: observation[key][None] for key in ("option_0", "option_1")}
+        cards = {key: observation[key][None] for key in self._options}
         return observation | {"colour_averages": self._averages.of_options(cards)[0]}

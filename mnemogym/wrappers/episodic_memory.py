@@ -19,12 +19,12 @@ _ADDED_BY = {"familiarity": "Familiarity", "colour_averages": "ColourAverages"}
 class EpisodicMemory(gym.Wrapper, gym.utils.RecordConstructorArgs):
     """Split each trial into a memory step and a choice step, and skip steps that ask nothing.
 
-    On the memory step, action 0 encodes the coming outcome and action 1 looks up both cards. It
+    On the memory step, action 0 encodes the coming outcome and any other looks up the cards. It
     pays 0. On the choice step, the action and the reward are the environment's own.
 
-    The observation is one `Box`: 1 on a choice step; the `cues`; what was recalled (hit left, hit
-    right, 2v - 1 left, 2v - 1 right); the `evidence`. Cues are 0 on a choice step, and all else
-    on a memory step.
+    The observation is one `Box`: 1 on a choice step; the `cues`; what was recalled (1 for each
+    card that was found, then 2v - 1 for each card); the `evidence`. Cues are 0 on a choice step,
+    and all else on a memory step.
 
     `info` is the environment's, and gains `choosing`, like the first entry, and `encoded_ago`.
     After a choice, that holds for each retrieved card the number of steps from the action that
@@ -44,12 +44,15 @@ class EpisodicMemory(gym.Wrapper, gym.utils.RecordConstructorArgs):
     ):
         gym.utils.RecordConstructorArgs.__init__(self, cues=cues, evidence=evidence)
         gym.Wrapper.__init__(self, env)
-        parts = card_spaces(env, "EpisodicMemory")
+        parts, self._options = card_spaces(env, "EpisodicMemory")
         if evidence is None:
             evidence = [key for key in ("colour_averages",) if key in parts]
         self._cues, self._evidence = _keys(cues, parts), _keys(evidence, parts)
         before = [spaces.Box(0, 1, (1,)), *(parts[key] for key in self._cues)]
-        after = [spaces.Box(-1, 1, (4,)), *(parts[key] for key in self._evidence)]
+        after = [
+            spaces.Box(-1, 1, (2 * len(self._options),)),
+            *(parts[key] for key in self._evidence),
+        ]
         self.observation_space = spaces.flatten_space(spaces.Tuple(before + after))
         self._no_cues = np.zeros(spaces.flatdim(spaces.Tuple(before)) - 1, np.float32)
         self._no_evidence = np.zeros(spaces.flatdim(spaces.Tuple(after)), np.float32)
@@ -62,7 +65,7 @@ class EpisodicMemory(gym.Wrapper, gym.utils.RecordConstructorArgs):
         self._store, self._step, self._over = Store(), 0, False
         if any(self._skip_to_a_question()[1:]):
             raise UsageError("The session asks for no choice. Give it at least one trial.")
-        return self._memory_view(), self._info | _news(False, nothing_recalled()[1])
+        return self._memory_view(), self._info | _news(False, self._nothing()[1])
 
     def step(self, action: Any) -> tuple[Array, float, bool, bool, dict[str, Any]]:
         if self._over:
@@ -76,12 +79,12 @@ class EpisodicMemory(gym.Wrapper, gym.utils.RecordConstructorArgs):
             raise UsageError(f"The action {action!r} is not valid. Use 0 to encode, 1 to retrieve.")
         seen, self._encoding = self._seen, action == ENCODE
         recalled, self._encoded_at = (
-            nothing_recalled()
+            self._nothing()
             if self._encoding
-            else self._store.retrieve(seen["option_0"], seen["option_1"])
+            else self._store.retrieve(*(seen[key] for key in self._options))
         )
         view: list[Any] = [[1], self._no_cues, recalled, *(seen[key] for key in self._evidence)]
-        info = self._info | _news(True, nothing_recalled()[1])
+        info = self._info | _news(True, self._nothing()[1])
         return np.concatenate(view, dtype=np.float32), 0.0, False, False, info
 
     def _choose(self, action: Any) -> tuple[Array, float, bool, bool, dict[str, Any]]:
@@ -95,6 +98,9 @@ class EpisodicMemory(gym.Wrapper, gym.utils.RecordConstructorArgs):
         self._over = terminated or truncated
         ago = np.where(self._encoded_at >= 0, self._step - self._encoded_at, -1)
         return self._memory_view(), paid, terminated, truncated, self._info | _news(False, ago)
+
+    def _nothing(self) -> tuple[Array, Array]:
+        return nothing_recalled(n_options=len(self._options))
 
     def _skip_to_a_question(self) -> tuple[float, bool, bool]:
         paid, terminated, truncated = 0.0, False, False

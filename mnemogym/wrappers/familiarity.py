@@ -15,7 +15,7 @@ LIMIT = 10.0  # standard deviations; an error of zero is about 7 below a novel s
 
 
 class Familiarity(gym.ObservationWrapper, gym.utils.RecordConstructorArgs):
-    """Add the key `familiarity`: that of the scene, and that of the more familiar card.
+    """Add the key `familiarity`: that of the scene, and that of the most familiar card.
 
     An autoencoder takes a gradient step on everything that is shown, and starts afresh with each
     session. Familiarity is how far its error lies below that on novel stimuli, in their standard
@@ -31,7 +31,7 @@ class Familiarity(gym.ObservationWrapper, gym.utils.RecordConstructorArgs):
     def __init__(self, env: gym.Env, seed: int = 0, colours: int = 2, **settings: Any):
         gym.utils.RecordConstructorArgs.__init__(self, seed=seed, colours=colours, **settings)
         gym.ObservationWrapper.__init__(self, env)
-        parts = card_spaces(env, "Familiarity")
+        parts, self._options = card_spaces(env, "Familiarity")
         self._config, colour = FamiliarityConfig.of(settings), ColourConfig(colours)
         check_colours(colour, parts["option_0"].shape[0])
         self._colours = colour.colours
@@ -44,7 +44,9 @@ class Familiarity(gym.ObservationWrapper, gym.utils.RecordConstructorArgs):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, dict[str, Any]]:
-        self._recognition = Recognition([self._config], self._weights, self._colours)
+        self._recognition = Recognition(
+            [self._config], self._weights, self._colours, n_options=len(self._options)
+        )
         return super().reset(seed=seed, options=options)
 
     def observation(self, observation: Observation) -> Observation:

@@ -123,3 +123,17 @@ def test_the_wrappers_load_neither_torch_nor_stable_baselines3():
         "assert not {'torch', 'stable_baselines3'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_four_options_are_each_recalled_and_averaged():
+    """A key card's last four entries are its number, which serves as its colour here."""
+    cards = {"colour": [3, 0, 1], "shape": [0, 0, 0], "number": [0, 0, 0]}
+    sort = Familiarity(gym.make("Classic-CardSort-v0"), autoencoder_units=6)
+    env = EpisodicMemory(ColourAverages(sort, colours=4, colour_rate=0.5))
+    env.reset(options={"schedule": cards})
+    # Key 3 is encoded as right and key 2 as wrong. Then all four are looked up.
+    seen = [env.step(action)[0] for action in (0, 3, 0, 2, 3)][-1]
+    assert seen in env.observation_space
+    assert seen[3:].reshape(3, 4).tolist() == [[0, 0, 1, 1], [0, 0, -1, 1], [0, 0, -0.5, 0.5]]
+    _, reward, ended, _, info = env.step(1)
+    assert (reward, ended, list(info["encoded_ago"])) == (0, True, [-1, -1, 3, 5])
