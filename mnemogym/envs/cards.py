@@ -37,7 +37,8 @@ _COLOUR_PAIRS = one_hot(np.array([[0, 1, -1], [1, 0, -1]]), 2)  # likewise, by t
 _SHORTEST_BLOCK = 4  # trials; recorded blocks that are shorter on average are a coding error
 _MAX_ID = 2**40
 _RETURNS = (
-    "A card that you turned over may come back later, with the same pattern and the same value. "
+    "\n\nA card that you turned over may come back later, with the same pattern and the same "
+    "value. Patterns differ in shape and colour, so normal colour vision helps to recognise them."
 )
 _SWAPS = "Which frame pays more changes now and then, without warning."
 _CHOICES = "From now on, each place comes with two cards. Pick one of them each time."
@@ -53,7 +54,8 @@ class DuncanShohamy(BatchParadigm):
     Trial: One step: a familiar or novel scene, and either two new cards or a new card beside one
         that was chosen earlier. In `orthogonal`, as for people, the scene says nothing about the
         cards. In `correlated`, familiar scenes come with old cards and novel scenes with new ones.
-        Ten scenes without cards lead in to 100 trials.
+        Ten scenes without cards lead in to 100 trials. People see a scene as a landmark in a
+        setting, and an object as a pattern that is easier to recognise with colour vision.
     Observation: The scene as 64 entries of -1 or 1; each card as 64 such entries for its object
         and 2 for its colour, which are 0 here; the chosen card and its value as feedback.
     Action: The left or the right card. `correct_action` takes an old card that is worth more
@@ -82,7 +84,7 @@ class DuncanShohamy(BatchParadigm):
     INSTRUCTIONS = (
         "At first you only look at places, without cards. After that, each place comes with two "
         "cards. Pick one to turn it over and win its value, from $0 to $1. The place does not "
-        f"change what a card pays. {_RETURNS}Win all you can."
+        f"change what a card pays. Win all you can.{_RETURNS}"
     )
     LENGTH_OPTIONS = ("trials", "lead_in")
     SHORT: ClassVar[Mapping[str, Any]] = {"trials": 40}
@@ -358,9 +360,9 @@ class LuckyColor(DuncanShohamy):
         ),
     }
     INSTRUCTIONS = (
-        f"{DuncanShohamy.INSTRUCTIONS} Each card has a blue or an orange frame. New cards with "
-        "one of these frames tend to pay more, and the colours inside the frame tell you nothing. "
-        f"{_SWAPS}"
+        f"{DuncanShohamy.INSTRUCTIONS}\n\nEach card has a blue or an orange frame, and you must be "
+        "able to tell these apart. New cards with one of the two frames tend to pay more, whatever "
+        f"the colours of their patterns. {_SWAPS}"
     )
     SHORT: ClassVar[Mapping[str, Any]] = {"trials": 60}
 
@@ -491,7 +493,7 @@ def _card_changed(schedule: Schedule, actions: Array, by_side: Array) -> Array:
     cards = np.stack([schedule["left"], schedule["right"]], axis=1).ravel()
     earlier = previous(cards, among=cards >= 0)
     was_chosen = np.equal.outer(actions, _SIDES).ravel()[earlier]
-    return (changed(by_side.ravel(), earlier) & was_chosen).reshape(-1, 2).any(axis=1)
+    return np.logical_or(*(changed(by_side.ravel(), earlier) & was_chosen).reshape(-1, 2).T)
 
 
 def _sources(schedule: Schedule) -> Array:

@@ -45,12 +45,12 @@ _PHASES = np.array(["train", "test"])
 _RULES = ("cardinal", "diagonal")
 _STRIDE = 100_003  # a prime, so that stepping by it visits every exemplar before any comes again
 _SCREEN = 192  # pixels a side, for people
-_UNPAID = "There we count your right choices, and no points."
+_UNPAID = "It counts your right choices, and pays no points."
 _PAID = "Your points still count there."
 _SCORING = (
     "Accepting a tree plants it: you gain up to 50 points if it thrives, and lose up to 50 if it "
     "withers. Rejecting pays 0. After each choice you see what both choices pay, and you get only "
-    f"what yours pays. The last part is a test, in which you no longer see that. {_UNPAID}"
+    f"what yours pays.\n\nThe last part is a test, in which you no longer see that. {_UNPAID}"
 )
 _SIM_SCORING = (
     "A tree is worth from -50 to +50 in its garden. The right choice is to accept it if it is "
@@ -110,7 +110,7 @@ class Flesch(CurriculumParadigm):
     INSTRUCTIONS = (
         "You own two gardens, north and south. On each turn you see a tree in one of them, and "
         "accept or reject it. Different trees grow well in each garden, and you must find out "
-        f"which by trial and error. {_SCORING}"
+        f"which by trial and error.\n\n{_SCORING}"
     )
     LENGTH_OPTIONS = ("curriculum", "test_trials")
     SHORT: ClassVar[Mapping[str, Any]] = {"curriculum": "short=A25 B25", "test_trials": 20}

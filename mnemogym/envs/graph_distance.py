@@ -53,9 +53,9 @@ class GraphDistance(PairParadigm):
     }
     INSTRUCTIONS = (
         "You will see the names of objects, in pairs. Each pair is a link in a hidden network. A "
-        "link goes both ways, so the order within a pair does not matter. Afterwards comes a test, "
-        "which asks which of two objects is fewer links away from a third, by the shortest route. "
-        "You are not told the answers."
+        "link goes both ways, so the order within a pair does not matter.\n\nAfterwards comes a "
+        "test, which asks which of two objects is fewer links away from a third, by the shortest "
+        "route. You are not told the answers."
     )
     LENGTH_OPTIONS = ("repetitions", "judgments")
     SHORT: ClassVar[Mapping[str, Any]] = {"repetitions": 4, "judgments": 2}

@@ -80,7 +80,6 @@ def _designs(experiment: int, chain_length: int) -> dict[str, _Design]:
 
 _TRAJECTORIES = {1: (20, 20), 2: (24, 12)}  # in learning and in relearning
 _PHASES = np.array(["learning", "baseline", "relearning", "test"])
-_ROUTES = "Learn where each place leads, and what it pays."
 _FORKS = (
     "Some places have two ways onward, and a journey takes one of them. When you are asked where "
     "to start, suppose that you could choose the way yourself."
@@ -142,7 +141,8 @@ class Momennejad(BatchParadigm):
     }
     INSTRUCTIONS = (
         "You will watch short journeys, one place at a time. At the end of each you see how many "
-        f"points it paid. {_ROUTES} Routes and payments may change. {_QUESTIONS}"
+        "points it paid. Learn where each place leads, and what it pays. Routes and payments may "
+        f"change.\n\n{_QUESTIONS}"
     )
     LENGTH_OPTIONS = ("learning_trajectories", "relearning_trajectories", "chain_length")
     # A whole session takes under three minutes, and a shorter one may never show one of the chains.
@@ -184,12 +184,13 @@ class Momennejad(BatchParadigm):
         return tuple(_designs(self.experiment, self.chain_length))
 
     def instructions(self) -> str:
-        routes = f"{_ROUTES} {_FORKS}" if self.experiment == 2 else _ROUTES
         paths, count = self._trajectories()[0]
         # By a coin, 20 trajectories miss a start in one session of half a million.
         sure = count > len(paths) // 2 if self.experiment == 2 else count >= _TRAJECTORIES[1][0]
         questions = _QUESTIONS if sure else f"{_QUESTIONS} One of the two may be new to you."
-        return self.INSTRUCTIONS.replace(_ROUTES, routes).replace(_QUESTIONS, questions)
+        if self.experiment == 2:
+            questions += f"\n\n{_FORKS}"
+        return self.INSTRUCTIONS.replace(_QUESTIONS, questions)
 
     def curve_bin(self) -> int:
         return 1

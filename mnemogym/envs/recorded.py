@@ -31,4 +31,4 @@ def refuse(bad: Array, problem: str | Callable[[int], str]) -> None:
     if bad.any():
         step = int(bad.argmax())
         text = problem if isinstance(problem, str) else problem(step)
-        raise UsageError(f"On step {step} of the schedule, {text}")
+        raise UsageError(f"On step {step}, {text}")

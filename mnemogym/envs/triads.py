@@ -52,8 +52,9 @@ class Triads(PairParadigm):
     }
     INSTRUCTIONS = (
         "You will see the names of objects, in pairs. Remember which go together; the order "
-        "within a pair does not matter. Afterwards comes a test, which asks which of two objects "
-        f"goes with a third, either directly or through {_SHARED}. You are not told the answers."
+        "within a pair does not matter.\n\nAfterwards comes a test, which asks which of two "
+        f"objects goes with a third, either directly or through {_SHARED}. You are not told the "
+        "answers."
     )
     LENGTH_OPTIONS = ("repetitions", "triads", "chain_length")
     SHORT: ClassVar[Mapping[str, Any]] = {"repetitions": 4}
@@ -184,8 +185,9 @@ class Triads(PairParadigm):
         if asked.all():  # without study rows, only the questions can contradict each other
             offered = np.stack([schedule["left"], schedule["right"]], axis=1)
             earlier = previous(item.repeat(2), offered.ravel())
+            differs = changed((offered == partner[:, None]).ravel(), earlier)
             refuse(
-                changed((offered == partner[:, None]).ravel(), earlier).reshape(-1, 2).any(axis=1),
+                differs[::2] | differs[1::2],
                 f"one object is both a right and a wrong answer to the same cue. {NOT_THE_CHOICE}",
             )
         for name, keys in (("stream", [item]), ("pair", [item, partner])):

@@ -85,12 +85,12 @@ class CardSorting(BatchParadigm):
         "scene": Column("The scene, as its row in 3D Shapes.", 0, SCENES - 1),
     }
     INSTRUCTIONS = (
-        "You need normal colour vision for this task, as some of its colours are much alike. You "
-        "will see rooms with one object each. A hidden rule names a colour of the floor, a colour "
-        "of the wall, a colour of the object, or a shape. It may also name two of these, and a "
-        "room then obeys it only if it has both. Size and viewpoint never matter. Say whether each "
-        "room obeys the rule. At first you can only guess, but you are shown the right answer. "
-        "From time to time the rule changes without warning."
+        "You need normal colour vision for this task, as some of its colours are much alike.\n\n"
+        "You will see rooms with one object each. A hidden rule names a colour of the floor, a "
+        "colour of the wall, a colour of the object, or a shape. It may also name two of these, "
+        "and a room then obeys it only if it has both. Size and viewpoint never matter.\n\n"
+        "Say whether each room obeys the rule. At first you can only guess, but you are shown the "
+        "right answer. From time to time the rule changes without warning."
     )
     LENGTH_OPTIONS = ("sequences", "block_trials")
     SHORT: ClassVar[Mapping[str, Any]] = {

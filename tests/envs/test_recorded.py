@@ -82,7 +82,7 @@ def test_earnings_are_not_taken_for_a_trees_payoff(rules, skill):
     table, actions = recorded(paradigm, skill)
     payoff = table["reward_if_accepted"]
     for wrong in (payoff * (actions == 1), payoff * (table["phase"] == "train")):
-        with pytest.raises(UsageError, match=r"step \d+ .*not what was earned"):
+        with pytest.raises(UsageError, match=r"step \d+, .*not what was earned"):
             check(paradigm, table | {"reward_if_accepted": wrong}, actions)
 
 
@@ -93,7 +93,7 @@ def test_a_trees_payoff_may_reverse_with_the_rule_but_not_with_the_choice():
     check(paradigm, table | {"reward_if_accepted": np.where(step < 100, payoff, -payoff)}, actions)
     check(paradigm, table, (payoff != 0).astype(float))  # rejects just the trees that pay 0
     typo = np.flatnonzero(payoff)[-1]
-    for flipped, match in ((actions == 0, "same tree"), (step == typo, f"step {typo} ")):
+    for flipped, match in ((actions == 0, "same tree"), (step == typo, f"step {typo},")):
         wrong = np.where(flipped, -payoff, payoff)
         with pytest.raises(UsageError, match=match):
             check(paradigm, table | {"reward_if_accepted": wrong}, actions)
@@ -111,14 +111,14 @@ def test_the_choice_is_not_taken_for_the_right_answer(env, answer, questions_onl
         table = {name: values[again] for name, values in table.items()}
         actions = np.r_[actions, 1 - actions[-36:]]
     table[answer] = chosen(table, actions, table[answer])
-    with pytest.raises(UsageError, match=rf"step \d+ .*{answer}.* not the \w+ chosen"):
+    with pytest.raises(UsageError, match=rf"step \d+, .*{answer}.* not the \w+ chosen"):
         check(paradigm, table, actions, ~np.isnan(actions) | (not questions_only))
 
 
 def test_an_object_cannot_be_both_right_and_wrong_for_one_cue():
     table = {"item": [2, 2], "partner": [0, 3], "left": [0, 0], "right": [6, 3]}
     table |= {"stream": ["blocked"] * 2, "pair": ["AC"] * 2}
-    with pytest.raises(UsageError, match=r"step 1 .*both a right and a wrong"):
+    with pytest.raises(UsageError, match=r"step 1, .*both a right and a wrong"):
         check(make_paradigm(TRIADS, {}), table, np.array([0.0, 1.0]))
 
 
@@ -129,7 +129,7 @@ def test_the_chosen_start_is_not_taken_for_the_better_one(condition, errors):
     table, actions = recorded(paradigm, skill=1)
     probes = np.flatnonzero(table["left"] >= 0)[errors]
     actions[probes] = 1 - actions[probes]
-    with pytest.raises(UsageError, match=rf"step {probes[0]} .*not the one chosen"):
+    with pytest.raises(UsageError, match=rf"step {probes[0]}, .*not the one chosen"):
         check(paradigm, table | {"better": chosen(table, actions, -1)}, actions)
 
 
@@ -170,9 +170,9 @@ def last(values, new):
         (COLOURS, "lucky", lambda t, a: t["lucky"] ^ (t["left_colour"] == 1), "not its side"),
         (TRIADS, "stream", lambda t, a: np.where(a == 1, "blocked", "interleaved"), "stream is"),
         (TRIADS, "pair", lambda t, a: np.where(a == 1, "AB", "AC"), "pair is"),
-        (GRAPH, "difference", lambda t, a: last(t["difference"], 9), "step 907 .*difference is 9"),
+        (GRAPH, "difference", lambda t, a: last(t["difference"], 9), "step 907, .*difference is 9"),
         (ROOMS, "rule_floor", lambda t, a: t["scene"] // 48_000, "not the scene's levels"),
-        (ROOMS, "block", lambda t, a: t["sequence"], "step 10 .*within a block"),
+        (ROOMS, "block", lambda t, a: t["sequence"], "step 10, .*within a block"),
     ],
 )
 def test_a_miscoded_column_is_named(env, name, wrong, message):

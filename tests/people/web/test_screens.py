@@ -4,7 +4,7 @@ import pytest
 
 CARDS = {"trials": 3, "lead_in": 2, "min_lag": 1}
 JOURNEYS = {"learning_trajectories": 2, "relearning_trajectories": 1}
-ROOMS = {"sequences": 1, "rules_per_factor": 1, "block_trials": 2, "condition": "compositional"}
+ROOMS = {"sequences": 1, "rules_per_factor": 1, "block_trials": 2}
 # Keeps every page of text and every step, in order, and notes whatever leaves the screen.
 READER = """() => {
   window.read = [];
@@ -39,8 +39,8 @@ DUE = """() => document.querySelector("#trial.asking") ? "question"
 def take(served, tab):
     """Take a session by the left key. Return its instructions, steps and later pages by step."""
 
-    def session(env, options):
-        page = tab(served(env, options=options).address + "?participant=a", phone=True)
+    def session(env, options, **given):
+        page = tab(served(env, options=options, **given).address + "?participant=a", phone=True)
         page.get_by_role("button", name="Begin").wait_for()
         page.evaluate(READER)
         while (due := page.wait_for_function(DUE).json_value()) != "end":
@@ -104,6 +104,6 @@ def test_the_triads_test_is_announced(take):
 
 
 def test_card_sorting_is_sharp_and_tells_of_colour_vision_and_two_part_rules(take):
-    instructions, steps, pages = take("WiNN-WCST-v0", ROOMS)
+    instructions, steps, pages = take("WiNN-WCST-v0", ROOMS, conditions=["compositional"])
     assert "colour vision" in instructions and "two of these" in instructions
     assert {step["width"] for step in steps} == {384} and not pages
