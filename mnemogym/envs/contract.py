@@ -112,7 +112,7 @@ def _check_play(paradigm: Paradigm, schedule: Schedule) -> None:
     actions = np.random.default_rng(0).integers(-1, form.n_options, size=rows)
     before = {name: np.array(column) for name, column in schedule.items()}
     script = lay_out(paradigm, before, np.maximum(actions, 0))
-    steps, answer = paradigm.play(schedule), None
+    steps, answer = paradigm.play(paradigm.checked(schedule)), None
     for t in range(rows + 1):
         try:
             step = steps.send(answer)

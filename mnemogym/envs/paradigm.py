@@ -21,6 +21,7 @@ from mnemogym.settings import Settings, setting
 
 MAX_STEPS = 1_000_000  # a session; the longest published one has 96,000
 MAX_BYTES = 250_000_000  # to play one session; that longest one takes a third of it
+_ABSENT = {"U": "", "b": False, "u": 0, "f": -1.0}  # by the kind of a dtype
 
 Schedule = dict[str, Array]
 """One session's design as a table: columns of equal length, one row a step."""
@@ -466,4 +467,4 @@ def one_if_right(correct_action: Array, options: int = 2) -> Array:
 
 def absent(dtype: np.dtype) -> Any:
     """Return what a column of `info` holds once the session is over."""
-    return {"U": "", "b": False, "u": 0, "f": -1.0}.get(dtype.kind, -1)
+    return _ABSENT.get(dtype.kind, -1)

@@ -1,7 +1,6 @@
 """Sessions that respond to choices: what runs the generator `Paradigm.play`."""
 
 from collections.abc import Generator, Iterable, Sequence
-from functools import cache
 from itertools import product
 from operator import itemgetter
 from typing import Any
@@ -78,6 +77,8 @@ class Session:
         limit: int = MAX_STEPS,
         actions: Iterable[int] = (),
     ):
+        # In the order of COLUMNS, whether it was drawn or comes from a table.
+        schedule = {key: schedule[key] for key in paradigm.COLUMNS if key in schedule} | schedule
         self.paradigm, self.form, self.schedule = paradigm, form, schedule
         self.limit = min(limit, len(schedule["phase"]))
         self._columns = [(name, column.tolist()) for name, column in schedule.items()]
@@ -122,7 +123,7 @@ class Session:
             self.step = step = _END
         if step is _END:
             self.over = True
-            self.info = {key: _absent(type(value)) for key, value in self.info.items()}
+            self.info = {key: absent(np.dtype(type(value))) for key, value in self.info.items()}
         else:
             self.info = self._info_of(step, t)
         return reward
@@ -202,7 +203,8 @@ def script_of(session: Session, actions: Iterable[int]) -> Script:
 def observations_of(sessions: Sequence[Session]) -> Observation:
     """Return each session's `observation`, with a leading participant axis."""
     form = sessions[0].form
-    stimuli, options, feedback, flags = [], [], [], []
+    stimuli, options, feedback = [], [], []
+    flags: list[bool] = []
     for session in sessions:
         step, last = session.step, session.feedback
         stimuli.append(form.stimulus if step.stimulus is None else step.stimulus)
@@ -245,8 +247,3 @@ def _other_names(first: Row, second: Row) -> UsageError:
         f"Only some steps have {odd} in their info. Give every step the same names, with -1 where "
         "there is no value."
     )
-
-
-@cache
-def _absent(kind: type) -> Any:
-    return absent(np.dtype(kind))

@@ -53,7 +53,8 @@ def normalized_return(env: str, returns: ArrayLike, **options: Any) -> Any:
     if oracle <= chance:
         raise UsageError(
             f"With these options the oracle earns no more than chance in {env}, so there is no "
-            "scale. Use options under which some answer pays more than another."
+            "scale. Use options under which some answer pays more than another, and is the "
+            "correct_action."
         )
     scaled = (np.asarray(returns, float) - chance) / (oracle - chance)
     return scaled if scaled.ndim else float(scaled)
@@ -81,6 +82,8 @@ def _levels(paradigm: Paradigm) -> Levels:
         for lapse, totals in ((1, chance), (0, oracle)):
             sessions = Sessions.drawn(paradigm, OneStream(rng, size))
             totals.extend(_expected(sessions, lapse, rng))
+        if len(chance) == size and sessions.column("correct_action").max() < 0:
+            return Levels(*[float(np.mean(chance))] * 2)  # the oracle only guesses too
         error = max(np.std(chance), np.std(oracle)) / np.sqrt(len(chance))
         if error <= _PRECISION * (np.mean(oracle) - np.mean(chance)):
             break

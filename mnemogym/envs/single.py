@@ -125,7 +125,7 @@ class SessionEnv(gym.Env[Any, Any]):
             self._t, self._steps = 0, session.limit
             return session.observation(), self._info_of(session)
         self._lay_out(self.paradigm.script(self.schedule))
-        return self.observe(), self._row(0)
+        return self._observation(0), self._row(0)
 
     def _lay_out(self, script: Script) -> None:
         """Keep the script as lists and rows: a step of `Sessions` costs several times as much."""
@@ -179,7 +179,7 @@ class SessionEnv(gym.Env[Any, Any]):
                 if targets[t] >= 0:
                     take_fork(moves, targets[t])
         self._t = t = t + 1
-        return self.observe(), reward, t == self._steps, False, self._row(t)
+        return self._observation(t), reward, t == self._steps, False, self._row(t)
 
     def render(self) -> Any:
         if self.render_mode is None:
@@ -207,9 +207,9 @@ class SessionEnv(gym.Env[Any, Any]):
         return now, before
 
     def observe(self) -> Observation:
-        if self._session:
-            return self._session.observation()
-        t = self._t
+        return self._session.observation() if self._session else self._observation(self._t)
+
+    def _observation(self, t: int) -> Observation:
         # Spelt out, here and in `_row`, because a comprehension costs a tenth of a step.
         stimulus, option_0, option_1, asked, start, feedback, feedback_shown = self._seen
         observation = {

@@ -71,7 +71,7 @@ class _InGroups:
 
     def endings(self) -> tuple[Array, Array]:
         """Return which members' sessions are over, and which have reached the limit of steps."""
-        over = [sessions.t == sessions.lengths for _, sessions in self._groups]
+        over = [sessions.lengths == sessions.t for _, sessions in self._groups]
         cut = [np.full(len(sessions), sessions.t == self._limit) for _, sessions in self._groups]
         return self._by_member(over), self._by_member(cut)
 

@@ -19,11 +19,12 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import SubprocVecEnv
 
-from mnemogym.envs import EXPERIMENTS, make_paradigm
+from mnemogym.envs import CLASSICS, EXPERIMENTS, make_paradigm
 
 pytestmark = pytest.mark.filterwarnings("error")
 
-IDS = list(EXPERIMENTS)
+IDS = [*EXPERIMENTS, *CLASSICS]
+SCRIPTED = pytest.mark.parametrize("env_id", EXPERIMENTS)
 KEYS = {"stimulus", "option_0", "option_1", "asked", "start", "feedback", "feedback_shown"}
 TAKEN = {"episode", "is_success", "terminal_observation", "TimeLimit.truncated", "final_obs"}
 
@@ -71,10 +72,12 @@ def test_every_condition_speaks_the_common_language(env_id):
     for condition in make_paradigm(env_id, {}).conditions():
         env = make(env_id, condition=condition)
         (observation, info), *steps = session(env)
-        assert env.action_space == gym.spaces.Discrete(2)
+        options = 4 if env_id == "Classic-CardSort-v0" else 2
+        keys = KEYS | {f"option_{action}" for action in range(options)}
+        assert env.action_space == gym.spaces.Discrete(options)
         assert not observation["feedback_shown"].any()
         for after, reward, _, _, next_info in steps:
-            assert set(observation) == KEYS and after in env.observation_space
+            assert set(observation) == keys and after in env.observation_space
             if not observation["asked"][0]:
                 assert (reward, info["correct_action"]) == (0, -1)
             if not after["feedback_shown"][0]:
@@ -84,6 +87,7 @@ def test_every_condition_speaks_the_common_language(env_id):
         assert steps[-2][4]["phase"] == "test"
 
 
+@SCRIPTED
 def test_sessions_are_equally_long_and_end_terminated(env_id):
     env = make(env_id)
     sessions = [session(env, seed)[1:] for seed in range(3)]
@@ -102,8 +106,8 @@ def test_the_seed_alone_decides_a_session(env_id):
 def test_a_refused_action_changes_nothing(env_id):
     env, expected = make(env_id), session(make(env_id))
     env.reset(seed=0)
-    for action in (-1, 2, 0.5, "1", None, [0, 1]):
-        with pytest.raises(ValueError, match="0 or 1"):
+    for action in (-1, env.action_space.n, 0.5, "1", None, [0, 1]):
+        with pytest.raises(ValueError, match=r"0 or 1|0 to 3"):
             env.step(action)
     policy = coin()
     assert same(finish(env, lambda info: np.array(policy(info))), expected[1:])
@@ -177,7 +181,7 @@ def test_the_native_vector_env_equals_single_ones_over_two_sessions(env_id):
         }
         actions = rng.integers(2, size=3)
         ours, theirs = native.step(actions), looped.step(actions)
-        ends += ours[2].all()
+        ends += ours[2][0]
 
 
 def test_stable_baselines_sees_the_same_two_sessions(env_id):
@@ -223,6 +227,7 @@ def test_rendering_shows_the_session_and_leaves_it_unchanged(env_id, mode):
     assert len({np.asarray(frame).tobytes() for frame in frames}) > 1
 
 
+@SCRIPTED
 def test_the_oracle_is_at_ceiling(env_id):
     paradigm, gains = make_paradigm(env_id, short(env_id)), []
     for seed in range(20):
@@ -247,6 +252,7 @@ def test_the_oracle_is_at_ceiling(env_id):
     assert oracle > contrary
 
 
+@SCRIPTED
 def test_nothing_can_be_memorised_across_sessions(env_id):
     """A classifier of single observations, trained on other sessions, stays at chance."""
     env, rows = make(env_id), []
@@ -294,6 +300,7 @@ def test_a_subprocess_worker_finds_the_prefixed_id():
     vector.close()
 
 
+@SCRIPTED
 def test_many_sessions_at_once_equal_one_at_a_time(env_id):
     paradigm = make_paradigm(env_id, short(env_id))
     schedules = paradigm.draw_each([np.random.default_rng(seed) for seed in range(3)])

@@ -312,6 +312,12 @@ def test_the_levels_follow_the_number_of_options_and_the_sessions_lengths(monkey
     assert reference_returns(Blocks()) == pytest.approx((-errors, 0), abs=0.35)
 
 
+def test_without_right_answers_there_is_no_scale(monkeypatch):
+    monkeypatch.setattr(returns, "_BATCH_STEPS", 500)
+    chance, oracle = reference_returns(Voyage())
+    assert chance == oracle == pytest.approx(3, abs=0.5)  # six trials, each paying half the time
+
+
 def sorting(change):
     """Register a card sort in which `change` alters each step."""
 
