@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import namedtuple
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, lru_cache, partial
 from typing import Any, ClassVar, Self
@@ -398,10 +398,10 @@ def _check_keys(what: str, keys: Mapping[str, Any], options: int) -> None:
         )
 
 
-def rows(schedule: Schedule) -> list[Any]:
-    """Return a schedule's rows for `play`, as named tuples of plain values."""
+def rows(schedule: Schedule) -> Iterator[Any]:
+    """Iterate over a schedule's rows in `play`, as named tuples of plain values."""
     columns = [column.tolist() for column in schedule.values()]
-    return list(map(_row_maker(tuple(schedule)), zip(*columns, strict=True)))
+    return map(_row_maker(tuple(schedule)), zip(*columns, strict=True))
 
 
 @lru_cache(64)
