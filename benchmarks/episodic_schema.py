@@ -4,7 +4,7 @@ from functools import partial
 
 from benchmarks.ratio import Ratio, cpu_seconds
 from mnemogym.runs.job import Job
-from mnemogym.runs.simulate import play
+from mnemogym.runs.simulate import in_memory
 
 PARTICIPANTS = 100
 
@@ -17,5 +17,5 @@ def measure() -> list[Ratio]:
 
 def _seconds(agent: str) -> float:
     job = partial(Job, "EGO-Beukers-v0", agent, conditions=("interleaved",))
-    play(job(participants=1))  # compiles
-    return cpu_seconds(partial(play, job(participants=PARTICIPANTS))) / PARTICIPANTS
+    in_memory(job(participants=1))  # compiles
+    return cpu_seconds(partial(in_memory, job(participants=PARTICIPANTS))) / PARTICIPANTS

@@ -8,7 +8,8 @@ from scipy.optimize import differential_evolution
 
 import mnemogym
 from benchmarks.ratio import Ratio, cpu_seconds
-from mnemogym.fitting.estimator import Estimator, Method
+from mnemogym.fitting.estimator import Estimator
+from mnemogym.fitting.method import Method
 from mnemogym.fitting.models import ModelSpec
 from mnemogym.fitting.penalty import Penalty
 from mnemogym.fitting.replay import read_sessions

@@ -11,7 +11,7 @@ import mnemogym
 from benchmarks.ratio import Ratio, cpu_seconds
 from mnemogym.fitting.likelihood import log_likelihood
 from mnemogym.runs.job import Job
-from mnemogym.runs.simulate import play
+from mnemogym.runs.simulate import in_memory
 
 ENV = "EGO-Beukers-v0"
 # 40 stories, which make 199 steps
@@ -25,7 +25,7 @@ def measure() -> list[Ratio]:
 
     def session(cache: bool) -> None:
         job = Job(ENV, "llm", 1, settings={"model": model, "cache": cache}, options=OPTIONS)
-        answers[cache] = play(job)[0][0]["p_action_1"]
+        answers[cache] = in_memory(job)[0][0]["p_action_1"]
 
     with tempfile.TemporaryDirectory() as folder:
         model = tiny["save_model"](Path(folder, "model"), tiny["build_tokenizer"](), **sizes)

@@ -75,7 +75,7 @@ def check_same(
             )
         return {}
     held = read_record(folder, kind)
-    if found := difference(held, json.loads(json.dumps(identity)), defaults or {}):
+    if found := difference(held, as_json(identity), defaults or {}):
         raise OtherWorkError(f"{folder} holds a different {_NOUNS.get(kind, kind)}: {found}.")
     return held
 
@@ -109,6 +109,18 @@ def difference(held: Mapping[str, Any], new: Mapping[str, Any], defaults: Mappin
         if found:
             return found
     return ""
+
+
+def as_json(value: Any) -> Any:
+    """Return a value as it would be read from a record."""
+    return json.loads(json.dumps(value, default=_plain))
+
+
+def _plain(value: Any) -> Any:
+    """A default of a user's class may be any object. Its address must not reach the record."""
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    return getattr(value, "__qualname__", type(value).__qualname__)
 
 
 def lock(folder: Path, name: str) -> FileLock:

@@ -48,6 +48,24 @@ class Settings:
         return cls(**values)
 
 
+@dataclass(frozen=True)
+class Derived:
+    """A value with cached properties that hold a user's code. Copies work those out anew.
+
+    A worker must load the code itself, and a notebook's may have been edited since.
+    """
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {spec.name: getattr(self, spec.name) for spec in fields(self)}
+
+
+def check_whole(name: str, value: Any, low: int, high: int) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
+        raise UsageError(
+            f"{name}={value!r} is out of range. It must be a whole number from {low} to {high:,}."
+        )
+
+
 def each(configs: Sequence[Settings], name: str) -> np.ndarray:
     """Return a numeric setting with one value for each participant of a cohort."""
     return np.array([getattr(config, name) for config in configs], dtype=np.float64)

@@ -97,7 +97,7 @@ def fit(
         raise UsageError("Name the run whose choices are to be fitted.")
 
     from mnemogym.fitting import fit as fitting
-    from mnemogym.fitting.estimator import Method
+    from mnemogym.fitting.method import Method
     from mnemogym.fitting.penalty import Penalty, designs
     from mnemogym.report.evaluate import evaluate
 

@@ -88,10 +88,10 @@ def rerun(command: str, models: Sequence[ModelSpec], arguments: Mapping[str, Any
             key = "free" if setting in model.free else "settings"
             given[key] = {**(given[key] or {}), f"{model.name}.{setting}": value}
     given["agents"] = [
-        m.job.agent if not m.job.env and m.job.agent.startswith("__main__:") else m.name
+        m.player.agent if not m.asked and m.player.agent.startswith("__main__:") else m.name
         for m in named
     ]
-    in_python = not all(is_importable(model.job.agent) for model in models)
+    in_python = not all(is_importable(model.player.agent) for model in models)
     return "\n".join(rerun_lines((command, given), in_python=in_python))
 
 

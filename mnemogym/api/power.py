@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from mnemogym.api import PathArgument, listed, out_folder
@@ -78,7 +77,7 @@ def power(
     question = fitting.Question(finding, contrast, within, experiments, participants, seed)
     sizes = [size.item() if hasattr(size, "item") else size for size in listed(sizes)]
     if made := hand_made(schedule, env, options):
-        models = [replace(model, job=replace(model.job, schedule=made)) for model in models]
+        models = [model.taking(hand_made=made) for model in models]
     folder, workers = out_folder(out), Workers(jobs, scheduler, shard, progress)
     command = rerun("power", named, given | {"out": folder, "sizes": sizes})
     result = fitting.power(models, question, sizes, folder, workers, spread, command)

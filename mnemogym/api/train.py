@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from mnemogym.agents import AgentLike, agent_name
 from mnemogym.api import PathArgument, listed, out_folder
 from mnemogym.api.schedule import ScheduleArgument, hand_made
-from mnemogym.runs.job import Job, Plan
+from mnemogym.runs.job import Job
 from mnemogym.runs.workers import Workers
 
 if TYPE_CHECKING:
@@ -81,7 +81,7 @@ def train(
         train_condition=",".join(listed(train_condition)) or None,
         schedule=hand_made(schedule, env, options),
     )
-    preset_options = Plan(job).preset.train_options  # refuses bad input before the slow imports
+    preset_options = job.checked().player.preset.train_options  # before the slow imports
     if train_options:
         job = replace(job, train_options={**preset_options, **job.options, **train_options})
 

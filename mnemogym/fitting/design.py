@@ -11,6 +11,8 @@ import numpy as np
 import pandas as pd
 from scipy.stats import qmc
 
+from mnemogym.core.design import MAX_PARTICIPANTS
+from mnemogym.core.seeds import derived_seed
 from mnemogym.envs import make_paradigm, plain_id
 from mnemogym.envs.curriculum import MAX_TRIALS, CurriculumParadigm
 from mnemogym.errors import UsageError
@@ -27,11 +29,11 @@ from mnemogym.fitting.power import (
 from mnemogym.fitting.search import Journal, Outcome, maximise
 from mnemogym.interface import Array
 from mnemogym.records import lock
-from mnemogym.runs.job import MAX_PARTICIPANTS, Plan, check_whole
+from mnemogym.runs.job import check_sizes
 from mnemogym.runs.run import Run
-from mnemogym.runs.seeds import derived_seed
 from mnemogym.runs.store import is_finished
 from mnemogym.runs.workers import Workers
+from mnemogym.settings import check_whole
 from mnemogym.studies.estimate import Missing, proportion
 from mnemogym.studies.measures import left_out
 
@@ -80,7 +82,7 @@ def design(
     trials = search.trials or usual
     models = [model.for_design(env, options) for model in models]
     for model in models:
-        Plan(_taking(model, f"I{trials}").job).check_size()
+        check_sizes([_taking(model, f"I{trials}").job])
     spread = _people_spread(people, env, options)
     workers.check()
     workers = workers.for_one_call()
@@ -99,14 +101,13 @@ def design(
             known = [*published.values()] if trials == usual else []
             blocks = _search(models, search, trials, known, spread, folder, workers)
     for model in models:
+        confirmed = _taking(model, blocks).taking(
+            named_conditions=[NAME, *published],
+            participants=search.participants,
+            seed=derived_seed(search.seed, "confirmation"),
+        )
         with part_of(folder):
-            _taking(model, blocks).play(
-                runs[model.name],
-                workers,
-                conditions=[NAME, *published],
-                participants=max(search.participants, model.job.models or 1),
-                seed=derived_seed(search.seed, "confirmation"),
-            )
+            confirmed.play(runs[model.name], workers)
     answers = [Run(run).answers for run in runs.values()]
     rng = np.random.default_rng(derived_seed(search.seed, "experiments"))
     curricula = {
@@ -285,7 +286,7 @@ def _separation(means: Sequence[float], spreads: Sequence[Array]) -> float:
 def _taking(model: ModelSpec, blocks: str) -> ModelSpec:
     own = vars(make_paradigm(model.job.env, {}))["curriculum"]  # a tier has one
     options = {**model.job.options, "curriculum": f"{NAME}={blocks};{own}".rstrip(";")}
-    return replace(model, job=replace(model.job, options=options, conditions=[NAME]))
+    return model.taking(options=options, named_conditions=[NAME])
 
 
 def _segment(size: int, rhythm: float, share: float) -> list[str]:

@@ -1,23 +1,29 @@
 """The search for one model's best settings, with its candidates replayed as cohorts."""
 
+import json
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 from math import ceil
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
-from scipy.special import expit
 from scipy.stats import qmc
 
-from mnemogym.errors import AgentError, UsageError, unknown
-from mnemogym.fitting.likelihood import MAX_DRAWS, ChoiceRule, Likelihood, log_odds, log_probability
-from mnemogym.fitting.models import LAPSE, TEMPERATURE, ModelSpec, from_unit, to_unit
+from mnemogym.core.choice import log_odds, softmax, with_lapse
+from mnemogym.core.player import LAPSE, TEMPERATURE
+from mnemogym.core.seeds import derived_seed
+from mnemogym.errors import AgentError, UsageError
+from mnemogym.files import write_text
+from mnemogym.fitting.folder import read_result
+from mnemogym.fitting.likelihood import Likelihood, RuleFit, likelihoods, log_probability
+from mnemogym.fitting.method import Method, Split, some_people
+from mnemogym.fitting.models import ModelSpec, from_unit, to_unit
 from mnemogym.fitting.penalty import Penalty
-from mnemogym.fitting.replay import Recorded, Replayer, Values, by_person
+from mnemogym.fitting.replay import Draws, Recorded, Values, by_person, predict
 from mnemogym.fitting.search import (
     SMALLEST_STEP,
     Journal,
@@ -28,8 +34,7 @@ from mnemogym.fitting.search import (
     maximise,
 )
 from mnemogym.interface import Array
-from mnemogym.runs.job import MAX_PARTICIPANTS, Plan, check_whole
-from mnemogym.runs.seeds import derived_seed
+from mnemogym.records import lock
 from mnemogym.runs.workers import Workers
 
 INVALID = -1e15  # the score of a candidate that is refused, or that diverges
@@ -45,56 +50,6 @@ _TOO_MANY_TO_SURVEY = 9  # settings, among which a few scattered points would fi
 _NUDGE, _SIMULATED_NUDGE = 0.02, 0.06
 _FOR_SLOPES = 8  # they take one in so many of the penalty's participants, and at least so many
 _STRETCH = 20  # responses, whose log-likelihood is one term of the curvature
-
-
-@dataclass(frozen=True)
-class Method:
-    """How models are fitted and scored. `mnemogym.fit` describes each field."""
-
-    by: Literal["group", "participant"] = "group"
-    hold_out: Literal["folds", "odd"] = "folds"
-    folds: int = 2
-    draws: int = 32
-    seed: int = 0
-    start: Literal["default", "neutral"] = "default"
-    step: float = 0.2
-    newton_steps: int | None = None
-    population: int | None = None
-    generations: int | None = None
-    search_draws: int = 4
-    search_people: int | None = None
-
-    def __post_init__(self) -> None:
-        for kind, value, choices in (
-            ("way to fit", self.by, ("group", "participant")),
-            ("way to hold out", self.hold_out, ("folds", "odd")),
-            ("start", self.start, ("default", "neutral")),
-        ):
-            if value not in choices:
-                raise unknown(kind, value, choices)
-        check_whole("folds", self.folds, 2, 100)
-        check_whole("draws", self.draws, 2, MAX_DRAWS)
-        check_whole("seed", self.seed, 0, 2**63 - 1)
-        check_whole("search_draws", self.search_draws, 1, MAX_DRAWS)
-        limits = {
-            "newton_steps": (0, 1_000),
-            "population": (1, 100),
-            "generations": (0, 10_000),
-            "search_people": (1, MAX_PARTICIPANTS),
-        }
-        for name, ends in limits.items():
-            if getattr(self, name) is not None:
-                check_whole(name, getattr(self, name), *ends)
-        if self.generations == 0 and not self.newton_steps:
-            raise UsageError("With `generations=` 0, give `newton_steps=`, or nothing is searched.")
-        if not 0 < self.step <= 0.5:
-            raise UsageError(f"`step=` is {self.step}. Give a share of the range, from 0 to 0.5.")
-
-    def record(self) -> dict[str, Any]:
-        fields = asdict(self)
-        names = ("newton_steps", "population", "generations", "search_draws")
-        effort = {name: fields.pop(name) for name in names}
-        return fields | {"effort": effort}
 
 
 @dataclass(frozen=True)
@@ -117,7 +72,7 @@ class Estimator:
 
     def examine(self, sessions: Sequence[Recorded]) -> dict[str, Any]:
         """Replay the longest session of each run, and return `has_chance` and `logistic`."""
-        free, replayer = self.model.free, Replayer(self.on_runs)
+        free = self.model.free
         ordered = sorted(sessions, key=lambda session: session.answered.size)
         longest = [*{session.run: session for session in ordered}.values()]
         values = {name: from_unit(bounds, 0.4) for name, bounds in free.items()} | {LAPSE: 0.0}
@@ -126,14 +81,16 @@ class Estimator:
             trials = [
                 values | {TEMPERATURE: from_unit(free[TEMPERATURE], u)} for u in (1, 0.6, 0.3)
             ]
-        p = np.concatenate(replayer.predict(longest, trials, 8), axis=-1)
-        has_chance = len(replayer.weights) > 1 or bool((p != p[:, :1]).any())
+        found = predict(self.on_runs, longest, trials, Draws(8))
+        has_chance = len(self.on_runs[0].trained) > 1 or any((p != p[:, :1]).any() for p in found)
         if TEMPERATURE not in free or not free[TEMPERATURE].low > 0:
             return {"has_chance": has_chance, "logistic": False}
-        temperatures = np.array([each[TEMPERATURE] for each in trials])[:, None, None]
-        expected = expit(log_odds(p[0]) * temperatures[0] / temperatures)
-        logistic = TEMPERATURE in self.model.choice_rule() or np.allclose(p, expected, atol=1e-4)
-        return {"has_chance": has_chance, "logistic": bool(logistic)}
+        ratios = [each[TEMPERATURE] / trials[0][TEMPERATURE] for each in trials]
+        logistic = TEMPERATURE in self.model.choice_rule() or all(
+            np.allclose(p, [softmax(log_odds(p[0]), ratio) for ratio in ratios], atol=1e-4)
+            for p in found
+        )
+        return {"has_chance": has_chance, "logistic": logistic}
 
     @property
     def profiled(self) -> list[str]:
@@ -147,6 +104,48 @@ class Estimator:
     @property
     def searched(self) -> list[str]:
         return [name for name in self.model.free if name not in self.profiled]
+
+    def fit(
+        self,
+        split: Split,
+        near: Sequence[Values],
+        file: Path,
+        workers: Workers | None = None,
+    ) -> None:
+        """Search, score and store one split, unless it is stored."""
+        with lock(file.parent, file.stem):
+            if read_result(file) is not None:  # by another command, while we waited
+                return
+            method, journal, fitted = self.method, file.with_suffix(".journal"), split.fitted
+            if method.search_people:
+                rng = np.random.default_rng(derived_seed(method.seed, "search people"))
+                fitted = some_people(fitted, method.search_people, rng)
+            values, gain = self.search(fitted, split.name, journal, near, workers)
+            # Fresh draws, because the search has chosen settings that suit its own.
+            count = method.draws if self.has_chance else 1
+            draws = Draws(count, derived_seed(method.seed, "scoring"), stratified=True)
+            seen = {(s.person, s.condition): s.answered.size for s in split.fitted}
+            scores = []
+            found = likelihoods(self.on_runs, split.scored, values, draws)
+            for session, likelihood in zip(split.scored, found, strict=True):
+                known = seen.get((session.person, session.condition), 0)
+                start = 0 if split.final else known
+                value, error = likelihood.total(start)
+                scores.append(
+                    {
+                        "run": session.run,
+                        "participant": session.participant,
+                        "held_out": not (split.final and known),
+                        "choices": session.answered.size - start,
+                        "log_likelihood": value,
+                        "error": error,
+                        "diverged": likelihood.diverged,
+                    }
+                )
+            late_gain = gain * len(by_person(split.fitted))
+            stored = {"held_out": not split.final, "values": values, "late_gain": late_gain}
+            write_text(file, json.dumps(stored | {"scores": scores}))
+            journal.unlink(missing_ok=True)
 
     def search(
         self,
@@ -223,7 +222,7 @@ class Estimator:
     def _start(self) -> Array:
         if self.method.start == "neutral":
             return np.full(len(self.searched), 0.5)
-        own = Plan(self.on_runs[0].job).config
+        own = self.on_runs[0].job.player.config
         values = {**_STARTS, **vars(own), **self.model.shared()}
         return self.point(values)
 
@@ -254,8 +253,8 @@ class Estimator:
         """Return the steps that a candidate counts for: those of the penalty's largest design."""
         steps = [_STEPS_AT_ONCE // _SIMULATED_AT_ONCE if penalty.experiments else 1]
         for each in penalty.experiments:
-            job = self.model.at([{}]).for_design(each.env, each.options).job
-            steps.append(Plan(replace(job, participants=each.participants)).steps)
+            design = self.model.at([{}]).for_design(each.env, each.options).job.design
+            steps.append(sum(design.lengths) * each.participants)
         return max(steps)
 
     def score(self, sessions: Sequence[Recorded], points: Array) -> list[Outcome]:
@@ -276,12 +275,16 @@ class Estimator:
     def _replay(
         self, sessions: Sequence[Recorded], points: Array
     ) -> Iterator[tuple[tuple[float, float, float] | None, list[Array]]]:
-        """Yield each candidate's result of `ChoiceRule.best`, if it has one, and its log-odds."""
-        replayer = Replayer(self.on_runs, self.method.seed, stratified=True)
+        """Yield each candidate's result of `RuleFit.best`, if it has one, and its log-odds."""
+        draws = Draws(self._draws, self.method.seed, stratified=True)
         rule, held = self._rule(sessions)
         candidates = [self._values(point) | held for point in points]
-        valid = [i for i, values in enumerate(candidates) if replayer.accepts(values)]
-        predicted = replayer.predict(sessions, [candidates[i] for i in valid], self._draws)
+        valid = [
+            i
+            for i, values in enumerate(candidates)
+            if all(model.accepts(values) for model in self.on_runs)
+        ]
+        predicted = predict(self.on_runs, sessions, [candidates[i] for i in valid], draws)
         for i in range(len(points)):
             rows = (p[valid.index(i)] for p in predicted if i in valid)
             values = [log_odds(row) * held.get(TEMPERATURE, 1.0) for row in rows]
@@ -322,7 +325,7 @@ class Estimator:
             for best, values in self._replay(sessions, points)
         ]
 
-    def _rule(self, sessions: Sequence[Recorded]) -> tuple[ChoiceRule, dict[str, float]]:
+    def _rule(self, sessions: Sequence[Recorded]) -> tuple[RuleFit, dict[str, float]]:
         """Return the choice rule, and the values that a replay has in place of its settings."""
         free, held = self.model.free, {}
         bounds = {TEMPERATURE: (1.0, 1.0), LAPSE: (0.0, 0.0)}
@@ -334,7 +337,7 @@ class Estimator:
             held[TEMPERATURE] = free[TEMPERATURE].high if own else 1.0
         bounds |= {name: (free[name].low, free[name].high) for name in self.profiled}
         choices = [session.choices for session in sessions]
-        return ChoiceRule(choices, bounds[TEMPERATURE], bounds[LAPSE], _weights(sessions)), held
+        return RuleFit(choices, bounds[TEMPERATURE], bounds[LAPSE], _weights(sessions)), held
 
 
 def _weights(sessions: Sequence[Recorded]) -> Array:
@@ -344,7 +347,7 @@ def _weights(sessions: Sequence[Recorded]) -> Array:
 
 
 def _by_stretch(temperature: float, lapse: float, session: Recorded, values: Array) -> Array:
-    p = lapse / 2 + (1 - lapse) * expit(values / temperature)
+    p = with_lapse(softmax(values, temperature), lapse)
     logs = Likelihood(log_probability(p, session.choices)).by_choice()
     return np.add.reduceat(logs, np.arange(0, len(logs), _STRETCH))
 

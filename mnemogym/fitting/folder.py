@@ -8,7 +8,7 @@ from typing import Any
 
 from mnemogym.errors import OtherWorkError
 from mnemogym.records import check_same, lock, versions, write_record
-from mnemogym.runs.tensors import agree
+from mnemogym.tensors import agree
 
 NOTHING_LEFT = "Nothing was left to do: {} already holds all of this."
 _COMPARED = ("agent", "preset", "settings", "options", "individuals", "pretraining", "free")

@@ -1,4 +1,4 @@
-"""The log-likelihood of recorded choices, averaged over a model's own chance."""
+"""The log-likelihood of recorded choices, averaged over the draws of a stochastic model."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,17 +8,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.optimize import minimize
-from scipy.special import logit, logsumexp
+from scipy.special import logsumexp
 
 from mnemogym.fitting.models import ModelLike, ModelSpec
-from mnemogym.fitting.replay import Recorded, Replayer, Values, read_sessions
+from mnemogym.fitting.replay import Draws, Recorded, Values, predict, read_sessions
 from mnemogym.interface import Array
-from mnemogym.runs.job import check_whole
 from mnemogym.runs.run import Run
+from mnemogym.settings import check_whole
 
 MAX_DRAWS = 1_000
 SMALLEST = 1e-12  # a probability; without a lapse, a hard rule's one miss would be infinite
 _SESSIONS_AT_ONCE = 16
+_FAR = 1e100  # behind the others lies an option that a session does not have
 
 Bounds = tuple[float, float]
 
@@ -39,7 +40,7 @@ def log_likelihood(
     run = Run(folder)
     model = ModelSpec.named(agent).fixing(settings).for_run(run)
     sessions = read_sessions(run)
-    found = likelihoods(Replayer([model], seed), sessions, {}, draws)
+    found = likelihoods([model], sessions, {}, Draws(draws, seed))
     parts = [
         pd.DataFrame(
             {
@@ -88,28 +89,27 @@ class Likelihood:
 
 
 def likelihoods(
-    replayer: Replayer, sessions: Sequence[Recorded], values: Values, draws: int
+    models: Sequence[ModelSpec], sessions: Sequence[Recorded], values: Values, draws: Draws
 ) -> Iterator[Likelihood]:
     """Yield each session's likelihood under these values of the free settings."""
     for start in range(0, len(sessions), _SESSIONS_AT_ONCE):
         some = sessions[start : start + _SESSIONS_AT_ONCE]
-        for session, (p,) in zip(some, replayer.predict(some, [values], draws), strict=True):
-            logs = log_probability(np.nan_to_num(p, nan=0.5), session.choices)
+        for session, (p,) in zip(some, predict(models, some, [values], draws), strict=True):
+            logs = log_probability(np.nan_to_num(p, nan=1 / p.shape[-1]), session.choices)
             yield Likelihood(logs, bool(np.isnan(p).any()))
 
 
-def log_probability(p_action_1: Array, responses: Array) -> Array:
-    """Score actions, or ratings: a rating of 0.8 counts as 0.8 of action 1 and 0.2 of action 0."""
-    ones, zeros = (np.log(np.maximum(p, SMALLEST)) for p in (p_action_1, 1 - p_action_1))
-    return responses * ones + (1 - responses) * zeros
+def log_probability(p: Array, responses: Array) -> Array:
+    """Score actions, or ratings: a rating of 0.8 counts as 0.8 of action 1 and 0.2 of action 0.
+
+    The last two axes of `p` are the responses and the options.
+    """
+    shares = np.maximum(1 - np.abs(responses[:, None] - np.arange(p.shape[-1])), 0)
+    return (shares * np.log(np.maximum(p, SMALLEST))).sum(axis=-1)
 
 
-def log_odds(p: Array) -> Array:
-    return logit(np.clip(p, 1e-16, 1 - 1e-16))
-
-
-class ChoiceRule:
-    """P(action 1) = lapse / 2 + (1 - lapse) * sigmoid(value / temperature).
+class RuleFit:
+    """Finds the temperature and lapse of `core.choice` that explain some responses best.
 
     With the choices forced, neither setting changes what a model learns, so their best values
     need no further replay.
@@ -128,26 +128,34 @@ class ChoiceRule:
         lapse: Bounds,
         weights: Array | float = 1.0,
     ):
-        sizes = np.array([len(each) for each in responses])
-        self.starts = sizes.cumsum() - sizes
-        self.weights, self.size = weights, (weights * sizes).sum()
+        self.sizes = np.array([len(each) for each in responses])
+        self.starts = self.sizes.cumsum() - self.sizes
+        self.weights, self.size = weights, (weights * self.sizes).sum()
         joined = np.concatenate(responses)
-        # Turning each value towards its response leaves one logarithm to take for a choice.
-        self.side = np.where(joined < 0.5, -1.0, 1.0)
-        self.against = np.minimum(joined, 1 - joined)  # above 0 only for ratings
+        self.chosen = np.floor(joined + 0.5).astype(int)
+        self.against = np.abs(joined - self.chosen)  # above 0 only for ratings
         self.bounds = np.array([np.log(temperature), lapse])
 
-    def best(self, values: Sequence[Array]) -> tuple[float, float, float]:
+    def best(self, log_odds: Sequence[Array]) -> tuple[float, float, float]:
         """Return the highest log-likelihood with its temperature and lapse.
 
-        `values` has an array of (draws, responses) for each session.
+        `log_odds` has an array of (draws, responses, options - 1) for each session.
         """
-        halves = np.hstack(values) * (self.side / 2)
-        start = np.clip([np.log(np.abs(halves).mean() + SMALLEST), 0.1], *self.bounds.T)
+        options = np.array([each.shape[-1] + 1 for each in log_odds])
+        values = np.full((options.max(), len(log_odds[0]), len(self.chosen)), -_FAR)
+        values[0] = 0
+        for own, start, size, count in zip(log_odds, self.starts, self.sizes, options, strict=True):
+            values[1:count, :, start : start + size] = own.transpose(2, 0, 1)
+        scale = np.abs(values[1:]).mean(where=values[1:] > -_FAR) / 2
+        # Each other option's lead over the chosen one leaves one logarithm to take for a choice.
+        values -= np.take_along_axis(values, self.chosen[None, None], axis=0)
+        rivals = np.where(
+            np.arange(len(values) - 1)[:, None, None] < self.chosen, values[:-1], values[1:]
+        )
         found = minimize(
             self._loss,
-            start,
-            (halves,),
+            np.clip([np.log(scale + SMALLEST), 0.1], *self.bounds.T),
+            (rivals, 1 / options.repeat(self.sizes)),
             "L-BFGS-B",
             jac=True,
             bounds=self.bounds,
@@ -155,23 +163,25 @@ class ChoiceRule:
         )
         return float(-found.fun * self.size), float(np.exp(found.x[0])), float(found.x[1])
 
-    def _loss(self, point: Array, halves: Array) -> tuple[float, Array]:
+    def _loss(self, point: Array, rivals: Array, guess: Array) -> tuple[float, Array]:
         """Return minus the log-likelihood of a response on average, and its gradient."""
         log_temperature, lapse = point
-        scaled = halves * np.exp(-log_temperature)
-        lean = np.tanh(scaled)
-        p = np.maximum(0.5 + (1 - lapse) / 2 * lean, SMALLEST)
+        scaled = np.clip(rivals * np.exp(-log_temperature), -200, 200)
+        odds = np.exp(scaled)
+        unlapsed = 1 / sum(odds, 1)
+        gain = guess - unlapsed  # from a lapse
+        p = np.maximum(unlapsed + lapse * gain, SMALLEST)
         logs, slope = np.log(p), 1 / p
         if self.against.any():
             other = np.maximum(1 - p, SMALLEST)
             logs += self.against * (np.log(other) - logs)
             slope -= self.against * (1 / other + slope)
-        terms = logs, slope * (1 - lean * lean) * scaled, slope * lean
+        terms = logs, slope * unlapsed**2 * np.einsum("i...,i...", odds, scaled), slope * gain
         sums, *slopes = (np.add.reduceat(term, self.starts, axis=1) for term in terms)
         means = _log_mean(sums)
         shares = self.weights * np.exp(sums - means) / len(sums)  # of each draw, in its session
         gradient = np.array([(1 - lapse) * (shares * slopes[0]).sum(), (shares * slopes[1]).sum()])
-        return -(self.weights * means).sum() / self.size, gradient / 2 / self.size
+        return -(self.weights * means).sum() / self.size, -gradient / self.size
 
 
 def _log_mean(logs: Array) -> Array:

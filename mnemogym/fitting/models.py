@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
+from functools import cached_property
 from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, get_type_hints
@@ -11,46 +12,56 @@ import numpy as np
 
 from mnemogym import __version__
 from mnemogym.agents import AGENTS, AgentLike, agent_name, find_model
+from mnemogym.core.design import Design
+from mnemogym.core.player import LAPSE, TEMPERATURE, Player
 from mnemogym.envs import lineage, make_paradigm, plain_id
 from mnemogym.envs.paradigm import Paradigm
+from mnemogym.envs.sessions import lay_out
 from mnemogym.errors import AgentError, UsageError, unknown
 from mnemogym.files import folder_name
 from mnemogym.interface import Tensors
 from mnemogym.runs import verify
-from mnemogym.runs.job import Job, Plan
+from mnemogym.runs.job import Job
 from mnemogym.runs.pretrain import load_weights
 from mnemogym.runs.run import Run
-from mnemogym.runs.simulate import play
+from mnemogym.runs.simulate import in_memory
+from mnemogym.runs.source import Source
+from mnemogym.runs.store import record_of
 from mnemogym.runs.sweep import Range
 from mnemogym.runs.train import retest, train_all
 from mnemogym.runs.workers import Workers
+from mnemogym.settings import Derived
 
 if TYPE_CHECKING:
     from mnemogym.studies.trials import Trials
 
-LAPSE, TEMPERATURE = "lapse", "temperature"
 USUAL_BOUNDS = {TEMPERATURE: Range(0.001, 100, log=True), LAPSE: Range(0.001, 1)}
-CHANCE = "chance"  # a fair coin, which every comparison includes
+CHANCE = "chance"  # guessing, which every comparison includes
 MAX_MODELS = 7  # with the people, as many as a report's figures have colours
+_TRAINING = ("steps", "train_condition", "train_seed", "checkpoint")
 
 ModelLike = AgentLike | os.PathLike[str]
 
 
 @dataclass(frozen=True)
-class ModelSpec:
-    """One model. `on` and `for_run` put it on a paradigm.
+class ModelSpec(Derived):
+    """One model. `on` and `for_run` put it on a design.
 
     Attributes:
         name: What tables call it.
-        job: Its agent, preset, fixed settings and options.
-        weights: The run that trained it, if it is pretrained.
+        player: Its agent, preset and fixed settings.
         free: The bounds of each setting to fit.
+        asked: Its design, with only the options that were asked for. `job` adds the preset's.
+        weights: The run that trained it, if it is pretrained.
+        tuned_on: Findings that its settings were tuned on.
     """
 
     name: str
-    job: Job
-    weights: Path | None = None
+    player: Player
     free: Mapping[str, Range] = field(default_factory=dict)
+    asked: Design | None = None
+    weights: Path | None = None
+    tuned_on: Sequence[str] = ()
 
     @classmethod
     def named(cls, model: ModelLike) -> Self:
@@ -66,17 +77,50 @@ class ModelSpec:
                 f"{agent} is pretrained. Train it with `mnemogym train`, and give that run's "
                 "folder as the agent."
             )
-        return cls(name.removeprefix("__main__:"), Job("", agent, preset=preset or None))
+        return cls(name.removeprefix("__main__:"), Player(agent, preset or None))
 
     @classmethod
     def _from_run(cls, run: Run) -> Self:
         if run.people:
             raise UsageError(f"{run.folder} holds people, and no model. Name a model's run.")
-        job = replace(Job(**run.record["job"]), conditions=(), device="cpu")
-        job = replace(job, options=_without_condition(job.options))
-        if run.pretrained:
-            job = replace(job, train_options=run.training["options"], models=run.training["models"])
-        return cls(str(run.folder), job, run.folder if run.pretrained else None)
+        job = Job(**run.record["job"])
+        player = Player(job.agent, job.preset, job.settings, job.individuals)
+        asked = Design(job.env, _without_condition(job.options))
+        weights = run.folder if run.pretrained else None
+        return cls(str(run.folder), player, {}, asked, weights, job.tuned_on)
+
+    @cached_property
+    def job(self) -> Job:
+        """The run that plays it on its design, checked."""
+        player, asked, training = self.player, self.asked, {}
+        assert asked, "It is on no design."
+        if self.weights:
+            run = Run(self.weights)
+            training = {name: run.record["job"][name] for name in _TRAINING}
+            training |= {"train_options": run.training["options"], "models": run.training["models"]}
+        return Job(
+            asked.env,
+            player.agent,
+            max(asked.participants, training.get("models", 1)),
+            asked.seed,
+            asked.named_conditions,
+            player.named_preset,
+            player.settings,
+            asked.options,
+            individuals=player.individuals,
+            tuned_on=self.tuned_on,
+            schedule=asked.hand_made,
+            **training,
+        ).checked()
+
+    @cached_property
+    def trained(self) -> list[Tensors]:
+        """Each trained model's weights; one empty set if it is not pretrained."""
+        if self.weights is None:
+            return [{}]
+        run = Run(self.weights)
+        models, checkpoint = run.training["models"], run.training["checkpoint"]
+        return [load_weights(run, model, checkpoint) for model in range(models)]
 
     @property
     def slug(self) -> str:
@@ -96,10 +140,12 @@ class ModelSpec:
         # What is set here also replaces the individual values of an earlier fit.
         individuals = [
             {name: value for name, value in own.items() if name not in values} | rule
-            for own in self.job.individuals or ([{}] if rule else [])
+            for own in self.player.individuals or ([{}] if rule else [])
         ]
-        settings = {**self.job.settings, **settings}
-        return replace(self, job=replace(self.job, settings=settings, individuals=individuals))
+        settings = {**self.player.settings, **settings}
+        return replace(
+            self, player=replace(self.player, settings=settings, individuals=individuals)
+        )
 
     def freeing(
         self, free: Mapping[str, Range | None], fixed: Mapping[str, Any] | None = None
@@ -114,25 +160,40 @@ class ModelSpec:
     def at(self, individuals: Sequence[Mapping[str, float]]) -> Self:
         """Return the model with values for its free settings: one set, or one a participant."""
         merged = [{**self.shared(), **values} for values in individuals]
-        return replace(self, job=replace(self.job, individuals=merged), free={})
+        return replace(self, player=replace(self.player, individuals=merged), free={})
+
+    def accepts(self, values: Mapping[str, float]) -> bool:
+        """Settings that are valid alone need not be together."""
+        try:
+            self.at([values]).job  # noqa: B018
+        except UsageError:
+            return False
+        return True
 
     def shared(self) -> Mapping[str, float]:
-        """Return the values that every participant has, on top of the job's settings."""
-        if len(self.job.individuals) > 1:
+        """Return the values that every participant has, on top of the player's settings."""
+        if len(self.player.individuals) > 1:
             raise UsageError(
                 f"The participants of {self.name} differ in their settings, so it is no single "
                 "model. Name its agent instead."
             )
-        return self.job.individuals[0] if self.job.individuals else {}
+        return self.player.individuals[0] if self.player.individuals else {}
 
     def on(self, env: str, options: Mapping[str, Any]) -> Self:
         """Return the model on a paradigm, having checked its settings and bounds there."""
-        if self.job.env and plain_id(self.job.env) != plain_id(env):
+        asked = self.asked or Design(env)
+        if plain_id(asked.env) != plain_id(env):
             raise UsageError(f"{self.name} is no model of {plain_id(env)}. Name one that is.")
-        job = replace(self.job, env=env, options={**self.job.options, **options})
+        usual = self.player.model.participants
+        model = replace(self, asked=Design(env, {**asked.options, **options}, participants=usual))
         ends = [{name: end} for name, b in self.free.items() for end in (b.low, b.high)]
-        Plan(replace(job, individuals=[*job.individuals, *ends]))
-        return replace(self, job=job)
+        replace(model.job, individuals=[*self.player.individuals, *ends]).checked()
+        return model
+
+    def taking(self, **changes: Any) -> Self:
+        """Return the model with other fields of its `Design`."""
+        assert self.asked
+        return replace(self, asked=replace(self.asked, **changes))
 
     def for_run(self, run: Run) -> Self:
         given = run.record["given_options"] if run.people else run.record["job"]["options"]
@@ -147,29 +208,21 @@ class ModelSpec:
         has `given` do not.
         """
         options, design = _without_condition(given), design or make_paradigm(env, given)
-        _, preset = find_model(self.job.agent).preset(lineage(env), self.job.preset)
-        own = make_paradigm(env, {**preset.options, **self.job.options})
+        _, preset = self.player.model.preset(lineage(env), self.player.named_preset)
+        own = make_paradigm(env, {**preset.options, **(self.asked.options if self.asked else {})})
         for name, value in _without_condition(asdict(design)).items():
             if value != (wanted := getattr(own, name)) and not _only_encodes(design, name, wanted):
                 options[name] = value
         return self.on(env, options)
 
-    def load_weights(self) -> list[Tensors]:
-        """Return each trained model's weights; one empty set if it is not pretrained."""
+    def play(self, folder: Path, workers: Workers) -> None:
+        """Play it into a run folder."""
         if self.weights is None:
-            return [{}]
-        run = Run(self.weights)
-        models, checkpoint = run.training["models"], run.training["checkpoint"]
-        return [load_weights(run, model, checkpoint) for model in range(models)]
-
-    def play(self, folder: Path, workers: Workers, **changes: Any) -> None:
-        """Play it into a run folder. `changes` are fields of `Job`."""
-        if self.weights is None:
-            train_all({folder: replace(self.job, **changes)}, workers)
+            train_all({folder: self.job}, workers)
             return
-        kept = ("settings", "options", "conditions", "individuals", "tuned_on", "schedule")
-        own = {name: getattr(self.job, name) for name in kept}
-        retest(Run(self.weights), folder, workers, **own | changes)
+        kept = ("participants", "seed", "settings", "options", "conditions", "individuals")
+        own = {name: getattr(self.job, name) for name in (*kept, "tuned_on", "schedule")}
+        retest(Run(self.weights), folder, workers, **own)
 
     def simulate(self, participants: int, seed: int) -> "Trials":
         """Play it in this process, and store nothing."""
@@ -179,10 +232,8 @@ class ModelSpec:
         """Play the same participants under each of its `copies` sets of individual values."""
         from mnemogym.studies.trials import Trials
 
-        weights = self.load_weights()
-        job = replace(self.job, participants=max(participants, len(weights)), seed=seed)
-        plan = Plan(job)
-        design = plan.paradigm(plan.conditions[0])
+        job = self.taking(participants=participants, seed=seed).job
+        design = job.design.paradigm(job.design.conditions[0])
         return [
             Trials(
                 table,
@@ -190,10 +241,10 @@ class ModelSpec:
                 asdict(design),
                 unit=["participant"] if design.PAIRED else ["condition", "participant"],
                 agent=job.agent,
-                graded=plan.model.graded,
+                graded=job.player.model.graded,
                 representations=representations,
             )
-            for table, representations in play(job, weights, copies)
+            for table, representations in in_memory(job, self.trained, copies)
         ]
 
     def fingerprint(self, others: Sequence[Self] = ()) -> dict[str, Any]:
@@ -201,7 +252,7 @@ class ModelSpec:
         models = [self, *others]
         return {
             "release": __version__,
-            "source_hash": "+".join(Plan(each.job).source.hash() for each in models),
+            "source_hash": "+".join(Source(each.job).hash() for each in models),
             "samples": [each._sample() for each in models],
         }
 
@@ -210,7 +261,7 @@ class ModelSpec:
 
         `others` is the same model on any further designs.
         """
-        job = Plan(self.job).record()
+        job = record_of(self.job)
         kept = ("agent", "preset", "settings", "options", "individuals")
         return {name: job[name] for name in kept} | {
             "folder": self.slug,
@@ -223,7 +274,7 @@ class ModelSpec:
     def _sample(self) -> list[float]:
         """A default may switch a mechanism off, so other values of the free settings play too."""
         own = {n: from_unit(b, 0.4) for n, b in self.free.items() if n not in USUAL_BOUNDS}
-        weights, answers, errors = self.load_weights(), [], []
+        weights, answers, errors = self.trained, [], []
         for model in [self, self.at([own])] if own else [self]:
             try:
                 answers += verify.sample(replace(model.job, seed=0), weights[0])
@@ -234,14 +285,14 @@ class ModelSpec:
         return answers + [float(sum(np.abs(w).sum() for w in each.values())) for each in weights]
 
     def _fields(self) -> dict[str, Any]:
-        return {spec.name: spec for spec in fields(find_model(self.job.agent).config)}
+        return {spec.name: spec for spec in fields(self.player.model.config)}
 
     def _bounds(self, name: str, given: Range | None) -> Range:
         if name not in self.settings():
             raise unknown("setting", name, self.settings())
         bounds = given or USUAL_BOUNDS.get(name)
         if name not in self.choice_rule():
-            config = find_model(self.job.agent).config
+            config = self.player.model.config
             hint, limits = get_type_hints(config)[name], self._fields()[name].metadata
             number = hint is Any and isinstance(getattr(config(), name), Real)
             if hint not in (float, float | None) and not number:
@@ -301,7 +352,7 @@ def _only_encodes(paradigm: Paradigm, option: str, value: Any) -> bool:
 
     def design(each: Paradigm) -> list[Any]:
         schedule = each.draw(np.random.default_rng(0))
-        script = each.script(schedule)
+        script = lay_out(each, schedule)
         return [*schedule.values(), script.seen["feedback_shown"], script.rewards]
 
     try:

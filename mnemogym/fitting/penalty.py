@@ -8,12 +8,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mnemogym.core.design import MAX_PARTICIPANTS
 from mnemogym.envs import PARADIGMS, make_paradigm, plain_id
 from mnemogym.errors import UsageError, unknown
 from mnemogym.fitting.models import ModelSpec
 from mnemogym.fitting.replay import Values
 from mnemogym.interface import Array
-from mnemogym.runs.job import MAX_PARTICIPANTS, check_whole
+from mnemogym.settings import check_whole
 from mnemogym.studies import STUDIES, find_study
 from mnemogym.studies.estimate import Missing, without_intervals
 from mnemogym.studies.finding import Finding
@@ -28,7 +29,7 @@ _UNMEASURED = 10.0  # the shortfall of a finding that a candidate's trials do no
 
 
 @dataclass(frozen=True)
-class Design:
+class Experiment:
     """One design of a paradigm, and the findings that are measured on it."""
 
     env: str
@@ -47,7 +48,7 @@ class Design:
 class Penalty:
     """What a fit takes off a candidate's log-likelihood, in nats a person."""
 
-    experiments: Sequence[Design] = ()
+    experiments: Sequence[Experiment] = ()
     weight: float = WEIGHT
 
     @classmethod
@@ -73,7 +74,7 @@ class Penalty:
                 groups.setdefault((env, repr(needed_options(finding, env))), []).append(finding)
         usual = sizes.get("*", PARTICIPANTS)
         experiments = [
-            Design(env, needed_options(own[0], env), own, sizes.get(plain_id(env), usual))
+            Experiment(env, needed_options(own[0], env), own, sizes.get(plain_id(env), usual))
             for (env, _), own in groups.items()
         ]
         return cls(experiments, weight)

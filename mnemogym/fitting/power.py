@@ -12,20 +12,21 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from mnemogym.core.design import MAX_PARTICIPANTS, Design
+from mnemogym.core.seeds import derived_seed
 from mnemogym.envs import plain_id
+from mnemogym.envs.sessions import lay_out
 from mnemogym.errors import OtherWorkError, UsageError, unknown
 from mnemogym.files import write_text
 from mnemogym.fitting.folder import NOTHING_LEFT, claim_models, finish, part_of, read_result
 from mnemogym.fitting.models import ModelSpec, check_models
 from mnemogym.fitting.penalty import needed_options
 from mnemogym.interface import Array
-from mnemogym.records import check_same, read_record
-from mnemogym.runs.job import MAX_PARTICIPANTS, Plan, check_whole
+from mnemogym.records import as_json, check_same, read_record
 from mnemogym.runs.run import Run
-from mnemogym.runs.seeds import derived_seed
 from mnemogym.runs.store import is_finished
-from mnemogym.runs.tensors import agree
 from mnemogym.runs.workers import Workers
+from mnemogym.settings import check_whole
 from mnemogym.studies import find_study, people_accuracy
 from mnemogym.studies.accuracy import FinalAccuracy
 from mnemogym.studies.estimate import Estimate, Missing
@@ -33,6 +34,7 @@ from mnemogym.studies.finding import Finding, Rule, above
 from mnemogym.studies.measures import accuracy, left_out
 from mnemogym.studies.result import departure
 from mnemogym.studies.trials import Trials, questions
+from mnemogym.tensors import agree
 
 ENOUGH = 0.8  # the customary power
 MAX_SIZE = 2_000
@@ -130,11 +132,10 @@ def power(
         check_whole("size", size, 2, MAX_SIZE)
     env = models[0].job.env
     finding = question.as_finding(env)
-    changes: dict[str, Any] = {"participants": question.participants}
-    changes |= {"seed": derived_seed(question.seed, "pool"), "conditions": question.contrast or ()}
-    pools = [replace(model, job=replace(model.job, **changes)) for model in models]
+    changes = {"participants": question.participants, "seed": derived_seed(question.seed, "pool")}
+    pools = [model.taking(named_conditions=question.contrast or (), **changes) for model in models]
     for pool in pools:
-        _check(Plan(pool.job), finding, max(sizes))
+        _check(pool.job.design, finding, max(sizes))
     identity = {
         "env": env,
         "question": asdict(question),
@@ -150,7 +151,7 @@ def power(
     record = identity | {"models": about, "sizes": sorted(set(sizes)), "command": command}
     record |= {"claim": finding.claim, "people": people and str(people.folder)}
     record |= {"warnings": [*people.notes, *left_out(people)] if people else []}
-    result = Power(folder, json.loads(json.dumps(record)))
+    result = Power(folder, as_json(record))
     defaults = {"rule": identity["rule"]}
     # No result is reused without its pool, which is replayed below.
     claim_models(folder, "power", identity, result.record["models"], lambda name: True, defaults)
@@ -160,7 +161,7 @@ def power(
             while stored:
                 stored.pop().unlink()
         with part_of(folder):
-            pool.play(result.pool_folder(pool.name), workers, **changes)
+            pool.play(result.pool_folder(pool.name), workers)
         if effect := stored and (read_result(stored[0]) or {}).get("effect"):
             trials = as_people(Run(result.pool_folder(pool.name)), question.within)
             if not agree(effect["value"], finding.measure(trials).value):
@@ -189,7 +190,7 @@ def as_people(run: Run, within: bool = False) -> Trials:
         return Trials(questions(run), run.env, run.options)
     paradigm, rows = run.paradigm(), run.table(asked=True)
     rated = ["p_action_1", "p_correct"] if paradigm.RATED else []
-    design = paradigm.script(paradigm.draw(np.random.default_rng(0))).info
+    design = lay_out(paradigm, paradigm.draw(np.random.default_rng(0))).info
     rows = rows.filter([*_RECORDED, *rated, *design, "probe", "after_trial"])
     people = rows.groupby(["participant"] if within else ["condition", "participant"]).ngroup()
     return Trials(rows.assign(participant=people), run.env, run.options)
@@ -268,15 +269,15 @@ def finding_power(
     return detected / count
 
 
-def _check(plan: Plan, finding: Finding, size: int) -> None:
-    steps = sum(plan.lengths)
-    if (total := steps * max(plan.participants, size)) > MAX_STEPS:
+def _check(design: Design, finding: Finding, size: int) -> None:
+    steps = sum(design.lengths)
+    if (total := steps * max(design.participants, size)) > MAX_STEPS:
         raise UsageError(
             f"The pool or an experiment would have {total:,} steps, and the limit is "
             f"{MAX_STEPS:,}. Lower `participants=` and `sizes=`, or shorten the sessions."
         )
-    env, options = plan.job.env, asdict(plan.paradigm(plan.conditions[0]))
-    if plan.job.schedule and finding.id != "contrast":
+    env, options = design.env, asdict(design.paradigm(design.conditions[0]))
+    if design.hand_made and finding.id != "contrast":
         raise UsageError(
             "A finding is about its published design. With `schedule=`, give `contrast=`."
         )

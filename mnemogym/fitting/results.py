@@ -85,6 +85,8 @@ class Fit:
             {"label": Path(self.record["run"]).name, "folder": self.record["run"], "fitted": True}
             | {"people": self.record["people"], "trials": self.record["trials"]}
         ]
+        # The log-probability of a guess in each run.
+        self._guess = -np.log([source.get("n_options", 2) for source in self.sources])
 
     @property
     def table(self) -> pd.DataFrame:
@@ -125,7 +127,8 @@ class Fit:
         """
         tables = {model: self._scores(model) for model in self.models}
         counts = next(iter(tables.values()))[["choices", "held_out_choices"]]
-        fitted, held_out = np.log(0.5) * counts["choices"], np.log(0.5) * counts["held_out_choices"]
+        guess = self._guess[counts.index.get_level_values("run")]
+        fitted, held_out = guess * counts["choices"], guess * counts["held_out_choices"]
         tables[CHANCE] = counts.assign(diverged=0).assign(
             log_likelihood=fitted, error=0.0, held_out=held_out, held_out_error=0.0, bic=-2 * fitted
         )
@@ -233,12 +236,14 @@ class Fit:
                 if (truth := self._read(folder / "truth.json")["values"]) is None:
                     continue
                 fits = {model: self._read(file) for model, file in self._refits(folder).items()}
-                choices = sum(score["choices"] for score in fits[source]["scores"])
+                scores = fits[source]["scores"]
+                choices = sum(score["choices"] for score in scores)
+                guessed = sum(self._guess[s.get("run", 0)] * s["choices"] for s in scores)
                 bics = {
                     model: len(fit["values"]) * np.log(choices)
                     - 2 * sum(score["log_likelihood"] for score in fit["scores"])
                     for model, fit in fits.items()
-                } | {CHANCE: -2 * np.log(0.5) * choices}
+                } | {CHANCE: -2 * guessed}
                 found.append(
                     (source, truth, fits[source]["values"], min(bics, key=bics.__getitem__))
                 )

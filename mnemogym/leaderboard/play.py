@@ -21,7 +21,7 @@ from mnemogym.leaderboard.protocol import (
     winner_job,
 )
 from mnemogym.leaderboard.scores import store_scores
-from mnemogym.runs.job import Job, Plan
+from mnemogym.runs.job import Job, check_sizes
 from mnemogym.runs.run import Run
 from mnemogym.runs.train import train_all
 from mnemogym.runs.verify import examine
@@ -71,7 +71,7 @@ def _play(agent: str, budgets: dict[str, Budget], folder: Path, workers: Workers
         entry = Entry(agent, env, has_own_preset(agent, env))
         try:
             job = default_job(agent, env, budget)
-            Plan(job).check_size()
+            check_sizes([job.checked()])
             examine(job)
             jobs[env] = job, search_jobs(job)
         except (UsageError, AgentError) as refusal:
@@ -107,7 +107,7 @@ def _train(jobs: dict[Path, Job], own: Path, workers: Workers) -> dict[Path, Job
     for place, job in jobs.items():
         with suppress(UsageError):
             held = Run(place)
-            if held.finished and held.record["participants"] > Plan(job).participants:
+            if held.finished and held.record["participants"] > job.design.participants:
                 jobs = jobs | {place: replace(job, participants=held.record["participants"])}
     try:
         train_all(jobs, workers, keep_going=True)

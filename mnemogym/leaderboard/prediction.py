@@ -11,22 +11,21 @@ from typing import Any
 
 import numpy as np
 
-from mnemogym.agents import find_model
+from mnemogym.core.seeds import derived_seed
 from mnemogym.envs import plain_id
 from mnemogym.errors import AgentError, UsageError
 from mnemogym.files import folder_name, write_text
-from mnemogym.fitting.estimator import Estimator, Method
+from mnemogym.fitting.estimator import Estimator
 from mnemogym.fitting.folder import read_result
 from mnemogym.fitting.likelihood import likelihoods
+from mnemogym.fitting.method import Method
 from mnemogym.fitting.models import ModelSpec
 from mnemogym.fitting.penalty import Penalty
 from mnemogym.fitting.references import reference_levels
-from mnemogym.fitting.replay import Replayer, by_person, fingerprint, odd_numbered, read_sessions
+from mnemogym.fitting.replay import Draws, by_person, fingerprint, odd_numbered, read_sessions
 from mnemogym.leaderboard.folder import KIND, Entry, agent_folder
 from mnemogym.records import check_same
-from mnemogym.runs.job import Plan
 from mnemogym.runs.run import Run
-from mnemogym.runs.seeds import derived_seed
 from mnemogym.runs.sweep import Range
 from mnemogym.runs.workers import Workers
 
@@ -128,8 +127,9 @@ def _scores(played: Run, people: Run, method: Method, file: Path) -> dict[str, A
     estimator = replace(estimator, **estimator.examine(fitted))
     values, _ = estimator.search(fitted, "even", file.with_suffix(".journal"))
     # Fresh draws, because the search has chosen settings that suit its own.
-    replayer = Replayer(estimator.on_runs, derived_seed(method.seed, "scoring"), stratified=True)
-    found = likelihoods(replayer, held_out, values, method.draws if estimator.has_chance else 1)
+    count = method.draws if estimator.has_chance else 1
+    draws = Draws(count, derived_seed(method.seed, "scoring"), stratified=True)
+    found = likelihoods(estimator.on_runs, held_out, values, draws)
     scores = dict.fromkeys((session.participant for session in held_out), 0.0)
     for session, likelihood in zip(held_out, found, strict=True):
         scores[session.participant] += float(likelihood.total()[0])
@@ -142,8 +142,8 @@ def _free(model: ModelSpec, people: Run) -> dict[str, Range | None]:
     A pretrained agent offers those of its training, so only its choice rule is fitted.
     """
     free: dict[str, Range | None] = {}
-    config = Plan(model.job).config
-    for name, listed in ({} if model.weights else find_model(model.job.agent).search).items():
+    config = model.job.player.config
+    for name, listed in ({} if model.weights else model.player.model.search).items():
         values = [*listed, getattr(config, name)]
         if all(isinstance(v, Real) and not isinstance(v, bool) for v in values):
             with suppress(UsageError):  # it is a whole number, or has a single value

@@ -8,10 +8,13 @@ from typing import Any
 import numpy as np
 
 from mnemogym.agents import AGENTS, find_model
+from mnemogym.core.design import MAX_PARTICIPANTS
+from mnemogym.core.player import Player
+from mnemogym.core.seeds import derived_seed
 from mnemogym.envs import lineage
 from mnemogym.fitting.models import ModelSpec
-from mnemogym.runs.job import MAX_MODELS, MAX_PARTICIPANTS, Job, Plan, check_whole
-from mnemogym.runs.seeds import derived_seed
+from mnemogym.runs.job import MAX_MODELS, Job
+from mnemogym.settings import check_whole
 from mnemogym.studies.trials import is_tier
 
 RANDOM = "random"  # a reference level, which every leaderboard includes
@@ -75,16 +78,16 @@ def default_job(agent: str, env: str, budget: Budget) -> Job:
     if sorting:
         design, encoding = _SHORTENED, {} if own else {"observation": "factors"}
     # All take the same design. A preset may only say how its stimuli are encoded.
-    job = ModelSpec(agent, Job("", agent, seed=budget.seed)).for_design(env, design | encoding).job
-    plan = Plan(job)
-    if plan.training and own:  # its participants are shared among its own number of models
+    options = ModelSpec(agent, Player(agent)).for_design(env, design | encoding).job.options
+    job = Job(env, agent, seed=budget.seed, options=options).checked()
+    if job.training and own:  # its participants are shared among its own number of models
         return job
-    participants = _participants(plan)
+    participants = _participants(job)
     if budget.participants:
         participants = min(budget.participants, participants) if sorting else budget.participants
-    if not plan.training:
+    if not job.training:
         return replace(job, participants=participants)
-    shorter: Mapping[str, Any] = plan.preset.train_options
+    shorter: Mapping[str, Any] = job.player.preset.train_options
     return replace(
         job,
         participants=max(participants, budget.models),
@@ -99,34 +102,32 @@ def search_jobs(job: Job) -> list[Job]:
 
     An agent that was made, tuned or pretrained for a paradigm has had its fitting there.
     """
-    plan = Plan(job)
-    if plan.training or plan.preset.tuned_on or has_own_preset(job.agent, job.env):
+    if job.training or job.player.preset.tuned_on or has_own_preset(job.agent, job.env):
         return []
-    values = plan.model.search
+    values = job.player.model.search
     points = [dict(zip(values, each, strict=True)) for each in product(*values.values())]
-    others = [p for p in points if any(getattr(plan.config, k) != v for k, v in p.items())]
+    others = [p for p in points if any(getattr(job.player.config, k) != v for k, v in p.items())]
     order = np.random.default_rng(0).permutation(len(others))[:CANDIDATES]
     small = replace(job, participants=SEARCH_PARTICIPANTS, seed=derived_seed(job.seed, "search"))
-    if max(plan.lengths) * SEARCH_PARTICIPANTS > _FEW_STEPS:
+    if max(job.design.lengths) * SEARCH_PARTICIPANTS > _FEW_STEPS:
         small = replace(small, participants=1)
     return [small, *(replace(small, settings=others[i]) for i in order)] if others else []
 
 
 def winner_job(job: Job, settings: Mapping[str, Any]) -> Job:
     """Return the run of the search's winner, which meets the first of the same participants."""
-    plan = Plan(job)
-    most = min(WINNER_PARTICIPANTS, _fitting_into(_FEW_STEPS, plan), plan.participants)
+    most = min(WINNER_PARTICIPANTS, _fitting_into(_FEW_STEPS, job), job.design.participants)
     return replace(job, settings=settings, participants=most)
 
 
-def _participants(plan: Plan) -> int:
-    known = (_PARTICIPANTS[name] for name in lineage(plan.job.env) if name in _PARTICIPANTS)
+def _participants(job: Job) -> int:
+    known = (_PARTICIPANTS[name] for name in lineage(job.env) if name in _PARTICIPANTS)
     usual = next(known, _USUAL_PARTICIPANTS)
-    if steps := _FEW_STEPS if plan.training else _MOST_STEPS.get(plan.job.agent):
-        return min(usual, _fitting_into(steps, plan))
-    slow = plan.model.participants < _USUAL_PARTICIPANTS  # by its own account
-    return min(usual, plan.model.participants) if slow else usual
+    if steps := _FEW_STEPS if job.training else _MOST_STEPS.get(job.agent):
+        return min(usual, _fitting_into(steps, job))
+    slow = job.player.model.participants < _USUAL_PARTICIPANTS  # by its own account
+    return min(usual, job.player.model.participants) if slow else usual
 
 
-def _fitting_into(steps: int, plan: Plan) -> int:
-    return max(steps // max(plan.lengths), _FEWEST_PARTICIPANTS)
+def _fitting_into(steps: int, job: Job) -> int:
+    return max(steps // max(job.design.lengths), _FEWEST_PARTICIPANTS)

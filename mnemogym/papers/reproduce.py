@@ -15,7 +15,7 @@ from mnemogym.errors import unknown
 from mnemogym.papers import PAPERS
 from mnemogym.records import check_same, lock, read_record, write_record
 from mnemogym.runs.grid import Grid, play
-from mnemogym.runs.job import Job, Plan
+from mnemogym.runs.job import Job
 from mnemogym.runs.run import Run
 from mnemogym.runs.sweep import Sweep
 from mnemogym.runs.workers import Workers
@@ -130,7 +130,7 @@ def _as_asked(job: Job, seed: int, most: int | None) -> Job:
     if most is None:
         return job
     models = job.models and min(job.models, most)
-    return replace(job, participants=min(Plan(job).participants, most), models=models)
+    return replace(job, participants=min(job.checked().design.participants, most), models=models)
 
 
 def read_sweep(file: Path, divisor: int, **changes: Any) -> Sweep:

@@ -15,7 +15,6 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 
 from mnemogym.interface import Array, Tensors
 from mnemogym.records import lock
-from mnemogym.runs.playthrough import Playthrough
 from mnemogym.runs.run import Run
 from mnemogym.runs.trials import MOST_PLAYING
 
@@ -91,18 +90,6 @@ def hyperparameters(run: Run) -> dict[str, Any]:
     for kind, own in (("option", run.options), ("setting", run.settings)):
         values |= {f"{kind}/{name}" if name in values else name: v for name, v in own.items()}
     return {name: value for name, value in values.items() if value is not None}
-
-
-def log_bin(events: Events, playthrough: Playthrough, start: int, stop: int) -> None:
-    best = playthrough.sessions.column("correct_action")[:, start:stop].T
-    p = playthrough.p_action_1[start:stop]
-    curves = {
-        "agent/accuracy" if name == "accuracy" else name: values[start:stop]
-        for name, values in playthrough.reported.items()
-    }
-    for name, values in (curves | {"accuracy": np.where(best == 1, p, 1 - p)[best >= 0]}).items():
-        if (known := values[np.isfinite(values)]).size:
-            events.scalar(f"live/{name}", known.mean(), stop)
 
 
 def summarise(run: Run, as_text: Collection[str] = ()) -> None:

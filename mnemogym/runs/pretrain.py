@@ -7,6 +7,8 @@ from functools import cache, partial
 import numpy as np
 
 from mnemogym.agents.model import Training
+from mnemogym.core.playthrough import failure
+from mnemogym.core.seeds import derived_seed
 from mnemogym.envs.returns import reference_returns
 from mnemogym.envs.sessions import Sessions
 from mnemogym.envs.single import SessionEnv
@@ -15,12 +17,10 @@ from mnemogym.errors import AgentError, UsageError
 from mnemogym.interface import Log, Script, Tensors, no_log
 from mnemogym.records import lock
 from mnemogym.runs.curves import Events
-from mnemogym.runs.job import Job, Plan
-from mnemogym.runs.playthrough import failure
+from mnemogym.runs.job import Job
 from mnemogym.runs.run import Run
-from mnemogym.runs.seeds import derived_seed
 from mnemogym.runs.store import check_held
-from mnemogym.runs.tensors import is_whole, load_tensors, save_tensors
+from mnemogym.tensors import is_whole, load_tensors, save_tensors
 
 _EVENTS = "mnemogym.events"  # in a checkpoint: the size of the TensorBoard file at that moment
 
@@ -63,9 +63,10 @@ def first_checkpoint(job: Job, model: int) -> tuple[int, Tensors]:
 def _checkpoints(
     job: Job, model: int, resume: tuple[int, Tensors] | None, log: Log
 ) -> Generator[tuple[int, Tensors], None, None]:
-    plan = Plan(job)
-    assert plan.model.pretraining and plan.training
-    paradigm, *others = mixture = plan.training_paradigms()
+    job = job.checked()
+    pretraining = job.player.model.pretraining
+    assert pretraining and job.training
+    paradigm, *others = mixture = job.training_paradigms()
     conditions = [each.condition for each in mixture] if others else None
 
     def draw_script(rng: np.random.Generator) -> Script:
@@ -95,8 +96,8 @@ def _checkpoints(
         task=paradigm.task(),
         make_env=partial(SessionEnv, paradigm, conditions=conditions),
         draw_script=draw_script,
-        steps=plan.training["steps"],
-        seed=derived_seed(plan.training["seed"], f"model-{model}"),
+        steps=job.training["steps"],
+        seed=derived_seed(job.training["seed"], f"model-{model}"),
         resume=resume,
         device=job.device,
         log=log,
@@ -108,9 +109,9 @@ def _checkpoints(
     )
     step = resume[0] if resume else 0
     try:
-        for step, tensors in plan.model.pretraining.train(plan.config, training):
+        for step, tensors in pretraining.train(job.player.config, training):
             yield step, tensors
-    except (UsageError, OSError):
+    except UsageError:
         raise
     except Exception as error:
         raise failure(error, [f"model {model}"], f"after training step {step}") from error

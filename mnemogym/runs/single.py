@@ -1,21 +1,21 @@
 """One participant of a model, for a user's own Gymnasium loop."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from os import PathLike
 from typing import Any
 
 import gymnasium as gym
 
-from mnemogym.agents import find_model
 from mnemogym.agents.lift import Single
-from mnemogym.envs import lineage
+from mnemogym.core.player import Player
+from mnemogym.core.seeds import stream
 from mnemogym.envs.single import SessionEnv
 from mnemogym.envs.text import Narrator, as_text
 from mnemogym.errors import UsageError
 from mnemogym.interface import Agent, Array, Observation, Reads, Setup
 from mnemogym.runs.pretrain import load_weights
 from mnemogym.runs.run import Run
-from mnemogym.runs.seeds import stream
 
 
 def make_agent(
@@ -29,14 +29,14 @@ def make_agent(
     session = env.unwrapped
     if not isinstance(session, SessionEnv):
         raise UsageError("make_agent needs a mnemogym environment, as gym.make returns it.")
-    model = find_model(name)
-    chosen = model.preset(lineage(session.spec.id) if session.spec else "", preset)[1]
+    player = Player(name, preset, settings, env=session.spec and session.spec.id)
+    model, chosen = player.model, player.preset
     for option, value in chosen.options.items() if preset else ():
         if getattr(session.paradigm, option) != value:
             raise UsageError(
                 f"The preset {preset} needs {option}={value!r}. Pass that to gym.make."
             )
-    values, tensors = chosen.settings, {}
+    tensors = {}
     if model.pretraining:
         if weights is None:
             raise UsageError(f"{name} is pretrained. Pass weights=, the folder of a run of it.")
@@ -44,15 +44,14 @@ def make_agent(
         if run.agent != name or run.paradigm().task() != session.task:
             raise UsageError(f"{weights} holds {run.agent} on {run.env}, which does not fit here.")
         trained = run.training
-        values = run.settings
+        player = replace(player, settings={**run.settings, **settings})
         tensors = load_weights(run, seed % trained["models"], trained["checkpoint"])
     elif weights is not None:
         raise UsageError(f"{name} learns within the session. Leave out weights=.")
-    config = model.config.of({**values, **settings})
-    model.check_task(name, config, session.task)
+    player.check(session.task)
     # Spawned, because an environment that is reset with the same seed uses default_rng(seed).
     setup = Setup(session.task, [stream(seed, None, 0, "agent")], tensors)
-    cohort = model.build([config], setup)
+    cohort = model.build([player.config], setup)
     return _Reader(cohort, session) if isinstance(cohort, Reads) else Single(cohort)
 
 

@@ -15,11 +15,9 @@ from tokenize import TokenError
 from typing import Any
 
 from mnemogym.agents import AGENTS
-from mnemogym.agents.model import Model
-from mnemogym.envs.paradigm import Paradigm
 from mnemogym.errors import UsageError
 from mnemogym.registry import is_installed
-from mnemogym.settings import Settings
+from mnemogym.runs.job import Job
 
 _OWN_PARTS = tuple(f"mnemogym.{p}" for p in ("agents.", "wrappers.", "memory.", "envs.", "jit"))
 _BY_NAME = ("kernel", "network")  # the two back ends of a model, which no import statement names
@@ -38,8 +36,9 @@ class Source:
         modules: The modules that hold those, the agent's name or a swapped part.
     """
 
-    def __init__(self, agent: str, model: Model, config: Settings, paradigm: Paradigm):
-        starts: list[Any] = [getattr(model.build, "cls", model.build), type(paradigm)]
+    def __init__(self, job: Job):
+        agent, model, config = job.agent, job.player.model, job.player.config
+        starts: list[Any] = [getattr(model.build, "cls", model.build), type(job.design.base)]
         if model.pretraining:
             starts.append(model.pretraining.train)
         self.starts = [each.func if isinstance(each, partial) else each for each in starts]

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from dataclasses import MISSING, asdict, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +11,18 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from mnemogym import __version__
+from mnemogym.core.play import Played, cohort_size
+from mnemogym.envs import lineage
+from mnemogym.envs.variants import changes
 from mnemogym.errors import OtherWorkError, UsageError
 from mnemogym.files import atomic
 from mnemogym.interface import Array, Tensors
-from mnemogym.records import check_same, difference, lock, versions, write_record
+from mnemogym.records import as_json, check_same, difference, lock, versions, write_record
+from mnemogym.registry import is_importable
+from mnemogym.runs.job import Job, options_of
 from mnemogym.runs.run import Chunk, Run
-from mnemogym.runs.tensors import save_tensors
+from mnemogym.runs.source import Source
+from mnemogym.tensors import joined, save_tensors
 
 # Two records that agree on these give the same participants the same trials, unless the code or
 # its files have changed.
@@ -28,11 +34,59 @@ _IDENTITY = (
 _WITHIN_A_RELEASE = ("source_hash", "graded", "backend")
 
 
-def check_claim(run: Run, defaults: Mapping[str, Any]) -> Run | None:
-    """Refuse a folder that holds another run, and return what it holds of this one.
+def record_of(job: Job) -> dict[str, Any]:
+    """Return the full configuration, as `run.json` holds it."""
+    player, design, paradigm = job.player, job.design, job.design.base
+    model, preset, settings = player.model, player.preset, asdict(player.config)
+    asked = replace(
+        job,
+        settings={name: settings[name] for name in job.settings},
+        options={name: getattr(paradigm, name) for name in job.options},
+        schedule=None,
+    )
+    record = {
+        "env": job.env.removeprefix("mnemogym:"),
+        "lineage": lineage(job.env),
+        "changes": changes(job.env, paradigm),
+        "n_options": paradigm.task().n_options,
+        "agent": job.agent,
+        "importable": is_importable(job.agent),
+        "preset": player.preset_name,
+        "conditions": design.conditions,
+        "participants": design.participants,
+        "seed": job.seed,
+        "settings": settings,
+        "options": options_of(paradigm),
+        "individuals": job.individuals,
+        "pretraining": job.training,
+        "device": job.device,
+        "backend": model.backend(player.config, paradigm.task(), job.device),
+        "graded": model.graded,
+        "cautions": {column: text.format(**settings) for column, text in model.cautions.items()},
+        "chunk": cohort_size(player, design),
+        "schedule": job.schedule and job.schedule.digest,
+        "paired": paradigm.PAIRED,
+        "source_hash": Source(job).hash(),
+        "origin": preset.origin,
+        "knows": preset.knows,
+        "tuned_on": [*preset.tuned_on, *job.tuned_on],
+        "job": asdict(asked),
+    }
+    return as_json(record)
 
-    `defaults` stand for the settings and options that are newer than the folder.
-    """
+
+def _defaults(job: Job) -> dict[str, Any]:
+    """Return what stands for a setting or an option that is newer than a stored record."""
+    kinds = {"settings": job.player.config, "options": job.design.base}
+    defaults = {
+        kind: {f.name: f.default for f in fields(values) if f.default is not MISSING}
+        for kind, values in kinds.items()
+    }
+    return as_json(defaults | {"pretraining": job.training and {"options": defaults["options"]}})
+
+
+def check_claim(run: Run, job: Job) -> Run | None:
+    """Refuse a folder that holds another run, and return what it holds of this one."""
     if not check_same(run.folder, "run", {}):
         return None
     held = Run(run.folder)
@@ -40,7 +94,7 @@ def check_claim(run: Run, defaults: Mapping[str, Any]) -> Run | None:
     if held.error() and not any(any(folder.glob("[!.]*")) for folder in stored):
         return None  # the agent failed at once, and there is nothing to lose
     names = _IDENTITY + (_WITHIN_A_RELEASE if held.release == __version__ else ())
-    check_same(run.folder, "run", {name: run.record.get(name) for name in names}, defaults)
+    check_same(run.folder, "run", {name: run.record.get(name) for name in names}, _defaults(job))
     if reason := held.record.get("unrepeatable") or run.record.get("unrepeatable"):
         raise OtherWorkError(
             f"{run.folder} can be neither resumed nor extended, as its agent cannot be repeated. "
@@ -55,10 +109,10 @@ def check_claim(run: Run, defaults: Mapping[str, Any]) -> Run | None:
     return held
 
 
-def claim(run: Run, defaults: Mapping[str, Any]) -> None:
+def claim(run: Run, job: Job) -> None:
     """Write `run.json`. A finished run keeps its own until `finish`, and so stays readable."""
     with lock(run.folder, "run"):
-        held = check_claim(run, defaults)
+        held = check_claim(run, job)
         run.error_file.unlink(missing_ok=True)
         if not (held and held.finished):
             write_record(run.folder, "run", {**run.record, "versions": versions()})
@@ -90,17 +144,26 @@ def _covers(run: Run, other: Run) -> bool:
 def _drop_replaced(run: Run) -> None:
     """Delete the chunks that were not full, and that an extension has played again."""
     last = {chunk.name.rpartition("-")[0]: chunk.participants[-1] for chunk in run.chunks()}
-    for folder in ("trials", "representations", "checkpoints"):
+    for folder in ("trials", "schedules", "representations", "checkpoints"):
         for file in (run.folder / folder).glob("*"):
             match = re.fullmatch(r"(.+)-(\d{6})\.(parquet|safetensors)", file.name)
             if match and int(match[2]) < last.get(match[1], 0):
                 file.unlink()
 
 
-def store_chunk(run: Run, chunk: Chunk, columns: Mapping[str, Array], tensors: Tensors) -> None:
+def store_chunk(run: Run, chunk: Chunk, columns: Tensors, played: Played) -> None:
     """Write a chunk's files. The trials go last, as they mark it done."""
-    table = pa.table({name: _column(values) for name, values in columns.items()})
+    table, tensors = _table(columns), played.representations
     check_held(run)
+    if played.paradigm.responds:  # a session may have ended before its schedule did
+        rows = [
+            {"condition": np.full(steps, each.condition)}
+            | {"participant": np.full(steps, each.participant), "trial": np.arange(steps)}
+            | each.schedule
+            for each in played.sessions
+            for steps in [len(each.schedule["phase"])]
+        ]
+        write_trials(schedule_file(run.trial_file(chunk)), _table(joined(rows)))
     if tensors:
         save_tensors(run.representation_file(chunk), tensors)
     marks = {"representations": json.dumps(bool(tensors))}
@@ -122,8 +185,16 @@ def write_trials(path: Path, table: pa.Table) -> None:
         pq.write_table(table, file, compression="zstd", write_page_checksum=True)
 
 
+def schedule_file(trial_file: Path) -> Path:
+    """Return the place of the whole schedules of some trials, where their paradigm responds."""
+    return trial_file.parent.with_name("schedules") / trial_file.name
+
+
+def _table(columns: Tensors) -> pa.Table:
+    return pa.table({name: _column(values) for name, values in columns.items()})
+
+
 def _column(values: Array) -> pa.Array:
-    values = values.ravel()
     # One width for all whole numbers that fit it, with room for a user's arithmetic.
     if values.dtype.kind in "iu" and (values.dtype.itemsize < 8 or np.abs(values).max() < 2**31):
         values = values.astype(np.int32)

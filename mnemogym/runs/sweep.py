@@ -12,10 +12,11 @@ from typing import Any, Self
 
 import numpy as np
 
+from mnemogym.core.seeds import derived_seed
 from mnemogym.errors import UsageError, unknown
 from mnemogym.files import folder_name
-from mnemogym.runs.job import Job, Plan, check_whole
-from mnemogym.runs.seeds import derived_seed
+from mnemogym.runs.job import Job
+from mnemogym.settings import check_whole
 
 MAX_CELLS = 10_000
 
@@ -100,10 +101,9 @@ class Sweep:
                 settings={**self.job.settings, **settings},
                 options={**self.job.options, **options},
             )
-            plan = Plan(job)  # checks the values, and gives them their types
-            paradigm = plan.paradigm(plan.conditions[0])
-            values = {name: getattr(plan.config, name) for name in settings}
-            values |= {name: getattr(paradigm, name) for name in options}
+            job = job.checked()  # which gives the values their types
+            values = {name: getattr(job.player.config, name) for name in settings}
+            values |= {name: getattr(job.design.base, name) for name in options}
             name = _cell_name(values)
             seed = derived_seed(job.seed, name) if self.independent else job.seed
             cells[name] = values, replace(job, seed=seed)
@@ -149,8 +149,8 @@ class Sweep:
         return [dict(zip(axes, point, strict=True)) for point in product(*lists)]
 
     def _whole_numbers(self) -> set[str]:
-        plan = Plan(self.job)
-        specs = (*fields(plan.config), *fields(plan.paradigm(plan.conditions[0])))
+        job = self.job.checked()
+        specs = (*fields(job.player.config), *fields(job.design.base))
         return {spec.name for spec in specs if spec.type in (int, int | None, "int", "int | None")}
 
 

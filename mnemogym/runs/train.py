@@ -13,14 +13,14 @@ import numpy as np
 from mnemogym.errors import AgentError, OtherWorkError, UsageError, unknown
 from mnemogym.files import write_text
 from mnemogym.runs.curves import event_files, hyperparameters, is_number, summarise
-from mnemogym.runs.job import Job, Plan, check_sizes
+from mnemogym.runs.job import Job, check_sizes, cpu_seconds
 from mnemogym.runs.pretrain import is_trained, load_weights, pretrain
 from mnemogym.runs.run import Chunk, Run
 from mnemogym.runs.simulate import simulate
-from mnemogym.runs.store import check_claim, claim, finish
-from mnemogym.runs.tensors import save_tensors
+from mnemogym.runs.store import check_claim, claim, finish, record_of
 from mnemogym.runs.verify import USE_RNG, Reference, inspect_code, replays
 from mnemogym.runs.workers import Workers
+from mnemogym.tensors import save_tensors
 
 _LONG_SECONDS = 600  # of work, from which on a user is told what to expect
 
@@ -42,14 +42,14 @@ def train_all(
     Nothing is written, and `once_checked` is not called, unless every job passes its checks.
     With `keep_going`, an agent that fails stops only its own run, whose `error` says why.
     """
-    plans = {folder: Plan(job) for folder, job in jobs.items()}
-    check_sizes(plans.values(), workers.part()[1])
+    jobs = {folder: job.checked() for folder, job in jobs.items()}
+    check_sizes(jobs.values(), workers.part()[1])
     workers.check("cuda" if any(job.device == "cuda" for job in jobs.values()) else "cpu")
     workers = workers.for_one_call()  # a file may be edited while the models train
-    runs, references = _check(plans, workers)
+    runs, references = _check(jobs, workers)
     once_checked()
     for folder, run in runs.items():
-        claim(run, plans[folder].defaults())
+        claim(run, jobs[folder])
 
     trainings, simulations, seconds = [], [], 0.0
     for folder, chunks in _share(runs, workers):
@@ -59,8 +59,8 @@ def train_all(
             trainings.append(partial(attempt, pretrain, chunks[0].model))
         left = [chunk for chunk in chunks if not run.is_done(chunk)]
         simulations += [partial(attempt, simulate, chunk) for chunk in left]
-        everyone = plans[folder].participants * len(run.conditions)
-        seconds += plans[folder].seconds * sum(len(c.participants) for c in left) / everyone
+        everyone = run.record["participants"] * len(run.conditions)
+        seconds += cpu_seconds(jobs[folder]) * sum(len(c.participants) for c in left) / everyone
     if seconds > _LONG_SECONDS:
         workers.say(f"This takes roughly {seconds / 60:,.0f} CPU-minutes, shared by the workers.")
     if runs and not (trainings or simulations):
@@ -79,37 +79,37 @@ def train_all(
 
 
 def _check(
-    plans: Mapping[Path, Plan], workers: Workers
+    jobs: Mapping[Path, Job], workers: Workers
 ) -> tuple[dict[Path, Run], dict[Path, Reference | None]]:
-    """Refuse unsound code, and folders that hold other trials than these plans would give."""
+    """Refuse unsound code, and folders that hold other trials than these jobs would give."""
     references, checks, notes = {}, [], set()
-    runs = {folder: Run(folder, plan.record()) for folder, plan in plans.items()}
-    stored = {folder: check_claim(run, plans[folder].defaults()) for folder, run in runs.items()}
+    runs = {folder: Run(folder, record_of(job)) for folder, job in jobs.items()}
+    stored = {folder: check_claim(run, jobs[folder]) for folder, run in runs.items()}
     shared = {folder for folder, _ in _share(runs, workers)}
     alike: dict[tuple[str, str, str], list[Path]] = {}  # such as the cells of a sweep
     for folder, run in runs.items():
         alike.setdefault((run.agent, run.env, run.record["source_hash"]), []).append(folder)
     inspected: dict[Path, tuple[str, Reference | None]] = {}
     for (agent, env, _), folders in alike.items():
-        found = inspect_code([plans[folder] for folder in folders])
+        found = inspect_code([jobs[folder] for folder in folders])
         inspected |= dict.fromkeys(folders, found)
         if reason := found[0]:
             warning = f"Runs of {agent} on {env} cannot be repeated. {reason} {USE_RNG}"
             warnings.warn(warning, stacklevel=4)
-    for folder, plan in plans.items():
+    for folder, job in jobs.items():
         run, held = runs[folder], stored[folder]
-        if plan.training and plan.job.steps not in (None, steps := plan.training["steps"]):
+        if job.training and job.steps not in (None, steps := job.training["steps"]):
             notes.add(f"{run.agent} trains in whole rollouts, so each model gets {steps:,} steps.")
         reason, references[folder] = inspected[folder]
         if reason:
             run.record["unrepeatable"] = f"{reason} {USE_RNG}"
-            check_claim(run, plan.defaults())
+            check_claim(run, job)
             if workers.shard:
                 raise UsageError(f"{reason} Such a run cannot be made in shards. {USE_RNG}")
         if held and folder in shared:
             # A stopped extension leaves chunks that the folder's record does not list.
             checks += [
-                partial(check, plan.job, held, part)
+                partial(check, job, held, part)
                 for check, part in replays(held, [*held.chunks(), *run.chunks()])
             ]
     workers.run(checks, "Checking stored trials")
@@ -146,16 +146,16 @@ def retest(
 
     if source.record.get("schedule") and job.schedule is None and "conditions" not in changes:
         job = replace(job, conditions=())  # its conditions were those of a hand-made design
-    plan = Plan(job)
-    run = Run(folder, plan.record())
+    job = job.checked()
+    run = Run(folder, record_of(job))
     for model, tensors in enumerate(weights):
-        if check_claim(run, plan.defaults()) and is_trained(run, model):
+        if check_claim(run, job) and is_trained(run, model):
             held = load_weights(run, model, checkpoint)
             if not all(np.array_equal(held.get(name, ()), tensors[name]) for name in tensors):
                 raise OtherWorkError(f"{folder} holds other weights than {source.folder}.")
 
     def copy_weights() -> None:
-        claim(run, plan.defaults())
+        claim(run, job)
         for model, tensors in enumerate(weights):
             save_tensors(run.weight_file(model, checkpoint), tensors)
 

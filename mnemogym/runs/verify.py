@@ -7,21 +7,23 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from uuid import uuid4
 
 import numpy as np
 
 from mnemogym import _IMPORTED_AT, __version__
+from mnemogym.core.play import Played, play
 from mnemogym.errors import AgentError, OtherWorkError, UsageError
 from mnemogym.interface import Array, Tensors
-from mnemogym.runs.job import Job, Plan
+from mnemogym.runs.job import Job
 from mnemogym.runs.pretrain import first_checkpoint, is_trained, load_weights
 from mnemogym.runs.run import Chunk, Run
 from mnemogym.runs.shared_state import Sandbox, seed_globally
-from mnemogym.runs.simulate import Simulation
-from mnemogym.runs.tensors import agree, is_whole, load_tensors, unnest
+from mnemogym.runs.simulate import play_chunk, with_model
+from mnemogym.runs.source import Source
 from mnemogym.runs.workers import on_processes, one_thread
+from mnemogym.tensors import agree, is_whole, load_tensors, unnest
 
 REPLAYED_STEPS = 3000  # a longer session is replayed this far
 _SUMMED_STEPS = 50  # in one number of a sample
@@ -41,12 +43,13 @@ def sample(job: Job, weights: Tensors) -> list[float]:
 
     A folder whose results are not trials stores this, and compares it before it reuses them.
     """
-    plan, sums = Plan(job), []
-    for condition in plan.conditions:
+    job, sums = job.checked(), []
+    for condition in job.design.conditions:
         with one_thread():
-            answers = _answers(plan, [0], _after(REPLAYED_STEPS), weights, condition)
+            answers = _answers(job, [0], _after(REPLAYED_STEPS), weights, condition)
         steps = np.arange(len(answers))
-        weighted = answers * (2 + np.cos(steps))  # so that opposite changes do not cancel
+        # The weights keep opposite changes from cancelling.
+        weighted = answers @ np.arange(answers.shape[1]) * (2 + np.cos(steps))
         sums += np.add.reduceat(weighted, steps[::_SUMMED_STEPS]).round(8).tolist()
     return sums
 
@@ -63,9 +66,9 @@ class Reference:
         """Refuse to go on in a worker whose copy of the code behaves otherwise."""
         if self.name in _agreed:
             return
-        plan = Plan(self.job)
-        with Sandbox(plan.source.starts).copies(0):
-            answers = _answers(plan, [0], _after(len(self.answers)))[: len(self.answers)]
+        job = self.job.checked()
+        with Sandbox(Source(job).starts).copies(0):
+            answers = _answers(job, [0], _after(len(self.answers)))[: len(self.answers)]
         if not agree(answers, self.answers):
             raise UsageError(
                 f"{self.job.agent} on {self.job.env} behaves in one way in this process, and in "
@@ -77,27 +80,27 @@ class Reference:
 
 def examine(job: Job) -> str:
     """Refuse an agent whose participants share state, and return why it is unrepeatable, if so."""
-    return inspect_code([Plan(job)])[0]
+    return inspect_code([job.checked()])[0]
 
 
-def inspect_code(plans: Sequence[Plan]) -> tuple[str, Reference | None]:
-    """Return what `examine` does and, for a user's repeatable code, what workers must match.
+def inspect_code(jobs: Sequence[Job]) -> tuple[str, Reference | None]:
+    """Check the agent as `examine` does, and also return the answers that each worker must match.
 
-    The plans have the same code. A setting may switch a fault on, so several are played.
+    The jobs have the same code. A setting may switch a fault on, so several are played.
     """
-    source = plans[0].source
+    source = Source(jobs[0])
     # A file that is newer than this process may have been edited after it was imported.
     edited = any(file.stat().st_mtime > _IMPORTED_AT for file in source.files().values())
-    if not (source.brought or edited) or plans[0].training:
+    if not (source.brought or edited) or jobs[0].training:
         return "", None
-    places = np.linspace(len(plans) - 1, 0, min(len(plans), _EXAMINED_CELLS)).round().astype(int)
+    places = np.linspace(len(jobs) - 1, 0, min(len(jobs), _EXAMINED_CELLS)).round().astype(int)
     reasons, reference = [], None
-    for plan in (plans[place] for place in places):
+    for job in (jobs[place] for place in places):
         # If the agent fails, the run will meet that too, and name the participant.
         with suppress(AgentError), one_thread():
-            reason, answers = _repeatable(plan)
+            reason, answers = _repeatable(job)
             reasons.append(reason)
-            reference = Reference(plan.job, answers, uuid4().hex)
+            reference = Reference(job, answers, uuid4().hex)
     if any(reasons) or reference is None:
         return max(reasons, default=""), None
     _agreed.add(reference.name)
@@ -106,14 +109,14 @@ def inspect_code(plans: Sequence[Plan]) -> tuple[str, Reference | None]:
     return "", reference
 
 
-def _repeatable(plan: Plan) -> tuple[str, Array]:
+def _repeatable(job: Job) -> tuple[str, Array]:
     """Play one participant again: under other global seeds, after another, and beside another."""
-    sandbox, imported = Sandbox(plan.source.starts), len(sys.modules)
+    sandbox, imported = Sandbox(Source(job).starts), len(sys.modules)
 
     def within(seconds: float) -> Array:
-        deadline = time.monotonic() + seconds
+        limit, deadline = _after(REPLAYED_STEPS), time.monotonic() + seconds
         with sandbox.copies(0):
-            return _answers(plan, [0], lambda t: t >= REPLAYED_STEPS or time.monotonic() > deadline)
+            return _answers(job, [0], lambda played: limit(played) or time.monotonic() > deadline)
 
     first = within(_EXAMINED_SECONDS)
     # An import takes the time meant for playing, and may bring a generator that was not seeded.
@@ -124,16 +127,16 @@ def _repeatable(plan: Plan) -> tuple[str, Array]:
     def again(seed: int = 0, before: Sequence[int] = (), beside: Sequence[int] = ()) -> Array:
         with sandbox.copies(seed):
             if before:
-                _answers(plan, before, end)
+                _answers(job, before, end)
                 seed_globally(seed)
-            return _answers(plan, [*beside, 0], end)
+            return _answers(job, [*beside, 0], end)
 
     def differs(answers: Array) -> bool:
         return not agree(answers, first)
 
     shared = f"{', '.join(changed)}, which is" if changed else "something that is"
     refusal = UsageError(
-        f"One participant of {plan.job.agent} changes how the next behaves, through {shared} "
+        f"One participant of {job.agent} changes how the next behaves, through {shared} "
         "shared by all of them. Create it in __init__, as an attribute of self."
     )
     other_seed = differs(again(seed=1))
@@ -148,22 +151,21 @@ def _repeatable(plan: Plan) -> tuple[str, Array]:
     return "", first
 
 
-def _after(steps: int) -> Callable[[int], bool]:
-    return lambda t: t >= steps
+def _after(steps: int) -> Callable[[Played], bool]:
+    return lambda played: played.main.sessions.t >= steps
 
 
 def _answers(
-    plan: Plan,
+    job: Job,
     participants: Sequence[int],
-    enough: Callable[[int], bool],
+    enough: Callable[[Played], bool],
     weights: Tensors | None = None,
     condition: str = "",
 ) -> Array:
-    """Return the last participant's probabilities of action 1."""
-    simulation = Simulation(plan, condition or plan.conditions[0], participants, weights or {})
-    simulation.play(enough=enough)
-    played = simulation.played[0]
-    return played.p_action_1[: played.sessions.t, -1]
+    """Return the last participant's probabilities, with a row for each step."""
+    sessions = job.design.sessions(condition or job.design.conditions[0], participants)
+    played = play(job.player, sessions, weights=weights, pause=enough).main
+    return played.probabilities()[played.sessions.played()[-1], -1]
 
 
 def replays(run: Run, chunks: Sequence[Chunk]) -> list[tuple[Callable[..., None], object]]:
@@ -195,31 +197,38 @@ def _replay_training(job: Job, run: Run, model: int) -> None:
 
 
 def _replay(job: Job, run: Run, chunk: Chunk) -> None:
-    plan = Plan(job)
-    weights = load_weights(run, chunk.model, job.checkpoint) if run.pretrained else {}
-    done = run.is_done(chunk)
-    if done:
+    job, steps = job.checked(), REPLAYED_STEPS
+    if done := run.is_done(chunk):
         stored = run.first_participant(chunk)
     else:
-        saved = unnest("played0", load_tensors(run.checkpoint_file(chunk)))
-        stored = {"p_action_1": saved["p_action_1"][:, 0]}
-    end = _after(REPLAYED_STEPS if done else min(REPLAYED_STEPS, len(stored["p_action_1"])))
+        stored = _first_answers(unnest("played0", load_tensors(run.checkpoint_file(chunk))))
+        steps = min(steps, len(stored["p_action_1"]))
     # A release may add a column.
     exact = done and run.release == __version__
     # Alone, a participant's sums may be rounded otherwise than in the chunk, which then decides.
     for participants in dict.fromkeys([chunk.participants[:1], chunk.participants]):
-        simulation = Simulation(plan, chunk.condition, participants, weights, chunk.model)
-        whole = simulation.play(enough=end) and done
-        rows = slice(None if whole else simulation.played[0].sessions.t)
-        now = {name: values[0, rows] for name, values in simulation.table().items()}
-        then = {name: values[rows] for name, values in stored.items()}
+        played = play_chunk(
+            job, run, replace(chunk, participants=participants), pause=_after(steps)
+        )
+        sessions = played.main.sessions
+        whole = done and sessions.over
+        rows = slice(None if whole else min(sessions.t, sessions.lengths[0]))
+        if done:
+            again = with_model(played.table(slice(1)), job, chunk)
+        else:
+            again = _first_answers(played.main.state())
+        then, now = ({name: v[rows] for name, v in each.items()} for each in (stored, again))
         if not (name := _difference(then, now, exact and whole)) and whole:
-            shown = {name: values[0] for name, values in simulation.representations.items()}
+            shown = {name: values[0] for name, values in played.representations.items()}
             name = _difference(run.first_representations(chunk), shown, exact)
         if not name:
             return
     who = f"participant {chunk.participants[0]} of {chunk.condition}"
     raise _changed(run, f"Playing {who} again gives another {name}")
+
+
+def _first_answers(state: Tensors) -> Tensors:
+    return {name: values[:, 0] for name, values in state.items() if name.startswith("p_action")}
 
 
 def _difference(then: Tensors, now: Tensors, same_names: bool) -> str:

@@ -20,8 +20,8 @@ from uuid import uuid4
 from mnemogym import registry
 from mnemogym.envs import PARADIGMS
 from mnemogym.errors import AgentError, UsageError
-from mnemogym.runs.job import check_whole
 from mnemogym.runs.progress import track
+from mnemogym.settings import check_whole
 
 T = TypeVar("T")
 Task = Callable[[], Any]

@@ -210,7 +210,7 @@ def test_every_paradigm_has_the_same_values_and_the_marks_name_findings():
 
 def simulate(env, conditions, participants, options=None, **settings):
     model = ModelSpec.named("episodic-schema").fixing(settings).for_design(env, options or {})
-    model = replace(model, job=replace(model.job, conditions=conditions))
+    model = model.taking(named_conditions=conditions)
     return model.simulate(participants, seed=0)
 
 

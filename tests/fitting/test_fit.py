@@ -11,10 +11,11 @@ import mnemogym
 from mnemogym.errors import UsageError
 from mnemogym.fitting import fit as fitting
 from mnemogym.fitting import search
-from mnemogym.fitting.estimator import INVALID, Estimator, Method
+from mnemogym.fitting.estimator import INVALID, Estimator
+from mnemogym.fitting.method import Method
 from mnemogym.fitting.models import ModelSpec
 from mnemogym.fitting.penalty import Penalty, bounds, shortfalls
-from mnemogym.fitting.replay import Replayer, read_sessions
+from mnemogym.fitting.replay import predict, read_sessions
 from mnemogym.fitting.results import Fit
 from mnemogym.report.fit import _confusion, _parameters, _warnings
 from mnemogym.runs.run import Run
@@ -227,15 +228,16 @@ def test_recovery_tells_models_apart(simulated):
 
 
 def test_a_stopped_search_goes_on_to_the_same_result(simulated, monkeypatch):
-    run, calls, predict = simulated(), [], Replayer.predict
+    run, calls = simulated(), []
 
-    def counting(self, sessions, candidates, draws):
+    def counting(models, sessions, candidates, draws):
         calls.extend(candidates)
         if len(calls) > limit:
             raise KeyboardInterrupt
-        return predict(self, sessions, candidates, draws)
+        return predict(models, sessions, candidates, draws)
 
-    monkeypatch.setattr(Replayer, "predict", counting)
+    for module in ("estimator", "likelihood"):
+        monkeypatch.setattr(f"mnemogym.fitting.{module}.predict", counting)
     monkeypatch.setattr(search, "SAVE_SECONDS", 0)
     limit = np.inf
     unbroken, needed = fitted(run, ["toys:TRACKING"], folder="unbroken").scores, len(calls)

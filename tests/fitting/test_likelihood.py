@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from mnemogym.envs import leaderboard_ids, make_paradigm
-from mnemogym.fitting.likelihood import ChoiceRule, Likelihood, likelihoods, log_likelihood
+from mnemogym.fitting.likelihood import Likelihood, RuleFit, likelihoods, log_likelihood
 from mnemogym.fitting.models import ModelSpec
-from mnemogym.fitting.replay import Replayer, read_sessions
-from mnemogym.runs.job import Job, Plan
+from mnemogym.fitting.replay import Draws, predict, read_sessions
+from mnemogym.runs.job import Job
 from mnemogym.runs.run import Run
 from mnemogym.runs.train import train
 from mnemogym.runs.workers import Workers
@@ -24,10 +24,10 @@ def test_a_participant_replayed_with_its_own_seed_gets_its_probabilities_back(
     paradigm = make_paradigm(env, options)
     job = Job(env, agent, 2, seed=5, conditions=[paradigm.condition], options=options)
     run = train(job, "run", Workers(1))
-    replayer, sessions = Replayer([ModelSpec.named(agent).for_run(run)]), read_sessions(run)
-    rngs = (Plan(job).stream(paradigm.condition, participant, "agent") for participant in (0, 1))
-    monkeypatch.setattr(replayer, "_rng", lambda *_: next(rngs))
-    found = np.concatenate(replayer.predict(sessions, [{}], 1), axis=None)
+    model, sessions = ModelSpec.named(agent).for_run(run), read_sessions(run)
+    rngs = (job.design.stream(paradigm.condition, participant, "agent") for participant in (0, 1))
+    monkeypatch.setattr(Draws, "rng", lambda *_: next(rngs))
+    found = np.concatenate(predict([model], sessions, [{}], Draws(1)), axis=2)[0, 0, :, 1]
     rows = run.table(asked=True)
     chosen = rows.query("probe < 0" if "probe" in rows else "trial >= 0")["p_action_1"].to_numpy()
     assert np.ptp(chosen) > 0.01
@@ -57,9 +57,9 @@ def test_a_lapse_mixes_in_guesses(answered):
 
 def test_every_candidate_meets_the_same_draws(answered):
     sessions = read_sessions(Run(answered(a=[1, 1, 0], b=[0, 0, 1])))
-    replayer = Replayer([ModelSpec.named("toys:Restless").on("EGO-Flesch-v0", {})])
-    both, _ = replayer.predict(sessions, [{}] * 2, 3)
-    (alone,) = replayer.predict(sessions[:1], [{}], 2)
+    models = [ModelSpec.named("toys:Restless").on("EGO-Flesch-v0", {})]
+    both, _ = predict(models, sessions, [{}] * 2, Draws(3))
+    (alone,) = predict(models, sessions[:1], [{}], Draws(2))
     np.testing.assert_array_equal(both[0], both[1])
     np.testing.assert_array_equal(both[0, :2], alone[0])
     assert (both[0, 0] != both[0, 1]).all()
@@ -97,7 +97,8 @@ def test_the_choice_rule_finds_the_top_of_a_grid(rated):
             total += np.log((p**y * (1 - p) ** (1 - y)).prod(axis=1).mean())
         return total
 
-    best, temperature, lapse = ChoiceRule(responses, (0.001, 100), (0.001, 1)).best(values)
+    rule = RuleFit(responses, (0.001, 100), (0.001, 1))
+    best, temperature, lapse = rule.best([each[..., None] for each in values])
     assert best == pytest.approx(by_definition(temperature, lapse))
     grid = [
         by_definition(t, x) for t in np.geomspace(0.1, 3, 20) for x in np.linspace(0.01, 0.5, 20)
@@ -119,7 +120,7 @@ def test_stratified_draws_are_right_on_average_and_vary_less(answered):
     run = Run(answered(**{f"p{i}": [1, 1, 1] for i in range(150)}))
     model, sessions = ModelSpec.named("toys:Trait").for_run(run), read_sessions(run)
     plain, stratified = (
-        np.exp([each.total()[0] for each in likelihoods(Replayer([model], 0, on), sessions, {}, 8)])
+        np.exp([each.total()[0] for each in likelihoods([model], sessions, {}, Draws(8, 0, on))])
         for on in (False, True)
     )
     nodes, weights = np.polynomial.hermite_e.hermegauss(60)

@@ -17,13 +17,12 @@ from scipy.special import expit
 import mnemogym
 from mnemogym import studies
 from mnemogym.agents import agent_name
+from mnemogym.core import play as core
 from mnemogym.envs import EXPERIMENTS
 from mnemogym.errors import UsageError
 from mnemogym.leaderboard import VERSION, play, prediction
 from mnemogym.leaderboard.protocol import Budget, default_job, search_jobs, usual_agents
 from mnemogym.leaderboard.ranking import Leaderboard
-from mnemogym.runs import verify
-from mnemogym.runs.job import Plan
 from mnemogym.runs.workers import Workers
 
 PINNED = Path(__file__).with_name("pinned.json")
@@ -57,19 +56,27 @@ def digest(*values):
     return crc32(json.dumps(values, sort_keys=True, default=str).encode())
 
 
+def first_answers(job):
+    """Return one participant's for at least 250 steps, and 50 past the first question."""
+    (session,) = job.design.sessions(job.design.conditions[0], [0])
+    steps = max(250, np.argmax(session.paradigm.script(session.schedule).seen["asked"]) + 50)
+    played = core.play(job.player, [session], pause=lambda p: p.main.sessions.t >= steps).main
+    return played.probabilities()[: played.sessions.t, 0, 1]
+
+
 def what_it_gets(agent):
     """Return a digest of an agent's job on each paradigm, and the start of its answers."""
     found = {}
     for env in EXPERIMENTS:
         try:
-            plan = Plan(job := default_job(agent, env, Budget()))
+            job = default_job(agent, env, Budget())
         except UsageError:
             continue
-        searched = [each.settings for each in search_jobs(job)]
-        chosen = {**plan.preset.options, **job.options}, plan.preset.tuned_on, searched
-        found[env] = digest(asdict(plan.config), plan.participants, plan.training, *chosen)
-        if not plan.training and "answers" not in found:
-            found["answers"] = float(np.abs(np.array(verify.sample(job)) - 0.5).mean())
+        player, searched = job.player, [each.settings for each in search_jobs(job)]
+        chosen = {**player.preset.options, **job.options}, player.preset.tuned_on, searched
+        found[env] = digest(asdict(player.config), job.design.participants, job.training, *chosen)
+        if not job.training and "answers" not in found:
+            found["answers"] = float(np.abs(first_answers(job) - 0.5).mean())
     return found
 
 

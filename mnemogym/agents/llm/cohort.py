@@ -143,7 +143,7 @@ class Readers:
     def score(self) -> Array:
         steps = max(len(transcript.steps) for transcript in self.transcripts)
         pairs = zip(self.transcripts, self.temperature, strict=True)
-        return np.array([choose(own.log_odds(steps), t) for own, t in pairs])[..., 1]
+        return np.array([choose(own.log_odds(steps), t) for own, t in pairs])
 
     def columns(self) -> Tensors:
         return {"dropped_steps": np.array([each.dropped for each in self.transcripts])}

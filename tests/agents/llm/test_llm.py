@@ -19,8 +19,9 @@ from mnemogym.agents.llm.network import KeyValueCache, Network, shared_network
 from mnemogym.envs import EXPERIMENTS, make_paradigm
 from mnemogym.envs.paradigm import observation_space, vector
 from mnemogym.errors import AgentError, UsageError
-from mnemogym.fitting.estimator import Estimator, Method
+from mnemogym.fitting.estimator import Estimator
 from mnemogym.fitting.likelihood import log_likelihood
+from mnemogym.fitting.method import Method
 from mnemogym.fitting.models import ModelSpec
 from mnemogym.fitting.penalty import Penalty
 from mnemogym.fitting.replay import read_sessions

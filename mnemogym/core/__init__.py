@@ -1,0 +1,1 @@
+"""Playing, without any folder: an agent and some sessions go in, and their trials come out."""

@@ -1,0 +1,148 @@
+"""How a fit is made: its effort, and which sessions each search sees and is scored on."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from itertools import zip_longest
+from math import ceil
+from typing import Any, Literal
+
+import numpy as np
+
+from mnemogym.core.design import MAX_PARTICIPANTS
+from mnemogym.core.seeds import derived_seed
+from mnemogym.errors import UsageError, unknown
+from mnemogym.fitting.likelihood import MAX_DRAWS
+from mnemogym.fitting.replay import Recorded, by_person, odd_numbered
+from mnemogym.settings import check_whole
+
+LATER = 1 / 3  # of a session's responses are held out from one person's fit
+
+
+@dataclass(frozen=True)
+class Method:
+    """How models are fitted and scored. `mnemogym.fit` describes each field."""
+
+    by: Literal["group", "participant"] = "group"
+    hold_out: Literal["folds", "odd"] = "folds"
+    folds: int = 2
+    draws: int = 32
+    seed: int = 0
+    start: Literal["default", "neutral"] = "default"
+    step: float = 0.2
+    newton_steps: int | None = None
+    population: int | None = None
+    generations: int | None = None
+    search_draws: int = 4
+    search_people: int | None = None
+
+    def __post_init__(self) -> None:
+        for kind, value, choices in (
+            ("way to fit", self.by, ("group", "participant")),
+            ("way to hold out", self.hold_out, ("folds", "odd")),
+            ("start", self.start, ("default", "neutral")),
+        ):
+            if value not in choices:
+                raise unknown(kind, value, choices)
+        check_whole("folds", self.folds, 2, 100)
+        check_whole("draws", self.draws, 2, MAX_DRAWS)
+        check_whole("seed", self.seed, 0, 2**63 - 1)
+        check_whole("search_draws", self.search_draws, 1, MAX_DRAWS)
+        limits = {
+            "newton_steps": (0, 1_000),
+            "population": (1, 100),
+            "generations": (0, 10_000),
+            "search_people": (1, MAX_PARTICIPANTS),
+        }
+        for name, ends in limits.items():
+            if getattr(self, name) is not None:
+                check_whole(name, getattr(self, name), *ends)
+        if self.generations == 0 and not self.newton_steps:
+            raise UsageError("With `generations=` 0, give `newton_steps=`, or nothing is searched.")
+        if not 0 < self.step <= 0.5:
+            raise UsageError(f"`step=` is {self.step}. Give a share of the range, from 0 to 0.5.")
+
+    def record(self) -> dict[str, Any]:
+        fields = asdict(self)
+        names = ("newton_steps", "population", "generations", "search_draws")
+        effort = {name: fields.pop(name) for name in names}
+        return fields | {"effort": effort}
+
+
+@dataclass(frozen=True)
+class Split:
+    """The sessions of one search, and those that its result is scored on.
+
+    Attributes:
+        final: Whether its values are the fit's result. Otherwise it serves only for holding out.
+        after: The splits whose results it starts from. None of those saw more than it does.
+    """
+
+    name: str
+    fitted: Sequence[Recorded]
+    scored: Sequence[Recorded]
+    final: bool
+    after: Sequence[str] = ()
+
+
+def make_splits(
+    by_run: Sequence[Sequence[Recorded]], left_out: Sequence[Recorded], method: Method
+) -> list[Split]:
+    sessions = [session for own in by_run for session in own]
+    people = by_person(sessions)
+    if method.by == "participant":
+        splits = []
+        for i, own in enumerate(people.values()):
+            early = [session.first(early_responses(session)) for session in own]
+            splits.append(Split(f"person-{i}", own, own, True, [f"early-{i}"]))
+            splits.append(Split(f"early-{i}", early, own, False))
+        return splits
+    if method.hold_out == "odd":
+        odd = [odd_numbered(own) for own in by_run]
+        if any(own.all() or not own.any() for own in odd):
+            raise UsageError(
+                "To hold out the odd-numbered participants, each run needs both even and odd "
+                "ones. Leave out `hold_out=`."
+            )
+        even = [s for s, out in zip(sessions, np.concatenate(odd), strict=True) if not out]
+        return [Split("even", even, [*sessions, *left_out], True)]
+    if (fewest := min(len(by_person(own)) for own in by_run)) < method.folds:
+        raise UsageError(
+            f"{method.folds} folds need as many participants, and a run has {fewest}. "
+            "Fit with `by=` participant, or with fewer `folds=`."
+        )
+    groups = _by_condition(sessions, np.random.default_rng(derived_seed(method.seed, "folds")))
+    dealt = [person for group in sorted(groups, key=lambda g: g[0][0]) for person in group]
+    folds = []
+    for fold in range(method.folds):
+        out = set(dealt[fold :: method.folds])
+        kept = [session for session in sessions if session.person not in out]
+        folds.append(Split(f"fold-{fold}", kept, [s for s in sessions if s.person in out], False))
+    return [Split("all", sessions, [*sessions, *left_out], True, [f.name for f in folds]), *folds]
+
+
+def early_responses(session: Recorded) -> int:
+    """Return how many of a session's responses are fitted when the later ones are held out."""
+    return max(1, session.answered.size - ceil(LATER * session.answered.size))
+
+
+def _by_condition(
+    sessions: Sequence[Recorded], rng: np.random.Generator
+) -> list[list[tuple[int, str]]]:
+    """Return the people of each condition in random order. Each counts for their first."""
+    firsts = [own[0] for own in by_person(sessions).values()]
+    groups: dict[tuple[int, str], list[tuple[int, str]]] = {}
+    for first in (firsts[i] for i in rng.permutation(len(firsts))):
+        groups.setdefault((first.run, first.condition), []).append(first.person)
+    return list(groups.values())
+
+
+def some_people(
+    sessions: Sequence[Recorded], size: int, rng: np.random.Generator
+) -> list[Recorded]:
+    """Return the sessions of this many people of each run, taken from its conditions in turn."""
+    people = by_person(sessions)
+    in_turn = [person for row in zip_longest(*_by_condition(sessions, rng)) for person in row]
+    chosen: dict[int, list[tuple[int, str]]] = {}
+    for person in filter(None, in_turn):
+        chosen.setdefault(person[0], []).append(person)
+    return [session for own in chosen.values() for p in own[:size] for session in people[p]]
