@@ -174,6 +174,13 @@ def test_a_habit_grows_towards_the_option_taken_and_the_one_taught():
     assert agent.step(np.eye(4)[2]) == pytest.approx(softmax([0, 1 / 2, 3 / 2]))
 
 
+def test_feedback_that_is_equally_near_two_options_corrects_no_habit():
+    agent = One("episodic-schema", "match", **SCHEMA | {"prior": 0, "correction": 1})
+    for between in ([0, 0.5, 0.5, 0], [0, 0, 0.5, 0.5], [1, 0, 0, 0]):
+        agent.step(between)
+    assert agent.step(np.eye(4)[1]) == pytest.approx([1 / 3] * 3)
+
+
 def test_a_payoff_moves_the_other_options_by_equal_shares_the_other_way():
     agent = One("episodic-schema", "earn", **SCHEMA | {"payoff_rate": 1})
     agent.step([0, 1, 0, 0, 0], action=0)

@@ -63,7 +63,8 @@ class Predicting:
             return np.full((len(asked), len(self.options)), 1 / len(self.options))
         options = [_rows(observation[key]) for key in self.options]
         if self.earns:
-            leads = leads_of(np.hstack([self._mix(self.network.predict(o)) for o in options]))
+            payoffs = [self._mix(self.network.predict(option))[:, 0] for option in options]
+            leads = np.subtract(payoffs[1:], payoffs[0]).T
         else:
             leads = self._compare(self._expect(self._state(stimulus), asked), options)
         self._report(asked, **dict(zip(self._preferences, leads.T, strict=True)))

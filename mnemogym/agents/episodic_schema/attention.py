@@ -38,12 +38,22 @@ class Attention:
         state = self.shares, self.betas, self.stops, self.by_state
         return _answer(self.settings, leads, pull, *state)
 
-    def update(self, asked: Array, taken: Array, right: Array) -> None:
-        """Weigh the states by the action just `taken`, and let attention wander.
+    def update(
+        self, asked: Array, taken: Array, taught: Array, nearness: Array, answer: Array
+    ) -> Array:
+        """Weigh the states by the action just taken, and let attention wander.
 
-        `taken` is -1 for a missed response, and `right` is -1 unless feedback favours one action.
+        Args:
+            taken: The action, or -1 for a missed response.
+            taught: Whether feedback shows which option was right.
+            nearness: How much nearer the feedback is to each later option than to option 0.
+            answer: The probabilities that the actions had.
+
+        Returns:
+            The habit's step towards each later option (Eq. 14), as (options - 1, members).
         """
-        _update(self.settings, asked, taken, right, self.shares, self.usual, self.by_state)
+        state = self.shares, self.usual, self.by_state
+        return _update(self.settings, asked, taken, taught, nearness, answer, *state)
 
 
 @kernel
@@ -95,11 +105,14 @@ def _update(
     settings: Array,
     asked: Array,
     taken: Array,
-    right: Array,
+    taught: Array,
+    nearness: Array,
+    answer: Array,
     shares: Array,
     usual: Array,
     by_state: Array,
-) -> None:
+) -> Array:
+    steps = np.zeros(nearness.shape)
     for n in range(len(asked)):
         if not asked[n]:
             continue
@@ -110,12 +123,28 @@ def _update(
             total += shares[n, state]
         for state in range(LEVELS**2):
             shares[n, state] = (1 - p.shift) * shares[n, state] / total + p.shift * usual[n, state]
-        if taken[n] < 0 or right[n] < 0:
+        right = _nearest(nearness, n) if taught[n] else -1
+        for k in range(1, answer.shape[1]):
+            steps[k - 1, n] = p.habit_rate * (taken[n] >= 0) * ((taken[n] == k) - answer[n, k])
+            steps[k - 1, n] += p.correction * (right >= 0) * ((right == k) - answer[n, k])
+        if taken[n] < 0 or right < 0:
             continue
-        if taken[n] == right[n]:
+        if taken[n] == right:
             _step(shares, n, -1, p.blur_down, p.lag_down)
         else:
             _step(shares, n, 1, p.blur_up, p.lag_up)
+    return steps
+
+
+@subroutine
+def _nearest(nearness: Array, n: int) -> int:
+    """Return the option that lies nearest to the feedback, or -1 for a tie."""
+    nearest, best, second = 0, 0.0, -np.inf
+    for k in range(len(nearness)):
+        second = max(second, min(best, nearness[k, n]))
+        if nearness[k, n] > best:
+            nearest, best = k + 1, nearness[k, n]
+    return nearest if best - second > 1e-9 else -1
 
 
 @subroutine

@@ -38,7 +38,6 @@ class EpisodicSchema:
         self.earns, self.relative = task.goal == "earn", configs[0].relative
         stimulus, self.option = task.size("stimulus"), task.size("option_0")
         self.keys = task.option_keys
-        self.is_later = np.eye(task.n_options)[:, 1:]  # by action: which later option it takes
         self.others = (1 - np.eye(task.n_options)) / (task.n_options - 1)  # weights of their mean
         self.reads = READS if stimulus == self.option else 1  # can an outcome be a stimulus?
         cue = self.option if self.earns else stimulus
@@ -71,7 +70,8 @@ class EpisodicSchema:
         self.asked = observation["asked"][:, 0] > 0
         self.answer = np.full((len(self.asked), len(self.keys)), 1 / len(self.keys))
         if self.asked.any():
-            leads = self._leads(np.array([_vectors(observation[key]) for key in self.keys]))
+            options = np.array([observation[key] for key in self.keys], np.float64)
+            leads = self._leads(options.reshape(*options.shape[:2], -1))
             p = self.attention.answer(leads, np.vecdot(habit[:, 0], self.directions))
             np.copyto(self.answer, p, where=self.asked[:, None])
         return self.answer
@@ -149,22 +149,11 @@ class EpisodicSchema:
         change = np.zeros((len(shown), self.option))
         if self.asked.any():
             taken = np.where(self.asked & ~self.missed, action, -1)
-            right = np.full(len(shown), -1)
-            if not self.earns:
-                right = np.where(self.asked & shown, self._nearest(feedback), -1)
-            self.attention.update(self.asked, taken, right)
-            p = self.answer[:, 1:].T
-            steps = self.p["habit_rate"] * (taken >= 0) * (self.is_later[taken].T - p)
-            steps += self.p["correction"] * (right >= 0) * (self.is_later[right].T - p)
+            nearness = np.vecdot(feedback[:, : self.option], self.directions) - self.middles
+            taught = self.asked & shown & (not self.earns)
+            steps = self.attention.update(self.asked, taken, taught, nearness, self.answer)
             change, self.missed = np.einsum("on,oni->ni", steps, self.directions), ~self.everyone
         self.stimuli.write(self.everyone, self.stimulus, change, 1 - self.p["fade"] * self.asked)
-
-    def _nearest(self, feedback: Array) -> Array:
-        """Return the option that lies nearest to the feedback, or -1 for a tie."""
-        nearness = np.zeros((len(self.keys), len(feedback)))
-        nearness[1:] = np.vecdot(feedback, self.directions) - self.middles
-        best = nearness >= nearness.max(axis=0) - 1e-9
-        return np.where(best.sum(axis=0) == 1, best.argmax(axis=0), -1)
 
     def _learn_payoff(self, action: Array, shown: Array, feedback: Array) -> tuple[Array, Array]:
         """Eq. 6. Return the step's cue, and its outcome as the item and then the payoff."""
