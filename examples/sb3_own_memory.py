@@ -20,7 +20,7 @@ class LearnedAttention(nn.Module):
         present, past = window.stimuli[:, -1:], window.stimuli[:, :-1]
         logits = self.query(present) @ self.key(past).mT - 1e4 * ~window.shown[:, None]
         recalled = torch.softmax(logits, dim=2) @ window.outcomes
-        return window.options @ recalled.mT  # (batch, 2 options, 1 feature)
+        return window.options @ recalled.mT  # (batch, options, 1 feature)
 
 
 def main(
