@@ -194,7 +194,7 @@ def test_three_keys_in_sessions_of_different_lengths_played_and_scored(model, pa
     for member, length in enumerate(lengths):
         expected = every_key_by_hand(model, texts[member], keys)
         assert np.array(played)[:length, member] == pytest.approx(expected, abs=2e-4)
-        assert scored[member, :length] == pytest.approx(expected[:, 1], abs=2e-4)
+        assert scored[member, :length] == pytest.approx(expected, abs=2e-4)
 
 
 def test_each_token_is_read_once_and_a_recorded_session_in_one_pass(folder, model, passes):
