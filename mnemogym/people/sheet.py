@@ -20,13 +20,16 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.csv
 import pyarrow.parquet as pq
 
 from mnemogym.errors import UsageError, unknown
+from mnemogym.interface import Array
 from mnemogym.people.cells import as_text, key
 
 MAX_BYTES = 200_000_000  # of a file
 MAX_ROWS = 2_000_000
+_MAX_CELLS = 200_000_000  # of a file, if its short rows are filled up
 _HEADER_WITHIN = 100  # rows
 _BATCH = 512  # rows; a few at a time keep Python's garbage collector idle
 _ENCODINGS = ["utf-8", "cp1252"]  # after UTF-16, which is known by its byte-order mark
@@ -46,6 +49,7 @@ CLUE = "\t"  # precedes such a heading among a sheet's cells
 LIST = "\n"  # the column that numbers a JSON file's lists of trials
 
 Rows = Callable[[], Iterator[Sequence[str]]]
+Grid = tuple[list[pa.ChunkedArray], Array]  # columns of text, and how many cells each row had
 
 
 @dataclass(frozen=True)
@@ -120,7 +124,7 @@ def read_sheet(
             return from_frame(frame.set_axis(frame.index + 2), wanted)
         if suffix == ".xlsx":
             rows = max(_sheets(data, wanted, sheet), key=lambda rows: _header(rows, wanted)[0])
-            return _collect(_as_lists(rows()), *_header(rows, wanted), wanted)
+            return _collect(_columns(rows()), *_header(rows, wanted), wanted)
         text, notes = _decoded(data, encoding, path)
         is_json = re.match(r'\s*(\[\s*[{\]]|\{\s*")', text)
         found = _records(text, wanted) if is_json else _delimited(text, wanted)
@@ -204,29 +208,29 @@ def _delimited(text: str, wanted: Wanted) -> Sheet:
     with _long_cells():
         headers = {mark: _header(partial(_text_rows, data, mark), wanted) for mark in _SEPARATORS}
         separator = max(headers, key=lambda mark: headers[mark][0])
-        rows = _split(data, separator) or _as_lists(_text_rows(data, separator))
-    return _collect(rows, *headers[separator], wanted)
+        columns = _regular(data, separator) or _columns(_text_rows(data, separator))
+    return _collect(columns, *headers[separator], wanted)
 
 
-def _split(data: bytes, separator: str) -> pa.ListArray | None:
-    """Return the rows, several times faster than `csv`, unless quotes do more than wrap a cell."""
-    if data.count(b"\n") > MAX_ROWS:
-        return None  # these may be line breaks within cells, which `csv` can tell from rows
-    lines = pc.split_pattern(pa.array([data], pa.binary()).view(pa.string()), "\n").values
-    rows = pc.split_pattern(lines, separator)
-    if b'"' in data:
-        cells = rows.values
-        wrapped = pc.and_(pc.starts_with(cells, '"'), pc.ends_with(cells, '"'))
-        wrapped = pc.and_(wrapped, pc.greater(pc.binary_length(cells), 1))
-        if 2 * wrapped.true_count != data.count(b'"'):
-            return None
-        rows = pa.ListArray.from_arrays(rows.offsets, pc.ascii_trim(cells, '"'))
-    spaced = b" " in data or (b"\t" in data and separator != "\t") or not data.isascii()
-    return _trimmed(rows) if spaced else rows
+def _regular(data: bytes, separator: str) -> Grid | None:
+    """Return the columns of text whose lines are rows of one length, which PyArrow reads fastest.
 
-
-def _trimmed(rows: pa.ListArray) -> pa.ListArray:
-    return pa.ListArray.from_arrays(rows.offsets, pc.utf8_trim_whitespace(rows.values))
+    It takes no other shape, and would let one stray quote swallow the rows after it.
+    """
+    lines = data.count(b"\n") + (not data.endswith(b"\n"))
+    if lines > MAX_ROWS or (b'"' in data and f'{separator} "'.encode() in data):
+        return None
+    width = data[: data.find(b"\n") + 1 or None].count(separator.encode()) + 1
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(data),
+            pyarrow.csv.ReadOptions(use_threads=False, autogenerate_column_names=True),
+            pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
+            pyarrow.csv.ConvertOptions(column_types={f"f{i}": pa.string() for i in range(width)}),
+        )
+    except pa.ArrowInvalid:
+        return None
+    return (table.columns, np.full(lines, table.num_columns)) if len(table) == lines else None
 
 
 def _text_rows(data: bytes, separator: str) -> Iterator[Sequence[str]]:
@@ -264,7 +268,7 @@ def _sheets(data: bytes, wanted: Wanted, name: str | None) -> list[Rows]:
 def _header(rows: Rows, wanted: Wanted) -> tuple[int, int]:
     """Return how many wanted headings the best row has, and its number."""
     counts = [0]
-    with suppress(csv.Error):  # a wrong separator; with the right one, `_as_lists` names the row
+    with suppress(csv.Error):  # a wrong separator; with the right one, `_columns` names the row
         for row in islice(rows(), _HEADER_WITHIN):
             counts.append(len({key(cell[:200]) for cell in row}.intersection(wanted.by_key)))
             if counts[-2] >= 3 and not counts[-1]:  # a header, and then a trial
@@ -297,8 +301,9 @@ def _places(
     return places | {name: place for name, place in clues.items() if place not in own}, unused
 
 
-def _as_lists(rows: Iterator[Sequence[str]]) -> pa.ListArray:
-    batches, count = [], 0
+def _columns(rows: Iterator[Sequence[str]]) -> Grid:
+    """Return the columns of rows of any lengths."""
+    batches, count, width = [], 0, 1
     while True:
         batch: list[Sequence[str]] = []
         try:
@@ -308,18 +313,45 @@ def _as_lists(rows: Iterator[Sequence[str]]) -> pa.ListArray:
             raise UsageError(f"Cannot read row {number} ({error}). Check its quotes.") from error
         batches.append(pa.array(batch, pa.list_(pa.string())))
         check_rows(count := count + len(batch))
+        if count * (width := max([width, *map(len, batch)])) > _MAX_CELLS:
+            raise UsageError(f"A row has {width:,} cells. Leave out unused columns.")
         if len(batch) < _BATCH:
-            return _trimmed(pa.concat_arrays(batches))
+            break
+    lists = pa.concat_arrays(batches)
+    starts, lengths = lists.offsets.to_numpy()[:-1], np.diff(lists.offsets)
+    columns = (lists.values.take(pa.array(starts + i, mask=lengths <= i)) for i in range(width))
+    return [pa.chunked_array([column.fill_null("")]) for column in columns], lengths
 
 
-def _collect(rows: pa.ListArray, found: int, number: int, wanted: Wanted) -> Sheet:
+class _Coded:
+    """A column as its distinct cells, so that each is trimmed and looked at once."""
+
+    def __init__(self, column: pa.ChunkedArray):
+        encoded = column.combine_chunks().dictionary_encode()
+        self.codes = encoded.indices.to_numpy()
+        self.cells = pc.utf8_trim_whitespace(encoded.dictionary)
+
+    def among(self, texts: Sequence[str]) -> Array:
+        found = np.asarray(pc.is_in(self.cells, pa.array(texts, pa.string())))
+        return found.take(self.codes)
+
+    def rows(self, numbers: Array) -> pa.Array:
+        codes = self.codes.take(numbers)
+        if len(codes) < max(_BATCH, len(self.cells)) * 10:
+            return self.cells.take(codes)
+        distinct = self.cells.dictionary_encode()  # categories spare `convert` its search for them
+        codes = distinct.indices.to_numpy().take(codes)
+        return pa.DictionaryArray.from_arrays(codes, distinct.dictionary)
+
+
+def _collect(grid: Grid, found: int, number: int, wanted: Wanted) -> Sheet:
     """Take the rows under the header that `_header` found.
 
     Files that were joined end to end repeat their header, with its columns in any order.
     """
-    offsets, cells = rows.offsets.to_numpy(), rows.values
-    lengths, sizes = np.diff(offsets), pc.binary_length(cells).to_numpy()
-    if not sizes.any():
+    columns, lengths = list(map(_Coded, grid[0])), grid[1]
+    filled = ~np.array([column.among([""]) for column in columns])
+    if not filled.any():
         return Sheet(pd.DataFrame(), [])
     if not found:
         raise UsageError(
@@ -328,36 +360,25 @@ def _collect(rows: pa.ListArray, found: int, number: int, wanted: Wanted) -> She
         )
 
     def row(index: int) -> list[str]:
-        return cells[offsets[index] : offsets[index + 1]].to_pylist()
+        return [column.cells[column.codes[index]].as_py() for column in columns]
 
-    before = np.zeros(len(sizes) + 1, np.int32)  # the bytes of all the cells before each
-    sizes.cumsum(out=before[1:])
-    headings = pa.array([cell for cell in row(number - 1) if key(cell) in wanted.by_key])
-    long_enough = np.flatnonzero(sizes >= min(len(cell.as_py()) for cell in headings))
-    known = long_enough[np.asarray(pc.is_in(cells.take(long_enough), headings))]
-    known_in_row = np.bincount(offsets.searchsorted(known, "right") - 1)
-    later = np.flatnonzero(known_in_row[number:] >= max(2, found / 2)) + number
+    headings = [cell for cell in row(number - 1) if key(cell) in wanted.by_key]
+    known = np.sum([column.among(headings) for column in columns], axis=0, dtype=np.int16)
+    later = np.flatnonzero(known[number:] >= max(2, found / 2)) + number
     titles = [row(index) for index in range(number - 1)]
     parts, unused = [], []
-    for start, end in zip([number - 1, *later], [*later, len(rows)], strict=True):
+    for start, end in zip([number - 1, *later], [*later, filled.shape[1]], strict=True):
         header = row(start)
         places, others = _places(header, wanted, f"Row {start + 1}")
         while end - 1 > start and row(end - 1) in titles:  # those of the next file
             end -= 1
-        body = np.arange(start + 1, end)
-        body = body[before[offsets[body + 1]] > before[offsets[body]]]
-        beyond = offsets[body] + np.minimum(lengths[body], len(header))
-        if (long := body[before[offsets[body + 1]] > before[beyond]]).size:
+        body = np.flatnonzero(filled[:, start + 1 : end].any(axis=0)) + start + 1
+        if (long := body[filled[lengths[start] :, body].any(axis=0)]).size:
             raise UsageError(
                 f"Row {long[0] + 1} has more cells than the header. Put quotes around any value "
                 "that holds the separator, such as a decimal comma."
             )
-        first, counts = offsets[body], lengths[body]
-        columns = {
-            name: cells.take(pa.array(first + place, mask=counts <= place))
-            for name, place in places.items()
-        }
-        parts.append(pa.table(columns | {"_row": body + 1}))
+        cells = {name: columns[place].rows(body) for name, place in places.items()}
+        parts.append(pa.table(cells | {"_row": body + 1}).to_pandas(use_threads=False))
         unused += others
-    table = pa.concat_tables(parts, promote_options="default").to_pandas()
-    return Sheet(table.set_index("_row"), list(dict.fromkeys(unused)))
+    return Sheet(pd.concat(parts).set_index("_row"), list(dict.fromkeys(unused)))
