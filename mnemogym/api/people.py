@@ -42,12 +42,16 @@ def import_trials(
 ) -> Run:
     """Turn people's trials into a run, for `evaluate`, `fit` and `power`.
 
-    The run's `record["notes"]` says what was assumed or left out, and `record["unfit"]` why no
-    model can be fitted to it, if none can. Files' names and identifying labels are printed, and
-    kept beside the run in `RUN.private/`, but never in it.
+    It needs participant and condition, and then either phase and correct, or action and the
+    schedule's columns, which `mnemogym list ENV` shows. Files' names and identifying labels are
+    printed, and kept beside the run in `RUN.private/`, but never in it.
+
+    In Python, the run's `record["notes"]` says what was assumed or left out, and `record["unfit"]`
+    why no model can be fitted to it, if none can.
 
     Args:
-        trials: A DataFrame, a file, a folder, or several files and folders.
+        trials: Files in CSV, TSV or JSON (also as .gz), xlsx or Parquet, or folders of them. In
+            Python, also a DataFrame.
         env: The experiment that they took, such as `EGO-Flesch-v0`.
         columns: Your heading for each of our columns, as in `{"action": "accepted"}`. Several
             headings are merged, each row taking the one that is filled. An empty heading leaves
@@ -64,15 +68,16 @@ def import_trials(
         keep_labels: Store every label as it is. Otherwise a label that could identify someone,
             such as a recruitment ID, gets a pseudonym, and `RUN.key.csv` pairs the two.
         exclude_dropouts: Leave out those who did not finish. Otherwise they are only named.
-        options: Those in which your design differs from the environment's default.
+        options: The options in which your design differs from the environment's default.
         rating_scale: In revaluation, the ratings for a sure action 0 and a sure action 1.
         time_unit: The unit of your response times, where their size leaves it open. The run
             holds seconds.
-        between: Whether one label in two conditions stands for two people.
+        between: Take one label in two conditions for two people.
         sheet: The workbook's sheet, if several hold trials.
-        encoding: That of text that is not in UTF-8, UTF-16 or Windows-1252, such as `cp1250`.
+        encoding: The encoding of text that is not in UTF-8, UTF-16 or Windows-1252, such as
+            `cp1250`.
         out: The run's folder; a temporary one if left out.
-        progress: Whether to print the notes.
+        progress: Print the notes.
     """
     make_paradigm(env, options or {})  # refuses a wrong name before pandas is loaded
     for column, values in (recode or {}).items():
@@ -121,7 +126,7 @@ def dataset(
     out: PathArgument | None = None,
     progress: bool = True,
 ) -> Run:
-    """Return a public dataset of people as a run.
+    """Turn a public dataset of people into a run, for `evaluate`, `fit` and `power`.
 
     Args:
         name: `beukers2024`, `beukers2024-all`, `flesch2018-1a`, `flesch2018-1b` or `zhou2023`.
@@ -129,7 +134,7 @@ def dataset(
             the files are downloaded once, and kept in your cache.
         seed: The random seed for the stories that Beukers et al. asked nothing about.
         out: The run's folder; a temporary one if left out.
-        progress: Whether to show the download, and print the credit, the licence and the notes.
+        progress: Show the download, the credit, the licence and the notes.
     """
     if name not in DATASET_NAMES:
         raise unknown("dataset", name, DATASET_NAMES)
@@ -146,7 +151,7 @@ def dataset(
 
 
 def export(run: Run | PathArgument, out: PathArgument, *, questions: bool = False) -> int:
-    """Write a run or a sweep to one new file, and return the number of its rows or transcripts.
+    """Write a run or a sweep to one new file.
 
     Response times are in seconds.
 
@@ -154,7 +159,10 @@ def export(run: Run | PathArgument, out: PathArgument, *, questions: bool = Fals
         run: A run, a sweep, or the folder of either.
         out: A file that ends in `.csv`, for one row a step, or in `.jsonl`, for a transcript of
             each session with every choice between `<<` and `>>`.
-        questions: Whether to leave out of a CSV file the steps that ask nothing.
+        questions: Leave out of a CSV file the steps that ask nothing.
+
+    Returns:
+        The number of rows or transcripts.
     """
     file = Path(out).expanduser()
     if file.suffix.lower() not in (".csv", ".jsonl") or file.is_dir():
@@ -173,8 +181,8 @@ def remarks(run: Run) -> list[str]:
     from mnemogym.people.private import Private
 
     unfit, notes = run.record["unfit"], run.record["notes"]
-    if token := run.record.get("private"):
-        notes = Private(run.folder, str(token)).entries.get("notes", notes)
+    if token := run.record["private"]:
+        notes = Private(run.folder, token).entries.get("notes", notes)
     verdict = f"The run cannot be fitted. {unfit}" if unfit else "The run can be fitted."
     return [*notes, verdict]
 

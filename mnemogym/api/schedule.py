@@ -33,19 +33,20 @@ def schedule(
     seed: int = 0,
     out: PathArgument | None = None,
 ) -> pd.DataFrame:
-    """Return the schedules that a run's participants meet, one row a step.
+    """List the schedules that a run's participants meet, one row a step.
 
-    Edit the table, and give it to `train`, `power` or `serve` as `schedule`.
+    Edit the table, and give it to `train`, `power` or `serve` as `schedule=`. A session that
+    responds to choices may end before its last row.
 
     Args:
         env: An environment, such as `EGO-Flesch-v0`.
         participants: How many, in each condition. With it, or with several conditions, the table
             begins with the columns `condition`, `participant` and `trial`.
         participant: The number of the first participant.
-        conditions: The paradigm's first if left out.
-        options: The environment's.
+        conditions: The conditions; the paradigm's first if left out.
+        options: The environment's options.
         seed: The run's seed.
-        out: A new CSV file to write as well.
+        out: A new CSV file. In Python it can be left out.
     """
     check_whole("participant", participant, 0, 2**31)
     names = listed(conditions) or [make_paradigm(env, options or {}).condition]

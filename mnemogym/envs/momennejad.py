@@ -247,7 +247,7 @@ class Momennejad(BatchParadigm):
         return paths.take(order, axis=0).swapaxes(1, 2).reshape(-1, len(streams), 3)
 
     def complete(self, schedule: Schedule) -> Schedule:
-        largest = max(schedule[key].max() for key in ("state", "next_state", "left", "right"))
+        largest = np.array([schedule[k] for k in ("state", "next_state", "left", "right")]).max()
         if largest >= self.n_states or schedule["payoff"].max() > self.scale:
             raise UsageError(
                 f"Experiment {self.experiment} has states 0 to {self.n_states - 1} and payoffs up "
@@ -255,7 +255,7 @@ class Momennejad(BatchParadigm):
             )
         left, right, better = schedule["left"], schedule["right"], schedule["better"]
         odd = ((left < 0) != (right < 0)) | ((better >= 0) & (better != left) & (better != right))
-        if odd.any():
+        if np.count_nonzero(odd):
             step = odd.argmax()
             raise UsageError(
                 f"Step {step} of the schedule has left={left[step]}, right={right[step]} and "
@@ -269,24 +269,26 @@ class Momennejad(BatchParadigm):
         asked = schedule["left"] >= 0
         probes = asked.cumsum()
         # One change is allowed, as a table need not mark where relearning begins.
-        changes = changed(payoff, previous(state, probes, among=state >= 0))
-        refuse(
-            previous(state, probes, among=changes) >= 0,
-            lambda step: (
-                f"the payoff of state {state[step]} changes for the second time in a phase. That "
-                "column must hold what the row's state paid, not a total, and each game must be a "
-                "session of its own."
-            ),
-        )
+        visit = probes * self.n_states + state
+        changes = changed(payoff, previous(visit, among=state >= 0))
+        if len(set(changing := visit[changes].tolist())) < len(changing):
+            refuse(
+                previous(visit, among=changes) >= 0,
+                lambda step: (
+                    f"the payoff of state {state[step]} changes for the second time in a phase. "
+                    "That column must hold what the row's state paid, not a total, and each game "
+                    "must be a session of its own."
+                ),
+            )
         fix = "That column must hold the start that leads to more, and not the one chosen."
         judged = asked & (better >= 0)
         baseline, test = (judged & (schedule["phase"] == name) for name in ("baseline", "test"))
-        if not baseline.any():
+        if not (before := baseline.nonzero()[0]).size:
             return
-        last = np.flatnonzero(baseline)[-1]
+        last = before[-1]
         if self.experiment == 1:
             starts = schedule["left"][last], schedule["right"][last]
-            means = [_mean_return(schedule, start, last) for start in starts]
+            means = _mean_returns(schedule, last, self.n_states)[list(starts)]
             worse = starts[0] if means[0] < means[1] else starts[1] if means[1] < means[0] else -1
             refuse(
                 baseline & (better == worse),
@@ -355,12 +357,13 @@ class Momennejad(BatchParadigm):
         return View(prompt, place, feedback=points, notice=notice)
 
 
-def _mean_return(schedule: Schedule, start: int, end: int) -> float:
-    """Return what the journeys from a start paid on average before step `end`; NaN if none."""
-    state, following, payoff = (schedule[key][:end] for key in ("state", "next_state", "payoff"))
-    journey = np.append(0, following[:-1] < 0).cumsum()[:end]
-    totals = np.bincount(journey, payoff)[journey[state == start]]
-    return float(totals.mean()) if len(totals) else np.nan
+def _mean_returns(schedule: Schedule, end: int, states: int) -> Array:
+    """Return what the journeys through each state paid on average before step `end`, or NaN."""
+    ends, place = schedule["next_state"][:end] < 0, schedule["state"][:end] + 1
+    journey = ends.cumsum() - ends
+    totals = np.bincount(journey, schedule["payoff"][:end])[journey]
+    visits = np.bincount(place, minlength=states + 1)
+    return (np.bincount(place, totals, states + 1) / np.where(visits, visits, np.nan))[1:]
 
 
 @cache

@@ -13,11 +13,13 @@ def previous(*keys: Array, among: Array | None = None) -> Array:
 
     If the mask `among` is given, only its rows count.
     """
-    rows = np.arange(len(keys[0])) if among is None else np.flatnonzero(among)
-    rows = rows[np.lexsort([key[rows] for key in keys])]  # a stable sort
-    same = np.all([key[rows[1:]] == key[rows[:-1]] for key in keys], axis=0)
+    rows = np.lexsort(keys)  # a stable sort
+    if among is not None:
+        rows = rows[among[rows]]
     earlier = np.full(len(keys[0]), -1)
-    earlier[rows[1:][same]] = rows[:-1][same]
+    earlier[rows[1:]] = rows[:-1]
+    for key in keys:
+        earlier[key != key[earlier]] = -1
     return earlier
 
 
@@ -28,7 +30,7 @@ def changed(values: Array, earlier: Array) -> Array:
 
 def refuse(bad: Array, problem: str | Callable[[int], str]) -> None:
     """Raise a `UsageError` for the first bad step. `problem` may be a function of that step."""
-    if bad.any():
+    if np.count_nonzero(bad):  # quicker than `any`, and an import has thousands of sessions
         step = int(bad.argmax())
         text = problem if isinstance(problem, str) else problem(step)
         raise UsageError(f"On step {step}, {text}")

@@ -197,7 +197,7 @@ def choice(cell: str, choices: Sequence[str], fix: str = "`recode=`") -> str:
 def label(cell: str) -> str:
     """Return a participant's label as it was typed, so that 007 stays 007."""
     text = unicodedata.normalize("NFC", " ".join(cell.split()))
-    if not 0 < len(text) <= MAX_LABEL or any(unicodedata.category(c) in ("Cc", "Cs") for c in text):
+    if not 0 < len(text) <= MAX_LABEL or re.search(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", text):
         raise Unfit(f". Use a label of 1 to {MAX_LABEL} printable characters.")
     # An export guards what a spreadsheet would take for a formula with a quote.
     return text[1:] if re.match(r"'[=+@-]", text) else text

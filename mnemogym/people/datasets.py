@@ -1,18 +1,26 @@
-"""Public datasets of people: where their authors publish them, and how each becomes a run."""
+"""Public datasets of people: where their authors publish them, and how each becomes a run.
+
+Each study has a reader, which keeps only the numbers that we use, and a function that lays those
+out as trials. Whatever else a file holds, such as worker IDs and ages, goes no further than the
+reader.
+"""
 
 import hashlib
+import io
 import json
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.resources import files
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
+from zlib import crc32
 
+import numpy as np
 import pandas as pd
 
 from mnemogym.errors import UsageError
-from mnemogym.people import releases
+from mnemogym.interface import Array
 from mnemogym.people.importer import import_table
 from mnemogym.people.layout import Layout
 from mnemogym.people.sheet import read_bytes
@@ -25,6 +33,10 @@ CHECKSUMS: dict[str, dict[str, str]] = json.loads(
 )
 _RETRIES = 3  # after waits of 1, 2 and 3 seconds
 _NO_LICENCE = "The release states none. Cite the study, and do not pass its trials on."
+_STORIES, _BLOCK, _TRAINING = 200, 40, 160
+_STATES = 5  # of a story
+_RECOGNISED = ("AB", "BC", "AC", "foil")
+_TASKS = ("speeded_recognition", "explicit_inference", "explicit_direct")
 
 
 @dataclass(frozen=True)
@@ -58,6 +70,131 @@ class Dataset:
     unfit: str = ""
 
 
+def _read_beukers(data: bytes) -> pd.DataFrame:
+    """Return a row for each question."""
+    table = pd.read_csv(io.BytesIO(data))
+    graph = table["true_rfc"].str.lower().str.endswith("jungle")
+    # One question fixes its story: the first and third branches have the same last digit.
+    outer = table["fromnode"].where(table["depth"] == 1, table["true_tonode"])
+    questions = table[["subjnum", "story", "depth", "true_on_right", "response_right"]].assign(
+        graph=graph, path=outer.str.endswith("2")
+    )
+    return questions.astype(int).sort_values(["subjnum", "story", "depth"])
+
+
+def _beukers_trials(questions: pd.DataFrame, file: str, seed: int) -> pd.DataFrame:
+    """Lay out every step of every story, drawing the stories that had no question."""
+    words = PurePosixPath(file).stem.removeprefix("inserted_").split("_")
+    condition, sample = words[0], "replication" if "rep" in words else "original"
+    sessions = []
+    for number, rows in questions.groupby("subjnum"):
+        label = f"{condition}-{sample}-{number:02}"
+        rng = np.random.default_rng([seed, crc32(label.encode())])
+        sessions.append(pd.DataFrame({"participant": label, **_story_steps(rows, rng)}))
+    return pd.concat(sessions).assign(condition=condition, sample=sample)
+
+
+def _story_steps(questions: pd.DataFrame, rng: np.random.Generator) -> dict[str, Array]:
+    asked, depth = questions["story"].to_numpy(), questions["depth"].to_numpy()
+    drawn = ~np.isin(np.arange(_STORIES), asked)
+    graph, path = rng.integers(2, size=(2, _STORIES))
+    graph[asked], path[asked] = questions["graph"], questions["path"]
+    # A block of training keeps to one graph or alternates, so its asked stories tell the others'.
+    place = np.arange(_BLOCK)
+    patterns = np.array([0 * place, 0 * place + 1, place % 2, 1 - place % 2])
+    for start in range(0, _TRAINING, _BLOCK):
+        block, unknown = graph[start : start + _BLOCK], drawn[start : start + _BLOCK]
+        block[unknown] = patterns[(patterns == block)[:, ~unknown].sum(axis=1).argmax(), unknown]
+    states = np.stack([0 * graph, 1 + graph, 3 + path, 5 + (path ^ graph), 7 + path], 1).ravel()
+    step = np.arange(len(states) - 1)
+    at = asked * _STATES + depth + 1
+    answer = states[at + 1]
+    foil = np.where(answer % 2, answer + 1, answer - 1)  # the siblings are 5 and 6, then 7 and 8
+    left, right = np.full((2, len(step)), -1)
+    on_right = questions["true_on_right"].to_numpy()
+    left[at], right[at] = np.where(on_right, foil, answer), np.where(on_right, answer, foil)
+    action = np.full(len(step), np.nan)
+    action[at] = questions["response_right"]
+    story = step // _STATES
+    return {
+        "trial": step,
+        "phase": np.where(story < _TRAINING, "train", "test"),
+        "story": story,
+        "graph": graph[story],
+        "state": states[:-1],
+        "next_state": states[1:],
+        "left": left,
+        "right": right,
+        "action": action,
+        "drawn": drawn[story],
+    }
+
+
+def _read_flesch(data: bytes) -> pd.DataFrame:
+    """Return a row for each tree. `block` is the length of a block, or 0 if interleaved."""
+    from scipy.io import loadmat
+
+    fields = loadmat(io.BytesIO(data), simplify_cells=True)["allData"]
+    names = {
+        "part": "expt_sessIDX",
+        "context": "expt_contextIDX",
+        "leafiness": "expt_leafIDX",
+        "branchiness": "expt_branchIDX",
+        "reward_if_accepted": "expt_rewardIDX",
+        "action": "resp_category",
+        "response_time": "resp_reactiontime",
+    }
+    trials, codes = len(fields["expt_sessIDX"]), fields["subCodes"]
+    person, trial = np.indices((codes.shape[1], trials)).reshape(2, -1)
+    block = np.where(codes[0] == 3, 0, codes[4])
+    columns = {ours: fields[theirs].T.ravel() for ours, theirs in names.items()}
+    return pd.DataFrame({"person": person, "trial": trial, "block": block[person], **columns})
+
+
+def _flesch_trials(trees: pd.DataFrame, file: str, seed: int) -> pd.DataFrame:
+    conditions = {0: "interleaved", 2: "blocked-2", 20: "blocked-20", 200: "blocked"}
+    return trees.drop(columns=["person", "block", "part"]).assign(
+        participant=trees["person"].astype(str).str.zfill(3),
+        condition=trees["block"].map(conditions),
+        phase=np.where(trees["part"] == 1, "train", "test"),
+    )
+
+
+def _read_zhou(data: bytes) -> pd.DataFrame:
+    """Return a row for each test trial. A miss is an error."""
+    table = pd.read_csv(io.BytesIO(data))
+    trials = table[["subject", "trial_number", "response_time"]].assign(
+        task=pd.Index(_TASKS).get_indexer(table["task_type"]),
+        pair=pd.Index(_RECOGNISED).get_indexer(table["target_pair_type"]),
+        interleaved=table["target_pair_condition"] == "intermixed",
+        correct=table["response_correct"] == "correct",
+    )
+    return trials.astype(float).sort_values(["subject", "task", "trial_number"])
+
+
+def _zhou_trials(tests: pd.DataFrame, file: str, seed: int) -> pd.DataFrame:
+    """Return the explicit questions, which are the test of our paradigm.
+
+    Speeded recognition is another task, and must not count in their accuracy. Each row has the
+    person's accuracy in it, for the row's stream, as `recognition_AB` and so on.
+    """
+    experiment = PurePosixPath(file).name.removeprefix("Exp")[:2]
+    table = pd.DataFrame(
+        {
+            "participant": [f"{experiment}-{number:03.0f}" for number in tests["subject"]],
+            "stream": np.where(tests["interleaved"], "interleaved", "blocked"),
+            "pair": np.take(_RECOGNISED, tests["pair"].astype(int)),
+            "correct": tests["correct"].to_numpy(),
+            "response_time": tests["response_time"].to_numpy() / 1000,
+        }
+    )
+    speeded, keys = (tests["task"] == 0).to_numpy(), ["participant", "stream"]
+    recognition = table[speeded].pivot_table("correct", keys, "pair").add_prefix("recognition_")
+    questions = table[~speeded].join(recognition, on=keys)
+    trial = questions.groupby("participant").cumcount()
+    return questions.assign(condition="hybrid", phase="test", trial=trial, experiment=experiment)
+
+
 def _github(repository: str, commit: str) -> str:
     return f"https://raw.githubusercontent.com/{repository}/{commit}/"
 
@@ -68,8 +205,8 @@ BEUKERS = Release(
     "learning of multiple schemas. Communications Psychology 2, 28. doi:10.1038/s44271-024-00079-4",
     _NO_LICENCE,
     _github("PrincetonCompMemLab/csw_paper_final", "eb0edbe51042ffaf065bd90839f4f999de5f3ffb"),
-    releases.read_beukers,
-    releases.beukers_trials,
+    _read_beukers,
+    _beukers_trials,
     ("sample", "drawn"),
 )
 FLESCH = Release(
@@ -78,8 +215,8 @@ FLESCH = Release(
     "minds and machines. PNAS 115, E10313-E10322. doi:10.1073/pnas.1800755115",
     "CC BY-NC-SA, of no stated version: use it with credit, not commercially, and share alike.",
     _github("TimoFlesch/Flesch_etal_2018", "eb84270a2e3adcb96baa45952bf43b364d1677ac"),
-    releases.read_flesch,
-    releases.flesch_trials,
+    _read_flesch,
+    _flesch_trials,
 )
 ZHOU = Release(
     "Sparsity-Triads-v0",
@@ -87,9 +224,9 @@ ZHOU = Release(
     "interleaved learning. Journal of Experimental Psychology: General 152, 2666-2684",
     _NO_LICENCE,
     _github("schapirolab/itlblklearning", "ce7d716ab938c509871bbf1e7f9fd340557056c8"),
-    releases.read_zhou,
-    releases.zhou_trials,
-    ("experiment", *(f"recognition_{pair}" for pair in releases.RECOGNISED)),
+    _read_zhou,
+    _zhou_trials,
+    ("experiment", *(f"recognition_{pair}" for pair in _RECOGNISED)),
 )
 
 

@@ -52,18 +52,20 @@ def export(folder: Path, out: Path, questions: bool) -> int:
 
 def transcript(
     paradigm: Paradigm, rows: pd.DataFrame, rng: np.random.Generator
-) -> tuple[str, tuple[str, str]]:
-    """Return a recorded session in words, as in Psych-101 (Binz et al. 2025), and its two keys."""
+) -> tuple[str, tuple[str, ...]]:
+    """Return a recorded session in words, as in Psych-101 (Binz et al. 2025), and its keys."""
     actions = rows["action"].to_numpy(float)
-    history = follow(paradigm, [paradigm.checked(rows)], actions[None])
+    history, _ = follow(paradigm, [paradigm.checked(rows)], actions[None])
     steps = zip(*(values[0].tolist() for values in history.values()), strict=True)
     narrator, before, missed = Narrator(paradigm, rng), None, False
     parts = [narrator.instructions]
     for row in (dict(zip(history, step, strict=True)) for step in steps):
-        parts.append(narrator.text(row, before, missed))
-        before, missed = row, row["asked"] and np.isnan(row["action"])
+        due = row | {"action": -1 if row["asked"] else 0, "reward": 0.0}  # not yet answered
+        parts.append(narrator.text(due, before, missed))
+        missed = row["asked"] and np.isnan(row["action"])
+        before = row | {"action": due["action"] if np.isnan(row["action"]) else int(row["action"])}
         if row["asked"]:
-            parts.append(answer_line(None if missed else narrator.keys[int(row["action"])]))
+            parts.append(answer_line(None if missed else narrator.keys[before["action"]]))
     return "".join([*parts, narrator.text(None, before, missed)]), narrator.keys
 
 
@@ -74,7 +76,8 @@ def _cells(folder: Path) -> tuple[Cells, list[str]]:
     files = [file for run in runs for file in run.trial_files()]
     columns = list(dict.fromkeys(name for file in files for name in _open(file).schema_arrow.names))
     if grid is None:
-        return [(runs[0], {})], columns
+        made_up = runs[0].record["stand_ins"]
+        return [(runs[0], {})], [name for name in columns if name not in made_up]
     names = grid.column_names(columns)
     cells = [
         (run, dict(zip(names, [cell, *map(values.get, grid.axes)], strict=True)))

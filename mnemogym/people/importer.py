@@ -6,7 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -18,21 +18,20 @@ from mnemogym.envs import lineage, make_paradigm
 from mnemogym.envs.paradigm import Paradigm, Schedule
 from mnemogym.envs.variants import changes
 from mnemogym.errors import UsageError
-from mnemogym.people.cells import convert, key, label, listing, place, refuse
+from mnemogym.interface import MAX_OPTIONS
+from mnemogym.people import screening
+from mnemogym.people.cells import convert, key, label, listing, refuse
 from mnemogym.people.layout import SESSION, Layout, clues, select
 from mnemogym.people.pseudonyms import Secrets, private_place, pseudonyms
 from mnemogym.people.rebuild import (
-    Session,
     counted_on,
     rebuild,
     schedule_columns,
     sessions,
-    usual_counts,
     usual_session,
 )
 from mnemogym.people.session import RESPONSES, as_stored
-from mnemogym.people.sheet import WHO, Wanted
-from mnemogym.people.sources import Source, read_source
+from mnemogym.people.sheet import WHO, Source, Wanted, read_source
 from mnemogym.people.trials import in_order, per_second, read_column, read_trials
 from mnemogym.records import check_same, claim
 from mnemogym.runs.run import PEOPLE, Run
@@ -43,6 +42,7 @@ from mnemogym.runs.store import write_trials
 _RESERVED = (
     *(*SESSION, "trial", *RESPONSES, "rating", "response_time"),
     *("probe", "score", "unit", "cell", "preference"),
+    *(f"p_action_{n}" for n in range(MAX_OPTIONS)),
 )
 
 
@@ -77,16 +77,18 @@ def import_table(
             trials = everyone = read_trials(selected.ours, paradigm, layout, notes)
             options = _with_evident(options, trials, paradigm, notes)
             paradigm = make_paradigm(env, options)
-            trials = _who_answered(trials, left_out)
+            trials = screening.who_answered(trials, left_out)
             if layout.exclude_dropouts and "phase" not in trials:
-                trials = _countable(trials, paradigm, left_out)
+                trials = screening.countable(trials, paradigm, left_out)
             rebuilt = rebuild(trials, paradigm, notes)
-    _check_silent(rebuilt.table, selected.silent)
+    screening.check_silent(rebuilt.table, selected.silent)
     table = _with_covariates(rebuilt.table, selected.covariates, paradigm, notes)
     if published is None:
-        _check_copies(table, paradigm, list(table)[rebuilt.table.shape[1] :], notes)
-        table = _name_dropouts(table, layout.exclude_dropouts, notes, left_out)
-        notes += left_out + _on_responses(table)
+        screening.check_copies(table, paradigm, list(table)[rebuilt.table.shape[1] :], notes)
+        table = screening.name_dropouts(
+            table, screening.dropouts(rebuilt, paradigm, notes), layout, notes, left_out
+        )
+        notes += left_out + screening.on_responses(table)
     divisor, table = per_second(table, layout.time_unit, notes), table.drop(columns="_session")
     labels = {} if layout.keep_labels else pseudonyms(everyone, layout.between)
     secrets = Secrets(labels, list(sheet.cells.index.levels[0]), layout.between)
@@ -98,10 +100,11 @@ def import_table(
     rows, stored = table["condition"].value_counts(), as_stored(table)
     conditions = [name for name in paradigm.conditions() if name in rows]
     others = {
-        "changes": changes(env, paradigm),
+        **people_facts(env, paradigm),
         "conditions": conditions,
         "files": {f"{name}.people.parquet": int(rows[name]) for name in conditions},
         "unfit": secrets.public(rebuilt.unfit),
+        "stand_ins": list(rebuilt.stand_ins),
         "left_out": list(map(secrets.public, left_out)),
         **(published or {"notes": list(map(secrets.public, notes))}),
     }
@@ -176,6 +179,11 @@ def people_record(env: str, paradigm: Paradigm, given: Mapping[str, Any]) -> dic
     }
 
 
+def people_facts(env: str, paradigm: Paradigm) -> dict[str, Any]:
+    """Return what else `run.json` says of any people's run. An older run need not have it."""
+    return {"changes": changes(env, paradigm), "n_options": paradigm.task().n_options}
+
+
 @contextmanager
 def _hinting(pattern: str, hints: Sequence[str]) -> Iterator[None]:
     """Add the first hint to a refusal that has the pattern."""
@@ -211,60 +219,6 @@ def _check_one_session(
         )
 
 
-def _check_silent(table: pd.DataFrame, silent: Sequence[tuple[pd.Index, str]]) -> None:
-    """Refuse rows such as fixations, if they would count as questions that were got wrong."""
-    for rows, words in silent:
-        counted = table["asked"] & (table["correct"].notna() | ("action" in table))
-        if counted[table.index.isin(rows)].any():
-            raise UsageError(words)
-
-
-def _check_copies(
-    table: pd.DataFrame, paradigm: Paradigm, covariates: Sequence[str], notes: list[str]
-) -> None:
-    """Refuse a session that is there twice, or name it where the likeness may be coincidence."""
-    responses = table.filter(["action", "correct", "response_time"]).to_numpy(float)
-    alike = defaultdict(list)
-    for session in sessions(table):
-        start, stop = session.rows.start, session.rows.stop
-        middle = (start + stop) // 2
-        halves = [slice(start, middle), slice(middle, stop)]  # a file that was joined to itself
-        doubled = responses[halves[0]].tobytes() == responses[halves[1]].tobytes()
-        for rows in halves if doubled else [session.rows]:
-            alike[responses[rows].tobytes()].append(replace(session, rows=rows))
-    shown = [name for name, column in paradigm.COLUMNS.items() if not column.derived]
-    compared = table.filter(dict.fromkeys(["phase", *shown, "p_action_1", *covariates]))
-    answered, twins = table["correct"].notna().to_numpy(), []
-    for group in alike.values():
-        if len(group) < 2 or answered[group[0].rows].sum() < 5:
-            continue
-        firsts: dict[bytes, Session] = {}
-        for session in group:
-            hashes = pd.util.hash_pandas_object(compared.iloc[session.rows], index=False)
-            first = firsts.setdefault(hashes.to_numpy().tobytes(), session)
-            if first is session:
-                continue
-            if _beyond_coincidence(table.iloc[session.rows]):
-                rows = [place(table.index[each.rows.start]) for each in (session, first)]
-                raise UsageError(
-                    f"From row {rows[0]}, {session} repeats all that {first} did from row "
-                    f"{rows[1]}. Delete the copy. If it is none, `keep=` a column in which they "
-                    "differ."
-                )
-            if answered[session.rows].sum() >= 20 and first.participant != session.participant:
-                twins.append(f"{session.participant!r} and {first.participant!r}")
-    if twins:
-        notes.append(f"Identical sessions, which may be copies: {', '.join(twins[:20])}.")
-
-
-def _beyond_coincidence(rows: pd.DataFrame) -> bool:
-    """Whether no two people give these responses. Two may be always right, or press one key."""
-    if "response_time" in rows and rows["response_time"].nunique() >= 5:
-        return True
-    varied = rows.filter(["action", "correct"]).dropna().diff().abs().sum()
-    return bool(varied.min() >= 20)
-
-
 def _with_evident(
     options: Mapping[str, Any], trials: pd.DataFrame, paradigm: Paradigm, notes: list[str]
 ) -> dict[str, Any]:
@@ -284,77 +238,6 @@ def _with_evident(
     return {**options, **other}
 
 
-def _sessions(rows: pd.DataFrame) -> pd.DataFrame:
-    """Return the condition and participant of each `_session`."""
-    return rows[["_session", *SESSION]].drop_duplicates("_session").set_index("_session")
-
-
-def _names(rows: pd.DataFrame) -> str:
-    pairs = _sessions(rows).to_numpy()
-    return ", ".join(f"{participant!r} in {condition}" for condition, participant in pairs)
-
-
-def _who_answered(trials: pd.DataFrame, left_out: list[str]) -> pd.DataFrame:
-    """Leave out the sessions that have no response, which would score 0 in their group."""
-    responses = trials.filter(["action", "rating", "correct"])
-    if responses.columns.empty:
-        return trials
-    if responses.isna().all(axis=None):
-        raise UsageError("No row has a response. Give the responses' heading with `columns=`.")
-    # An export has all three columns, whichever of them it knows.
-    trials = trials.drop(columns=responses.columns[responses.isna().all()])
-    chosen = trials.filter(["action", "rating"])
-    given = (trials[["correct"]] if chosen.columns.empty else chosen).notna().any(axis=1)
-    answered = given.groupby(trials["_session"]).transform("any")
-    if answered.all():
-        return trials
-    left_out.append(f"Left out, for giving no response: {_names(trials[~answered])}.")
-    return trials[answered]
-
-
-def _countable(trials: pd.DataFrame, paradigm: Paradigm, left_out: list[str]) -> pd.DataFrame:
-    """Leave out the sessions that are too short for their test to be found by counting."""
-    numbers = trials.get(paradigm.TRIAL_COLUMN, trials["trial"])
-    needed = {
-        name: (usual_counts(replace(paradigm, condition=name)) or (0, 0))[0]
-        for name in trials["condition"].unique()
-    }
-    found = numbers.groupby(trials["_session"]).transform("nunique")
-    short = found < trials["condition"].map(needed)
-    if short.all() or not short.any():
-        return trials
-    left_out.append(f"Dropouts, who are left out: {_names(trials[short])}.")
-    return trials[~short]
-
-
-def _name_dropouts(
-    table: pd.DataFrame, exclude: bool, notes: list[str], left_out: list[str]
-) -> pd.DataFrame:
-    """Name those who answered nothing in the test, or got less far in it than is usual."""
-    tested = table["asked"] & (table["phase"] == "test")
-    if not tested.any():
-        notes.append("No question has the phase test, so there is no test accuracy.")
-        tested = table["asked"]
-    answered = tested & table["action" if "action" in table else "correct"].notna()
-    asked, answers = (flags.groupby(table["_session"]).sum() for flags in (tested, answered))
-    condition = _sessions(table)["condition"]
-    usual = asked.groupby(condition).transform("quantile", 0.5, interpolation="higher")
-    # Where the number of questions is itself drawn, only a clear shortfall counts.
-    fixed = (asked == usual).groupby(condition).transform("mean") >= 0.5
-    dropped = (answers == 0) | (asked < usual.where(fixed, 0.75 * usual))
-    if not dropped.any():
-        return table
-    rows = table["_session"].map(dropped)
-    if exclude and not dropped.all():
-        left_out.append(f"Dropouts, who are left out: {_names(table[rows])}.")
-        return table[~rows]
-    notes.append(
-        f"Dropouts, with no test or part of one, who still count: {_names(table[rows])}. "
-        "Leave them out with `exclude_dropouts=`."
-    )
-    return table
-
-
 def _with_covariates(
     table: pd.DataFrame, covariates: pd.DataFrame, paradigm: Paradigm, notes: list[str]
 ) -> pd.DataFrame:
@@ -365,21 +248,3 @@ def _with_covariates(
     names = {name: f"own_{name}" for name in covariates if key(name) in ours or name in table}
     notes += [f"The name {old} is ours, so yours is kept as {new}." for old, new in names.items()]
     return pd.concat([table, covariates.rename(columns=names).reindex(table.index)], axis=1)
-
-
-def _on_responses(table: pd.DataFrame) -> list[str]:
-    notes, asked = [], table["asked"]
-    if "action" in table and (missed := (asked & table["action"].isna()).sum()):
-        fate = "are left out" if "p_action_1" in table else "count as errors"
-        notes.append(f"Missed responses, which {fate}: {missed:,}.")
-    if unscored := (asked & table["correct"].isna()).sum():
-        notes.append(f"Questions without a score, which accuracy leaves out: {unscored:,}.")
-    sessions, lengths = _sessions(table), table["_session"].value_counts()
-    if (lengths.groupby(sessions["condition"]).nunique() > 1).any():
-        notes.append(f"Sessions differ in length: {lengths.min():,} to {lengths.max():,} rows.")
-    if shared := (sessions["participant"].value_counts() > 1).sum():
-        notes.append(
-            f"Labels in several conditions, each taken as one person: {shared:,}. "
-            "If they are different people, import with `between=`."
-        )
-    return notes

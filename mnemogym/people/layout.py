@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mnemogym.envs.paradigm import Paradigm
+from mnemogym.envs.paradigm import Column, Paradigm
 from mnemogym.errors import UsageError, unknown
 from mnemogym.interface import Array
 from mnemogym.people import cells
 from mnemogym.people.cells import Confidential, key
-from mnemogym.people.sheet import CLUE, KIND, LIST, WHO, Wanted
+from mnemogym.people.sheet import CLUE, KIND, LIST, WHO, Reading, Wanted
 
 SESSION = ["condition", "participant"]
 OPTIONAL = ("action", "correct", "asked", "response_time")
 
 
 @dataclass(frozen=True)
-class Layout:
+class Layout(Reading):
     """How a table differs from our names and values. `mnemogym.import_trials` has the details."""
 
     columns: Mapping[str, Sequence[str]] = field(default_factory=dict)
@@ -30,22 +30,16 @@ class Layout:
     where: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     exclude: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     keep: Sequence[str] = ()
-    name: str | None = None
     rating_scale: tuple[float, float] = (0.0, 1.0)
     time_unit: str | None = None
     keep_labels: bool = False
     between: bool = False
     exclude_dropouts: bool = False
-    encoding: str | None = None
-    sheet: str | None = None
-
-    @property
-    def name_fields(self) -> list[str]:
-        return re.findall(r"\{([^{}]+)\}", self.name or "")
 
     def headings(self, paradigm: Paradigm) -> dict[str, Sequence[str]]:
         """Return the headings under which each of our columns is looked for."""
         names = [*SESSION, "trial", *paradigm.COLUMNS, *OPTIONAL]
+        names += [name for name in stand_in_sources(paradigm) if name not in names]
         if paradigm.RATED:
             names += ["rating", "correct_action"]
         for name in (*self.columns, *self.recode, *self.constant):
@@ -83,11 +77,21 @@ class Selection:
     silent: list[tuple[pd.Index, str]]
 
 
+def stand_in_sources(paradigm: Paradigm) -> dict[str, Column]:
+    """Return the recorded columns that can replace unseen ones, each with one that it replaces."""
+    columns = paradigm.COLUMNS.values()
+    return {column.stand_in: column for column in columns if isinstance(column.stand_in, str)}
+
+
 def select(table: pd.DataFrame, paradigm: Paradigm, layout: Layout, notes: list[str]) -> Selection:
     """Apply a layout to a sheet's cells. Assumptions go into `notes`."""
     headings = layout.headings(paradigm)
     if "rating" not in layout.columns and "rating" not in table:
         headings["rating"] = ["p_action_1"]  # as an export calls it
+    for source in stand_in_sources(paradigm).keys() - paradigm.COLUMNS.keys():
+        unseen = [name for name, column in paradigm.COLUMNS.items() if column.stand_in == source]
+        if all(name in headings and headings[name][0] in table for name in unseen):
+            headings.pop(source, None)  # it follows from them
     for name, own in layout.columns.items():
         if lacking := [heading for heading in own if heading not in table]:
             raise _no_column(name, lacking[0])

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import TypeVar
@@ -10,11 +10,12 @@ from typing import TypeVar
 import numpy as np
 import pandas as pd
 
-from mnemogym.envs.paradigm import MAX_STEPS, Paradigm, Schedule
+from mnemogym.envs.paradigm import MAX_STEPS, Column, Paradigm, Schedule
+from mnemogym.envs.sessions import lay_out
 from mnemogym.errors import UsageError
 from mnemogym.interface import Array
 from mnemogym.people.cells import place, refuse
-from mnemogym.people.layout import SESSION
+from mnemogym.people.layout import SESSION, stand_in_sources
 from mnemogym.people.session import follow, rated
 
 T = TypeVar("T")
@@ -23,10 +24,18 @@ _TOGETHER = 100_000  # steps, of the sessions that are followed side by side
 
 @dataclass(frozen=True)
 class Rebuilt:
-    """The rows of a run, one for each of the trials, and why no model can be fitted to them."""
+    """The rows of a run, one for each of the trials.
+
+    Attributes:
+        unfit: Why no model can be fitted to them, if none can.
+        stand_ins: The columns that the table lacked, and that hold stand-ins.
+        ended: The `_session` of those whom a paradigm that responds let go, as at a criterion.
+    """
 
     table: pd.DataFrame
     unfit: str
+    stand_ins: Sequence[str] = ()
+    ended: Sequence[int] = ()
 
 
 @dataclass(frozen=True)
@@ -54,20 +63,34 @@ class Session:
 
 
 def rebuild(trials: pd.DataFrame, paradigm: Paradigm, notes: list[str]) -> Rebuilt:
-    """Complete trials that `read_trials` returned."""
+    """Complete the trials that `read_trials` returned."""
     stimuli = [name for name, column in paradigm.COLUMNS.items() if not column.derived]
     if "rating" in trials and "action" not in trials:
         rating = trials["rating"]
         trials = trials.assign(action=(rating > 0.5).astype(float).where(rating.notna()))
     if "phase" in trials:
         trials = trials.assign(phase=_phases(trials, paradigm, notes))
+    elif len(phases := paradigm.COLUMNS["phase"].choices) == 1:
+        trials = trials.assign(phase=phases[0])
     trials = counted_on(trials, paradigm, notes)
-    lacking = [name for name in (*stimuli, "action") if name not in trials]
+    stand_ins = _stand_ins(trials, paradigm)
+    lacking = [
+        source if isinstance(source := paradigm.COLUMNS[name].stand_in, str) else name
+        for name in stimuli
+        if name not in trials and name not in stand_ins
+    ]
+    lacking = [*dict.fromkeys(lacking), *["action"] * ("action" not in trials)]
     if not lacking:
-        table, unfit = _from_schedules(trials, paradigm)
+        if stand_ins:
+            notes.append(
+                f"The table lacks {', '.join(stand_ins)}, which people did not see. A likelihood "
+                "needs none of them, but no model can be simulated on these schedules, and only "
+                "a column correct tells which answers were right."
+            )
+        rebuilt = _from_schedules(trials.assign(**stand_ins), paradigm, list(stand_ins))
     elif "phase" in trials and ("correct" in trials or "rating" in trials):
-        table = _as_recorded(trials, paradigm)
         unfit = f"The table has no column {', '.join(lacking)}."
+        rebuilt = Rebuilt(_as_recorded(trials, paradigm), unfit)
     else:
         short = [name for name in ("phase", "correct") if name not in trials]
         raise UsageError(
@@ -75,7 +98,23 @@ def rebuild(trials: pd.DataFrame, paradigm: Paradigm, notes: list[str]) -> Rebui
             f"or else {', '.join(lacking)}. If it has them under other headings, give those with "
             "`columns=`."
         )
-    return Rebuilt(rated(table) if "rating" in table else table, unfit)
+    return replace(rebuilt, table=rated(rebuilt.table)) if "rating" in trials else rebuilt
+
+
+def _stand_ins(trials: pd.DataFrame, paradigm: Paradigm) -> Schedule:
+    """Return what replaces the columns that people never saw, such as what other options paid."""
+    if "action" not in trials:
+        return {}
+    for name, column in stand_in_sources(paradigm).items():
+        if name in trials:
+            refuse(
+                trials[name].isna() & trials["action"].notna(),
+                f"has an action and no {name}. Fill it in, or translate empty cells with "
+                "`recode=`.",
+            )
+            if column.choices:
+                trials = trials.assign(**{name: trials[name].fillna(column.choices[0])})
+    return paradigm.stand_ins(trials)
 
 
 def sessions(trials: pd.DataFrame) -> list[Session]:
@@ -96,7 +135,7 @@ def schedule_columns(trials: pd.DataFrame, paradigm: Paradigm) -> Schedule:
 @cache
 def usual_session(paradigm: Paradigm) -> pd.DataFrame:
     """Return a session as the paradigm itself lays it out."""
-    script = paradigm.script(paradigm.draw(np.random.default_rng(0)))
+    script = lay_out(paradigm, paradigm.draw(np.random.default_rng(0)))
     flags = {name: script.seen[name] > 0 for name in ("asked", "feedback_shown")}
     return pd.DataFrame({**script.info, **flags})
 
@@ -105,7 +144,7 @@ def usual_session(paradigm: Paradigm) -> pd.DataFrame:
 def usual_counts(paradigm: Paradigm) -> tuple[int, int] | None:
     """Return a session's trials, and those in its test, if the test must be found by counting."""
     usual = usual_session(paradigm)
-    if usual["asked"].equals(usual["phase"] == "test"):
+    if paradigm.responds or usual["asked"].equals(usual["phase"] == "test"):
         return None
     return _counts({name: usual[name].to_numpy() for name in usual}, paradigm)
 
@@ -187,10 +226,14 @@ def _as_recorded(trials: pd.DataFrame, paradigm: Paradigm) -> pd.DataFrame:
     return table
 
 
-def _from_schedules(trials: pd.DataFrame, paradigm: Paradigm) -> tuple[pd.DataFrame, str]:
+def _from_schedules(trials: pd.DataFrame, paradigm: Paradigm, stand_ins: list[str]) -> Rebuilt:
     given = schedule_columns(trials, paradigm)
     everyone = sessions(trials)
-    columns = _followed(everyone, paradigm, given, trials)
+    columns, lengths = _followed(everyone, paradigm, given, trials)
+    ended = _ended(everyone, lengths, columns["asked"], trials) if paradigm.responds else []
+    if stand_ins:  # the paradigm judged the answers by values that are made up
+        columns["correct_action"] = np.full(len(trials), -1)
+        columns["correct"] = np.asarray(trials.get("correct", np.full(len(trials), np.nan)))
     for name, values in given.items():
         if (odd := np.flatnonzero(columns[name] != values)).size:
             who = next(session for session in everyone if odd[0] < session.rows.stop)
@@ -218,15 +261,43 @@ def _from_schedules(trials: pd.DataFrame, paradigm: Paradigm) -> tuple[pd.DataFr
         refuse(
             (table["correct"] - trials["correct"]).abs() > 0,
             "has a value of correct that its stimulus and action contradict. Check which response "
-            "is action 1, or give correct an empty heading in `columns=`.",
+            f"is action 1{', and your design in `options=`' * paradigm.responds}, or give correct "
+            "an empty heading in `columns=`.",
         )
-    if not unfit and columns.keys() & derived:
+    if not unfit and not all(
+        _is_valid(columns[k], paradigm.COLUMNS[k]) for k in columns.keys() & derived
+    ):
         try:  # as a fit will: what was worked out must be valid too
             for session in everyone:
                 session.checked(_in(paradigm, session.condition).checked, columns, trials.index)
         except UsageError as error:
             unfit = str(error)
-    return table, unfit
+    return Rebuilt(table, unfit, stand_ins, ended)
+
+
+def _is_valid(values: Array, column: Column) -> bool:
+    if column.choices:
+        return bool(np.isin(values, column.choices).all())
+    return bool(column.low <= values.min() and values.max() <= column.high)
+
+
+def _ended(
+    everyone: list[Session], lengths: Mapping[int, int], asked: Array, trials: pd.DataFrame
+) -> list[int]:
+    """Return the sessions that the paradigm itself ended, and refuse rows that it never gave."""
+    fix = "Describe your design with `options=`, and check the actions and that no row is missing."
+    ended, numbers = [], trials["_session"].to_numpy()
+    for session in everyone:
+        end = session.rows.start + lengths[session.rows.start]
+        if end < session.rows.stop:
+            raise UsageError(
+                f"Row {place(trials.index[end])} comes after the choices of {session} have ended "
+                f"the session. {fix}"
+            )
+        if end == session.rows.stop:
+            ended.append(int(numbers[end - 1]))
+    refuse((trials["action"] > 0) & ~asked, f"has an action on a step that asks nothing. {fix}")
+    return ended
 
 
 def _array(column: pd.Series) -> Array:
@@ -243,12 +314,13 @@ def _in(paradigm: Paradigm, condition: str) -> Paradigm:
 
 def _followed(
     everyone: list[Session], design: Paradigm, given: Schedule, trials: pd.DataFrame
-) -> dict[str, Array]:
-    """Return all the columns of the sessions, in the order of the trials."""
+) -> tuple[dict[str, Array], dict[int, int]]:
+    """Return the sessions' columns in the order of the trials, and their lengths by first row."""
     alike = defaultdict(list)
     for session in everyone:
         alike[session.condition, session.rows.stop - session.rows.start].append(session)
     actions, parts, order = trials["action"].to_numpy(), [], []
+    lengths: dict[int, int] = {}
     for (condition, steps), group in alike.items():
         paradigm = _in(design, condition)
         if steps > MAX_STEPS:
@@ -267,10 +339,13 @@ def _followed(
                 for session, schedule in zip(batch, schedules, strict=True):
                     _check_countable(session, paradigm, schedule)
             rows = np.add.outer([session.rows.start for session in batch], np.arange(steps))
-            parts.append(follow(paradigm, schedules, actions[rows]))
+            columns, lasted = follow(paradigm, schedules, actions[rows])
+            lengths.update(zip(rows[:, 0].tolist(), lasted.tolist(), strict=True))
+            parts.append(columns)
             order.append(rows.ravel())
     back = np.concatenate(order).argsort(kind="stable") if len(alike) > 1 else slice(None)
-    return {name: np.concatenate([p[name].ravel() for p in parts])[back] for name in parts[0]}
+    columns = {name: np.concatenate([p[name].ravel() for p in parts])[back] for name in parts[0]}
+    return columns, lengths
 
 
 def _recorded(paradigm: Paradigm, actions: Array, given: Schedule) -> Schedule:

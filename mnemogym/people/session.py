@@ -13,14 +13,24 @@ from mnemogym.interface import Array
 RESPONSES = ("action", "p_action_1", "p_correct", "correct", "reward")  # every run has them
 
 
-def follow(paradigm: Paradigm, schedules: Sequence[Schedule], actions: Array) -> dict[str, Array]:
-    """Return the columns of equally long sessions as the actions shaped them: (sessions, steps).
+def follow(
+    paradigm: Paradigm, schedules: Sequence[Schedule], actions: Array
+) -> tuple[dict[str, Array], Array]:
+    """Replay equally many actions in each of some sessions. NaN is a missed response.
 
-    NaN is a missed response.
+    Returns:
+        The columns as the actions shaped them, (sessions, steps), and how many steps each session
+        has. One that responds may end before the actions do, or go on after them.
     """
-    sessions = Sessions.of(paradigm, schedules)
-    rewards = [sessions.advance(((step == 1) & sessions.asked()).astype(int)) for step in actions.T]
-    return scored(sessions.history(), actions, np.transpose(rewards))
+    steps = actions.shape[1]
+    if paradigm.responds:  # a spare row shows who would have played on
+        schedules = [{k: np.append(v, v[-1:]) for k, v in each.items()} for each in schedules]
+    sessions, rewards = Sessions.of(paradigm, schedules), np.zeros(actions.shape)
+    for t, taken in enumerate(np.nan_to_num(actions, nan=-1).astype(int).T):
+        if not sessions.over:
+            rewards[:, t] = sessions.advance(taken * sessions.asked())
+    history = {name: column[:, :steps] for name, column in sessions.history().items()}
+    return scored(history, actions, rewards), sessions.lengths
 
 
 def scored(history: dict[str, Array], actions: Array, rewards: Array) -> dict[str, Array]:

@@ -1,4 +1,4 @@
-"""Finds the table of trials in one file, or takes a DataFrame, and returns the wanted columns."""
+"""Reads the wanted columns of a lab's files and folders, or of a DataFrame, as one table."""
 
 import csv
 import gzip
@@ -11,8 +11,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import islice
+from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 from xml.etree.ElementTree import ParseError
 from zipfile import BadZipFile
 
@@ -25,7 +26,7 @@ import pyarrow.parquet as pq
 
 from mnemogym.errors import UsageError, unknown
 from mnemogym.interface import Array
-from mnemogym.people.cells import as_text, key
+from mnemogym.people.cells import Confidential, as_text, key, listing
 
 MAX_BYTES = 200_000_000  # of a file
 MAX_ROWS = 2_000_000
@@ -35,6 +36,9 @@ _BATCH = 512  # rows; a few at a time keep Python's garbage collector idle
 _ENCODINGS = ["utf-8", "cp1252"]  # after UTF-16, which is known by its byte-order mark
 _SEPARATORS = ",;\t|"
 _DAMAGE = (BadZipFile, EOFError, gzip.BadGzipFile, pa.ArrowException, ParseError, zlib.error)
+_TABLES = re.compile(r".*\.(csv|tsv|txt|jsonl?|xlsx|parquet)(\.gz)?", re.IGNORECASE)
+# What browsers and file managers add to the name of a second copy.
+_COPY = re.compile(r"( ?\(\d+\)|[ _-]+\(?copy\)?( \(?\d+\)?)?)(?=\.|$)", re.IGNORECASE)
 
 # Headings that tell what is wrong with a table, by their `key`: of people, and of kinds of row.
 WHO = re.compile(
@@ -48,8 +52,22 @@ KIND = re.compile(
 CLUE = "\t"  # precedes such a heading among a sheet's cells
 LIST = "\n"  # the column that numbers a JSON file's lists of trials
 
+Source: TypeAlias = pd.DataFrame | str | PathLike[str] | Sequence[str | PathLike[str]]
 Rows = Callable[[], Iterator[Sequence[str]]]
 Grid = tuple[list[pa.ChunkedArray], Array]  # columns of text, and how many cells each row had
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How files are named and saved. `mnemogym.import_trials` has the details."""
+
+    name: str | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+
+    @property
+    def name_fields(self) -> list[str]:
+        return re.findall(r"\{([^{}]+)\}", self.name or "")
 
 
 @dataclass(frozen=True)
@@ -88,7 +106,113 @@ class Sheet:
     notes: list[str] = field(default_factory=list)
 
 
-def from_frame(frame: pd.DataFrame, wanted: Wanted) -> Sheet:
+def read_source(source: Source, wanted: Wanted, how: Reading) -> Sheet:
+    """Return the wanted columns of all the tables, indexed by file and row."""
+    notes: list[str] = []
+    if isinstance(source, pd.DataFrame):
+        if given := [name for name in ("name", "sheet", "encoding") if getattr(how, name)]:
+            raise UsageError(f"`{given[0]}=` is for files, and the trials are a DataFrame.")
+        sheets = {"": _from_frame(source, wanted)}
+    else:
+        paths = [source] if isinstance(source, str | PathLike) else source
+        if not isinstance(paths, Sequence):
+            paths = sorted(paths)  # such as the result of Path.glob
+        sheets = _read_files(paths, wanted, how, notes)
+    notes += dict.fromkeys(note for sheet in sheets.values() for note in sheet.notes)
+    tables = {file: sheet.cells for file, sheet in sheets.items() if len(sheet.cells)}
+    if not tables:
+        raise UsageError("The table has no trials under a header. Check the file.")
+    if empty := [file for file in sheets if file not in tables]:
+        notes.append(Confidential("Files without a trial", empty))
+    cells = pd.concat(tables)
+    _check_rows(len(cells))
+    for name in (name for name in cells if not name.startswith((CLUE, LIST))):
+        if lacking := [file for file, table in tables.items() if name not in table]:
+            notes.append(Confidential(f"Files without the column {name}, taken as empty", lacking))
+    unused = dict.fromkeys(heading for sheet in sheets.values() for heading in sheet.unused)
+    return Sheet(cells, list(unused), notes)
+
+
+def _read_files(
+    paths: Sequence[str | PathLike[str]], wanted: Wanted, how: Reading, notes: list[str]
+) -> dict[str, Sheet]:
+    pattern = _pattern(how.name) if how.name else None
+    files: dict[Path, Path] = {}
+    for path in paths:
+        if not isinstance(path, str | PathLike):
+            raise UsageError(
+                f"Cannot import a {type(path).__name__}. Give a DataFrame, or paths of files and "
+                "folders."
+            )
+        files |= {file.resolve(): file for file in _files(Path(path).expanduser(), pattern, notes)}
+    if not files:
+        raise UsageError("There is nothing to import. Give a file or a folder.")
+    sheets, rows = {}, 0
+    for file in files.values():
+        first = file.with_name(_COPY.sub("", file.name) or file.name)
+        if how.name_fields and first != file and first.resolve() in files:
+            raise UsageError(
+                f"{file} looks like a second copy of {first}, and would count as another session. "
+                "Move one away, or rename it if it is someone else's."
+            )
+        try:
+            sheet = _read_sheet(file, wanted, how.encoding, how.sheet)
+        except UsageError as error:
+            raise error if str(file) in str(error) else UsageError(f"{file}: {error}") from None
+        if pattern and (match := pattern.search(file.absolute().as_posix())):
+            for name, value in zip(how.name_fields, match.groups(), strict=True):
+                if name in sheet.cells:
+                    sheet.notes.append(f"The files' names give {name}, in place of their column.")
+                for spelling in wanted.by_key[key(name)]:
+                    sheet.cells[spelling] = value
+        _check_rows(rows := rows + len(sheet.cells))
+        sheets[str(file) if len(files) > 1 else ""] = sheet
+    return sheets
+
+
+def _files(path: Path, pattern: re.Pattern[str] | None, notes: list[str]) -> list[Path]:
+    """Return a file, or a folder's tables. With a pattern for names, look in subfolders too."""
+
+    def fits(file: Path) -> bool:
+        if pattern:
+            return bool(pattern.search(file.absolute().as_posix()))
+        return file.is_file() and bool(_TABLES.fullmatch(file.name))
+
+    if not path.exists():
+        raise UsageError(f"There is no file {path}. Check the path.")
+    if not path.is_dir():
+        if pattern and not fits(path):
+            raise UsageError(f"{path} does not fit the pattern in `name=`. Change either.")
+        return [path]
+    entries = [p for p in path.rglob("*") if p.is_file()] if pattern else list(path.iterdir())
+    # Hidden files, and those that Excel keeps beside an open workbook.
+    shown = sorted(
+        entry
+        for entry in entries
+        if not any(part.startswith((".", "~$")) for part in entry.relative_to(path).parts)
+    )
+    others = [entry.relative_to(path).as_posix() for entry in shown if not fits(entry)]
+    if len(others) == len(shown):
+        wanted = "file that fits the pattern in `name=`" if pattern else "table of its own"
+        holds = f"It holds {listing(others, 5)}." if others else "It is empty."
+        raise UsageError(f"{path} has no {wanted}. {holds}")
+    if others:
+        notes.append(Confidential("Files that were passed over", others))
+    return list(filter(fits, shown))
+
+
+def _pattern(name: str) -> re.Pattern[str]:
+    """Return what matches the end of a path, with a group for each {column} of `name`."""
+    words = {"*": "[^/]*"}
+    parts = re.split(r"(\{[^{}]+\}|\*)", name.replace("\\", "/"))
+    regex = "".join(
+        words.get(part, "([^/]+?)") if place % 2 else re.escape(part)
+        for place, part in enumerate(parts)
+    )
+    return re.compile(f"/{regex}$", re.IGNORECASE)
+
+
+def _from_frame(frame: pd.DataFrame, wanted: Wanted) -> Sheet:
     """Take a DataFrame's columns, and the named levels of its index."""
     if named := [name for name in frame.index.names if name is not None and name not in frame]:
         frame = frame.reset_index(named)
@@ -102,9 +226,7 @@ def from_frame(frame: pd.DataFrame, wanted: Wanted) -> Sheet:
     return Sheet(cells[frame.notna().any(axis=1)], unused)
 
 
-def read_sheet(
-    path: Path, wanted: Wanted, encoding: str | None = None, sheet: str | None = None
-) -> Sheet:
+def _read_sheet(path: Path, wanted: Wanted, encoding: str | None, sheet: str | None) -> Sheet:
     """Read a file.
 
     The header is the row that has most wanted headings, which also settles the separator of a
@@ -119,9 +241,9 @@ def read_sheet(
         data = read_bytes(path)
         if suffix == ".parquet":
             file = pq.ParquetFile(pa.BufferReader(data))
-            check_rows(file.metadata.num_rows)
+            _check_rows(file.metadata.num_rows)
             frame = file.read().to_pandas(ignore_metadata=True)
-            return from_frame(frame.set_axis(frame.index + 2), wanted)
+            return _from_frame(frame.set_axis(frame.index + 2), wanted)
         if suffix == ".xlsx":
             rows = max(_sheets(data, wanted, sheet), key=lambda rows: _header(rows, wanted)[0])
             return _collect(_columns(rows()), *_header(rows, wanted), wanted)
@@ -144,7 +266,7 @@ def read_bytes(path: Path) -> bytes:
     return data
 
 
-def check_rows(count: int) -> None:
+def _check_rows(count: int) -> None:
     if count > MAX_ROWS:
         raise UsageError(f"The table has over {MAX_ROWS:,} rows. Import fewer participants.")
 
@@ -184,10 +306,10 @@ def _records(text: str, wanted: Wanted) -> Sheet:
         last = lists[-1] if lists else 0
         lists += [last + 1] * len(value) if isinstance(value, list) else [last]
         records += value if isinstance(value, list) else [value]
-    check_rows(len(records))
+    _check_rows(len(records))
     if not all(isinstance(record, dict) for record in records):
         raise UsageError("The JSON is no list of trials. Save one object a trial, as jsPsych does.")
-    sheet = from_frame(pd.DataFrame(records, range(1, len(records) + 1), dtype=object), wanted)
+    sheet = _from_frame(pd.DataFrame(records, range(1, len(records) + 1), dtype=object), wanted)
     return Sheet(sheet.cells.assign(**{LIST: np.take(lists, sheet.cells.index - 1)}), sheet.unused)
 
 
@@ -312,7 +434,7 @@ def _columns(rows: Iterator[Sequence[str]]) -> Grid:
             number = count + len(batch) + 1
             raise UsageError(f"Cannot read row {number} ({error}). Check its quotes.") from error
         batches.append(pa.array(batch, pa.list_(pa.string())))
-        check_rows(count := count + len(batch))
+        _check_rows(count := count + len(batch))
         if count * (width := max([width, *map(len, batch)])) > _MAX_CELLS:
             raise UsageError(f"A row has {width:,} cells. Leave out unused columns.")
         if len(batch) < _BATCH:
@@ -327,9 +449,11 @@ class _Coded:
     """A column as its distinct cells, so that each is trimmed and looked at once."""
 
     def __init__(self, column: pa.ChunkedArray):
-        encoded = column.combine_chunks().dictionary_encode()
-        self.codes = encoded.indices.to_numpy()
-        self.cells = pc.utf8_trim_whitespace(encoded.dictionary)
+        cells, self.codes = column.combine_chunks(), np.arange(len(column))
+        if len(cells[:1000].unique()) < 900 or len(cells) < 1000:  # not so for response times
+            encoded = cells.dictionary_encode()
+            cells, self.codes = encoded.dictionary, encoded.indices.to_numpy()
+        self.cells = pc.utf8_trim_whitespace(cells)
 
     def among(self, texts: Sequence[str]) -> Array:
         found = np.asarray(pc.is_in(self.cells, pa.array(texts, pa.string())))

@@ -9,7 +9,7 @@ from mnemogym.envs.paradigm import Column, Paradigm
 from mnemogym.errors import UsageError
 from mnemogym.people import cells
 from mnemogym.people.cells import key
-from mnemogym.people.layout import OPTIONAL, SESSION, Layout
+from mnemogym.people.layout import OPTIONAL, SESSION, Layout, stand_in_sources
 from mnemogym.runs.times import MEDIANS, PER_SECOND, evident_unit
 
 _TRIAL = Column("Any numbering that rises.")
@@ -87,14 +87,29 @@ def read_column(
                 f"the first in row {cells.place(other.idxmax())}."
             )
         return times
+    if name == "action":
+        actions = Column("", 0, paradigm.task().n_options - 1)
+        return convert(partial(cells.number, column=actions, blank=np.nan)).astype(float)
     if name in OPTIONAL:
         blank = None if name == "asked" else np.nan
         return convert(partial(cells.number, column=_FLAG, blank=blank)).astype(float)
+    if name not in paradigm.COLUMNS and (unseen := stand_in_sources(paradigm).get(name)):
+        return _outcome(column, unseen)
     ours = _TRIAL if name == "trial" else paradigm.COLUMNS[name]
     if ours.choices:
         return convert(partial(cells.choice, choices=ours.choices))
     values = convert(partial(cells.number, column=ours, blank=-1 if ours.low == -1 else None))
     return values.astype(np.int64 if ours.whole else float)
+
+
+def _outcome(column: pd.Series, unseen: Column) -> pd.Series:
+    """Read what followed each choice. It is missing where nothing did."""
+    if unseen.choices:
+        given = column[~cells.blank(column)]
+        labels = cells.convert(given, partial(cells.choice, choices=unseen.choices))
+        return labels.reindex(column.index)
+    blank = -1 if unseen.low == -1 and column.name != "reward" else np.nan
+    return cells.convert(column, partial(cells.number, column=unseen, blank=blank)).astype(float)
 
 
 def _phase(cell: str, known: tuple[str, ...]) -> str:

@@ -33,13 +33,6 @@ class Schedules:
                     f"A condition cannot be named {name!r}. Use up to 40 small letters, digits, "
                     "hyphens and underscores."
                 )
-        for name, source in self.sources.items():
-            lengths = [] if callable(source) else sorted({len(each["phase"]) for each in source})
-            if len(lengths) > 1:
-                raise UsageError(
-                    f"The sessions of {name} have {lengths[0]:,} to {lengths[-1]:,} steps. Make "
-                    "them equally long, or give them different conditions."
-                )
 
     @property
     def conditions(self) -> tuple[str, ...]:

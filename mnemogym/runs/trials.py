@@ -69,6 +69,8 @@ class PeopleRecord(TypedDict):
     files: dict[str, int] | None  # the rows of each file under trials/
     trials_hash: str
     unfit: str  # why it cannot be fitted
+    stand_ins: list[str]  # unseen columns that an import made up, on which nothing may be simulated
+    private: str | None  # the token of its private place
     dataset: str
     credit: str
     licence: str
@@ -99,7 +101,8 @@ _DEFAULTS: dict[str, Any] = {
     **dict.fromkeys(
         ("unrepeatable", "origin", "knows", "unfit", "dataset", "credit", "licence"), ""
     ),
-    **dict.fromkeys(("changes", "schedule", "pretraining", "files", "simulated")),
+    **dict.fromkeys(("changes", "schedule", "pretraining", "files", "simulated", "private")),
+    "stand_ins": [],
     **{key: [] for key in ("individuals", "tuned_on", "notes", "left_out", "unfinished")},
     **{key: {} for key in ("versions", "settings", "cautions", "job", "given_options", "pages")},
     **{"n_options": 2, "seed": 0, "preset": "default", "importable": True, "growing": False},

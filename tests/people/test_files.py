@@ -10,6 +10,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
+import mnemogym
 from mnemogym.people import sheet
 
 
@@ -32,6 +33,8 @@ SAVED = {
     "blank rows": lambda t: t.replace("\n", "\n\n,,,\n"),
     "title": lambda t: f"Trees; participant data, May\n\n{t}",
     "shuffled": shuffled,
+    "spaces before quotes": lambda t: re.sub(r",([a-z]+),", r', "\1",', t),
+    "short rows": lambda t: t.replace(",,\n", "\n"),
     "spaces": lambda t: t.replace(",", " , "),
     "typographic minus": lambda t: t.replace("-", "−"),
     "whole numbers with a point": lambda t: t.replace(",50,", ",50.0,"),
@@ -43,6 +46,15 @@ SAVED = {
 @pytest.mark.parametrize("way", SAVED)
 def test_a_file_as_people_save_it_gives_the_clean_table(imported, trees, way):
     pd.testing.assert_frame_equal(imported(SAVED[way](trees)), imported(trees))
+
+
+def test_a_long_file_gives_the_table_of_its_dataframe(imported, trees):
+    frame = pd.read_csv(io.StringIO(trees), dtype=str)
+    long = pd.concat(frame.assign(participant=f"s{i}") for i in range(800)).drop(columns="trial")
+    long["response_time"] = [str(1 + row / 1024) for row in range(len(long))]
+    spaced = long.assign(phase=long["phase"].where(long["context"] == "1", " " + long["phase"]))
+    expected = mnemogym.import_trials(long.reset_index(drop=True), "EGO-Flesch-v0").table()
+    pd.testing.assert_frame_equal(imported(spaced), expected)
 
 
 def test_utf_8_is_never_taken_for_another_encoding(imported, trees):
@@ -88,6 +100,11 @@ def test_another_encoding_can_be_named(imported, trees):
         ("25,1,0.75", "25,left,0.75", ["Row 4", "--recode"]),
         ("25,1,0.75", "25,1,0,75", ["Row 4", "more cells"]),
         ("25,1,0.75", '25,1,"0.75', ["row 4", "quotes"]),
+        (
+            "0.5\nZoë,blocked,4,test,1,4,4,25,1,",
+            '"0.5\nZoë,blocked,4,test,1,4,4,25,1,"',
+            ["quotes"],
+        ),
         ("blocked,10,", 'blocked,"1,000",', ["Row 5", "thousands"]),
         ("Zoë,blocked,10", "zoë,blocked,10", ["Row 5", "'zoë'", "'Zoë'"]),
         ("Zoë,blocked,10", "Zo\x1b[0m,blocked,10", ["Row 5", "printable"]),

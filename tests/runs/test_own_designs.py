@@ -48,7 +48,6 @@ def test_a_function_draws_each_participants_schedule(folder):
     [
         (lambda t: t.drop(columns="leafiness"), "leafiness"),
         (lambda t: t.assign(leafiness=9), "leafiness"),
-        (lambda t: t.iloc[:-1], "equally long"),
         (lambda t: t.assign(condition="../x"), "cannot be named"),
         (lambda t: t.iloc[:0], "no trials"),
     ],

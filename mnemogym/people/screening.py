@@ -1,0 +1,181 @@
+"""Which sessions of an import count: dropouts, copies, and rows that are no trials."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from mnemogym.envs.paradigm import Paradigm
+from mnemogym.errors import UsageError
+from mnemogym.people.cells import place
+from mnemogym.people.layout import SESSION, Layout
+from mnemogym.people.rebuild import (
+    Rebuilt,
+    Session,
+    sessions,
+    usual_counts,
+)
+
+
+def _sessions(rows: pd.DataFrame) -> pd.DataFrame:
+    """Return the condition and participant of each `_session`."""
+    return rows[["_session", *SESSION]].drop_duplicates("_session").set_index("_session")
+
+
+def _names(rows: pd.DataFrame) -> str:
+    pairs = _sessions(rows).to_numpy()
+    return ", ".join(f"{participant!r} in {condition}" for condition, participant in pairs)
+
+
+def who_answered(trials: pd.DataFrame, left_out: list[str]) -> pd.DataFrame:
+    """Leave out the sessions that have no response, which would score 0 in their group."""
+    responses = trials.filter(["action", "rating", "correct"])
+    if responses.columns.empty:
+        return trials
+    if responses.isna().all(axis=None):
+        raise UsageError("No row has a response. Give the responses' heading with `columns=`.")
+    # An export has all three columns, whichever of them it knows.
+    trials = trials.drop(columns=responses.columns[responses.isna().all()])
+    chosen = trials.filter(["action", "rating"])
+    given = (trials[["correct"]] if chosen.columns.empty else chosen).notna().any(axis=1)
+    answered = given.groupby(trials["_session"]).transform("any")
+    if answered.all():
+        return trials
+    left_out.append(f"Left out, for giving no response: {_names(trials[~answered])}.")
+    return trials[answered]
+
+
+def countable(trials: pd.DataFrame, paradigm: Paradigm, left_out: list[str]) -> pd.DataFrame:
+    """Leave out the sessions that are too short for their test to be found by counting."""
+    numbers = trials.get(paradigm.TRIAL_COLUMN, trials["trial"])
+    needed = {
+        name: (usual_counts(replace(paradigm, condition=name)) or (0, 0))[0]
+        for name in trials["condition"].unique()
+    }
+    found = numbers.groupby(trials["_session"]).transform("nunique")
+    short = found < trials["condition"].map(needed)
+    if short.all() or not short.any():
+        return trials
+    left_out.append(f"Dropouts, who are left out: {_names(trials[short])}.")
+    return trials[~short]
+
+
+def dropouts(rebuilt: Rebuilt, paradigm: Paradigm, notes: list[str]) -> pd.Series:
+    """Return, by `_session`, who answered nothing in the test or got less far than is usual."""
+    table = rebuilt.table
+    tested = table["asked"] & (table["phase"] == "test")
+    if not tested.any():
+        notes.append("No question has the phase test, so there is no test accuracy.")
+        tested = table["asked"]
+    answered = tested & table["action" if "action" in table else "correct"].notna()
+    asked, answers = (flags.groupby(table["_session"]).sum() for flags in (tested, answered))
+    condition = _sessions(table)["condition"]
+    if paradigm.responds and rebuilt.unfit:  # without a replay, a short session may be a whole one
+        return answers == 0
+    usual = asked.groupby(condition).transform("quantile", 0.5, interpolation="higher")
+    # Where the number of questions is itself drawn, only a clear shortfall counts.
+    fixed = (asked == usual).groupby(condition).transform("mean") >= 0.5
+    dropped = (answers == 0) | (asked < usual.where(fixed, 0.75 * usual))
+    if not rebuilt.ended:
+        return dropped
+    # Where sessions end at a criterion, the rest must have played to the limit. A lab's own limit
+    # shows as a longest session that several people share.
+    steps = table["_session"].value_counts().sort_index()
+    ended = pd.Series(steps.index.isin(rebuilt.ended), steps.index)
+    longest = (steps == steps.groupby(condition).transform("max")) & ~ended
+    limits = {name: replace(paradigm, condition=name).n_steps() for name in condition.unique()}
+    shared = longest & (longest.groupby(condition).transform("sum") > 1)
+    return ~(ended | shared | (steps >= condition.map(limits)))
+
+
+def name_dropouts(
+    table: pd.DataFrame, dropped: pd.Series, layout: Layout, notes: list[str], left_out: list[str]
+) -> pd.DataFrame:
+    """Name the dropouts, and return the rows of those who count."""
+    if not dropped.any():
+        return table
+    rows = table["_session"].map(dropped)
+    if layout.exclude_dropouts and not dropped.all():
+        left_out.append(f"Dropouts, who are left out: {_names(table[rows])}.")
+        return table[~rows]
+    notes.append(
+        f"Dropouts, with no test or part of one, who still count: {_names(table[rows])}. "
+        "Leave them out with `exclude_dropouts=`."
+    )
+    return table
+
+
+def check_silent(table: pd.DataFrame, silent: Sequence[tuple[pd.Index, str]]) -> None:
+    """Refuse rows such as fixations, if they would count as questions that were got wrong."""
+    for rows, words in silent:
+        counted = table["asked"] & (table["correct"].notna() | ("action" in table))
+        if counted[table.index.isin(rows)].any():
+            raise UsageError(words)
+
+
+def check_copies(
+    table: pd.DataFrame, paradigm: Paradigm, covariates: Sequence[str], notes: list[str]
+) -> None:
+    """Refuse a session that is there twice, or name it where the likeness may be coincidence."""
+    responses = table.filter(["action", "correct", "response_time"]).to_numpy(float)
+    answered = table.filter(["action", "correct"]).notna().any(axis=1).to_numpy()
+    alike = defaultdict(list)
+    for session in sessions(table):
+        if np.count_nonzero(answered[session.rows]) < 5:
+            continue
+        start, stop = session.rows.start, session.rows.stop
+        middle = (start + stop) // 2
+        halves = [slice(start, middle), slice(middle, stop)]  # a file that was joined to itself
+        doubled = responses[halves[0]].tobytes() == responses[halves[1]].tobytes()
+        for rows in halves if doubled else [session.rows]:
+            alike[responses[rows].tobytes()].append(replace(session, rows=rows))
+    shown = [name for name, column in paradigm.COLUMNS.items() if not column.derived]
+    compared = table.filter(dict.fromkeys(["phase", *shown, "p_action_1", *covariates]))
+    twins = []
+    for group in (group for group in alike.values() if len(group) > 1):
+        firsts: dict[bytes, Session] = {}
+        for session in group:
+            hashes = pd.util.hash_pandas_object(compared.iloc[session.rows], index=False)
+            first = firsts.setdefault(hashes.to_numpy().tobytes(), session)
+            if first is session:
+                continue
+            if _beyond_coincidence(table.iloc[session.rows]):
+                rows = [place(table.index[each.rows.start]) for each in (session, first)]
+                raise UsageError(
+                    f"From row {rows[0]}, {session} repeats all that {first} did from row "
+                    f"{rows[1]}. Delete the copy. If it is none, `keep=` a column in which they "
+                    "differ."
+                )
+            if answered[session.rows].sum() >= 20 and first.participant != session.participant:
+                twins.append(f"{session.participant!r} and {first.participant!r}")
+    if twins:
+        notes.append(f"Identical sessions, which may be copies: {', '.join(twins[:20])}.")
+
+
+def _beyond_coincidence(rows: pd.DataFrame) -> bool:
+    """Whether no two people give these responses. Two may be always right, or press one key."""
+    if "response_time" in rows and rows["response_time"].nunique() >= 5:
+        return True
+    varied = rows.filter(["action", "correct"]).dropna(axis=1, how="all").dropna()
+    return bool((varied.diff().abs() > 0).sum().min() >= 20)
+
+
+def on_responses(table: pd.DataFrame) -> list[str]:
+    """Return the notes on missed and unscored questions, and on uneven sessions."""
+    notes, asked = [], table["asked"]
+    if "action" in table and (missed := (asked & table["action"].isna()).sum()):
+        fate = "are left out" if "p_action_1" in table else "count as errors"
+        notes.append(f"Missed responses, which {fate}: {missed:,}.")
+    if unscored := (asked & table["correct"].isna()).sum():
+        notes.append(f"Questions without a score, which accuracy leaves out: {unscored:,}.")
+    sessions, lengths = _sessions(table), table["_session"].value_counts()
+    if (lengths.groupby(sessions["condition"]).nunique() > 1).any():
+        notes.append(f"Sessions differ in length: {lengths.min():,} to {lengths.max():,} rows.")
+    if shared := (sessions["participant"].value_counts() > 1).sum():
+        notes.append(
+            f"Labels in several conditions, each taken as one person: {shared:,}. "
+            "If they are different people, import with `between=`."
+        )
+    return notes
