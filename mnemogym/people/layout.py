@@ -110,6 +110,8 @@ def select(table: pd.DataFrame, paradigm: Paradigm, layout: Layout, notes: list[
                 "giving it an empty heading in `columns=`."
             )
         ours[name] = pd.Series(value, table.index)
+    if "condition" not in ours and len(paradigm.conditions()) == 1:
+        ours["condition"] = pd.Series(paradigm.condition, table.index)
     if "participant" not in ours and _lists_are_people(table[~empty], ours.get("phase")):
         ours["participant"] = pd.Series(_parts(table) + 1, table.index)
         notes.append("The table has no column participant, so each list of trials is one person.")

@@ -69,7 +69,7 @@ def test_the_least_table_gives_accuracies_and_names_what_it_lacks(imported, cli)
     assert status == 2 and "leafiness" in printed
 
 
-@pytest.mark.parametrize("env", leaderboard_ids())
+@pytest.mark.parametrize("env", [*leaderboard_ids(), "Classic-CardSort-v0"])
 def test_a_schedule_is_rebuilt_from_the_columns_that_cannot_be_derived(imported, guessed, env):
     simulated, flags = guessed(env)
     needed = [name for name, c in make_paradigm(env, {}).COLUMNS.items() if not c.derived]

@@ -61,3 +61,20 @@ def test_sessions_keep_the_order_of_the_table(design):
 def test_sessions_are_never_merged_or_shuffled(design, change, words):
     with pytest.raises(UsageError, match=words):
         played(change(design))
+
+
+def test_sessions_may_differ_in_length(design, folder):
+    uneven = design[design["trial"] < 10 + design["participant"]]
+    run = mnemogym.train("random", TREES, schedule=uneven, participants=4, jobs=1, progress=False)
+    assert run.table().groupby("participant").size().tolist() == [10, 11, 12, 10]
+
+
+def test_a_written_schedule_of_sessions_that_respond_gives_the_same_run(folder):
+    env, options = "Classic-CardSort-v0", {"criterion": 1, "n_rules": 3, "n_cards": 30}
+    assert len(mnemogym.schedule(env, participants=4, options=options, out="s.csv")) == 4 * 30
+    given, drawn = (
+        mnemogym.train("random", env, schedule=each, options=options, participants=4, jobs=1)
+        for each in ("s.csv", None)
+    )
+    pd.testing.assert_frame_equal(given.table(), drawn.table(), check_like=True)
+    assert given.table().groupby("participant").size().nunique() > 1

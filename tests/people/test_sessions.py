@@ -37,7 +37,7 @@ def sorted_cards(arguments=None, **people):
     trials = pd.concat(
         pd.DataFrame({"participant": who, "action": actions}) for who, actions in people.items()
     ).assign(colour=3, shape=1, number=0)
-    arguments = {"conditions": "standard", "options": OPTIONS} | (arguments or {})
+    arguments = {"options": OPTIONS} | (arguments or {})
     return mnemogym.import_trials(trials, SORT, progress=False, **arguments)
 
 
@@ -71,7 +71,7 @@ def test_rows_that_the_session_cannot_have_are_refused():
 
 def test_scores_alone_name_no_short_session_a_dropout():
     scores = pd.DataFrame({"participant": list("aabbbbcccc"), "correct": 1})
-    run = mnemogym.import_trials(scores, SORT, conditions="standard", exclude_dropouts=True)
+    run = mnemogym.import_trials(scores, SORT, exclude_dropouts=True)
     assert run.table()["participant"].nunique() == 3
 
 
@@ -151,3 +151,12 @@ def test_a_choice_needs_its_outcome(pulls):
 def test_a_table_with_every_payoff_is_scored_by_them(pulls):
     run = mnemogym.import_trials(pulls.assign(pays_0=1, pays_1=2, pays_2=3, reward="x"), BANDIT)
     assert run.table()["correct"].tolist() == [1, 0, 0, 0] and not run.record["stand_ins"]
+
+
+def test_a_model_is_scored_on_a_table_with_stand_ins(pulls):
+    both = pd.concat([pulls, pulls.assign(participant="b")], ignore_index=True)
+    run = mnemogym.import_trials(both, BANDIT, columns={"reward": "points"})
+    fit = mnemogym.fit(run, "random", folds=2, jobs=1, progress=False)
+    assert fit.scores.query("model == 'random'")["held_out"].tolist() == pytest.approx(
+        [3 * np.log(1 / 3)] * 2
+    )
