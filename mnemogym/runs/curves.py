@@ -102,7 +102,7 @@ def summarise(run: Run, as_text: Collection[str] = ()) -> None:
         sums, counts, tests = _by_step(run, condition)
         playing, width = counts.pop("playing"), run.paradigm(condition).curve_bin()
         # A mean is given while most sessions go on, and `playing` shows the rest.
-        ends = dict.fromkeys(counts, np.count_nonzero(playing >= MOST_PLAYING * playing[0]))
+        ends = dict.fromkeys(counts, int(np.sum(playing >= MOST_PLAYING * playing[0])))
         with lock(run.folder, "curves"), Events(run.curve_folder(condition), "final") as events:
             events.hparams(values | {"condition": condition})
             if run.paradigm(condition).responds or playing[-1] < playing[0]:

@@ -175,7 +175,7 @@ class Trials:
     @cached_property
     def record(self) -> RunRecord:
         """What `run.json` would say of these trials."""
-        record = {"env": self.env, "agent": self.agent, "options": self.options}
+        record: dict[str, Any] = {"env": self.env, "agent": self.agent, "options": self.options}
         record |= {"conditions": self.conditions, "graded": self.graded}
         if self.env in envs.PARADIGMS.names() and self.env not in envs.EXPERIMENTS:
             record["n_options"] = envs.make_paradigm(self.env, self.options).task().n_options
