@@ -51,9 +51,9 @@ def _arguments(command: str, run: Run) -> dict[str, Any]:
 
 def _made_by_train(run: Run) -> bool:
     """Whether the record has all that `train` was given. Of a schedule it has only a digest."""
-    job = run.record.get("job", {})
+    job = run.record["job"]
     retested = any(job.get(name) not in (None, [], {}) for name in _NOT_ARGUMENTS)
-    return bool(job) and not (run.record.get("schedule") or retested)
+    return bool(job) and not (run.record["schedule"] or retested)
 
 
 def _runs_in_a_shell(run: Run) -> bool:
@@ -61,4 +61,4 @@ def _runs_in_a_shell(run: Run) -> bool:
     ours = env in TIERS or PARADIGMS.paths.get(env, "").startswith("mnemogym.")
     if not (ours or ":" in env or env in plugins("paradigms")):
         return False  # it was registered by the notebook or script that ran it
-    return run.record.get("importable", True)
+    return run.record["importable"]

@@ -13,10 +13,10 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.plugins.hparams import metadata, plugin_data_pb2
 from tensorboard.summary.writer.record_writer import RecordWriter
 
+from mnemogym.core.play import MOST_PLAYING
 from mnemogym.interface import Array, Tensors
 from mnemogym.records import lock
 from mnemogym.runs.run import Run
-from mnemogym.runs.trials import MOST_PLAYING
 
 _CURVES = {"accuracy": "p_correct", "reward": "reward", "loss": "loss"}  # tag: column
 

@@ -22,7 +22,7 @@ from mnemogym.errors import UsageError
 from mnemogym.interface import Array, Tensors
 from mnemogym.records import read_record
 from mnemogym.runs.seeds import stream
-from mnemogym.runs.tensors import is_whole, load_tensors
+from mnemogym.runs.tensors import is_whole, joined, load_tensors
 from mnemogym.runs.trials import PEOPLE as PEOPLE
 from mnemogym.runs.trials import TrainingRecord, Trials, upgraded
 
@@ -58,7 +58,7 @@ def divide(conditions: Sequence[str], participants: int, models: int, size: int)
 def in_order(chunks: Sequence[Chunk], parts: Sequence[Tensors]) -> Tensors:
     """Join arrays that have a row for each participant of a chunk."""
     order = np.argsort(np.concatenate([chunk.participants for chunk in chunks]))
-    return {name: np.concatenate([part[name] for part in parts])[order] for name in parts[0]}
+    return {name: values[order] for name, values in joined(parts).items()}
 
 
 class Run(Trials):
@@ -184,10 +184,10 @@ class Run(Trials):
     ) -> pd.DataFrame:
         """Return the trials, one row a step; or only some columns, a condition, the questions."""
         parts = [self._read(path, columns, asked) for path in self.trial_files(condition)]
-        joined = pa.concat_tables(parts, promote_options="permissive")
+        whole = pa.concat_tables(parts, promote_options="permissive")
         del parts  # lets the conversion free each column as it goes
-        borrowed = any(column.num_chunks < 2 for column in joined.columns)
-        table = joined.to_pandas(self_destruct=True, split_blocks=True)
+        borrowed = any(column.num_chunks < 2 for column in whole.columns)
+        table = whole.to_pandas(self_destruct=True, split_blocks=True)
         if borrowed:  # from PyArrow, which lends a column in one piece as read-only
             table = table.copy()
         if self.pretrained and {"condition", "participant"} <= set(table):
@@ -214,8 +214,8 @@ class Run(Trials):
             for chunk in together:
                 held.append(self._read(self.trial_file(chunk), wanted, True))
             if sum(map(len, held)) >= _ROWS_AT_ONCE or chunk is chunks[-1]:
-                joined, held = pa.concat_tables(held, promote_options="permissive"), []
-                yield self._with_scores(joined.to_pandas(use_threads=False))
+                whole, held = pa.concat_tables(held, promote_options="permissive"), []
+                yield self._with_scores(whole.to_pandas(use_threads=False))
 
     def represented(
         self, condition: str, name: str, reduce: Callable[[Array], Array]

@@ -17,8 +17,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 PEOPLE = "people"  # the agent of a run that was recorded, not simulated
-# A curve ends where a smaller share of the sessions goes on: the rest may be the slow learners.
-MOST_PLAYING = 0.9
 SESSION = ["condition", "participant"]
 # Columns that only an agent can report. A finding reads one only where the agent declares it, so
 # that a user's column of the same name stays theirs.

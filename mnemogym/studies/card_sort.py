@@ -3,7 +3,6 @@
 from functools import partial
 
 import matplotlib.figure
-import numpy as np
 import pandas as pd
 
 from mnemogym.envs.card_sort import CardSort
@@ -51,8 +50,10 @@ def _criterion(data: Trials) -> int:
 
 
 def _count(name: str, data: Trials, condition: str) -> Estimate:
-    most = data.options.get("n_rules", CardSort.n_rules) if name == "rules" else np.inf
-    return mean(_counts(data, condition, _criterion(data))[name]).clipped(0, most)
+    counts = _counts(data, condition, _criterion(data))[name]
+    option = "n_rules" if name == "rules" else "n_cards"
+    most = data.options.get(option, getattr(CardSort, option))
+    return mean(counts).clipped(0, max(most, counts.max()))  # a hand-made deck may be longer
 
 
 @summary(*_COLUMNS)
@@ -81,7 +82,8 @@ _BARS, *_CURVES = overview.figures("card-sort", MEASURES)
 _DEFINITIONS = (
     "A perseverative error is a wrong answer that the previous rule would have made right. A "
     "failure to maintain set is a wrong answer after half the criterion's run of right ones, or "
-    "more. Whoever never completes the first rule spends all their cards on it."
+    "more. Whoever never completes the first rule spends all their cards on it, and so makes no "
+    "perseverative error."
 )
 STUDY = Study(
     "Classic-CardSort-v0",

@@ -33,10 +33,7 @@ def _judges(condition: str) -> Finding:
 
 def _difficulty(runs: Runs) -> matplotlib.figure.Figure:
     series = tabulate(lambda run, c: totals(run, c, "difference").eval("score = sum / count"), runs)
-    figure = plot.curve_chart(series, "difference", "Difference in distance (edges)", marker="o")
-    for axes in figure.axes:
-        axes.locator_params("x", integer=True)
-    return figure
+    return plot.curve_chart(series, "difference", "Difference in distance (edges)", marker="o")
 
 
 STUDY = Study(

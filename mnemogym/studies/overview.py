@@ -10,7 +10,7 @@ import matplotlib.figure
 import numpy as np
 import pandas as pd
 
-from mnemogym.runs.trials import MOST_PLAYING
+from mnemogym.core.play import MOST_PLAYING
 from mnemogym.studies import plot
 from mnemogym.studies.estimate import Estimate, Missing, by_unit, mean, proportion
 from mnemogym.studies.measures import Runs, available, tabulate
@@ -88,8 +88,9 @@ def _draw_measures(measures: Mapping[str, Measure], runs: Runs) -> matplotlib.fi
     groups = plot.groups_of({label: run.conditions for label, run in runs.items()})
     columns = min(len(names), max(1, 4 - len(groups) // 2))
     rows = ceil(len(names) / columns)
+    columns = ceil(len(names) / rows)  # rows that are equally full
     size = (8.6 / max(columns, 1.5), 2.2 + (0.4 + 0.08 * len(runs)) / rows)
-    figure, panels = plot.panels(ceil(len(names) / rows), rows, size)
+    figure, panels = plot.panels(columns, rows, size)
     for axes, name in zip(panels, names, strict=False):
         plot.bars(axes, groups, {label: each.get(name, {}) for label, each in found.items()})
         axes.set_title(plot.literal(name))

@@ -88,6 +88,7 @@ def curve_chart(
                 style: Any = options | {"label": label, "color": colour}
                 curve(axes, series[label][group], x, individuals=len(series) == 1, **style)
         axes.set(title=group, xlabel=xlabel)
+        axes.locator_params("x", integer=True)
         chance_lines(axes, chance)
     grid[0].set_ylim(ylim)  # last, because even None stops the shared axis from growing
     for axes in grid[::columns]:

@@ -19,7 +19,6 @@ from mnemogym.runs.trials import Trials as Trials  # the manual shows it here
 from mnemogym.studies.estimate import Missing
 
 T = TypeVar("T")
-Data = Trials
 
 _ALWAYS = (*SESSION, "trial", "phase", "score", "unit")
 _KNOWN: WeakKeyDictionary[Trials, dict[object, Any]] = WeakKeyDictionary()

@@ -50,7 +50,13 @@ class Bandit(Paradigm):
         won = 0
         for row in rows(schedule):
             pays, right = ARMS[row.best], row.best if self.scored else -1
-            step = Step([1.0], ARMS, outcomes(ARMS, pays), pays, correct_action=right)
+            step = Step(
+                stimulus=[1.0],
+                options=ARMS,
+                feedback=outcomes(ARMS, pays),
+                rewards=pays,
+                correct_action=right,
+            )
             won += (yield step) == row.best
             if won == self.wins:
                 return

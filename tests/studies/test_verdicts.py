@@ -14,6 +14,7 @@ from mnemogym import studies
 from mnemogym.envs import EXPERIMENTS, make_paradigm
 from mnemogym.envs.flesch import Flesch
 from mnemogym.errors import UsageError
+from mnemogym.runs.run import Run
 from mnemogym.studies import find_study, trials
 from mnemogym.studies.accuracy import FinalAccuracy
 from mnemogym.studies.estimate import mean
@@ -101,7 +102,11 @@ def test_a_variant_inherits_findings_unless_its_sessions_differ(module, monkeypa
 
     usual, same = level(STORIES), level("story_variants:Unchanged-v0")
     assert (same.estimate, same.verdict) == (usual.estimate, usual.verdict) and not same.cause
-    assert "differs from that of EGO-Beukers-v0" in level("story_variants:Briefer-v0").reason
+    run = mnemogym.train("random", "Briefer-v0", participants=2, conditions="blocked", **QUIET)
+    del mnemogym.envs.PARADIGMS.paths["Briefer-v0"]  # as in another process
+    assert "differs from that of EGO-Beukers-v0" in results(run)["beukers-blocked-accuracy"].reason
+    older = Run(run.folder, {k: v for k, v in run.record.items() if k != "changes"})
+    assert "after registering that variant" in results(older)["beukers-blocked-accuracy"].reason
 
 
 @pytest.mark.parametrize("env", EXPERIMENTS)
