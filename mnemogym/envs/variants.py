@@ -76,16 +76,22 @@ def _as(cls: type[Paradigm], paradigm: Paradigm) -> Paradigm:
 
 
 def _session(paradigm: Paradigm) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Play one seed with random actions. Return its trials and rewards, and what was seen."""
-    rng = np.random.default_rng(0)
-    sessions = Sessions.of(paradigm, [paradigm.draw(rng)])
-    actions = np.random.default_rng(1).integers(sessions.task.n_options, size=(sessions.steps, 1))
-    rewards = []
-    while not sessions.over:
-        rewards.append(sessions.advance(actions[sessions.t] * sessions.asked()))
-    design = {"length": sessions.t, **sessions.history(), "reward": np.array(rewards)}
+    """Return the trials and rewards of one seed's session, and what is seen in it.
+
+    It is played with random actions, and side by side with each shift of them, so that every
+    action is taken on every step.
+    """
+    count, schedule = paradigm.task().n_options, paradigm.draw(np.random.default_rng(0))
+    sessions, rng = Sessions.of(paradigm, [schedule] * count), np.random.default_rng(1)
+    while (paradigm.responds or sessions.forks) and not sessions.over:  # or no action matters
+        sessions.advance((rng.integers(count) + np.arange(count)) % count * sessions.asked())
+    design = {
+        "length": sessions.lengths,
+        **sessions.history(),
+        "reward": sessions.column("rewards"),
+    }
     seen: dict[str, Any] = {key: sessions.column(key) for key in sessions.task.observation_space}
-    steps = np.unique(np.linspace(0, sessions.t - 1, _DRAWN).astype(int))
+    steps = np.unique(np.linspace(0, sessions.lengths[0] - 1, _DRAWN).astype(int))
     if sessions.task.pixels:
         seen["pictures"] = [paradigm.picture(seen["stimulus"][0, step]) for step in steps]
     seen["instructions"] = paradigm.instructions()
