@@ -2,7 +2,9 @@
 
 import json
 import platform
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -12,15 +14,14 @@ from filelock import FileLock
 from mnemogym import __version__
 from mnemogym.errors import OtherWorkError, UsageError
 from mnemogym.files import write_text
+from mnemogym.tensors import agree
 
 FORMAT = 2  # of everything that we store
-ELSEWHERE = "Give another `out=`, or delete that folder."
 
 _PACKAGES = ("gymnasium", "numpy", "numba", "torch", "stable-baselines3")
 _NOUNS = {"paper": "reproduction", "matrix": "comparison", "power": "power analysis"}
 # A digest means nothing to a reader, so its difference is put in words.
 _DIGESTS = {
-    "source_hash": "the agent's or the environment's code has changed",
     "schedule": "it has another schedule",
     "trials": "it is of other trials",
     "trials_hash": "it has other trials",
@@ -51,47 +52,106 @@ def read_record(folder: Path, kind: str) -> dict[str, Any]:
     return record
 
 
-def check_same(
-    folder: Path,
-    kind: str,
-    identity: Mapping[str, Any],
-    defaults: Mapping[str, Any] | None = None,
-) -> dict[str, Any]:
-    """Refuse a folder that holds other work, and return its record: empty if the folder is new.
+def read_result(file: Path) -> Any:
+    """Return what a task stored, or None if that is absent or damaged."""
+    try:
+        return json.loads(file.read_bytes())
+    except (FileNotFoundError, ValueError):
+        return None
 
-    Args:
-        identity: The entries on which the record must agree.
-        defaults: What stands for an entry that the record lacks, such as an option that is newer
-            than the folder. It is nested as `identity` is.
+
+@dataclass(frozen=True)
+class Folder:
+    """A folder into which one kind of work is written, and which no other work may enter.
+
+    Attributes:
+        kind: The name of its record, such as `fit` for `fit.json`.
+        call: The call that is writing it, as `commands.stored_call` gives it. The record keeps it.
     """
-    if any(path.is_file() for path in (folder, *folder.parents)):
-        raise UsageError(f"{folder} is a file, or lies under one. Give a folder as `out=`.")
-    occupied = any(folder.glob("[!.]*"))
-    # The record is looked for last, as another command may be writing the same thing just now.
-    if not (folder / f"{kind}.json").is_file():
-        if occupied:
-            raise UsageError(
-                f"{folder} holds other files, and no {kind}. Give a new folder as `out=`."
+
+    path: Path
+    kind: str
+    call: Mapping[str, Any] | None = None
+
+    def check(
+        self, identity: Mapping[str, Any] | None = None, defaults: Mapping[str, Any] | None = None
+    ) -> dict[str, Any]:
+        """Refuse a folder that holds other work, and return its record: empty if it is new.
+
+        Args:
+            identity: The entries on which the record must agree.
+            defaults: What stands for an entry that the record lacks, such as an option that is
+                newer than the folder. It is nested as `identity` is.
+        """
+        path, kind = self.path, self.kind
+        if any(each.is_file() for each in (path, *path.parents)):
+            raise UsageError(f"{path} is a file, or lies under one. Give a folder as `out=`.")
+        occupied = any(path.glob("[!.]*"))
+        # The record is looked for last, as another command may be writing the same thing just now.
+        if not (path / f"{kind}.json").is_file():
+            if occupied:
+                raise UsageError(
+                    f"{path} holds other files, and no {kind}. Give a new folder as `out=`."
+                )
+            return {}
+        held = read_record(path, kind)
+        if found := difference(held, as_json(identity or {}), defaults or {}):
+            raise self._different(found)
+        return held
+
+    def check_code(self, name: str, then: Mapping[str, Any], now: Mapping[str, Any]) -> None:
+        """Refuse to reuse the results of an agent whose code has changed.
+
+        Args:
+            then: The `release` and the `source_hash` that made the results. A folder that stores no
+                trials to replay also has `samples` of the agent's answers.
+            now: The same for the present code.
+        """
+        # A release may rewrite code without changing its behaviour, so only that counts then.
+        if then["release"] == now["release"] and then["source_hash"] != now["source_hash"]:
+            raise self._different(f"{name}'s or the environment's code has changed")
+        if not all(map(agree, then.get("samples", ()), now.get("samples", ()))):
+            raise self._different(
+                f"{name} no longer behaves as it did. Its code, its files, the environment or a "
+                "finding has changed"
             )
-        return {}
-    held = read_record(folder, kind)
-    if found := difference(held, as_json(identity), defaults or {}):
-        raise OtherWorkError(f"{folder} holds a different {_NOUNS.get(kind, kind)}: {found}.")
-    return held
+
+    @contextmanager
+    def locked(
+        self, identity: Mapping[str, Any] | None = None, defaults: Mapping[str, Any] | None = None
+    ) -> Iterator[dict[str, Any]]:
+        """Yield what `check` returns, and let no other command write the record meanwhile."""
+        self.check(identity, defaults)  # before the lock, which makes the folder
+        with lock(self.path, self.kind):
+            yield self.check(identity, defaults)
+
+    def write(self, record: Mapping[str, Any]) -> None:
+        call = {"call": self.call} if self.call else {}
+        stamps = {"format": FORMAT, "versions": versions()}
+        write_record(self.path, self.kind, {**call, **record, **stamps})
+
+    def _different(self, how: str) -> OtherWorkError:
+        noun = _NOUNS.get(self.kind, self.kind)
+        return OtherWorkError(f"{self.path} holds a different {noun}: {how}.")
 
 
-def claim(
-    folder: Path,
-    kind: str,
-    identity: Mapping[str, Any],
-    others: Mapping[str, Any] | None = None,
-    defaults: Mapping[str, Any] | None = None,
-) -> None:
-    """Write a folder's record, unless `check_same` refuses it. `others` may differ from before."""
-    check_same(folder, kind, identity, defaults)  # before the lock, which makes the folder
-    with lock(folder, kind):
-        check_same(folder, kind, identity, defaults)
-        write_record(folder, kind, {**identity, **(others or {}), "versions": versions()})
+@contextmanager
+def part_of(folder: Path, advice: str = "") -> Iterator[None]:
+    """Advise deleting all of a folder if a run in it is refused: what lies beside is stale too."""
+    try:
+        yield
+    except OtherWorkError as error:
+        advice = advice or f"Give another `out=`, or delete all of {folder}."
+        raise OtherWorkError(error.reason, advice) from error
+
+
+def check_same(folder: Path, kind: str, identity: Any, defaults: Any = None) -> dict[str, Any]:
+    return Folder(folder, kind).check(identity, defaults)
+
+
+def claim(folder: Path, kind: str, identity: Any, others: Any = None, defaults: Any = None) -> None:
+    with Folder(folder, kind).locked(identity, defaults):
+        Folder(folder, kind).write({**identity, **(others or {})})
 
 
 def difference(held: Mapping[str, Any], new: Mapping[str, Any], defaults: Mapping[str, Any]) -> str:

@@ -83,6 +83,7 @@ class Playthrough:
         self.reward = np.zeros(shape, np.float32)
         self.reported: Tensors = {}
         self._answers = np.full((*shape, self.sessions.task.n_options), np.nan)
+        self._ones = np.ones(self.sessions.task.n_options)  # a product sums short rows fastest
         self._lapse = lapse if lapse is not None and lapse.any() else None
         self._temperature = None if temperature is None or (temperature == 1).all() else temperature
         self._missed: Array = np.zeros(len(schedules), bool)  # on the step before
@@ -208,9 +209,9 @@ class Playthrough:
                 f"act returned shape {answer.shape}. Return {shape}: for each participant, the "
                 f"probabilities of this task's {shape[1]} options."
             )
-        excess = np.abs(sum(answer.T[1:], answer.T[0]) - 1)
-        # Two reductions serve the usual case. NaN fails both comparisons.
-        if excess.max() <= _TOLERANCE and answer.min() >= 0:
+        excess = np.abs(answer.dot(self._ones) - 1)
+        # This is quicker than `max` and `min`. NaN fails both comparisons.
+        if excess.item(excess.argmax()) <= _TOLERANCE and answer.item(answer.argmin()) >= 0:
             return answer
         invalid = ~((excess <= _TOLERANCE) & (answer.min(axis=1) >= 0))
         wrong = invalid & self.sessions.playing()

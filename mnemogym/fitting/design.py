@@ -1,6 +1,5 @@
 """The search for the curriculum on which two models differ most in test accuracy."""
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
@@ -16,7 +15,7 @@ from mnemogym.core.seeds import derived_seed
 from mnemogym.envs import make_paradigm, plain_id
 from mnemogym.envs.curriculum import MAX_TRIALS, CurriculumParadigm
 from mnemogym.errors import UsageError
-from mnemogym.fitting.folder import NOTHING_LEFT, claim_models, finish, part_of
+from mnemogym.fitting.folder import NOTHING_LEFT, claim_models, finish
 from mnemogym.fitting.models import ModelSpec
 from mnemogym.fitting.power import (
     ENOUGH,
@@ -28,7 +27,7 @@ from mnemogym.fitting.power import (
 )
 from mnemogym.fitting.search import Journal, Outcome, maximise
 from mnemogym.interface import Array
-from mnemogym.records import lock
+from mnemogym.records import Folder, as_json, lock, part_of
 from mnemogym.runs.job import check_sizes
 from mnemogym.runs.run import Run
 from mnemogym.runs.store import is_finished
@@ -91,8 +90,8 @@ def design(
     identity |= {"search": asdict(replace(search, trials=trials))}
     identity |= {"spread": None if spread is None else round(float(spread.std()), 6)}
     runs = {model.name: folder / "confirmed" / model.slug for model in models}
-    entries = json.loads(json.dumps(about))
-    held = claim_models(folder, "design", identity, entries, lambda name: is_finished(runs[name]))
+    place = Folder(folder, "design")
+    held = claim_models(place, identity, as_json(about), lambda name: is_finished(runs[name]))
 
     with lock(folder, "search"):
         if "curriculum" in held:
@@ -127,7 +126,7 @@ def design(
         "warnings": [*people.notes, *left_out(people)] if people else [],
         "command": command,
     }
-    finish(folder, "design", record)
+    finish(place, record)
     if "curriculum" in held:
         workers.say(NOTHING_LEFT.format(folder))
 

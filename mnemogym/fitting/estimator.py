@@ -18,7 +18,6 @@ from mnemogym.core.player import LAPSE, TEMPERATURE
 from mnemogym.core.seeds import derived_seed
 from mnemogym.errors import AgentError, UsageError
 from mnemogym.files import write_text
-from mnemogym.fitting.folder import read_result
 from mnemogym.fitting.likelihood import Likelihood, RuleFit, likelihoods, log_probability
 from mnemogym.fitting.method import Method, Split, some_people
 from mnemogym.fitting.models import ModelSpec, from_unit, to_unit
@@ -34,7 +33,7 @@ from mnemogym.fitting.search import (
     maximise,
 )
 from mnemogym.interface import Array
-from mnemogym.records import lock
+from mnemogym.records import lock, read_result
 from mnemogym.runs.workers import Workers
 
 INVALID = -1e15  # the score of a candidate that is refused, or that diverges

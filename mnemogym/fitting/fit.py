@@ -14,7 +14,7 @@ from mnemogym.errors import UsageError
 from mnemogym.files import write_text
 from mnemogym.fitting.estimator import Estimator
 from mnemogym.fitting.fitted import experiments, play_fitted
-from mnemogym.fitting.folder import NOTHING_LEFT, claim_models, finish, part_of, read_result
+from mnemogym.fitting.folder import NOTHING_LEFT, claim_models, finish
 from mnemogym.fitting.method import Method, Split, early_responses, make_splits
 from mnemogym.fitting.models import CHANCE, ModelSpec, check_models
 from mnemogym.fitting.penalty import Penalty
@@ -22,7 +22,7 @@ from mnemogym.fitting.recovery import recover_all
 from mnemogym.fitting.references import reference_logs
 from mnemogym.fitting.replay import Recorded, by_person, fingerprint, read_sessions
 from mnemogym.fitting.results import Fit, check_nobody_left
-from mnemogym.records import as_json, check_same
+from mnemogym.records import Folder, as_json, part_of, read_result
 from mnemogym.runs.run import Run
 from mnemogym.runs.store import is_finished
 from mnemogym.runs.workers import Workers
@@ -73,7 +73,8 @@ def fit(
     _check(method, splits, sources, penalty, recovery)
     workers.check()
     workers = workers.for_one_call()
-    if held := check_same(folder, "fit", {}):  # an effort that is left out is the folder's own
+    place = Folder(folder, "fit")
+    if held := place.check():  # an effort that is left out is the folder's own
         for index, (run, was) in enumerate(zip(sources, held.get("runs", ()), strict=False)):
             if was["folder"] == str(run.folder.resolve()):
                 check_nobody_left(folder, index, run)
@@ -115,7 +116,7 @@ def fit(
         return stored
 
     defaults = {"left_out": 0, "predicted": [], "design": Method().record()}
-    held = claim_models(folder, "fit", identity, result.models, vouch, defaults)
+    held = claim_models(place, identity, result.models, vouch, defaults)
     searches = _search_all(estimators, splits, result, workers)
     if not all(map(result.is_searched, about)):
         return None
@@ -127,7 +128,7 @@ def fit(
     searches += recover_all(estimators, sessions, result, workers)
     if workers.shard is not None:
         return None
-    finish(folder, "fit", result.record)
+    finish(place, result.record)
     if not searches and held["models"].keys() == about.keys():
         workers.say(NOTHING_LEFT.format(folder))
     return Fit(folder)

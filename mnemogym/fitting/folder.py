@@ -1,22 +1,17 @@
-"""The folder of a fit, a power analysis or a design: what it holds, and who may add to it."""
+"""The models in the folder of a fit, a power analysis or a design. A folder may gain models."""
 
-import json
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from mnemogym.errors import OtherWorkError
-from mnemogym.records import check_same, lock, versions, write_record
-from mnemogym.tensors import agree
+from mnemogym.records import Folder, part_of
 
 NOTHING_LEFT = "Nothing was left to do: {} already holds all of this."
 _COMPARED = ("agent", "preset", "settings", "options", "individuals", "pretraining", "free")
 
 
 def claim_models(
-    folder: Path,
-    kind: str,
+    folder: Folder,
     identity: Mapping[str, Any],
     models: Mapping[str, Mapping[str, Any]],
     vouch: Callable[[str], bool],
@@ -24,79 +19,51 @@ def claim_models(
 ) -> dict[str, Any]:
     """Refuse a folder of other work, note that these models are begun, and return its record.
 
-    A folder may gain models. What it had finished stays readable until `finish` replaces it.
+    What the folder had finished stays readable until `finish` replaces it.
 
     Args:
         vouch: Replays the runs that a model left in the folder, and returns whether there are any.
             Before release 0.3.0 a folder kept no other full evidence of a model's code.
     """
-
-    def check() -> dict[str, Any]:
-        held = check_same(folder, kind, identity, defaults)
-        for key in ("models", "begun"):
-            known = held.get(key, {})
-            same = {
-                name: {**known[name], **{entry: about[entry] for entry in _COMPARED}}
-                for name, about in models.items()
-                if name in known
-            }
-            # A setting or option that is newer than the folder shows in the model's behaviour.
-            newer = {name: {**about, "free": {}} for name, about in same.items()}
-            dropped = known if key == "begun" else {}
-            check_same(folder, kind, {key: dropped | same}, {key: newer})
-            for name in same:
-                if "code" in known[name]:
-                    _check_code(folder, name, known[name]["code"], models[name]["code"])
-        return held
-
-    held = check()  # before the lock, which makes the folder
-    for name, about in (held.get("begun", {}) | held.get("models", {})).items():
-        with part_of(folder):
-            vouched = "code" in about or name not in models or vouch(name)
+    for name, about in _same_models(folder, folder.check(identity, defaults), models).items():
+        with part_of(folder.path):
+            vouched = "code" in about or vouch(name)
         if not vouched:
-            raise OtherWorkError(f"{folder} is unfinished, and does not record how {name} behaved.")
-    with lock(folder, kind):
-        held = check() or {**identity, "models": {}, "versions": versions()}
-        new = {name: about for name, about in models.items() if name not in held["models"]}
-        if new:
-            write_record(folder, kind, held | {"begun": held.get("begun", {}) | new})
+            reason = f"{folder.path} is unfinished, and does not record how {name} behaved."
+            raise OtherWorkError(reason)
+    with folder.locked(identity, defaults) as held:
+        _same_models(folder, held, models)
+        held = held or {**identity, "models": {}}
+        if new := {name: about for name, about in models.items() if name not in held["models"]}:
+            folder.write(held | {"begun": held.get("begun", {}) | new})
     return held
 
 
-def _check_code(folder: Path, name: str, then: Mapping[str, Any], now: Mapping[str, Any]) -> None:
-    if then["release"] == now["release"] and then["source_hash"] != now["source_hash"]:
-        raise OtherWorkError(
-            f"{folder} holds results of {name} from before its code or the environment's changed."
-        )
-    if not all(map(agree, then["samples"], now["samples"])):
-        raise OtherWorkError(
-            f"{name} no longer behaves as it did when {folder} was started: its code, its files, "
-            "the environment or a finding has changed."
-        )
-
-
-@contextmanager
-def part_of(folder: Path) -> Iterator[None]:
-    """Where a run inside a folder is refused, the results beside it are stale too."""
-    try:
-        yield
-    except OtherWorkError as error:
-        advice = f"Give another `out=`, or delete all of {folder}."
-        raise OtherWorkError(error.reason, advice) from error
-
-
-def finish(folder: Path, kind: str, record: Mapping[str, Any]) -> None:
+def finish(folder: Folder, record: Mapping[str, Any]) -> None:
     """Write the record of work that is done."""
-    with lock(folder, kind):
-        held = check_same(folder, kind, {})
+    with folder.locked() as held:
         known = held.get("begun", {}) | held["models"]
         begun = {name: about for name, about in known.items() if name not in record["models"]}
-        write_record(folder, kind, {**record, "begun": begun, "versions": held["versions"]})
+        folder.write({**record, "begun": begun})
 
 
-def read_result(file: Path) -> Any:
-    """Return what a task stored, or None if that is absent or damaged."""
-    try:
-        return json.loads(file.read_bytes())
-    except (FileNotFoundError, ValueError):
-        return None
+def _same_models(
+    folder: Folder, held: Mapping[str, Any], models: Mapping[str, Mapping[str, Any]]
+) -> dict[str, Any]:
+    """Refuse models that differ from their namesakes in a record, and return those entries."""
+    found = {}
+    for key in ("models", "begun"):
+        known = held.get(key, {})
+        same = {
+            name: {**known[name], **{entry: about[entry] for entry in _COMPARED}}
+            for name, about in models.items()
+            if name in known
+        }
+        # A setting or option that is newer than the folder shows in the model's behaviour.
+        newer = {name: {**about, "free": {}} for name, about in same.items()}
+        folder.check({key: known | same if key == "begun" else same}, {key: newer})
+        found |= {name: known[name] for name in same}
+    for name, about in found.items():
+        if "code" in about:
+            folder.check_code(name, about["code"], models[name]["code"])
+    return found

@@ -18,11 +18,11 @@ from mnemogym.envs import plain_id
 from mnemogym.envs.sessions import lay_out
 from mnemogym.errors import OtherWorkError, UsageError, unknown
 from mnemogym.files import write_text
-from mnemogym.fitting.folder import NOTHING_LEFT, claim_models, finish, part_of, read_result
+from mnemogym.fitting.folder import NOTHING_LEFT, claim_models, finish
 from mnemogym.fitting.models import ModelSpec, check_models
 from mnemogym.fitting.penalty import needed_options
 from mnemogym.interface import Array
-from mnemogym.records import as_json, check_same, read_record
+from mnemogym.records import Folder, as_json, part_of, read_record, read_result
 from mnemogym.runs.run import Run
 from mnemogym.runs.store import is_finished
 from mnemogym.runs.workers import Workers
@@ -145,7 +145,8 @@ def power(
         "statistics": None if people else _statistics(finding, env, models[0].job.options),
     }
     workers.check()
-    if (held := check_same(folder, "power", {})) and "statistics" not in held:
+    place = Folder(folder, "power")
+    if (held := place.check()) and "statistics" not in held:
         identity["statistics"] = None  # its results rest on each model's own spread
     about = {pool.name: pool.record() for pool in pools}
     record = identity | {"models": about, "sizes": sorted(set(sizes)), "command": command}
@@ -154,7 +155,7 @@ def power(
     result = Power(folder, as_json(record))
     defaults = {"rule": identity["rule"]}
     # No result is reused without its pool, which is replayed below.
-    claim_models(folder, "power", identity, result.record["models"], lambda name: True, defaults)
+    claim_models(place, identity, result.record["models"], lambda name: True, defaults)
     for pool in pools:
         stored = list(folder.glob(f"results/{pool.slug}.*.json"))
         if not is_finished(result.pool_folder(pool.name)):
@@ -175,7 +176,7 @@ def power(
         if read_result(result.file(model, size)) is None
     ]
     workers.run(tasks, "Simulating experiments")
-    finish(folder, "power", result.record)
+    finish(place, result.record)
     if not tasks:
         workers.say(NOTHING_LEFT.format(folder))
     return Power(folder)

@@ -12,10 +12,9 @@ from scipy.stats import pearsonr
 
 from mnemogym.envs import plain_id
 from mnemogym.errors import OtherWorkError, UsageError
-from mnemogym.fitting.folder import read_result
 from mnemogym.fitting.models import CHANCE, ModelSpec, to_unit
 from mnemogym.fitting.replay import fingerprint, read_sessions
-from mnemogym.records import read_record
+from mnemogym.records import read_record, read_result
 from mnemogym.runs.run import Run
 from mnemogym.runs.sweep import Range
 from mnemogym.studies.estimate import Estimate, mean

@@ -11,8 +11,8 @@ import numpy as np
 from scipy.optimize import minimize
 
 from mnemogym.files import write_text
-from mnemogym.fitting.folder import read_result
 from mnemogym.interface import Array
+from mnemogym.records import read_result
 
 SAVE_SECONDS = 5.0
 _TELL_SECONDS = 10.0

@@ -9,7 +9,7 @@ from mnemogym.envs import plain_id
 from mnemogym.files import folder_name
 from mnemogym.leaderboard import VERSION
 from mnemogym.leaderboard.protocol import Budget
-from mnemogym.records import check_same, lock, read_record, versions, write_record
+from mnemogym.records import Folder, read_record
 
 KIND = "matrix"  # the stored name of a leaderboard's record
 DEFAULT, WINNER = "default", "tuned"  # and those of an entry's runs
@@ -54,11 +54,11 @@ def read_entries(folder: Path) -> list[Entry]:
 
 def check_folder(folder: Path, budget: Budget) -> list[Entry]:
     """Refuse a folder whose scores could not be compared with new ones, and return its entries."""
-    if not (held := check_same(folder, KIND, {})):
+    if not (held := Folder(folder, KIND).check()):
         return []
     # Each run records its own participants, so a slow agent may join with fewer.
     same = asdict(budget) | {"participants": held["budget"]["participants"]}
-    check_same(folder, KIND, {"version": VERSION, "budget": same}, {"version": 1})
+    Folder(folder, KIND).check({"version": VERSION, "budget": same}, {"version": 1})
     return read_entries(folder)
 
 
@@ -66,9 +66,8 @@ def store(
     folder: Path, budget: Budget, entries: Sequence[Entry] = (), people: Sequence[Any] = ()
 ) -> None:
     """Add finished entries, and descriptions of the people who are predicted, to the record."""
-    check_folder(folder, budget)  # before the lock, which makes the folder
-    with lock(folder, KIND):
-        earlier, held = check_folder(folder, budget), check_same(folder, KIND, {})
+    with (place := Folder(folder, KIND)).locked() as held:
+        earlier = check_folder(folder, budget)
         merged = {(entry.agent, plain_id(entry.env)): entry for entry in (*earlier, *entries)}
         record = {
             "version": VERSION,
@@ -80,6 +79,5 @@ def store(
             "participants": held.get("participants", {})
             | {entry.agent: budget.participants for entry in entries},
             "people": list({p["label"]: p for p in (*held.get("people", ()), *people)}.values()),
-            "versions": versions(),
         }
-        write_record(folder, KIND, record)
+        place.write(record)

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from mnemogym.envs import plain_id
-from mnemogym.errors import AgentError, OtherWorkError, UsageError
+from mnemogym.errors import AgentError, UsageError
 from mnemogym.leaderboard import prediction
 from mnemogym.leaderboard.folder import DEFAULT, WINNER, Entry, agent_folder, check_folder, store
 from mnemogym.leaderboard.protocol import (
@@ -21,6 +21,7 @@ from mnemogym.leaderboard.protocol import (
     winner_job,
 )
 from mnemogym.leaderboard.scores import store_scores
+from mnemogym.records import part_of
 from mnemogym.runs.job import Job, check_sizes
 from mnemogym.runs.run import Run
 from mnemogym.runs.train import train_all
@@ -109,11 +110,8 @@ def _train(jobs: dict[Path, Job], own: Path, workers: Workers) -> dict[Path, Job
             held = Run(place)
             if held.finished and held.record["participants"] > job.design.participants:
                 jobs = jobs | {place: replace(job, participants=held.record["participants"])}
-    try:
+    with part_of(own, f"To rank the agent anew, delete {own}. To keep both, give it another name."):
         train_all(jobs, workers, keep_going=True)
-    except OtherWorkError as error:
-        advice = f"To rank the agent anew, delete {own}. To keep both, give it another name."
-        raise OtherWorkError(error.reason, advice) from error
     return jobs
 
 

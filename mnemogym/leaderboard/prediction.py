@@ -16,7 +16,6 @@ from mnemogym.envs import plain_id
 from mnemogym.errors import AgentError, UsageError
 from mnemogym.files import folder_name, write_text
 from mnemogym.fitting.estimator import Estimator
-from mnemogym.fitting.folder import read_result
 from mnemogym.fitting.likelihood import likelihoods
 from mnemogym.fitting.method import Method
 from mnemogym.fitting.models import ModelSpec
@@ -24,7 +23,7 @@ from mnemogym.fitting.penalty import Penalty
 from mnemogym.fitting.references import reference_levels
 from mnemogym.fitting.replay import Draws, by_person, fingerprint, odd_numbered, read_sessions
 from mnemogym.leaderboard.folder import KIND, Entry, agent_folder
-from mnemogym.records import check_same
+from mnemogym.records import Folder, read_result
 from mnemogym.runs.run import Run
 from mnemogym.runs.sweep import Range
 from mnemogym.runs.workers import Workers
@@ -37,7 +36,7 @@ MOST_FREE = 2  # of an agent's own settings, beside its temperature and lapse ra
 
 def describe(people: Sequence[Run], folder: Path) -> list[dict[str, Any]]:
     """Return what the record says of each run of people, or refuse one that cannot be predicted."""
-    held = {each["label"]: each for each in check_same(folder, KIND, {}).get("people", ())}
+    held = {each["label"]: each for each in Folder(folder, KIND).check().get("people", ())}
     described = []
     for run in people:
         if not run.people:
@@ -80,7 +79,7 @@ def predict(
 
 def forget(entry: Entry, folder: Path) -> None:
     """Delete an entry's predictions. Only its run could show that they are of today's code."""
-    people = check_same(folder, KIND, {}).get("people", ())
+    people = Folder(folder, KIND).check().get("people", ())
     others = [each for each in people if each["env"] != plain_id(entry.env)]
     kept = {result_file(folder, about, entry.agent) for about in others}
     for file in agent_folder(folder, entry.agent).glob("*.j*"):  # results and journals

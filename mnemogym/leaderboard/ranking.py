@@ -10,7 +10,6 @@ import pandas as pd
 
 from mnemogym.envs import PARADIGMS, plain_id
 from mnemogym.errors import UsageError
-from mnemogym.fitting.folder import read_result
 from mnemogym.fitting.models import CHANCE
 from mnemogym.fitting.references import HABIT, MIXTURE, RATES
 from mnemogym.leaderboard import VERSION, halves
@@ -18,7 +17,7 @@ from mnemogym.leaderboard.folder import KIND, WINNER, Entry, read_entries
 from mnemogym.leaderboard.prediction import result_file
 from mnemogym.leaderboard.protocol import RANDOM
 from mnemogym.leaderboard.scores import Scores, read_scores, shown_findings
-from mnemogym.records import read_record
+from mnemogym.records import read_record, read_result
 from mnemogym.studies.finding import Finding
 from mnemogym.studies.result import Result, tally
 

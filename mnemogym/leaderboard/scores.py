@@ -12,8 +12,8 @@ import pandas as pd
 from mnemogym import studies
 from mnemogym.errors import UsageError
 from mnemogym.files import write_text
-from mnemogym.fitting.folder import read_result
 from mnemogym.leaderboard import VERSION
+from mnemogym.records import read_result
 from mnemogym.registry import locate
 from mnemogym.runs.run import Run
 from mnemogym.runs.scores import participant_returns

@@ -13,7 +13,7 @@ from typing import Any
 
 from mnemogym.errors import unknown
 from mnemogym.papers import PAPERS
-from mnemogym.records import check_same, lock, read_record, write_record
+from mnemogym.records import Folder, read_record
 from mnemogym.runs.grid import Grid, play
 from mnemogym.runs.job import Job
 from mnemogym.runs.run import Run
@@ -98,13 +98,13 @@ def reproduce(
         if arm not in arms:
             raise unknown("arm", arm, arms)
     identity = {"paper": name, "full": full, "seed": seed}
-    is_new = not check_same(folder, "paper", identity)
+    is_new = not (place := Folder(folder, "paper")).check(identity)
 
     def record() -> None:
-        with lock(folder, "paper"):
-            played = {*(only or arms), *check_same(folder, "paper", identity).get("arms", ())}
+        with place.locked(identity) as held:
+            played = {*(only or arms), *held.get("arms", ())}
             others = {"arms": [arm for arm in arms if arm in played], "participants": participants}
-            write_record(folder, "paper", identity | others)
+            place.write(identity | others)
 
     def begin() -> None:
         minutes = paper.minutes[full]

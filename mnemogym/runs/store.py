@@ -17,7 +17,7 @@ from mnemogym.envs.variants import changes
 from mnemogym.errors import OtherWorkError, UsageError
 from mnemogym.files import atomic
 from mnemogym.interface import Array, Tensors
-from mnemogym.records import as_json, check_same, difference, lock, versions, write_record
+from mnemogym.records import Folder, as_json, difference
 from mnemogym.registry import is_importable
 from mnemogym.runs.job import Job, options_of
 from mnemogym.runs.run import Chunk, Run
@@ -87,14 +87,17 @@ def _defaults(job: Job) -> dict[str, Any]:
 
 def check_claim(run: Run, job: Job) -> Run | None:
     """Refuse a folder that holds another run, and return what it holds of this one."""
-    if not check_same(run.folder, "run", {}):
+    if not (folder := Folder(run.folder, "run")).check():
         return None
     held = Run(run.folder)
     stored = (run.folder / name for name in ("trials", "weights", "checkpoints"))
-    if held.error() and not any(any(folder.glob("[!.]*")) for folder in stored):
+    if held.error() and not any(any(each.glob("[!.]*")) for each in stored):
         return None  # the agent failed at once, and there is nothing to lose
-    names = _IDENTITY + (_WITHIN_A_RELEASE if held.release == __version__ else ())
-    check_same(run.folder, "run", {name: run.record.get(name) for name in names}, _defaults(job))
+    folder.check({name: run.record.get(name) for name in _IDENTITY}, _defaults(job))
+    then = {"release": held.release, "source_hash": held.record.get("source_hash")}
+    folder.check_code(run.agent, then, {**run.record, "release": __version__})
+    if held.release == __version__:
+        folder.check({name: run.record.get(name) for name in _WITHIN_A_RELEASE})
     if reason := held.record.get("unrepeatable") or run.record.get("unrepeatable"):
         raise OtherWorkError(
             f"{run.folder} can be neither resumed nor extended, as its agent cannot be repeated. "
@@ -111,22 +114,22 @@ def check_claim(run: Run, job: Job) -> Run | None:
 
 def claim(run: Run, job: Job) -> None:
     """Write `run.json`. A finished run keeps its own until `finish`, and so stays readable."""
-    with lock(run.folder, "run"):
+    with (folder := Folder(run.folder, "run")).locked():
         held = check_claim(run, job)
         run.error_file.unlink(missing_ok=True)
         if not (held and held.finished):
-            write_record(run.folder, "run", {**run.record, "versions": versions()})
+            folder.write(run.record)
 
 
 def finish(run: Run) -> bool:
     """Put a finished extension in the place of the smaller run. Return whether there was one."""
-    with lock(run.folder, "run"):
+    with (folder := Folder(run.folder, "run")).locked():
         held = check_held(run)
         grown = not _covers(held, run)
         if grown:
             for stale in ("findings.json", "report.html"):
                 (run.folder / stale).unlink(missing_ok=True)
-            write_record(run.folder, "run", {**run.record, "versions": versions()})
+            folder.write(run.record)
         if _covers(run, held):
             _drop_replaced(run)
         return grown

@@ -78,7 +78,7 @@ def test_deleting_the_runs_inside_brings_no_old_results_back(
     work(people)
     shutil.rmtree(Path("out", runs))
     edit(what)
-    with pytest.raises(OtherWorkError, match=r"has changed|environment's changed") as refusal:
+    with pytest.raises(OtherWorkError, match="has changed") as refusal:
         work(people)
     assert runs not in str(refusal.value)
 
