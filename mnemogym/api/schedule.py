@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from mnemogym.api import PathArgument, listed
+from mnemogym.core.design import Design
 from mnemogym.envs import make_paradigm
 from mnemogym.envs.paradigm import Paradigm, Schedule
 from mnemogym.errors import UsageError
 from mnemogym.files import write_new
-from mnemogym.runs.job import Job, Plan, check_whole
 from mnemogym.runs.schedules import UNNAMED, Drawer, Schedules
+from mnemogym.settings import check_whole
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -51,10 +52,11 @@ def schedule(
     check_whole("participant", participant, 0, 2**31)
     names = listed(conditions) or [make_paradigm(env, options or {}).condition]
     count = 1 if participants is None else participants
-    plan = Plan(Job(env, "random", count, seed, names, options=options or {}))
-    if plan.steps > MAX_ROWS:
+    design = Design(env, options or {}, names, count, seed)
+    design.check()
+    if design.steps > MAX_ROWS:
         raise UsageError(
-            f"These schedules would have {plan.steps:,} rows, and the limit is {MAX_ROWS:,}. "
+            f"These schedules would have {design.steps:,} rows, and the limit is {MAX_ROWS:,}. "
             "Ask for fewer `participants=`."
         )
 
@@ -65,8 +67,8 @@ def schedule(
     numbers = range(participant, participant + count)
     sessions = {
         (condition, number): pd.DataFrame(session)
-        for condition in plan.conditions
-        for number, session in zip(numbers, plan.schedules(condition, numbers), strict=True)
+        for condition in design.conditions
+        for number, session in zip(numbers, design.schedules(condition, numbers), strict=True)
     }
     table = pd.concat(sessions, names=["condition", "participant", "trial"])
     table = table.reset_index(drop=participants is None and len(sessions) == 1)

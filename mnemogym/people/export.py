@@ -65,7 +65,7 @@ def transcript(
         missed = row["asked"] and np.isnan(row["action"])
         before = row | {"action": due["action"] if np.isnan(row["action"]) else int(row["action"])}
         if row["asked"]:
-            parts.append(answer_line(None if missed else narrator.keys[before["action"]]))
+            parts.append(answer_line(None if missed else narrator.keys[int(row["action"])]))
     return "".join([*parts, narrator.text(None, before, missed)]), narrator.keys
 
 

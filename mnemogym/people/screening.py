@@ -142,10 +142,10 @@ def check_copies(
             if first is session:
                 continue
             if _beyond_coincidence(table.iloc[session.rows]):
-                rows = [place(table.index[each.rows.start]) for each in (session, first)]
+                starts = [place(table.index[each.rows.start]) for each in (session, first)]
                 raise UsageError(
-                    f"From row {rows[0]}, {session} repeats all that {first} did from row "
-                    f"{rows[1]}. Delete the copy. If it is none, `keep=` a column in which they "
+                    f"From row {starts[0]}, {session} repeats all that {first} did from row "
+                    f"{starts[1]}. Delete the copy. If it is none, `keep=` a column in which they "
                     "differ."
                 )
             if answered[session.rows].sum() >= 20 and first.participant != session.participant:

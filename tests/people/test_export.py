@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import mnemogym
-from mnemogym.envs import PARADIGMS, leaderboard_ids
+from mnemogym.envs import PARADIGMS
 from mnemogym.people import export
 
 
@@ -25,7 +25,7 @@ def small_batches(monkeypatch):
     monkeypatch.setattr(export, "_BATCH", 37)  # so that sessions span batches
 
 
-@pytest.mark.parametrize("env", [*leaderboard_ids(), "Classic-CardSort-v0"])
+@pytest.mark.parametrize("env", PARADIGMS.names())
 def test_a_transcript_marks_each_choice_and_nothing_else(guessed, env):
     table, _ = guessed(env)
     assert mnemogym.export("guessed", "out.jsonl") == 2

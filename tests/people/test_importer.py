@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import mnemogym
-from mnemogym.envs import leaderboard_ids, make_paradigm
+from mnemogym.envs import PARADIGMS, make_paradigm
 from mnemogym.runs.run import Run
 from mnemogym.studies.accuracy import by_condition
 from mnemogym.studies.result import judge
@@ -69,7 +69,7 @@ def test_the_least_table_gives_accuracies_and_names_what_it_lacks(imported, cli)
     assert status == 2 and "leafiness" in printed
 
 
-@pytest.mark.parametrize("env", [*leaderboard_ids(), "Classic-CardSort-v0"])
+@pytest.mark.parametrize("env", PARADIGMS.names())
 def test_a_schedule_is_rebuilt_from_the_columns_that_cannot_be_derived(imported, guessed, env):
     simulated, flags = guessed(env)
     needed = [name for name, c in make_paradigm(env, {}).COLUMNS.items() if not c.derived]
