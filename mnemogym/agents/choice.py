@@ -32,8 +32,12 @@ def leads_of(values: Array) -> Array:
 
 def draw(probabilities: Array, uniform: Array) -> Array:
     """Return the actions that uniform draws pick: the number of tail sums that exceed each."""
-    tails = probabilities[..., :0:-1].cumsum(axis=-1)
-    return (tails > uniform[..., None]).sum(axis=-1)
+    tail = probabilities[..., -1]  # on so short an axis, a loop is faster than `cumsum`
+    actions = (uniform < tail).astype(np.int64)
+    for action in range(probabilities.shape[-1] - 2, 0, -1):
+        tail = tail + probabilities[..., action]
+        actions += uniform < tail
+    return actions
 
 
 def _scaled(value: Array, temperature: Array | float) -> Array:

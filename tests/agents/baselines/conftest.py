@@ -22,11 +22,11 @@ def watch():
             paradigm.checked(schedule) if schedule else paradigm.draw(np.random.default_rng(seed))
             for seed in seeds
         ]
-        sessions = Sessions(paradigm, [paradigm.script(each) for each in schedules])
+        sessions = Sessions.of(paradigm, schedules)
         rngs = [np.random.default_rng([1, seed]) for seed in seeds]
         cohort = model.build(configs, Setup(paradigm.task(), rngs))
         observation, rows, action = sessions.observe(), [], np.zeros(len(seeds), int)
-        for _ in range(sessions.steps):
+        while not sessions.over:
             p_action_1 = cohort.act(observation)[:, 1]
             sessions.advance(action)
             after = sessions.observe()

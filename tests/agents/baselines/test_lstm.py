@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 from mnemogym.agents.baselines.lstm import MODEL
-from mnemogym.envs import leaderboard_ids, make_paradigm
+from mnemogym.envs import PARADIGMS, make_paradigm
 from mnemogym.errors import UsageError
 from mnemogym.interface import Setup
 from mnemogym.runs.playthrough import Playthrough
@@ -102,12 +102,12 @@ def test_it_learns_which_side_pays():
     assert cohort.act(seen)[0, 1] == pytest.approx(0.9, abs=0.05)  # odds of 3 over odds of 1/3
 
 
-@pytest.mark.parametrize("env", leaderboard_ids())
+@pytest.mark.parametrize("env", PARADIGMS.names())
 def test_it_takes_every_paradigm(watch, env):
     run = watch(MODEL, env, [0], **make_paradigm(env, {}).SHORT)
     answers = run.p_action_1[run.asked]
     assert ((answers >= 0) & (answers <= 1)).all()
-    assert (answers != 0.5).any()
+    assert np.ptp(answers) > 0
 
 
 def test_a_frozen_copy_stops_learning(watch):

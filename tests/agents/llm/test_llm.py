@@ -110,7 +110,7 @@ def test_cached_and_uncached_probabilities_agree_through_probes_and_drops(folder
         play(model, f"run-{cache}", "WiNN-WCST-v0", options, cache=cache, context=300).table()
         for cache in (True, False)
     )
-    assert cached["dropped_steps"].max() > 0 and cached["p_action_1"].std() > 0.01
+    assert cached["dropped_steps"].max() > 0 and np.ptp(cached["p_action_1"]) > 0.01
     assert cached["p_action_1"].to_numpy() == pytest.approx(uncached["p_action_1"], abs=2e-4)
 
 
@@ -250,7 +250,7 @@ def test_a_long_session_keeps_the_instructions_and_the_latest_steps(folder, mode
     assert "300 tokens, so their oldest steps were dropped" in run.notes[0]
 
     (line,) = transcripts(run)
-    instructions, _, rest = line["text"].partition("\n")
+    instructions, rest = re.split(r"\n(?=You see:)", line["text"], maxsplit=1)
     steps = re.findall(r".*?>>\.\n", rest, re.S)
     tokenizer, dropped = AutoTokenizer.from_pretrained(model), run.table()["dropped_steps"]
 

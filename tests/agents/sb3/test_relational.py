@@ -10,7 +10,7 @@ from stable_baselines3.common.env_util import make_vec_env
 from mnemogym.agents.lift import Single
 from mnemogym.agents.sb3.relational import RelationalExtractor, RelationalMemory, Window
 from mnemogym.agents.sb3.training import Learner
-from mnemogym.envs import TIERS, leaderboard_ids
+from mnemogym.envs import PARADIGMS, TIERS
 from mnemogym.errors import UsageError
 from mnemogym.interface import Setup
 from mnemogym.runs.job import Job, Plan
@@ -210,7 +210,7 @@ def test_the_extractor_says_which_wrapper_it_needs(wrap):
         RelationalExtractor(wrap(gym.make("EGO-Beukers-v0")).observation_space)
 
 
-@pytest.mark.parametrize("env_id", [*leaderboard_ids(), *TIERS])
+@pytest.mark.parametrize("env_id", [*PARADIGMS.names(), *TIERS])
 def test_every_id_has_a_preset_that_fits_it(env_id):
     plan = Plan(Job(env_id, AGENT))
     assert plan.training["steps"] <= 100_000

@@ -11,7 +11,7 @@ from stable_baselines3.common.torch_layers import NatureCNN
 from mnemogym.agents.sb3 import training
 from mnemogym.agents.sb3.policy import LstmPolicy, Policy
 from mnemogym.agents.sb3.training import Learner, TrainingSessions
-from mnemogym.envs import leaderboard_ids
+from mnemogym.envs import PARADIGMS
 from mnemogym.errors import UsageError
 from mnemogym.runs.job import Job, Plan
 
@@ -31,7 +31,7 @@ def test_it_learns_a_task_with_fixed_roles(prepare, agent):
 
 
 @pytest.mark.parametrize("agent", AGENTS)
-@pytest.mark.parametrize("env_id", leaderboard_ids())
+@pytest.mark.parametrize("env_id", PARADIGMS.names())
 def test_it_trains_on_every_environment(prepare, agent, env_id):
     job = prepare(agent, env_id, 16, n_steps=4, gamma=0.5)
     learner = Learner(job.config, job.training)
