@@ -51,7 +51,7 @@ def _same_models(
     folder: Folder, held: Mapping[str, Any], models: Mapping[str, Mapping[str, Any]]
 ) -> dict[str, Any]:
     """Refuse models that differ from their namesakes in a record, and return those entries."""
-    found = {}
+    found: dict[str, Any] = {}
     for key in ("models", "begun"):
         known = held.get(key, {})
         same = {

@@ -75,7 +75,7 @@ def _simulate(model: ModelSpec, session: Recorded, rng: np.random.Generator) -> 
     taken = session.to_play(model, lambda name: rng if name == "choice" else own)
     table = play(model.job.player, [taken], weights=weights).table()
     actions = np.where(table["asked"], table["action"], np.nan)
-    steps = {"trials": table["trial"], "correct": table["correct_action"]}
     if taken.paradigm.responds:  # so it may be shorter or longer than the participant's
-        steps |= {"schedule": taken.paradigm.checked(table), "drawn": taken.schedule}
-    return replace(session, actions=actions, responses=actions, **steps)
+        session = replace(session, schedule=taken.paradigm.checked(table), drawn=taken.schedule)
+    trials, correct = table["trial"], table["correct_action"]
+    return replace(session, trials=trials, actions=actions, responses=actions, correct=correct)

@@ -29,7 +29,7 @@ def make_agent(
     session = env.unwrapped
     if not isinstance(session, SessionEnv):
         raise UsageError("make_agent needs a mnemogym environment, as gym.make returns it.")
-    player = Player(name, preset, settings, env=session.spec and session.spec.id)
+    player = Player(name, preset, settings, env=session.spec.id if session.spec else None)
     model, chosen = player.model, player.preset
     for option, value in chosen.options.items() if preset else ():
         if getattr(session.paradigm, option) != value:

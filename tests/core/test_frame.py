@@ -171,7 +171,7 @@ def test_an_answer_that_is_no_distribution_over_the_options_is_named(answer, wor
 
 @pytest.mark.parametrize("agent", ["arms:DELTA", "arms:Fixed"])
 def test_each_session_ends_at_its_tenth_win_and_its_agent_learns_no_more(agent):
-    run = played(agent)
+    run = played(agent, 11)
     sessions = run.table().groupby("participant")
     lengths = sessions.size().to_numpy()
     assert len(set(lengths)) > 3 and (sessions["trial"].max() == lengths - 1).all()

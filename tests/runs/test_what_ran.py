@@ -111,7 +111,8 @@ def test_an_edit_that_shows_only_in_a_late_test_is_noticed(module):
     late = "P = {}" + FIXED.replace("- P, P]", "- P, P] if observation['asked'][0] else [0.5, 0.5]")
     module("mine", late.format(0.25))
     job = Job("Sparsity-Triads-v0", "mine:Fixed")  # the first question is step 360
-    assert set(verify.sample(job)) == {0.5, 0.25}
+    module("other", late.format(0.875))
+    assert verify.sample(Job(job.env, "other:Fixed"), {}) != verify.sample(job, {})
     Path("mine.py").write_text(late.format(0.875))
     with pytest.raises(UsageError, match="reload"):
         train(job.agent, env=job.env, conditions="hybrid")
