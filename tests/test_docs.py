@@ -10,6 +10,7 @@ import pytest
 
 import mnemogym
 from mnemogym.cli.parser import parse
+from mnemogym.envs import PARADIGMS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -44,8 +45,9 @@ def expanded(word, page):
 
 
 @pages_with(r"```(python|bash)")
-def test_examples_run(page, cli):
+def test_examples_run(page, cli, monkeypatch):
     """`python` and `bash` blocks run in order; a block with a title is written to that file."""
+    monkeypatch.setattr(PARADIGMS, "paths", dict(PARADIGMS.paths))  # a page may register its own
     namespace = {"__name__": "__main__"}
     for language, attributes, code in blocks(page):
         if title := re.search(r'title="(.+)"', attributes):
