@@ -13,9 +13,9 @@ from benchmarks.ratio import Ratio, cpu_seconds
 from mnemogym.agents.ego import network
 from mnemogym.agents.ego.cohort import START, TIME_SIZE, weights_by_read
 from mnemogym.agents.ego.config import Sizes
+from mnemogym.core.playthrough import Playthrough
 from mnemogym.interface import Setup
-from mnemogym.runs.job import Job, Plan
-from mnemogym.runs.playthrough import Playthrough
+from mnemogym.runs.job import Job
 from mnemogym.runs.train import train
 from mnemogym.runs.workers import Workers
 
@@ -23,16 +23,16 @@ STORIES, TREES, REVALUATION = "EGO-Beukers-v0", "EGO-Flesch-v0", "EGO-Momennejad
 COHORT = 100
 
 
-def _session(plan: Plan) -> dict[str, torch.Tensor]:
-    paradigm = plan.paradigm(plan.conditions[0])
+def _session(job: Job) -> dict[str, torch.Tensor]:
+    paradigm = job.design.paradigm(job.design.conditions[0])
     seen = paradigm.script(paradigm.draw(np.random.default_rng(0))).seen
     return {key: torch.tensor(values, dtype=torch.float64) for key, values in seen.items()}
 
 
-def predict_in_a_loop(plan: Plan) -> list[torch.Tensor]:
+def predict_in_a_loop(job: Job) -> list[torch.Tensor]:
     """Return one participant's first reads, with preallocated memory and no cohort machinery."""
-    config, seen, rng = plan.config, _session(plan), np.random.default_rng(0)
-    sizes = Sizes.of(config, plan.paradigm(plan.conditions[0]).task())
+    config, seen, rng = job.player.config, _session(job), np.random.default_rng(0)
+    sizes = Sizes.of(config, job.design.paradigm(job.design.conditions[0]).task())
     pathway = network.semantic(config, sizes, rng) if config.semantic_units else None
     layer = network.context_layer(config, sizes, rng)
     rates = dict.fromkeys(pathway.parameters() if pathway else (), config.semantic_rate)
@@ -64,9 +64,9 @@ def predict_in_a_loop(plan: Plan) -> list[torch.Tensor]:
     return reads
 
 
-def roll_out_in_a_loop(plan: Plan) -> list[float]:
+def roll_out_in_a_loop(job: Job) -> list[float]:
     """Return one participant's preferences, taking one rollout at a time."""
-    config, seen = plan.config, _session(plan)
+    config, seen = job.player.config, _session(job)
     size, weights = seen["stimulus"].shape[1], weights_by_read(config).tolist()
     memory = torch.zeros(3 * size + TIME_SIZE + 1, len(seen["asked"])).double()
     context, time = torch.full((size,), START).double(), torch.full((TIME_SIZE,), START).double()
@@ -102,7 +102,7 @@ def roll_out_in_a_loop(plan: Plan) -> list[float]:
 
 
 def _job(env: str, participants: int) -> Job:
-    first = Plan(Job(env, "ego")).conditions[:1]
+    first = Job(env, "ego").checked().design.conditions[:1]
     return Job(env, "ego", participants, conditions=first)
 
 
@@ -111,10 +111,10 @@ def _train(job: Job) -> None:
         train(job, f"{folder}/run", Workers(jobs=1))
 
 
-def _against_a_loop(env: str, loop: Callable[[Plan], object]) -> Ratio:
+def _against_a_loop(env: str, loop: Callable[[Job], object]) -> Ratio:
     _train(_job(env, 1))  # compiles
     ours = cpu_seconds(partial(_train, _job(env, COHORT)), repeats=2) / COHORT
-    plain = cpu_seconds(partial(loop, Plan(_job(env, 1))), repeats=2)
+    plain = cpu_seconds(partial(loop, _job(env, 1).checked()), repeats=2)
     return Ratio(
         f"ego on {env}, CPU a participant through the runner",
         "one participant at a time in eager PyTorch",
@@ -125,10 +125,12 @@ def _against_a_loop(env: str, loop: Callable[[Plan], object]) -> Ratio:
 
 def _play_in_torch(participants: int) -> None:
     """`paper` makes one pass a step and not ten, which keeps this to seconds."""
-    plan = Plan(Job(STORIES, "ego", preset="paper", settings={"backend": "torch"}))
-    paradigm = plan.paradigm(plan.conditions[0])
+    job = Job(STORIES, "ego", preset="paper", settings={"backend": "torch"}).checked()
+    paradigm = job.design.paradigm(job.design.conditions[0])
     rngs = np.random.default_rng(0).spawn(participants)
-    cohort = plan.model.build([plan.config] * participants, Setup(paradigm.task(), rngs))
+    cohort = job.player.model.build(
+        [job.player.config] * participants, Setup(paradigm.task(), rngs)
+    )
     schedules = [paradigm.draw(rng) for rng in rngs]
     draws = np.zeros((participants, len(schedules[0]["phase"])))
     Playthrough(cohort, paradigm, schedules, ["a benchmark"] * participants, draws).run()

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from mnemogym.errors import UsageError
-from mnemogym.runs.job import check_whole
+from mnemogym.settings import check_whole
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -45,10 +45,11 @@ def reproduce(
     """
     PAPERS.path(paper)  # refuses a misspelt name before the slow imports
 
+    from mnemogym.core.design import MAX_PARTICIPANTS
     from mnemogym.papers import reproduce as papers
     from mnemogym.report.evaluate import evaluate
-    from mnemogym.runs.job import MAX_PARTICIPANTS, check_whole
     from mnemogym.runs.workers import Workers
+    from mnemogym.settings import check_whole
 
     check_whole("seed", seed, 0, 2**31)
     if participants is not None:

@@ -8,12 +8,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from mnemogym.api import PathArgument, listed
-from mnemogym.core.design import Design
+from mnemogym.core.design import UNNAMED, Design, Drawer, Schedules
 from mnemogym.envs import make_paradigm
 from mnemogym.envs.paradigm import Paradigm, Schedule
 from mnemogym.errors import UsageError
 from mnemogym.files import write_new
-from mnemogym.runs.schedules import UNNAMED, Drawer, Schedules
 from mnemogym.settings import check_whole
 
 if TYPE_CHECKING:

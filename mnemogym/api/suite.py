@@ -13,9 +13,9 @@ from mnemogym.agents import find_model
 from mnemogym.api import PathArgument
 from mnemogym.errors import UsageError
 from mnemogym.interface import Array
-from mnemogym.runs.job import check_whole
 from mnemogym.runs.run import Run
 from mnemogym.runs.scores import normalized_returns
+from mnemogym.settings import check_whole
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -1,5 +1,7 @@
 """The design of an experiment: which participants meet which schedules, with which seeds."""
 
+import hashlib
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -10,11 +12,13 @@ import numpy as np
 from mnemogym.core.seeds import Stream, participant_stream
 from mnemogym.envs import make_paradigm
 from mnemogym.envs.paradigm import Paradigm, Probe, Schedule
-from mnemogym.errors import unknown
-from mnemogym.runs.schedules import Schedules
+from mnemogym.errors import UsageError, unknown
 from mnemogym.settings import Derived, check_whole
 
 MAX_PARTICIPANTS = 100_000  # in a condition
+UNNAMED = "custom"  # the condition of a design that names none
+
+Drawer = Callable[[np.random.Generator], Any]
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,51 @@ class Session:
 
     def __str__(self) -> str:
         return f"participant {self.participant!r} of {self.condition}"
+
+
+@dataclass(frozen=True)
+class Schedules:
+    """A hand-made design: by condition, checked sessions, or a function that draws one.
+
+    Participant p takes session p modulo their number.
+    """
+
+    sources: Mapping[str, list[Schedule] | Drawer]
+
+    def __post_init__(self) -> None:
+        for name in self.sources:
+            if not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,39}", name):
+                raise UsageError(
+                    f"A condition cannot be named {name!r}. Use up to 40 small letters, digits, "
+                    "hyphens and underscores."
+                )
+
+    @property
+    def conditions(self) -> tuple[str, ...]:
+        return tuple(self.sources)
+
+    @property
+    def sessions(self) -> int:
+        """The most sessions that a condition lists."""
+        return max(1 if callable(source) else len(source) for source in self.sources.values())
+
+    @property
+    def digest(self) -> str:
+        """It tells tables apart. Only a replay can tell functions apart."""
+        digest = hashlib.sha256()
+        for name, source in sorted(self.sources.items()):
+            digest.update(name.encode())
+            for session in () if callable(source) else source:
+                digest.update(repr([(k, v.tolist()) for k, v in sorted(session.items())]).encode())
+        return digest.hexdigest()[:16]
+
+    def draw(
+        self, paradigm: Paradigm, condition: str, participant: int, rng: np.random.Generator
+    ) -> Schedule:
+        source = self.sources[condition]
+        if callable(source):
+            return paradigm.checked(source(rng))
+        return source[participant % len(source)]
 
 
 @dataclass(frozen=True)

@@ -145,7 +145,7 @@ def _check(
     if recovery and penalty.experiments:
         raise UsageError("`recovery=` tests what choices alone reveal. Leave out `findings=`.")
     for run in runs if recovery else ():
-        if columns := run.record.get("stand_ins"):
+        if columns := run.record["stand_ins"]:
             raise UsageError(
                 f"{run.folder} does not say what other choices would have brought (it lacks "
                 f"{', '.join(columns)}), so no model can be simulated on its sessions. Leave out "
@@ -163,11 +163,11 @@ def _check(
 def _describe(
     runs: Sequence[Run], by_run: Sequence[Sequence[Recorded]], fitted: int
 ) -> list[dict[str, Any]]:
-    labels = [run.record.get("dataset") or run.folder.resolve().name for run in runs]
+    labels = [run.record["dataset"] or run.folder.resolve().name for run in runs]
     described = []
     for index, (run, sessions, label) in enumerate(zip(runs, by_run, labels, strict=True)):
         # A served run grows, and is read again as it stood.
-        grown = ("conditions", "files", "unfinished") if run.record.get("growing") else ()
+        grown = ("conditions", "files", "unfinished") if run.record["growing"] else ()
         described.append(
             {
                 "label": label if labels.count(label) == 1 else f"{label} ({index + 1})",
@@ -185,7 +185,7 @@ def _describe(
 
 
 def _are_people(run: Run) -> bool:
-    return run.people and not run.record.get("simulated")
+    return run.people and not run.record["simulated"]
 
 
 def _search_all(

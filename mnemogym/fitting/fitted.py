@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from mnemogym.core.design import Schedules
 from mnemogym.core.seeds import derived_seed
 from mnemogym.envs import plain_id
 from mnemogym.files import folder_name
@@ -13,7 +14,6 @@ from mnemogym.fitting.penalty import Penalty
 from mnemogym.fitting.replay import Recorded
 from mnemogym.fitting.results import Fit
 from mnemogym.runs.run import Run
-from mnemogym.runs.schedules import Schedules
 from mnemogym.runs.workers import Workers
 from mnemogym.studies import find_study
 from mnemogym.studies.result import departure

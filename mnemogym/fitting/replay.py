@@ -95,7 +95,7 @@ class Recorded:
 
 def read_sessions(run: Run, index: int = 0) -> list[Recorded]:
     """Return every session that has a response, without any probes."""
-    if unfit := run.record.get("unfit"):
+    if unfit := run.record["unfit"]:
         raise UsageError(f"{run.folder} cannot be fitted. {unfit} Import a fuller table.")
     if (steps := sum(pq.read_metadata(file).num_rows for file in run.trial_files())) > MAX_STEPS:
         raise UsageError(

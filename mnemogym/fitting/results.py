@@ -54,7 +54,7 @@ def check_nobody_left(folder: Path, index: int, run: Run) -> None:
     searches = filter(None, map(read_result, folder.glob("models/*/*.json")))
     rows = (score for search in searches for score in search["scores"])
     scored = {score["participant"] for score in rows if score.get("run", 0) == index}
-    emptied = run.record.get("files") == {}
+    emptied = run.record["files"] == {}
     if scored - set(() if emptied else run.table(["participant"])["participant"]):
         raise OtherWorkError(
             f"Somebody who was in the fit in {folder} is no longer in {run.folder}, as happens "

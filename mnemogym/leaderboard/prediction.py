@@ -44,7 +44,7 @@ def describe(people: Sequence[Run], folder: Path) -> list[dict[str, Any]]:
         sessions = read_sessions(run)
         if len(set(odd_numbered(sessions))) < 2:
             raise UsageError(f"{run.folder} needs both even- and odd-numbered participants.")
-        label = run.record.get("dataset") or run.folder.resolve().name
+        label = run.record["dataset"] or run.folder.resolve().name
         about = {"label": label, "env": run.env, "trials": fingerprint(sessions)}
         if held.setdefault(label, about)["trials"] != about["trials"]:
             raise UsageError(

@@ -6,13 +6,12 @@ from functools import cached_property
 from typing import Any, Self
 
 from mnemogym.core.design import MAX_PARTICIPANTS as MAX_PARTICIPANTS
-from mnemogym.core.design import Design
+from mnemogym.core.design import Design, Schedules
 from mnemogym.core.play import participant_bytes
 from mnemogym.core.player import Player
 from mnemogym.envs import make_paradigm
 from mnemogym.envs.paradigm import Paradigm
 from mnemogym.errors import UsageError
-from mnemogym.runs.schedules import Schedules
 from mnemogym.settings import Derived
 from mnemogym.settings import check_whole as check_whole
 

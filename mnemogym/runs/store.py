@@ -98,7 +98,7 @@ def check_claim(run: Run, job: Job) -> Run | None:
     folder.check_code(run.agent, then, {**run.record, "release": __version__})
     if held.release == __version__:
         folder.check({name: run.record.get(name) for name in _WITHIN_A_RELEASE})
-    if reason := held.record.get("unrepeatable") or run.record.get("unrepeatable"):
+    if reason := held.record["unrepeatable"] or run.record["unrepeatable"]:
         raise OtherWorkError(
             f"{run.folder} can be neither resumed nor extended, as its agent cannot be repeated. "
             f"{reason}"

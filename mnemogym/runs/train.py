@@ -144,7 +144,7 @@ def retest(
     kept = {name: value for name, value in old.options.items() if name != "condition"}
     job = replace(job, **changes | {"options": kept | changes.get("options", {})})
 
-    if source.record.get("schedule") and job.schedule is None and "conditions" not in changes:
+    if source.record["schedule"] and job.schedule is None and "conditions" not in changes:
         job = replace(job, conditions=())  # its conditions were those of a hand-made design
     job = job.checked()
     run = Run(folder, record_of(job))

@@ -14,7 +14,6 @@ from mnemogym.leaderboard.folder import read_entries
 from mnemogym.leaderboard.protocol import Budget, default_job
 from mnemogym.leaderboard.ranking import Leaderboard
 from mnemogym.report import leaderboard
-from mnemogym.runs.job import Plan
 from mnemogym.runs.run import Run
 
 TRIADS, REVALUATION = "Sparsity-Triads-v0", "EGO-Momennejad-v0"
@@ -228,17 +227,17 @@ def test_bad_input_is_refused_before_any_work(cli, words, cause):
 
 
 def test_all_take_the_same_design_with_enough_participants():
-    def plan(agent, env, **budget):
-        return Plan(default_job(agent, env, Budget(**budget)))
+    def job(agent, env, **budget):
+        return default_job(agent, env, Budget(**budget))
 
-    assert plan("ego", "EpisodicPolicy-LuckyColor-v0").participants == 1000
-    assert plan("winn", "EGO-Beukers-v0").participants == 30
-    assert plan("winn", "EGO-Beukers-v0", participants=77).participants == 77
+    assert job("ego", "EpisodicPolicy-LuckyColor-v0").design.participants == 1000
+    assert job("winn", "EGO-Beukers-v0").design.participants == 30
+    assert job("winn", "EGO-Beukers-v0", participants=77).design.participants == 77
     # Its preset changes the trials, where that of mlp only encodes them.
-    assert plan("sparsity", TRIADS).paradigm("hybrid").directions == "per-trial"
-    assert plan("mlp", "EGO-Flesch-v0").paradigm("blocked").observation == "blobs"
-    sorting = plan("sb3-relational-ppo", "WiNN-WCST-v0")
-    assert sorting.paradigm("seen").block_trials == 200
+    assert job("sparsity", TRIADS).design.paradigm("hybrid").directions == "per-trial"
+    assert job("mlp", "EGO-Flesch-v0").design.paradigm("blocked").observation == "blobs"
+    sorting = job("sb3-relational-ppo", "WiNN-WCST-v0")
+    assert sorting.design.paradigm("seen").block_trials == 200
     assert sorting.training["options"]["block_trials"] == 50
     assert "llm" not in protocol.usual_agents()
 

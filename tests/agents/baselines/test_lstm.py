@@ -6,10 +6,10 @@ import torch
 from torch import nn
 
 from mnemogym.agents.baselines.lstm import MODEL
+from mnemogym.core.playthrough import Playthrough
 from mnemogym.envs import PARADIGMS, make_paradigm
 from mnemogym.errors import UsageError
 from mnemogym.interface import Setup
-from mnemogym.runs.playthrough import Playthrough
 
 STORIES, TREES, CARDS = "EGO-Beukers-v0", "EGO-Flesch-v0", "EpisodicPolicy-LuckyColor-v0"
 FEW_STORIES = {"curriculum": "few=A4 B4", "test_stories": 1}

@@ -3,9 +3,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from mnemogym.core.playthrough import Playthrough
 from mnemogym.interface import Setup
-from mnemogym.runs.job import Job, Plan
-from mnemogym.runs.playthrough import Playthrough
+from mnemogym.runs.job import Job
 
 
 @pytest.fixture
@@ -14,15 +14,17 @@ def play():
 
     def run(env, seeds, preset=None, settings=None, own=None, schedules=None, **options):
         job = Job(env, "ego", preset=preset, settings=settings or {}, options=options)
-        plan = Plan(job)
-        paradigm = plan.paradigm(plan.conditions[0])
-        configs = [plan.config.of(vars(plan.config) | v) for v in own or [{}] * len(seeds)]
+        job = job.checked()
+        paradigm = job.design.paradigm(job.design.conditions[0])
+        configs = [
+            job.player.config.of(vars(job.player.config) | v) for v in own or [{}] * len(seeds)
+        ]
         if schedules is None:
             schedules = [paradigm.draw(np.random.default_rng(seed)) for seed in seeds]
         else:
             schedules = [paradigm.checked(schedule) for schedule in schedules]
         rngs = [np.random.default_rng([1, seed]) for seed in seeds]
-        cohort = plan.model.build(configs, Setup(paradigm.task(), rngs))
+        cohort = job.player.model.build(configs, Setup(paradigm.task(), rngs))
         steps = len(schedules[0]["phase"])
         draws = np.array([np.random.default_rng([2, seed]).random(steps) for seed in seeds])
         session = Playthrough(cohort, paradigm, schedules, list(map(str, seeds)), draws)

@@ -3,7 +3,7 @@ from copy import deepcopy
 import numpy as np
 import pytest
 
-from mnemogym.runs.playthrough import Playthrough
+from mnemogym.core.playthrough import Playthrough
 
 STORIES, TREES, REVALUATION = "EGO-Beukers-v0", "EGO-Flesch-v0", "EGO-Momennejad-v0"
 FEW_STORIES = {"curriculum": "few=A2 B2", "test_stories": 1}

@@ -13,7 +13,7 @@ from mnemogym.agents.sb3.training import Learner
 from mnemogym.envs import PARADIGMS, TIERS
 from mnemogym.errors import UsageError
 from mnemogym.interface import Setup
-from mnemogym.runs.job import Job, Plan
+from mnemogym.runs.job import Job
 from mnemogym.wrappers import Flatten, History
 
 AGENT = "sb3-relational-ppo"
@@ -201,7 +201,7 @@ def test_a_users_memory_is_trained_in_place_of_ours_and_stored_whole(prepare):
 )
 def test_bad_settings_are_refused_before_training(settings, options, message):
     with pytest.raises(UsageError, match=message):
-        Plan(Job("EGO-Flesch-v0", AGENT, settings=settings, options=options))
+        Job("EGO-Flesch-v0", AGENT, settings=settings, options=options).checked()
 
 
 @pytest.mark.parametrize("wrap", [lambda env: env, lambda env: Flatten(History(env))])
@@ -212,8 +212,11 @@ def test_the_extractor_says_which_wrapper_it_needs(wrap):
 
 @pytest.mark.parametrize("env_id", [*PARADIGMS.names(), *TIERS])
 def test_every_id_has_a_preset_that_fits_it(env_id):
-    plan = Plan(Job(env_id, AGENT))
-    assert plan.training["steps"] <= 100_000
-    assert plan.training_paradigms()[0].n_steps() * plan.config.n_envs <= plan.training["steps"] / 5
+    job = Job(env_id, AGENT).checked()
+    assert job.training["steps"] <= 100_000
+    assert (
+        job.training_paradigms()[0].n_steps() * job.player.config.n_envs
+        <= job.training["steps"] / 5
+    )
     if env_id in TIERS:  # the middle ID's shortened sessions would undo the tier
-        assert plan.training_paradigms() == [plan.paradigm(plan.conditions[0])]
+        assert job.training_paradigms() == [job.design.paradigm(job.design.conditions[0])]

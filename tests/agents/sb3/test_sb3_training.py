@@ -13,7 +13,7 @@ from mnemogym.agents.sb3.policy import LstmPolicy, Policy
 from mnemogym.agents.sb3.training import Learner, TrainingSessions
 from mnemogym.envs import PARADIGMS
 from mnemogym.errors import UsageError
-from mnemogym.runs.job import Job, Plan
+from mnemogym.runs.job import Job
 
 AGENTS = ["sb3-a2c", "sb3-ppo", "sb3-recurrent-ppo"]
 RELATIONAL_PPO = "sb3-relational-ppo"
@@ -94,8 +94,8 @@ def test_the_recorded_budget_is_what_is_trained(prepare, monkeypatch, budget, st
     taken, step = [], TrainingSessions.step
     monkeypatch.setattr(TrainingSessions, "step", lambda s, a: taken.extend(a) or step(s, a))
     assert list(job.train()) == stops
-    plan = Plan(Job("EGO-Flesch-v0", "sb3-ppo", settings=vars(job.config), steps=budget))
-    assert plan.training["steps"] == len(taken) == stops[-1]
+    job = Job("EGO-Flesch-v0", "sb3-ppo", settings=vars(job.config), steps=budget).checked()
+    assert job.training["steps"] == len(taken) == stops[-1]
 
 
 def test_the_first_checkpoint_of_a_long_training_is_early(prepare):
@@ -161,4 +161,4 @@ def test_the_fast_lstm_trains_as_the_stock_one(prepare, monkeypatch):
 )
 def test_bad_settings_are_refused_before_training(env_id, settings, message):
     with pytest.raises(UsageError, match=message):
-        Plan(Job(env_id, "sb3-ppo", settings=settings))
+        Job(env_id, "sb3-ppo", settings=settings).checked()

@@ -1,1 +1,0 @@
-from mnemogym.core.playthrough import *  # noqa: F403
