@@ -23,6 +23,7 @@ from mnemogym.interface import Array, Tensors
 from mnemogym.records import read_record
 from mnemogym.runs.seeds import stream
 from mnemogym.runs.tensors import is_whole, joined, load_tensors
+from mnemogym.runs.times import stored_per_second
 from mnemogym.runs.trials import PEOPLE as PEOPLE
 from mnemogym.runs.trials import TrainingRecord, Trials, upgraded
 
@@ -190,6 +191,8 @@ class Run(Trials):
         table = whole.to_pandas(self_destruct=True, split_blocks=True)
         if borrowed:  # from PyArrow, which lends a column in one piece as read-only
             table = table.copy()
+        if self.people and "response_time" in table:
+            table["response_time"] /= stored_per_second(self.record, self.trial_files()) or 1
         if self.pretrained and {"condition", "participant"} <= set(table):
             order = table["condition"].map(self.conditions.index)
             table = table.iloc[np.lexsort((table["participant"], order))].reset_index(drop=True)

@@ -81,7 +81,7 @@ def test_files_names_and_excluded_values_are_printed_and_never_published(capsys)
     run = read("lab", exclude=exclude, recode=recode)
     printed = capsys.readouterr().out
     assert all(name in printed for name in (empty, passed, excluded, absent, silent, odd))
-    assert "1234" not in published() and "lab" not in " ".join(run.record["notes"]).split("/")
+    assert "1234" not in published() and "lab/" not in published()
     assert run.notes == [f"Left out, for giving no response: {key().index[0]!r} in blocked."]
 
 

@@ -178,7 +178,8 @@ def test_response_times_are_stored_in_seconds(trees):
         read(scaled([1000] * 4 + [1] * 3))
 
 
-def test_an_old_import_in_milliseconds_is_exported_in_seconds():
+def test_an_old_import_in_milliseconds_is_read_and_exported_in_seconds():
     shutil.copytree(Path(__file__).with_name("imported-0.2.0"), "old")
+    assert mnemogym.load("old")["response_time"].tolist() == [0.8, 1.25, 0.5]
     mnemogym.export("old", "old.csv")
     assert pd.read_csv("old.csv")["response_time"].tolist() == [0.8, 1.25, 0.5]
