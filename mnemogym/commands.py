@@ -13,8 +13,9 @@ from numbers import Real
 from os import PathLike
 from typing import Any
 
+from mnemogym.envs import PARADIGMS, TIERS
 from mnemogym.flags import SWITCH, Syntax, flag_of, syntax_of
-from mnemogym.registry import is_importable
+from mnemogym.registry import is_importable, plugins
 
 IN_PYTHON = "# In Python, after `import mnemogym` and the cell or script that defines your classes:"
 _NO_EFFECT_ON_RESULTS = ("jobs", "scheduler", "shard", "progress")
@@ -167,6 +168,12 @@ def rerun_lines(*calls: tuple[str, Mapping[str, Any]], in_python: bool = False) 
     if in_python or any(_needs_python(*pair) for _, given in changed for pair in given.items()):
         return [IN_PYTHON, *(_as_call(command, given) for command, given in changed)]
     return [as_command(command, **given) for command, given in changed]
+
+
+def is_findable(env: str) -> bool:
+    """Whether a command can find an environment, unlike one that a notebook has registered."""
+    ours = env in TIERS or PARADIGMS.paths.get(env, "").startswith("mnemogym.")
+    return ours or ":" in env or env in plugins("paradigms")
 
 
 def plain(value: Any) -> Any:

@@ -66,12 +66,12 @@ class Folder:
 
     Attributes:
         kind: The name of its record, such as `fit` for `fit.json`.
-        call: The call that is writing it, as `commands.stored_call` gives it. The record keeps it.
+        command: The lines that repeat the call which is writing it. The record keeps them.
     """
 
     path: Path
     kind: str
-    call: Mapping[str, Any] | None = None
+    command: str = ""
 
     def check(
         self, identity: Mapping[str, Any] | None = None, defaults: Mapping[str, Any] | None = None
@@ -126,9 +126,9 @@ class Folder:
             yield self.check(identity, defaults)
 
     def write(self, record: Mapping[str, Any]) -> None:
-        call = {"call": self.call} if self.call else {}
+        command = {"command": self.command} if self.command else {}
         stamps = {"format": FORMAT, "versions": versions()}
-        write_record(self.path, self.kind, {**call, **record, **stamps})
+        write_record(self.path, self.kind, {**command, **record, **stamps})
 
     def _different(self, how: str) -> OtherWorkError:
         noun = _NOUNS.get(self.kind, self.kind)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mnemogym.api import PathArgument, as_run, listed
-from mnemogym.commands import rerun_lines
+from mnemogym.commands import is_findable, rerun_lines
 from mnemogym.envs import plain_id
 from mnemogym.errors import UsageError
 from mnemogym.fitting.models import ModelLike, ModelSpec, check_models, for_each
@@ -92,6 +92,7 @@ def rerun(command: str, models: Sequence[ModelSpec], arguments: Mapping[str, Any
         for m in named
     ]
     in_python = not all(is_importable(model.player.agent) for model in models)
+    in_python |= bool(env := given.get("env")) and not is_findable(env)
     return "\n".join(rerun_lines((command, given), in_python=in_python))
 
 

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mnemogym.agents import AgentLike, agent_name
 from mnemogym.api import PathArgument, listed, out_folder
+from mnemogym.commands import is_findable, rerun_lines
 from mnemogym.errors import UsageError
 from mnemogym.runs.job import Job
-from mnemogym.runs.sweep import Sweep, as_axis
+from mnemogym.runs.sweep import Range, Sweep, as_axis
 from mnemogym.runs.workers import Workers
 
 if TYPE_CHECKING:
@@ -74,6 +75,7 @@ def sweep(
     Returns:
         The sweep's report, whose `table` has a row for each cell and finding; None from a shard.
     """
+    arguments = dict(locals())
     if file is None and not (env and agent):
         raise UsageError("Name a TOML file, or give `env=` and `agent=`.")
     base = Sweep.read(Path(file).expanduser()) if file else Sweep(Job("", ""))
@@ -106,7 +108,13 @@ def sweep(
     from mnemogym.runs.grid import play
 
     folder = out_folder(out)
-    if not play({folder: asked}, Workers(jobs, scheduler, shard, progress)) or shard:
+    arguments |= {"agent": given["agent"], "out": folder}
+    for argument, kind in (("grid", "settings"), ("option_grid", "options")):
+        own = {name: axes[kind][name] for name in arguments[argument] or ()}
+        arguments[argument] = {k: asdict(v) if isinstance(v, Range) else v for k, v in own.items()}
+    lines = rerun_lines(("sweep", arguments), in_python=not is_findable(asked.job.env))
+    workers = Workers(jobs, scheduler, shard, progress)
+    if not play({folder: asked}, workers, command="\n".join(lines)) or shard:
         return None
 
     from mnemogym.report.evaluate import evaluate

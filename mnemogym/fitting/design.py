@@ -90,7 +90,7 @@ def design(
     identity |= {"search": asdict(replace(search, trials=trials))}
     identity |= {"spread": None if spread is None else round(float(spread.std()), 6)}
     runs = {model.name: folder / "confirmed" / model.slug for model in models}
-    place = Folder(folder, "design")
+    place = Folder(folder, "design", command)
     held = claim_models(place, identity, as_json(about), lambda name: is_finished(runs[name]))
 
     with lock(folder, "search"):
@@ -124,7 +124,6 @@ def design(
         "models": about,
         "people": people and str(people.folder),
         "warnings": [*people.notes, *left_out(people)] if people else [],
-        "command": command,
     }
     finish(place, record)
     if "curriculum" in held:

@@ -73,7 +73,7 @@ def fit(
     _check(method, splits, sources, penalty, recovery)
     workers.check()
     workers = workers.for_one_call()
-    place = Folder(folder, "fit")
+    place = Folder(folder, "fit", command)
     if held := place.check():  # an effort that is left out is the folder's own
         for index, (run, was) in enumerate(zip(sources, held.get("runs", ()), strict=False)):
             if was["folder"] == str(run.folder.resolve()):
@@ -101,7 +101,7 @@ def fit(
         "penalty": penalty.record(),
         "design": method.record(),
     }
-    record = identity | {"models": about, "runs": described, "command": command}
+    record = identity | {"models": about, "runs": described}
     record |= {"parts": [split.name for split in splits], "recovery": [recovery, size]}
     result = Fit(folder, as_json(record))
 

@@ -145,11 +145,11 @@ def power(
         "statistics": None if people else _statistics(finding, env, models[0].job.options),
     }
     workers.check()
-    place = Folder(folder, "power")
+    place = Folder(folder, "power", command)
     if (held := place.check()) and "statistics" not in held:
         identity["statistics"] = None  # its results rest on each model's own spread
     about = {pool.name: pool.record() for pool in pools}
-    record = identity | {"models": about, "sizes": sorted(set(sizes)), "command": command}
+    record = identity | {"models": about, "sizes": sorted(set(sizes))}
     record |= {"claim": finding.claim, "people": people and str(people.folder)}
     record |= {"warnings": [*people.notes, *left_out(people)] if people else []}
     result = Power(folder, as_json(record))

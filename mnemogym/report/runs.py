@@ -6,9 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from mnemogym.commands import rerun_lines
+from mnemogym.commands import flags_of, is_findable, rerun_lines
 from mnemogym.errors import UsageError
-from mnemogym.report.commands import evaluation_commands
 from mnemogym.report.report import Report, draw
 from mnemogym.report.table import Table, interval
 from mnemogym.report.verdicts import (
@@ -41,7 +40,7 @@ def runs_report(runs: Sequence[Run], labels: Sequence[str] = (), out: Path | Non
     for run in runs:
         run.trial_files()  # refuses an unfinished run before any work
     groups = _by_env(runs, labels)
-    report = Report(", ".join(groups), commands=evaluation_commands(runs, labels, out))
+    report = Report(", ".join(groups), commands=_commands(runs, labels, out))
     for group in groups.values():
         report.results += [result for label, run in group.items() for result in judge(run, label)]
     _describe(report, groups)
@@ -256,3 +255,18 @@ def _size(run: Run) -> str:
         steps = trained["checkpoint"] or trained["steps"]
         text += f"; {trained['models']} models, {steps:,} steps each on {trained['condition']}"
     return text
+
+
+def _commands(runs: Sequence[Run], labels: Sequence[str], out: Path | None) -> list[str]:
+    """Return the lines that make some runs and their report. A run's `job` is its stored call."""
+    calls, in_python = [], False
+    for run in runs:
+        job = run.record["job"]
+        given = {name: value for name, value in job.items() if name in flags_of("train")}
+        # A fit or a retest sets further fields, and a schedule is stored only as a digest.
+        further = any(job[name] not in (None, [], {}) for name in job.keys() - given)
+        if job and not (further or run.record["schedule"]):
+            calls.append(("train", given | {"out": run.folder}))
+            in_python |= not (run.record["importable"] and is_findable(run.record["env"]))
+    evaluation = ("evaluate", {"runs": runs, "labels": labels, "out": out})
+    return rerun_lines(*calls, evaluation, in_python=in_python)

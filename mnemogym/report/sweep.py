@@ -14,7 +14,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from pandas.api.types import is_bool_dtype, is_numeric_dtype
 
-from mnemogym.report.commands import sweep_commands
+from mnemogym.commands import rerun_lines
 from mnemogym.report.report import MARKS, Report, draw
 from mnemogym.report.runs import cautions, short_name
 from mnemogym.report.table import Table, interval, number
@@ -87,7 +87,9 @@ def sweep_report(folder: Path, label: str | None = None) -> Report:
         "it on another seed. `tensorboard --logdir` on the sweep's folder shows every cell's "
         "learning curves."
     )
-    report.commands = sweep_commands(grid)
+    report.commands = grid.command.splitlines() or rerun_lines(
+        ("evaluate", {"runs": [grid.folder]})
+    )
     return report
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mnemogym.errors import OtherWorkError
-from mnemogym.records import check_same, read_record, write_record
+from mnemogym.records import Folder, read_record
 from mnemogym.runs.job import Job
 from mnemogym.runs.run import Run
 from mnemogym.runs.store import is_finished
@@ -26,7 +26,9 @@ class Grid:
 
     def __init__(self, folder: str | PathLike[str]):
         self.folder = Path(folder).expanduser()
-        self.cells: dict[str, dict[str, Any]] = read_record(self.folder, "sweep")["cells"]
+        record = read_record(self.folder, "sweep")
+        self.cells: dict[str, dict[str, Any]] = record["cells"]
+        self.command: str = record.get("command", "")  # that made it, if that is known
         self.axes = list(next(iter(self.cells.values())))
         self._collected: dict[object, pd.DataFrame] = {}
 
@@ -67,7 +69,10 @@ class Grid:
 
 
 def play(
-    work: Mapping[Path, Job | Sweep], workers: Workers, once_checked: Callable[[], Any] = tuple
+    work: Mapping[Path, Job | Sweep],
+    workers: Workers,
+    once_checked: Callable[[], Any] = tuple,
+    command: str = "",
 ) -> bool:
     """Play jobs and sweeps on one pool, and return whether all are finished."""
     jobs, first = {}, [once_checked]
@@ -78,13 +83,14 @@ def play(
             continue
         cells = item.cells()
         record = {"cells": {name: values for name, (values, _) in cells.items()}}
-        held = check_same(folder, "sweep", {}).get("cells", {})
+        place = Folder(folder, "sweep", command)
+        held = place.check().get("cells", {})
         finished = bool(held) and all(is_finished(folder / "cells" / name) for name in held)
         if finished and (dropped := held.keys() - cells):
             raise OtherWorkError(f"{folder} holds a different sweep, with the cell {min(dropped)}.")
         jobs |= {folder / "cells" / name: job for name, (_, job) in cells.items()}
         # A finished sweep keeps its record, and so stays readable, until it has grown.
-        (last if finished else first).append(partial(write_record, folder, "sweep", record))
+        (last if finished else first).append(partial(place.write, record))
     if not train_all(jobs, workers, lambda: [write() for write in first]):
         return False
     for write in last:

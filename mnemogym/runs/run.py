@@ -16,16 +16,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from mnemogym.core.seeds import stream
 from mnemogym.envs import make_paradigm, plain_id
 from mnemogym.envs.paradigm import Paradigm
 from mnemogym.errors import UsageError
 from mnemogym.interface import Array, Tensors
 from mnemogym.records import read_record
-from mnemogym.runs.seeds import stream
-from mnemogym.runs.tensors import is_whole, joined, load_tensors
 from mnemogym.runs.times import stored_per_second
 from mnemogym.runs.trials import PEOPLE as PEOPLE
 from mnemogym.runs.trials import TrainingRecord, Trials, upgraded
+from mnemogym.tensors import is_whole, joined, load_tensors
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -62,15 +62,15 @@ TOYS = """
     class Restless:
         "Depends on all that it sees and does, and on its own chance."
 
-        def __init__(self, rng):
-            self.rng, self.state = rng, 0.0
+        def __init__(self, rng, task):
+            self.rng, self.state, self.others = rng, 0.0, task.n_options - 1
 
         def act(self, observation):
             for key in sorted(observation):
                 seen = observation[key].ravel()
                 self.state += float(seen @ np.arange(1, seen.size + 1))
             p = 0.5 + 0.4 * np.sin(self.state + self.rng.normal())
-            return [1 - p, p]
+            return [1 - p, *[p / self.others] * self.others]
 
         def learn(self, observation, action, after):
             self.state += action

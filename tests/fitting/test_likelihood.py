@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from mnemogym.envs import leaderboard_ids, make_paradigm
+from mnemogym.envs import PARADIGMS, make_paradigm
 from mnemogym.fitting.likelihood import Likelihood, RuleFit, likelihoods, log_likelihood
 from mnemogym.fitting.models import ModelSpec
 from mnemogym.fitting.replay import Draws, predict, read_sessions
@@ -13,7 +13,7 @@ from mnemogym.runs.workers import Workers
 
 @pytest.mark.parametrize(
     ("env", "agent"),
-    [*((env, "toys:Restless") for env in leaderboard_ids()), ("EGO-Beukers-v0", "latent-cause")],
+    [*((env, "toys:Restless") for env in PARADIGMS.names()), ("EGO-Beukers-v0", "latent-cause")],
 )
 def test_a_participant_replayed_with_its_own_seed_gets_its_probabilities_back(
     env, agent, monkeypatch

@@ -7,6 +7,7 @@ from pandas.testing import assert_frame_equal
 
 import mnemogym
 from mnemogym.report.figure_data import figure_data
+from mnemogym.runs.grid import Grid
 
 ENV = "EGO-Beukers-v0"
 SMALL = {"participants": 4, "jobs": 1, "progress": False}
@@ -70,3 +71,12 @@ def test_long_text_values_are_numbered_and_have_a_key(folder):
         ("#2", curricula[1]),
     ]
     assert f"#2  curriculum={curricula[1]}" in figure.get_suptitle()
+
+
+def test_the_command_of_a_random_search_draws_the_same_cells(cli, monkeypatch):
+    monkeypatch.setattr("mnemogym.report.evaluate.evaluate", lambda folder: None)
+    search = {"grid": {"stickiness": (1, 5, "log")}, "samples": 2, "conditions": "blocked"}
+    mnemogym.sweep("latent-cause", ENV, **search, out="a", **SMALL)
+    before = Grid(shutil.move("a", "before"))
+    assert cli(*shlex.split(before.command)[1:], "--jobs", 1, "--shard", "0/1")[0] == 0
+    assert Grid("a").cells == before.cells

@@ -6,7 +6,7 @@ import pytest
 
 from mnemogym.papers.winn import PAPER
 from mnemogym.runs import simulate
-from mnemogym.runs.job import Job, Plan
+from mnemogym.runs.job import Job
 from mnemogym.runs.train import train
 from mnemogym.runs.workers import Workers
 from mnemogym.studies import wcst as measures
@@ -105,8 +105,8 @@ def test_winn_gets_every_figure_and_an_agent_without_a_context_gets_the_reason(r
 
 def test_the_full_arms_serve_every_finding_and_have_the_papers_size():
     assert {finding.arm for finding in PAPER.findings} <= set(PAPER.arms(True))
-    plans = {name: Plan(job) for name, job in PAPER.arms(True).items()}
-    paradigms = {name: plan.paradigm("seen") for name, plan in plans.items()}
+    jobs = {name: job.checked() for name, job in PAPER.arms(True).items()}
+    paradigms = {name: job.design.paradigm("seen") for name, job in jobs.items()}
     assert {(p.sequences, p.block_trials) for p in paradigms.values()} == {(10, 800)}
-    assert {plan.participants for plan in plans.values()} == {10}
+    assert {job.design.participants for job in jobs.values()} == {10}
     assert paradigms["winn-by-block"].context_tests == "block"

@@ -1,1 +1,0 @@
-from mnemogym.tensors import *  # noqa: F403
