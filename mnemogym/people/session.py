@@ -25,12 +25,13 @@ def follow(
     steps = actions.shape[1]
     if paradigm.responds:  # a spare row shows who would have played on
         schedules = [{k: np.append(v, v[-1:]) for k, v in each.items()} for each in schedules]
-    sessions, rewards = Sessions.of(paradigm, schedules), np.zeros(actions.shape)
-    for t, taken in enumerate(np.nan_to_num(actions, nan=-1).astype(int).T):
-        if not sessions.over:
-            rewards[:, t] = sessions.advance(taken * sessions.asked())
+    sessions = Sessions.of(paradigm, schedules)
+    rewards = [
+        np.zeros(len(taken)) if sessions.over else sessions.advance(taken * sessions.asked())
+        for taken in np.nan_to_num(actions, nan=-1).astype(int).T
+    ]
     history = {name: column[:, :steps] for name, column in sessions.history().items()}
-    return scored(history, actions, rewards), sessions.lengths
+    return scored(history, actions, np.transpose(rewards)), sessions.lengths
 
 
 def scored(history: dict[str, Array], actions: Array, rewards: Array) -> dict[str, Array]:

@@ -208,3 +208,8 @@ def test_an_import_of_the_first_release_opens_and_is_the_same_import(folder, tre
     assert "files" not in json.loads(Path("old/run.json").read_text())
     assert accuracies(Run("old").table()) == {"Zoë": 1, "007": 0.5}
     assert len(read(trees, out="old").table()) == 7
+
+
+def test_the_same_trials_have_the_digest_that_release_0_2_0_gave_them():
+    # Otherwise importing again into that release's folder is refused.
+    assert read(stories([1], ["test"]), STORIES).record["trials_hash"] == "98524df8dd17d0fd"
