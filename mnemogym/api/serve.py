@@ -6,7 +6,6 @@ import atexit
 import webbrowser
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from queue import SimpleQueue
@@ -18,11 +17,12 @@ import numpy as np
 from mnemogym.agents import AgentLike, agent_name
 from mnemogym.api import PathArgument, listed, out_folder
 from mnemogym.api.schedule import ScheduleArgument, hand_made
+from mnemogym.core.design import Design
 from mnemogym.envs import make_paradigm, plain_id
 from mnemogym.envs.paradigm import Paradigm
 from mnemogym.errors import UsageError
-from mnemogym.report.folder import written
-from mnemogym.runs.job import Job, Plan, check_whole
+from mnemogym.records import Folder
+from mnemogym.runs.job import Job, check_whole
 from mnemogym.runs.run import Run
 from mnemogym.runs.workers import Workers
 
@@ -136,7 +136,7 @@ def serve(
             as in `survey_code={sona_id}`, stands for that parameter of the person's own link.
         return_url: The link that people get if they decline, or find the study full.
         id_parameter: The parameter of people's links that holds their ID, if it is not one of
-            the usual ones. A link without it is then refused.
+            the usual ones. A link without it is then refused. The run remembers it.
         keep_labels: Put the LABEL of `?participant=LABEL` into the run, in place of a
             pseudonym. Give it only if your labels identify nobody.
         practice: Begin with the few steps that teach the controls.
@@ -156,7 +156,8 @@ def serve(
     from mnemogym.people.recording import given_options
     from mnemogym.people.web.app import Page, make_app
     from mnemogym.people.web.links import Recruitment
-    from mnemogym.people.web.roster import MAX_PEOPLE, Roster, Texts
+    from mnemogym.people.web.pooling import Texts
+    from mnemogym.people.web.roster import MAX_PEOPLE, Roster
     from mnemogym.people.web.scripted import fill_places
     from mnemogym.people.web.server import address_of, listen, running
 
@@ -166,25 +167,23 @@ def serve(
     given = given_options(env, options, short, folder)
     if "condition" in given:
         raise UsageError("The condition is no option here. Give it as `conditions=`.")
-    paradigm, design = make_paradigm(env, given), hand_made(schedule, env, given)
+    paradigm, made = make_paradigm(env, given), hand_made(schedule, env, given)
     if participants is None:
         usual = PLACES if simulate is None else SIMULATED_PLACES
-        participants = design.sessions if design and design.sessions > 1 else usual
+        participants = made.sessions if made and made.sessions > 1 else usual
     check_whole("participants", participants, 1, MAX_PEOPLE)
-    names = listed(conditions) or ([] if design else _own_conditions(env, paradigm))
-    # People meet the sessions of an agent that asks for no options of its own.
-    plan = Plan(Job(env, "random", participants, seed, names, options=given, schedule=design))
-    page, texts = (
-        Page(pace, break_minutes),
-        Texts(_text(consent, "consent"), _text(instructions, "instructions")),
-    )
+    names = listed(conditions) or ([] if made else _own_conditions(env, paradigm))
+    (design := Design(env, given, names, participants, seed, made)).check()
+    page = Page(pace, break_minutes)
+    texts = Texts(_text(consent, "consent"), _text(instructions, "instructions"))
+    id_parameter = id_parameter or Folder(folder, "run").check().get("id_parameter", "")
     recruitment = Recruitment(id_parameter, completion_url, return_url)
     if simulate is not None:  # no platform sends scripted participants
         recruitment, keep_labels = Recruitment(), True
     identity = people_record(env, paradigm, given) | {
         "served": True,
         "seed": seed,
-        "schedule": design and design.digest,
+        "schedule": made and made.digest,
         "ratings": paradigm.RATED,
         "pace": pace,
         "practice": practice,
@@ -194,11 +193,13 @@ def serve(
     with ExitStack() as resources:
         say = resources.enter_context(_printer(progress))
         if simulate is not None:
-            model = _model_run(simulate, settings, plan)
+            model = _model_run(simulate, settings, design)
             identity["simulated_settings"] = model.settings
-        roster = Roster(plan, identity, folder, say, texts, Path(key) if key else None, keep_labels)
+        roster = Roster(
+            design, identity, folder, say, texts, Path(key) if key else None, keep_labels
+        )
         listener = resources.enter_context(listen(host, port if simulate is None else 0))
-        resources.enter_context(roster.opened(_report(folder)))
+        resources.enter_context(roster.opened(id_parameter=id_parameter))
         app = make_app(roster, page, recruitment, limited=simulate is None)
         ended = resources.enter_context(running(app, listener))
         if simulate is not None:
@@ -225,7 +226,7 @@ def withdraw(run: PathArgument, participant: str, *, key: PathArgument | None = 
     from mnemogym.people.web.withdrawal import remove
 
     folder = Path(run).expanduser()
-    return remove(folder, participant.strip(), Path(key) if key else None, _report(folder))
+    return remove(folder, participant.strip(), Path(key) if key else None)
 
 
 def play(
@@ -266,9 +267,9 @@ def play(
     paradigm = make_paradigm(env, {"condition": condition or ""} | given)
     given.pop("condition", None)
     page = Page(pace, stoppable=True)
-    plan = Plan(Job(env, "random", 1, seed, [paradigm.condition], options=given))
+    (design := Design(env, given, [paradigm.condition], 1, seed)).check()
     own = {"played": True, "seed": seed, "ratings": paradigm.RATED, "practice": True}
-    player = Player(plan, people_record(env, paradigm, given) | own, folder, participant)
+    player = Player(design, people_record(env, paradigm, given) | own, folder, participant)
     with listen(port=port) as listener, player.opened():
         with running(make_app(player, page, Recruitment()), listener), suppress(KeyboardInterrupt):
             link = f"{address_of(listener)}?participant=you"
@@ -279,11 +280,6 @@ def play(
                 continue
         person = player.person()
         return Played(folder, player.participant, person and player.recording(person))
-
-
-def _report(folder: Path) -> list[str]:
-    """Return the files of the report in a run's folder."""
-    return [*written(folder), "report.html", "findings.json", ".report.json"]
 
 
 def need_extra(extra: str) -> None:
@@ -312,14 +308,22 @@ def _text(file: PathArgument | None, name: str) -> str:
     return text
 
 
-def _model_run(agent: AgentLike, settings: Mapping[str, Any] | None, plan: Plan) -> Run:
+def _model_run(agent: AgentLike, settings: Mapping[str, Any] | None, design: Design) -> Run:
     """Play the agent through the sessions that the scripted participants will be served."""
-    job = replace(plan.job, agent=agent_name(agent), settings=settings or {})
-    own = Plan(job)
-    for name in plan.conditions:
-        served, met = plan.schedule(name, 0), own.schedule(name, 0)
+    job = Job(
+        design.env,
+        agent_name(agent),
+        design.participants,
+        design.seed,
+        design.conditions,
+        settings=settings or {},
+        options=design.options,
+        schedule=design.hand_made,
+    ).checked()
+    for name in design.conditions:
+        served, met = design.schedule(name, 0), job.design.schedule(name, 0)
         if not all(np.array_equal(served[column], met[column]) for column in served):
-            usual = ", ".join(f"{k}={getattr(plan.paradigm(name), k)}" for k in own.preset.options)
+            usual = ", ".join(f"{k}={getattr(design.base, k)}" for k in job.player.preset.options)
             raise UsageError(
                 f"The preset of {job.agent} changes the experiment. Give {usual} as `options=`."
             )

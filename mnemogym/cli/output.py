@@ -70,7 +70,7 @@ def evaluate(
         save: Also save the report here for a paper: figures, and tables as CSV and LaTeX.
         format: Of the saved figures; pdf if left out. Without `save=` they go beside the report.
     """
-    from mnemogym.report.folder import check_folder
+    from mnemogym.runs.report_folder import check_folder
 
     retests = arguments.keys() & {"conditions", "options", "checkpoint", "participants", "seed"}
     if retests and "out" not in arguments:

@@ -5,11 +5,12 @@ The run and its private place hold the same random token, by which each knows th
 """
 
 import csv
+import hashlib
 import io
 import os
 import re
 import secrets
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -48,45 +49,75 @@ class Private:
         run = run.resolve()
         self.token = token or f"run-{secrets.token_hex(6)}"
         self.folder = _beside(run, ".private")
-        if _token(self.folder, "private") != token:
+        if token_of(self.folder, "private") != token:
             self.folder = self._follow(run, token)
         self.entries: dict[str, Any] = {}
         if (self.folder / "private.json").exists():
             self.entries = read_record(self.folder, "private")
             del self.entries["format"]
-        usual = _beside(self.folder.with_suffix(""), ".key.csv")
-        last = self.entries.get("key")
-        path = key.expanduser().resolve() if key else (run.parent / (last or usual)).resolve()
-        if path.is_relative_to(run):
+        self._run, path = run, key.expanduser().resolve() if key else None
+        if path and path.is_relative_to(run):
             raise UsageError(
                 f"The key file {key} lies in the run, and would be shared with it. "
                 "Give a `key=` outside it."
             )
-        self._key = None if path == usual else str(path)
-        self.key = KeyFile(path, self.token)
+        found = self._find_key()
+        if path and found and path != found:
+            raise UsageError(
+                f"The people of {run} are listed in {found}, and a second list would go out of "
+                f"date. Leave out `key=`, or move that file to {key}."
+            )
+        last = self.entries.get("key") or [_beside(run, ".key.csv")]
+        self.key = KeyFile(path or found or (run.parent / last[0]).resolve(), self.token)
+        self.key.withdrawn = self.entries.get("withdrawn", [])
 
     def save(self, **entries: Any) -> None:
         """Make the place, readable by this user alone, and add these entries to it."""
-        self.entries |= entries | {"private": self.token, "key": self._key}
+        # Either the whole project may move, or the run without a key file that lies elsewhere.
+        places = [str(self.key.path)]
+        with suppress(ValueError):  # on another drive
+            places.insert(0, os.path.relpath(self.key.path, self._run.parent))
+        usual = self.key.path == _beside(self._run, ".key.csv")
+        self.entries |= entries | {"private": self.token, "key": None if usual else places}
         self.folder.mkdir(0o700, parents=True, exist_ok=True)
         write_record(self.folder, "private", self.entries)
+
+    def unlist(self, person: str) -> None:
+        """Drop a pseudonym's row from the key file, now and if a stale copy is ever saved."""
+        self.key.withdrawn = [*self.key.withdrawn, _digest(person)]
+        self.save(withdrawn=self.key.withdrawn)
+
+    def _find_key(self) -> Path | None:
+        """Return the file that lists this run's people, even if only one of the two was renamed."""
+        if not self.entries:
+            return None
+        parent = self._run.parent
+        last = [parent / place for place in self.entries["key"] or ()]
+        for path in (*last, _beside(self._run, ".key.csv"), *sorted(parent.glob("*.key.csv"))):
+            with suppress(OSError):
+                if f"{self.token}/" in _decoded(path.read_bytes())[0]:
+                    return path.resolve()
+        return None
 
     def _follow(self, run: Path, token: str | None) -> Path:
         """Find the place of a run that was renamed without it, and refuse another run's."""
         for place in run.parent.glob("*.private") if token else ():
-            if _token(place, "private") == token:
-                if _token(first := place.with_suffix(""), "run") == token:
+            if token_of(place, "private") == token:
+                if token_of(first := place.with_suffix(""), "run") == token:
                     raise UsageError(f"{run} is a copy of {first}. Name that one instead.")
                 return place
-        if held := _token(self.folder, "private"):
-            moved = next((path for path in run.parent.iterdir() if _token(path, "run") == held), "")
+        if held := token_of(self.folder, "private"):
+            moved = next(
+                (path for path in run.parent.iterdir() if token_of(path, "run") == held), ""
+            )
             key = _beside(run, ".key.csv").name
             raise UsageError(
                 f"{self.folder} and {key} hold the people of another run, which "
                 + (
                     f"is now {moved}. Rename them to {moved.name}.private and {moved.name}.key.csv"
                     if moved
-                    else "was moved or deleted. Move them beside that run, or delete them too"
+                    else "was moved or deleted. They have its responses and whom to pay, so move "
+                    "them beside that run, or delete them once you need neither"
                 )
                 + ", or give another `out=`."
             )
@@ -97,10 +128,14 @@ class KeyFile:
     """The list of people that the experimenter opens, and may edit and save in a spreadsheet.
 
     Our cells are written anew each time. All other columns, rows and titles stay as they are.
+
+    Attributes:
+        withdrawn: Digests of the pseudonyms whose rows are to go.
     """
 
     def __init__(self, path: Path, token: str):
         self.path, self._prefix = path, f"{token}/"
+        self.withdrawn: Collection[str] = ()
         above = next(parent for parent in path.parents if parent.exists())
         if path.is_dir() or not (above.is_dir() and os.access(above, os.W_OK)):
             raise UsageError(f"Cannot write the key file {path}. Give another `key=`.")
@@ -108,15 +143,15 @@ class KeyFile:
 
     def rows(self) -> list[dict[str, str]]:
         """Return the cells of each row, under its heading in small letters."""
-        _, _, header, body = self._read()
+        *_, header, body = self._read()
         return [dict(zip(_names(header), row, strict=False)) for row in body]
 
     def save(self, rows: Rows) -> None:
-        """Bring the list up to date. Rows of this run that are not among `rows` go."""
+        """Bring the list up to date. Other people's rows stay: a restored backup may lack them."""
         if not (rows or self.path.exists()):
             return
         with lock(self.path.parent, self.path.name):  # runs may share one key file
-            separator, titles, header, body = self._read()
+            encoding, separator, titles, header, body = self._read()
             ours = [*next(iter(rows.values()), ()), _RECORD]
             header += [""] * (max(map(len, body), default=0) - len(header))
             header += [name for name in ours if name not in _names(header)]
@@ -126,11 +161,10 @@ class KeyFile:
             )
             with atomic(self.path) as scratch:
                 scratch.touch(mode=0o600)
-                # Without a byte-order mark, Excel misreads what is not ASCII.
+                # Without a byte-order mark, Excel misreads UTF-8 that is not ASCII.
                 content = text.getvalue()
-                scratch.write_text(
-                    content, "utf-8" if content.isascii() else "utf-8-sig", newline=""
-                )
+                encoding = "utf-8" if content.isascii() else encoding
+                scratch.write_text(content, encoding, "replace", newline="")
 
     def _merged(self, names: list[str], body: list[list[str]], rows: Rows) -> Iterator[list[str]]:
         def filled(row: list[str], person: str) -> list[str]:
@@ -146,28 +180,43 @@ class KeyFile:
             if person in rows:
                 unlisted.pop(person, None)
                 yield filled(row, person)
-            elif not record.startswith(self._prefix):
+            elif _digest(person) not in self.withdrawn:
                 yield row
         yield from (filled([""] * len(names), person) for person in unlisted)
 
-    def _read(self) -> tuple[str, list[list[str]], list[str], list[list[str]]]:
-        """Return the separator, the rows above the header, the header and the rows below it."""
-        from bs4 import UnicodeDammit
-
-        data = self.path.read_bytes() if self.path.exists() else b""
-        if not data.strip():
-            return ",", [], ["participant"], []
-        text = UnicodeDammit(data, user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
+    def _read(self) -> tuple[str, str, list[list[str]], list[str], list[list[str]]]:
+        """Return the encoding, the separator, and the rows: above the header, it, and below it."""
+        text, encoding = _decoded(self.path.read_bytes() if self.path.exists() else b"")
+        if not text.strip():
+            return encoding, ",", [], ["participant"], []
         for separator in ",;\t|":
             with suppress(csv.Error):
                 table = list(csv.reader(io.StringIO(text, None), delimiter=separator))
                 for place, row in enumerate(table):
                     if "participant" in _names(row) and {"id", _RECORD} & {*_names(row)}:
-                        return separator, table[:place], row, table[place + 1 :]
+                        return encoding, separator, table[:place], row, table[place + 1 :]
         raise UsageError(
             f"{self.path} is no key file: it has no header with the columns participant and id. "
             "Restore those, or move the file away, or give another `key=`."
         )
+
+
+def _decoded(data: bytes) -> tuple[str, str]:
+    """Return a file's text, and the encoding in which it is written again.
+
+    Latin-1 takes any byte and gives it back, so cells in any Windows encoding stay as they are.
+    """
+    from bs4 import UnicodeDammit
+
+    found = UnicodeDammit(data or b" ", user_encodings=["utf-8", "latin-1"])
+    return (
+        found.unicode_markup or "",
+        "latin-1" if found.original_encoding == "latin-1" else "utf-8-sig",
+    )
+
+
+def _digest(person: str) -> str:
+    return hashlib.sha256(person.encode()).hexdigest()[:16]
 
 
 def _names(header: list[str]) -> list[str]:
@@ -178,7 +227,7 @@ def _beside(run: Path, suffix: str) -> Path:
     return run.with_name(run.name + suffix)
 
 
-def _token(folder: Path, kind: str) -> str | None:
+def token_of(folder: Path, kind: str) -> str | None:
     with suppress(UsageError, OSError):
         return read_record(folder, kind).get("private")
     return None

@@ -15,7 +15,7 @@ from mnemogym.envs.sessions import Sessions, lay_out
 from mnemogym.interface import Array
 from mnemogym.people.importer import people_record
 from mnemogym.people.session import rated, scored
-from mnemogym.records import check_same
+from mnemogym.records import Folder
 
 
 @dataclass(frozen=True)
@@ -141,7 +141,7 @@ def given_options(
     A folder keeps the short version of the release that began it.
     """
     usual = make_paradigm(env, {}).SHORT if short else {}
-    held = check_same(folder, "run", {})
+    held = Folder(folder, "run").check()
     if held.get("versions", {}).get("mnemogym") != __version__:
         usual = {k: held.get("given_options", {}).get(k, v) for k, v in usual.items()}
     return {**usual, **(options or {})}

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 from mnemogym.errors import UsageError
 from mnemogym.records import read_record
 from mnemogym.registry import locate
-from mnemogym.report.folder import check_folder
 from mnemogym.report.verdicts import plural
+from mnemogym.runs.report_folder import check_folder
 
 if TYPE_CHECKING:
     from mnemogym.report.report import Report

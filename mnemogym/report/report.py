@@ -19,7 +19,6 @@ from markupsafe import Markup, escape
 from mnemogym import __version__
 from mnemogym.errors import unknown
 from mnemogym.report.figure_data import figure_data
-from mnemogym.report.folder import Format, check_folder, put, written
 from mnemogym.report.table import Table, interval, number
 from mnemogym.report.verdicts import (
     applies,
@@ -30,6 +29,7 @@ from mnemogym.report.verdicts import (
     verdict,
     verdict_table,
 )
+from mnemogym.runs.report_folder import Format, check_folder, put, written
 from mnemogym.runs.spreadsheet import as_csv
 from mnemogym.studies.estimate import Missing
 from mnemogym.studies.plot import STYLE, shows_people, styled

@@ -1,5 +1,6 @@
 """What the page may ask, and what it is told: the step that is due, and never a later one."""
 
+import json
 import secrets
 import sqlite3
 import time
@@ -19,9 +20,10 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from mnemogym.errors import UsageError
 from mnemogym.people.recording import Recording, Response
-from mnemogym.people.web.links import GUEST, Link, Recruitment
+from mnemogym.people.web.links import GUEST, Link, Recruitment, filled, parameters
 from mnemogym.people.web.roster import Full, Roster
 from mnemogym.people.web.screens import screen, tile
+from mnemogym.people.web.store import Person
 
 MAX_BODY = 1_000  # bytes; an answer takes about 100
 # A minute. An address may be a whole classroom.
@@ -109,21 +111,23 @@ def make_app(roster: Roster, page: Page, recruitment: Recruitment, limited: bool
         rates.spend("steps", link.id)
         return link
 
-    def state(request: Request, recording: Recording) -> dict[str, Any]:
+    def state(request: Request, person: Person) -> dict[str, Any]:
+        recording = roster.recording(person)
         place = {"step": recording.step, "steps": recording.steps}
         if not recording.finished:
             return place | {"screen": screen(recording)}
-        url = recruitment.filled(recruitment.completion_url, request.query_params)
-        return place | {"completion_url": url}
+        # They may have come back by a link with fewer parameters.
+        given = json.loads(person.link) | parameters(request.query_params)
+        return place | {"completion_url": filled(recruitment.completion_url, given)}
 
     def about(request: Request, condition: str) -> dict[str, Any]:
         return asdict(page) | {
             "consent": roster.texts.consent,
-            "instructions": roster.instructions(condition),
+            "instructions": roster.presented.instructions(condition),
             "ratings": roster.identity["ratings"],
-            "n_options": roster.plan.paradigm(condition).task().n_options,
-            "may_end_early": roster.plan.paradigm(condition).responds,
-            "return_url": recruitment.filled(recruitment.return_url, request.query_params),
+            "n_options": roster.design.paradigm(condition).task().n_options,
+            "may_end_early": roster.design.paradigm(condition).responds,
+            "return_url": filled(recruitment.return_url, parameters(request.query_params)),
         }
 
     @app.post("/api/open")
@@ -131,7 +135,7 @@ def make_app(roster: Roster, page: Page, recruitment: Recruitment, limited: bool
         if recruitment.read(request.query_params) is None:
             return JSONResponse({"guest": f"{GUEST}{secrets.token_hex(12)}"})
         if person := roster.person(link := link_of(request)):
-            now = state(request, roster.recording(person))
+            now = state(request, person)
             return JSONResponse({"about": about(request, person.condition), "state": now})
         rates.spend("visits", request.client and request.client.host)
         recruitment.check_complete(request.query_params)
@@ -144,7 +148,7 @@ def make_app(roster: Roster, page: Page, recruitment: Recruitment, limited: bool
         if not roster.person(link := link_of(request)):
             recruitment.check_complete(request.query_params)
         person = roster.admit(link, given.ticket)
-        return JSONResponse({"state": state(request, roster.recording(person))})
+        return JSONResponse({"state": state(request, person)})
 
     @app.post("/api/answer")
     async def answer(request: Request, given: Answer) -> JSONResponse:
@@ -155,7 +159,7 @@ def make_app(roster: Roster, page: Page, recruitment: Recruitment, limited: bool
         if counted:
             _check_answer(recording, given.answer)
             roster.take(person, Response(**given.model_dump(exclude={"step"})))
-        reply: dict[str, Any] = {"counted": counted, "state": state(request, recording)}
+        reply: dict[str, Any] = {"counted": counted, "state": state(request, person)}
         # A repeat of the last answer gets its reply again, as the first may never have arrived.
         stored = recording.responses.get(given.step)
         if given.step == recording.step - 1 and stored and stored.answer is not None:
@@ -177,7 +181,7 @@ def make_app(roster: Roster, page: Page, recruitment: Recruitment, limited: bool
         if isinstance(error, TooFast):
             return _refusal(429)
         if isinstance(error, Full):
-            url = recruitment.filled(recruitment.return_url, request.query_params)
+            url = filled(recruitment.return_url, parameters(request.query_params))
             return _refusal(400, str(error), full=True, return_url=url)
         return _refusal(400, str(error)) if isinstance(error, UsageError) else _refusal(422)
 
@@ -223,8 +227,8 @@ def _guarded(app: ASGIApp, rates: Rates) -> ASGIApp:
         if int(headers.get("content-length", 0)) > MAX_BODY:
             return 413
         # Another site's page cannot send this type without our leave, which we never give.
-        json = headers.get("content-type", "").startswith("application/json")
-        return 415 if scope["method"] == "POST" and not json else None
+        is_json = headers.get("content-type", "").startswith("application/json")
+        return 415 if scope["method"] == "POST" and not is_json else None
 
     async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:

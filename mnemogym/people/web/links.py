@@ -10,15 +10,15 @@ from mnemogym.people.cells import Unfit, label
 
 MAX_LINK = 2_000  # characters of a link's parameters
 # The parameters that name a person, in small letters. The first that a link has counts.
-ID_PARAMETERS = (
-    *("prolific_pid", "id", "participant"),
-    *("workerid", "sona_id", "survey_code", "participantid"),
-)
+_PLATFORMS = ("workerid", "sona_id", "survey_code", "participantid")
+ID_PARAMETERS = ("prolific_pid", "id", "participant", *_PLATFORMS)
 GUEST = "guest-"  # starts the ID that the page gives to someone whose link names nobody
 
 _PLACEHOLDER = re.compile(r"\{([\w.-]+)\}")
 # What platforms leave in a link that they did not fill in. %AB in `%ABC%` decodes to U+FFFD.
-_UNFILLED = re.compile(r"[{}\ufffd]|%\w+%|^(%.*%|\[.*\]|<.*>|undefined|null|\w+_NOT_AVAILABLE)$")
+_UNFILLED = re.compile(
+    r"[{}\ufffd]|%\w+%|^(%.*%|\[.*\]|<.*>|undefined|null|X{3,}|\w+_NOT_AVAILABLE)$"
+)
 _AGAIN = (
     "Please go back to where you were invited, and open the study from there. If you see this "
     "again, tell the researchers."
@@ -66,8 +66,10 @@ class Recruitment:
 
     def read(self, query: Mapping[str, str]) -> Link | None:
         """Return the person in an address's parameters. None is a visitor who needs a guest ID."""
-        given = self.parameters(query)
+        given = parameters(query)
         names = [self.id_parameter.lower()] if self.id_parameter else ID_PARAMETERS
+        if not self.id_parameter and given.keys() & _PLATFORMS:  # `id` may then be the study's
+            names = [name for name in names if name != "id"]
         if name := next((name for name in names if name in given), ""):
             return Link(_checked(name, given.pop(name)), name == "participant", given)
         # A preview on Mechanical Turk has no workerId, and says so in assignmentId.
@@ -77,7 +79,7 @@ class Recruitment:
 
     def check_complete(self, query: Mapping[str, str]) -> None:
         """Refuse a newcomer who could not be given credit at the end."""
-        given = self.parameters(query)
+        given = parameters(query)
         for name in _PLACEHOLDER.findall(self.completion_url):
             if name.lower() not in given or given[name.lower()].startswith(GUEST):
                 raise UsageError(
@@ -85,15 +87,16 @@ class Recruitment:
                 )
             _checked(name, given[name.lower()])
 
-    def filled(self, url: str, query: Mapping[str, str]) -> str:
-        given = self.parameters(query)
-        return _PLACEHOLDER.sub(lambda found: quote(given.get(found[1].lower(), ""), safe=""), url)
 
-    @staticmethod
-    def parameters(query: Mapping[str, str]) -> dict[str, str]:
-        if sum(len(name) + len(value) for name, value in query.items()) > MAX_LINK:
-            raise UsageError(f"This link is too long. {_AGAIN}")
-        return {name.lower(): value.strip() for name, value in query.items()}
+def filled(url: str, given: Mapping[str, str]) -> str:
+    """Return an address with `parameters` in the place of its placeholders."""
+    return _PLACEHOLDER.sub(lambda found: quote(given.get(found[1].lower(), ""), safe=""), url)
+
+
+def parameters(query: Mapping[str, str]) -> dict[str, str]:
+    if sum(len(name) + len(value) for name, value in query.items()) > MAX_LINK:
+        raise UsageError(f"This link is too long. {_AGAIN}")
+    return {name.lower(): value.strip() for name, value in query.items()}
 
 
 def _checked(name: str, value: str) -> str:

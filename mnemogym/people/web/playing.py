@@ -1,6 +1,6 @@
 """A study for one person at this machine, whose run includes sessions that are unfinished."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -8,15 +8,16 @@ from threading import Event
 from typing import Any
 from zlib import crc32
 
+from mnemogym.core.design import Design
 from mnemogym.envs.paradigm import MAX_STEPS
 from mnemogym.errors import UsageError
 from mnemogym.people.cells import Unfit, label
 from mnemogym.people.recording import Recording, Response
 from mnemogym.people.web.links import Link
-from mnemogym.people.web.roster import Roster, Texts
+from mnemogym.people.web.pooling import Texts
+from mnemogym.people.web.roster import Roster
 from mnemogym.people.web.store import Arrival, Person
 from mnemogym.people.web.upgrade import played_people
-from mnemogym.runs.job import Plan
 
 
 class Player(Roster):
@@ -33,20 +34,20 @@ class Player(Roster):
     kind, max_steps = "played", MAX_STEPS
 
     def __init__(
-        self, plan: Plan, identity: Mapping[str, Any], folder: Path, participant: str | None
+        self, design: Design, identity: Mapping[str, Any], folder: Path, participant: str | None
     ):
         try:
             self.participant = "" if participant is None else label(participant)
         except Unfit as fault:
             raise UsageError(f"Cannot use `participant=` {participant!r:.200}{fault}") from None
-        super().__init__(plan, identity, folder, lambda line: None, Texts(), keep_labels=True)
+        super().__init__(design, identity, folder, lambda line: None, Texts(), keep_labels=True)
         # A folder keeps the form in which it began, and one without this entry took choices.
         self.identity = {**identity, "ratings": self.store.record.get("ratings", False)}
         self.over = Event()
 
     @contextmanager
-    def opened(self, report: Collection[str] = ()) -> Iterator[None]:
-        with super().opened(report):
+    def opened(self, **entries: Any) -> Iterator[None]:
+        with super().opened(**entries):
             names = (f"player-{number}" for number in count(1))
             self.participant = self.participant or next(n for n in names if n not in self._by_id)
             if (person := self.person()) and person.finished:
@@ -59,14 +60,15 @@ class Player(Roster):
             finally:
                 if (person := self.person()) and not self._included(person):
                     self._by_id[person.id].remove(person)
+                    self.store.private.unlist(person.pseudonym)
                     self.store.forget(self.store.people.pop(person.pseudonym))
 
     def person(self, link: Link | None = None) -> Person | None:
         sessions = self._by_id.get(self.participant, ())
-        return next((p for p in sessions if p.condition in self.plan.conditions), None)
+        return next((p for p in sessions if p.condition in self.design.conditions), None)
 
     def offer(self, link: Link) -> tuple[str, str]:
-        return self.plan.conditions[0], ""
+        return self.design.conditions[0], ""
 
     def admit(self, link: Link, ticket: str = "") -> Person:
         return super().admit(Link(self.participant, labelled=True))
@@ -84,8 +86,8 @@ class Player(Roster):
     def _earlier(self) -> Sequence[Arrival]:
         def begin(condition: str, name: str) -> tuple[int, Recording]:
             number, ratings = self._number(Link(name), condition), self.identity["ratings"]
-            schedule = self.plan.schedule(condition, number)
-            return number, Recording(self.plan.paradigm(condition), schedule, ratings, False)
+            schedule = self.design.schedule(condition, number)
+            return number, Recording(self.design.paradigm(condition), schedule, ratings, False)
 
         return played_people(self.store, begin)
 

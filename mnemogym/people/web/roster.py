@@ -1,32 +1,30 @@
-"""Who takes a study: their places, their sessions, and the rule that all meet the same study."""
+"""Who takes a study: their places and their sessions."""
 
 import hmac
 import secrets
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from itertools import count
 from json import dumps
 from pathlib import Path
 from typing import Any
 
-from mnemogym import __version__
-from mnemogym.envs.paradigm import Schedule
-from mnemogym.errors import UsageError
+from mnemogym.core.design import Design
+from mnemogym.errors import OtherWorkError, UsageError
+from mnemogym.people.importer import people_facts
 from mnemogym.people.private import PSEUDONYM, pseudonym
 from mnemogym.people.recording import Recording, Response, usual_record
 from mnemogym.people.web.links import Link
-from mnemogym.people.web.screens import fingerprint, plain, screen
+from mnemogym.people.web.pooling import AS_BEFORE, Presented, Texts
+from mnemogym.people.web.screens import screen
 from mnemogym.people.web.store import Arrival, Person, Store, alone, delete, packed
 from mnemogym.people.web.upgrade import served_people
-from mnemogym.records import check_same, versions
-from mnemogym.runs.job import Plan
+from mnemogym.records import Folder, versions
 from mnemogym.runs.seeds import derived_seed
 
 MAX_PEOPLE = 10_000  # who begin, whether or not they finish
 MAX_STEPS = 20_000  # a session: about seven hours
-MAX_TEXT = 50_000  # characters of consent or instructions
 SILENCE = 300  # seconds after which someone counts as gone, and their place is free again
 READING = 900  # seconds for which a place is held for someone who has not yet begun
 
@@ -35,26 +33,13 @@ class Full(UsageError):
     """The study has no place for a newcomer."""
 
 
-@dataclass(frozen=True)
-class Texts:
-    """What the experimenter tells people. Without `instructions`, they get the paradigm's."""
-
-    consent: str = ""
-    instructions: str = ""
-
-    def __post_init__(self) -> None:
-        for name, text in vars(self).items():
-            if len(text) > MAX_TEXT:
-                raise UsageError(f"`{name}=` has {len(text):,} characters. Keep to {MAX_TEXT:,}.")
-
-
 class Roster:
     """The people of a study. Making one writes nothing. One thread uses it at a time.
 
     The message of a `UsageError` from a method that takes a link is meant for that person.
 
     Args:
-        plan: The conditions to which new people go, how many are to finish each, and the schedules.
+        design: The conditions for newcomers, how many are to finish each, and the schedules.
         identity: The entries of `run.json` that must stay as they are, `ratings` and `practice`
             among them.
         say: Takes a line for the experimenter, such as that someone has started.
@@ -66,7 +51,7 @@ class Roster:
 
     def __init__(
         self,
-        plan: Plan,
+        design: Design,
         identity: Mapping[str, Any],
         folder: Path,
         say: Callable[[str], None],
@@ -74,53 +59,57 @@ class Roster:
         key: Path | None = None,
         keep_labels: bool = False,
     ):
-        self.plan, self.identity, self.texts, self.say = plan, identity, texts, say
+        self.design, self.identity, self.texts, self.say = design, identity, texts, say
         self._folder, self._key, self._keep_labels = folder, key, keep_labels
         self.store = self._store()
         self._by_id: dict[str, list[Person]] = {}
         self._recordings: dict[str, Recording] = {}  # of those who are here, by pseudonym
         self._offers: dict[str, tuple[str, float]] = {}  # by ID: a condition, and until when
-        for name in plan.conditions:
-            plan.paradigm(name).check_playable()
-            trial = Recording(plan.paradigm(name), plan.schedule(name, 0), False, False)
+        for name in design.conditions:
+            design.paradigm(name).check_playable()
+            trial = Recording(design.paradigm(name), design.schedule(name, 0), False, False)
             if trial.steps > self.max_steps:
                 raise UsageError(
                     f"A session of {name} has {trial.steps:,} steps, and the limit "
                     f"is {self.max_steps:,}. Shorten it with `short=` or `options=`."
                 )
             screen(trial)  # a paradigm that cannot be shown fails here, and not before a person
-        self._design = {name: self._described(name) for name in plan.conditions}
-        if self.store.record.get("pages") == {}:
-            self._check_repeatable()
+        presented = self.presented = Presented(design, texts)
+        if self.store.is_empty():
+            presented.check_repeatable()
 
     @contextmanager
-    def opened(self, report: Collection[str] = ()) -> Iterator[None]:
+    def opened(self, **entries: Any) -> Iterator[None]:
         """Take over the folder, and keep its run up to date with the stored responses.
 
-        `report` names the files of the run's report, which go if people's labels change.
+        `entries` are added to `run.json`.
         """
         with alone(self._folder):
             store = self.store = self._store()  # another command may have gone on since we looked
-            with store.opened(self._earlier()):
-                self._check_unchanged()
+            earlier = self._earlier()
+            latest = {arrival.person.condition: arrival for arrival in earlier}
+            self.presented.check_unchanged(store, [*latest.values()])  # before anything is moved
+            with store.opened(earlier):
+                last = {person.condition: person for person in store.people.values()}
+                self.presented.check_unchanged(store, [*map(store.arrival, last.values())])
+                store.record |= self.presented.entries(store) | entries
                 secret = store.private.entries.get("secret") or secrets.token_hex(16)
                 store.private.save(secret=secret)
                 for person in store.people.values():
                     self._by_id.setdefault(person.id, []).append(person)
                     if person.earned is None:
                         store.update(person, {"earned": self._rebuilt(person).earned})
-                self._settle_files(report)
+                self._settle_files()
                 try:
                     yield
                 finally:
                     self._publish()
 
-    def instructions(self, condition: str) -> str:
-        return self.texts.instructions or self.plan.paradigm(condition).instructions()
-
     def person(self, link: Link) -> Person | None:
-        # Format 1 told a label from a recruitment ID with the same letters.
-        namesakes = self._by_id.get(link.id, ())
+        # Format 1 knew people by `id` whatever else their link had, and told a label from a
+        # recruitment ID with the same letters.
+        early = [p for p in self._by_id.get(link.others.get("id", ""), ()) if "0.2.0" in p.pages]
+        namesakes = self._by_id.get(link.id, early)
         return max(namesakes, key=lambda person: person.labelled == link.labelled, default=None)
 
     def recording(self, person: Person) -> Recording:
@@ -148,14 +137,14 @@ class Roster:
         """Return the person whom a link names, and store them if they are new."""
         if person := self.person(link):
             return person
-        offered = [name for name in self.plan.conditions if self._ticket(link, name) == ticket]
+        offered = [name for name in self.design.conditions if self._ticket(link, name) == ticket]
         if ticket and not offered:
             raise UsageError("This study has changed since you opened it. Please load it again.")
         if len(self.store.people) >= MAX_PEOPLE or not offered:
             offered = [self.offer(link)[0]]
         condition = offered[0]
         number = self._number(link, condition)
-        schedule = self.plan.schedule(condition, number)
+        schedule = self.design.schedule(condition, number)
         person = Person(pseudonym(), link.id, link.labelled, dumps(link.others), condition, number)
         self.store.add(Arrival(person, packed(schedule), self.texts.consent))
         self._by_id.setdefault(link.id, []).append(person)
@@ -183,7 +172,7 @@ class Roster:
     def summary(self) -> str:
         """Say how many have finished each condition, and how many have not."""
         people = list(self.store.people.values())
-        conditions = dict.fromkeys([*self.plan.conditions, *(p.condition for p in people)])
+        conditions = dict.fromkeys([*self.design.conditions, *(p.condition for p in people)])
         done = [person.condition for person in people if person.finished]
         counts = ", ".join(f"{name} {done.count(name)}" for name in conditions)
         return f"Finished: {counts}. Unfinished: {len(people) - len(done)}."
@@ -214,20 +203,25 @@ class Roster:
             finished = sum(bool(person.finished) for person in holders)
             return len(holders) + offered.count(condition), finished, lot
 
-        condition = min(self.plan.conditions, key=load)
-        if load(condition)[0] >= self.plan.participants or arrivals + len(offered) >= MAX_PEOPLE:
+        condition = min(self.design.conditions, key=load)
+        if load(condition)[0] >= self.design.participants or arrivals + len(offered) >= MAX_PEOPLE:
             raise Full("All places in this study are taken.")
         return condition
 
     def _ticket(self, link: Link, condition: str) -> str:
-        told = dumps([link.id, condition, self.texts.consent, self.instructions(condition)])
+        told = dumps(
+            [link.id, condition, self.texts.consent, self.presented.instructions(condition)]
+        )
         secret = self.store.private.entries["secret"]
         return hmac.new(secret.encode(), told.encode(), "sha256").hexdigest()
 
     def _rebuilt(self, person: Person) -> Recording:
         responses = self.store.responses(person)
         practice = min(responses) < 0 if responses else self.identity["practice"]
-        paradigm, schedule = self.plan.paradigm(person.condition), self.store.schedule(person)
+        paradigm, schedule = (
+            self.design.paradigm(person.condition),
+            self.store.arrival(person).unpacked(),
+        )
         recording = Recording(paradigm, schedule, self.identity["ratings"], practice)
         for response in responses.values():
             recording.take(response)
@@ -241,7 +235,7 @@ class Roster:
             if not store.is_published(person):
                 recording = self._recordings.get(person.pseudonym) or self._rebuilt(person)
                 store.write_trials(person, recording)
-        store.write_record(included, self.plan.conditions)
+        store.write_record(included, self.design.conditions)
         if event:
             self.say(f"{time.strftime('%H:%M:%S')}  {event}.  {self.summary()}")
         try:
@@ -249,88 +243,46 @@ class Roster:
         except (OSError, UsageError) as error:  # on Windows, while a spreadsheet has it open
             self.say(f"The key file is out of date until it can be written. {error}")
 
-    def _settle_files(self, report: Collection[str]) -> None:
+    def _settle_files(self) -> None:
         """Write the trials that are missing, or that have another label than they should now."""
         store = self.store
         labelled = any(person.labelled for person in store.people.values())
         relabelled = labelled and store.record["keep_labels"] != self._keep_labels
         if relabelled:
-            delete(store.leftovers(report))
+            delete(store.leftovers())
         present = {path.name for path in store.folder.glob("trials/*")}
         files = {k: v for k, v in store.record.get("files", {}).items() if k in present}
         store.record |= {"keep_labels": self._keep_labels, "files": files}
         self._publish()
         for person in store.people.values():
             delete(store.trial_files(person, but=store.label(person)))
+            store.backdate(person)
         if relabelled and not self._keep_labels:
             self.say(
                 "The run now has pseudonyms in place of the labels in people's links, which "
-                f"{store.private.key.path} lists. To have the labels back, give `keep_labels=`."
+                f"{store.private.key.path} lists. To have the labels back, as earlier fits need "
+                "them, give `keep_labels=`."
             )
 
     def _store(self) -> Store:
-        held = check_same(self._folder, "run", {})
-        if held and not (held.get(self.kind) and held.get("pages") == {}):
-            check_same(self._folder, "run", self._fixed(), usual_record(self.identity["env"]))
-            return Store(self._folder, held, self._key)
-        # Until somebody has begun, anything may change.
+        folder, private = Folder(self._folder, "run"), None
+        if held := folder.check():
+            store = Store(self._folder, held, self._key)
+            if not (held.get(self.kind) and store.is_empty()):
+                try:
+                    folder.check(self._fixed(), usual_record(self.identity["env"]))
+                except OtherWorkError as error:  # whose usual advice is to delete the folder
+                    raise OtherWorkError(error.reason, AS_BEFORE) from None
+                return store
+            private = held["private"]  # until somebody has begun, anything may change
         empty = {"growing": True, "conditions": [], "files": {}, "pages": {}}
-        own = {"private": held.get("private"), "versions": versions()}
-        return Store(self._folder, {**self.identity, **empty, **own}, self._key)
+        facts = people_facts(self.design.env, self.design.base)
+        own = {"private": private, "versions": versions()}
+        return Store(self._folder, {**self.identity, **facts, **empty, **own}, self._key)
 
     def _fixed(self) -> Mapping[str, Any]:
-        """Return the entries that a restart must repeat. The others follow from them."""
-        return {k: v for k, v in self.identity.items() if k not in ("changes", "n_options")}
-
-    def _schedules(self, condition: str) -> list[Schedule]:
-        return self.plan.schedules(condition, range(3))
-
-    def _described(self, condition: str) -> dict[str, str]:
-        """Return what people in a condition are told, and the fingerprint of what they meet."""
-        schedules = self._schedules(condition)
-        repeatable = list(map(plain, schedules)) == list(map(plain, self._schedules(condition)))
-        digest = fingerprint(self.plan.paradigm(condition), schedules) if repeatable else ""
-        return {"instructions": self.instructions(condition), "fingerprint": digest}
-
-    def _check_repeatable(self) -> None:
-        if not all(entry["fingerprint"] for entry in self._design.values()):
-            raise UsageError(
-                "The same seed gives this experiment another schedule each time, so a change to it "
-                "could not be noticed. Draw everything random from the `rng` that you are given."
-            )
-
-    def _check_unchanged(self) -> None:
-        """Refuse to pool people whom the experimenter has told or shown different things.
-
-        A new release may change the paradigms' words and pictures, and then each person's `pages`
-        say which they met.
-        """
-        store, record = self.store, self.store.record
-        last = {person.condition: person for person in store.people.values()}
-        design = record.get("design", {})
-        held = design.get(__version__, {})
-        now = self._design | {name: self._described(name) for name in last.keys() - self._design}
-        changes = []
-        if last:
-            newest = [*store.people.values()][-1]
-            told = Texts(store.consent(newest), record.get("instructions", self.texts.instructions))
-            changes = [
-                f"another `{name}=`" if text else f"no `{name}=`"
-                for name, text in vars(told).items()
-                if text != getattr(self.texts, name)
-            ]
-        for name, person in last.items():
-            stored, drawn = store.schedule(person), self.plan.schedule(name, person.number)
-            redrawn = not now[name]["fingerprint"] or plain(stored) == plain(drawn)
-            if not (changes or (redrawn and held.get(name, now[name]) == now[name])):
-                changes = ["another version of the paradigm or the schedule"]
-        if changes:
-            raise UsageError(
-                f"The people in {self._folder} had {' and '.join(changes)}, and cannot be pooled "
-                "with newcomers. Serve it as before, or give another `out=`."
-            )
-        record["instructions"] = self.texts.instructions
-        record["design"] = design | {__version__: held | now}
+        """Return the entries that a restart must repeat."""
+        return self.identity
 
 
 def _present(person: Person) -> bool:

@@ -15,7 +15,7 @@ from mnemogym.interface import Array
 from mnemogym.people.recording import Recording, Response
 
 _SIDES = Tile("Left"), Tile("Right")  # for a question whose view names no options
-_PICTURES = 20  # steps whose pictures enter a fingerprint
+_STEPS, _PICTURES = 5_000, 20  # the steps that enter a fingerprint, and those whose pictures do
 
 
 def screen(recording: Recording) -> dict[str, Any]:
@@ -51,14 +51,14 @@ def fingerprint(paradigm: Paradigm, schedules: Sequence[Schedule]) -> str:
     recording = Recording(paradigm, schedules[0], ratings=False, practice=False)
     # Our own pictures change only with a release, or by rounding with the libraries that draw them.
     ours = type(paradigm).__module__.startswith("mnemogym.")
-    while not recording.finished:
+    while not recording.finished and recording.step < _STEPS:
         step, asked = recording.step, recording.asked
         recording.take(Response(step % recording.n_options if asked else None))
         view = recording.view(step)
         tiles = [part for part in (view.stimulus, *(view.options or ()), view.feedback) if part]
         words = [view.prompt, view.notice, view.symbol, *(part.text for part in tiles)]
         digest.update(repr((asked, words, round(recording.earned, 4))).encode())
-        if not ours and step % (recording.steps // _PICTURES + 1) == 0:
+        if not ours and step % (min(recording.steps, _STEPS) // _PICTURES + 1) == 0:
             digest.update(repr(list(map(tile, tiles))).encode())
     return digest.hexdigest()[:16]
 

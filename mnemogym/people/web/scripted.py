@@ -44,12 +44,12 @@ def fill_places(address: str, roster: Roster, model: Run) -> None:
 
     The model must have met the same schedules, as it has in a run with the same seed.
     """
-    plan, table = roster.plan, model.table()
+    design, table = roster.design, model.table()
     if "probe" in table:
         table = table[table["probe"] < 0]
     column = "p_action_1" if roster.identity["ratings"] else "action"
     answers = table.groupby(["condition", "participant"], observed=True)[column].agg(list)
-    for index in range(plan.participants * len(plan.conditions)):
+    for index in range(design.participants * len(design.conditions)):
         label = f"simulated-{index + 1:03}"
         with closing(Client(address, participant=label)) as client:
             state = client.post("start")["state"]

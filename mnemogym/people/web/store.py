@@ -9,7 +9,7 @@ import os
 import sqlite3
 import time
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from dataclasses import astuple, dataclass, field, fields
 from datetime import UTC, datetime
 from glob import escape
@@ -30,6 +30,7 @@ from mnemogym.people.private import Private
 from mnemogym.people.recording import Recording, Response
 from mnemogym.people.session import as_stored
 from mnemogym.records import lock, write_record
+from mnemogym.runs.report_folder import report_files
 from mnemogym.runs.store import write_trials
 
 FORMAT_1 = "responses.sqlite"  # the database of that format, which lay within the run
@@ -99,6 +100,9 @@ class Arrival:
     consent: str = ""
     responses: Iterable[tuple[Any, ...]] = ()
 
+    def unpacked(self) -> Schedule:
+        return dict(np.load(io.BytesIO(self.schedule)))
+
 
 _COLUMNS = ", ".join(spec.name for spec in fields(Person))
 
@@ -117,7 +121,16 @@ class Store:
         self.record = {**record, "private": self.private.token}
         self.record.pop("format", None)
         self.record.setdefault("keep_labels", True)  # as format 1 did
+        self.database = self.private.folder / "people.sqlite"
         self.people: dict[str, Person] = {}
+
+    def is_empty(self) -> bool:
+        """Whether nobody has begun. After a kill, the database may know more than `run.json`."""
+        if self.record.get("pages") != {} or not self.database.exists():
+            return self.record.get("pages") == {}
+        with closing(sqlite3.connect(self.database)) as database, suppress(sqlite3.Error):
+            return not database.execute("SELECT 1 FROM people").fetchone()
+        return True
 
     @contextmanager
     def opened(self, earlier: Sequence[Arrival] = ()) -> Iterator[None]:
@@ -125,7 +138,7 @@ class Store:
 
         `earlier` are the people whom format 1 kept within the run. They move into the database.
         """
-        path = self.private.folder / "people.sqlite"
+        path = self.database
         listed = {*self.record.get("files", ()), *self.record.get("unfinished", ())}
         if listed and not (earlier or path.exists()):
             raise UsageError(
@@ -197,11 +210,9 @@ class Store:
                 database.execute(f"DELETE FROM {table} WHERE pseudonym = ?", [person.pseudonym])
         self._database.execute("VACUUM")  # or the deleted rows stay in the file's free pages
 
-    def consent(self, person: Person) -> str:
-        return self._cell(person, "consent")
-
-    def schedule(self, person: Person) -> Schedule:
-        return dict(np.load(io.BytesIO(self._cell(person, "schedule"))))
+    def arrival(self, person: Person) -> Arrival:
+        query = "SELECT schedule, consent FROM people WHERE pseudonym = ?"
+        return Arrival(person, *self._database.execute(query, [person.pseudonym]).fetchone())
 
     def responses(self, person: Person) -> dict[int, Response]:
         rows = self._database.execute(
@@ -223,8 +234,12 @@ class Store:
             rows = pd.DataFrame(who | recording.schedule).rename_axis("trial").reset_index()
             tables["schedules"] = pa.Table.from_pandas(rows, preserve_index=False)
         for kind, table in tables.items():
-            write_trials(path := self.folder / kind / person.file(self.label(person)), table)
-            # An archive keeps a file's time, which a platform's records could be matched with.
+            write_trials(self.folder / kind / person.file(self.label(person)), table)
+        self.backdate(person)
+
+    def backdate(self, person: Person) -> None:
+        """An archive keeps a file's time, which a platform's records could be matched with."""
+        for path in filter(Path.exists, self.trial_files(person)):
             os.utime(path, (self.private.entries["began"],) * 2)
 
     def trial_files(self, person: Person, but: str = "") -> list[Path]:
@@ -232,14 +247,14 @@ class Store:
         names = [person.file(label) for label in person.labels() if label != but]
         return [self.folder / kind / name for kind in ("trials", "schedules") for name in names]
 
-    def leftovers(self, report: Collection[str]) -> list[Path]:
-        """Return what a killed command left of its unfinished writes, and a report's files."""
+    def leftovers(self) -> list[Path]:
+        """Return what a killed command left of its unfinished writes, and the run's report."""
         key = self.private.key.path
         return [
             *self.folder.rglob(".*.part"),
             *self.private.folder.glob(".*.part"),
             *key.parent.glob(f".{escape(key.name)}.*.part"),
-            *(self.folder / name for name in report),
+            *report_files(self.folder),
         ]
 
     def write_record(self, included: Collection[Person], order: Iterable[str] = ()) -> None:
@@ -285,10 +300,6 @@ class Store:
     def _insert(self, person: Person, responses: Iterable[tuple[Any, ...]]) -> None:
         rows = [(person.pseudonym, *row) for row in responses]
         self._database.executemany("INSERT INTO responses VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
-
-    def _cell(self, person: Person, column: str) -> Any:
-        query = f"SELECT {column} FROM people WHERE pseudonym = ?"
-        return self._database.execute(query, [person.pseudonym]).fetchone()[0]
 
 
 def delete(files: Iterable[Path]) -> None:

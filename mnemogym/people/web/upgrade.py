@@ -32,7 +32,9 @@ def served_people(store: Store) -> list[Arrival]:
         return []
     keys = {row.get("participant", "").strip(): row for row in store.private.key.rows()}
     arrivals = []
-    for name, *place, heard, taken, steps, schedule, consent in _query(path, _PEOPLE):
+    for name, condition, number, started, heard, taken, steps, schedule, consent in _query(
+        path, _PEOPLE
+    ):
         code, link, labelled = pseudonym(), {}, not PSEUDONYM.fullmatch(name)
         if not labelled:
             if not (row := keys.get(name, {})).get("id", "").strip():
@@ -42,9 +44,20 @@ def served_people(store: Store) -> list[Arrival]:
                 )
             code, name = name, label(row["id"])
             link = {column: row.get(column, "") for column in ("study_id", "session_id")}
-        end = heard if taken == steps else None
-        state = (*place, heard, end, max(taken, 0), None, _release(store))
-        person = Person(code, name, labelled, json.dumps(link), *state)  # type: ignore[arg-type]
+        person = Person(
+            code,
+            name,
+            labelled,
+            json.dumps(link),
+            condition,
+            number,
+            started,
+            heard,
+            finished=heard if taken == steps else None,
+            steps=max(taken, 0),
+            earned=None,
+            pages=_release(store),
+        )
         responses = _query(path, _RESPONSES, name if labelled else code)
         arrivals.append(Arrival(person, schedule, consent, responses))
     return arrivals
@@ -58,7 +71,7 @@ def played_people(
     Args:
         begin: Returns the number of the schedule and a new session, for a condition and a label.
     """
-    if (store.private.folder / "people.sqlite").exists() and "files" in store.record:
+    if store.database.exists() and "files" in store.record:
         return []
     arrivals = []
     for file in sorted(store.folder.glob("trials/*.parquet")):
@@ -79,9 +92,19 @@ def played_people(
                 f"The session in {file} was drawn by another version. Give another `out=`."
             )
         time = file.stat().st_mtime
-        state = (time if recording.finished else None, len(given), recording.earned)
         person = Person(
-            pseudonym(), name, True, "{}", condition, number, time, time, *state, _release(store)
+            pseudonym(),
+            name,
+            True,
+            "{}",
+            condition,
+            number,
+            time,
+            time,
+            finished=time if recording.finished else None,
+            steps=len(given),
+            earned=recording.earned,
+            pages=_release(store),
         )
         responses = [(step, *row, None) for step, row in enumerate(given)]
         arrivals.append(Arrival(person, packed(recording.schedule), "", responses))

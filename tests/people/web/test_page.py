@@ -147,12 +147,12 @@ def test_mishaps_lose_nothing_and_count_nothing_twice(served, tab):
 
     def answer(step, action):
         assert question(page) == step
-        page.wait_for_timeout(30)  # an earlier key would be taken for a slip
+        page.wait_for_timeout(120)  # an earlier key would be taken for a slip
         page.keyboard.press(KEYS[action])
 
     # A double press, and a key that is held down into the next question.
     assert question(page) == 0
-    page.wait_for_timeout(30)
+    page.wait_for_timeout(120)
     press = "(keys) => keys.forEach((key) => dispatchEvent(new KeyboardEvent('keydown', key)))"
     page.evaluate(press, [{"key": KEYS[1]}, {"key": KEYS[0]}])
     assert question(page) == 1
@@ -173,7 +173,7 @@ def test_mishaps_lose_nothing_and_count_nothing_twice(served, tab):
     # Another tab answers first.
     other = tab(page.url)
     assert question(other) == 3
-    other.wait_for_timeout(30)
+    other.wait_for_timeout(120)
     other.keyboard.press(KEYS[1])
     assert question(other) == 4
     other.close()

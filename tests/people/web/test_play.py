@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import mnemogym
-from mnemogym.envs import leaderboard_ids
+from mnemogym.envs import PARADIGMS
 from mnemogym.fitting.likelihood import log_likelihood
 
 TINY = ["--env-set", "curriculum=tiny=A2 B2", "--env-set", "test_trials=2"]
@@ -31,7 +31,7 @@ def play(cli, visitor, monkeypatch):
     return run
 
 
-@pytest.mark.parametrize("env", leaderboard_ids())
+@pytest.mark.parametrize("env", PARADIGMS.names())
 def test_every_experiment_can_be_begun_and_scored(play, env):
     status, printed = play([1, 0], "--short", env=env)
     assert status == 0, printed

@@ -107,11 +107,13 @@ def test_a_spreadsheet_may_edit_and_save_the_key_file(study, visitor, separator,
     )
     Path("run.key.csv").write_bytes(f"{title}{saved}\r\nin all\r\n".encode(encoding))
     assert study("004217", "new").summary() == "Finished: tiny 3. Unfinished: 0."
-    rows = key(sep=separator, skiprows=title.count("\n"))
+    reading = {"sep": separator, "skiprows": title.count("\n")}
+    reading["encoding"] = "cp1252" if encoding == "cp1252" else "utf-8"
+    rows = key(**reading)
     assert rows["Id"].tolist() == [long, "004217", "", "", "new"]
     assert rows["Paid"][:2].tolist() == ["März", "-1,50 €"] and rows["Participant"][3] == "in all"
     mnemogym.withdraw("run", "004217")
-    assert key(sep=separator, skiprows=title.count("\n"))["Paid"][:2].tolist() == ["März", ""]
+    assert key(**reading)["Paid"][:2].tolist() == ["März", ""]
     assert mnemogym.load("run")["participant"].nunique() == 2
 
 
@@ -166,6 +168,55 @@ def test_a_renamed_run_keeps_its_people_and_a_new_one_does_not_take_them(study, 
         mnemogym.withdraw("copy", "b2")
 
 
+@pytest.mark.parametrize(
+    ("given", "renamed", "run", "listed"),
+    [
+        ("lab/pay/list.csv", {"lab": "lab2"}, "lab2/run", "lab2/pay/list.csv"),
+        ("list.csv", {"lab": "deep/lab"}, "deep/lab/run", "list.csv"),
+        (None, {"lab/run": "lab/b", "lab/run.key.csv": "lab/b.key.csv"}, "lab/b", "lab/b.key.csv"),
+        (
+            None,
+            {"lab/run": "lab/b", "lab/run.private": "lab/b.private"},
+            "lab/b",
+            "lab/run.key.csv",
+        ),
+    ],
+)
+def test_a_withdrawal_finds_the_list_after_a_move(study, given, renamed, run, listed):
+    study("ALICE", "BOB", out="lab/run", key=given)
+    for old, new in renamed.items():
+        Path(new).parent.mkdir(exist_ok=True)
+        Path(old).rename(new)
+    with pytest.raises(UsageError, match="There is no key file"):
+        mnemogym.withdraw(run, "ALICE", key="list.cvs")
+    with pytest.raises(UsageError, match="a second list"):
+        study(out=run, key="second.csv")
+    mnemogym.withdraw(run, "ALICE")
+    assert not holders("ALICE", ".") and list(Path().rglob("*.csv")) == [Path(listed)]
+
+
+def test_a_restored_backup_keeps_later_rows_and_a_stale_list_brings_nobody_back(study):
+    study("ALICE", out="lab/run", key="list.csv")
+    shutil.copytree("lab", "backup")
+    study("BOB", out="lab/run")
+    stale = Path("list.csv").read_bytes()
+    study(out="backup/run")
+    assert key("list.csv")["id"].tolist() == ["ALICE", "BOB"]
+    mnemogym.withdraw("lab/run", "BOB")
+    Path("list.csv").write_bytes(stale)
+    study(out="lab/run")
+    assert key("list.csv")["id"].tolist() == ["ALICE"]
+
+
+def test_a_kill_before_the_first_person_is_listed_frees_nothing(study):
+    study()
+    empty = Path("run/run.json").read_bytes()
+    study("a1")
+    Path("run/run.json").write_bytes(empty)
+    with pytest.raises(UsageError, match=r"its pace is 0, not 2\. Everyone in a run"):
+        study(pace=2)
+
+
 def test_after_a_withdrawal_no_file_holds_the_person(study, served, visitor, folder):
     study(ID, "other")
     with served(keep_labels=False) as server:
@@ -208,6 +259,7 @@ def test_a_restart_must_tell_people_the_same(study):
     ]:
         with pytest.raises(UsageError, match=cause):
             study(**given)
+    Path("consent").write_text("I agree.\n")
     study("b2", consent="consent", instructions="hint")
     assert json.loads(Path("run/run.json").read_text())["instructions"] == "Leaves matter."
 
@@ -279,6 +331,11 @@ def test_the_completion_link_carries_each_persons_code(served, visitor):
     address = served(completion_url=url).address
     state = visitor(address, SONA_ID="12 &x=/é#").take(repeat(1))
     assert state["completion_url"] == url.format(sona_id="12%20%26x%3D%2F%C3%A9%23")
+    for code in "12":  # `id` is here the study's, and names nobody
+        state = visitor(address, id="study7", sona_id=code).post("start")["state"]
+        assert state["step"] == 0 and visitor(address, sona_id=code).take([1])["step"] == 1
+    visitor(address, participant="s1", sona_id="555").take([1])
+    assert visitor(address, participant="s1").take(repeat(1))["completion_url"].endswith("=555")
     with pytest.raises(UsageError, match="lacks your sona_id"):
         visitor(address, id="7").post("open")
 
@@ -288,13 +345,22 @@ def test_any_parameter_can_name_people(served, visitor):
     for name in ("a1", "b2", "a1"):
         visitor(server.address, rid=name, id="shared").take(repeat(1))
     assert key()["id"].tolist() == ["a1", "b2"]
+    server.stop()
     with pytest.raises(UsageError, match="does not say who you are"):
-        visitor(server.address, id="7").post("open")
+        visitor(served().address, id="7").post("open")  # the run remembers the parameter
 
 
 def test_a_broken_link_is_refused(served, visitor):
     server = served()
-    unfilled = ["{{%PROLIFIC_PID%}}", "%SURVEY_CODE%", "${e://Field/id}", "[ID]", "null", ""]
+    unfilled = [
+        "{{%PROLIFIC_PID%}}",
+        "%SURVEY_CODE%",
+        "${e://Field/id}",
+        "[ID]",
+        "null",
+        "XXXX",
+        "",
+    ]
     for name in (*unfilled, "\ufffdCOUNT%", "a\x1b[2J", "x" * 201):
         with pytest.raises(UsageError, match="go back to where you were invited"):
             visitor(server.address, PROLIFIC_PID=name).post("start")
@@ -320,10 +386,11 @@ def test_a_study_of_release_0_2_0_goes_on_whole(old, served, visitor):
     key("kept.csv").assign(paid=["yes", ""]).to_csv("run.key.csv", index=False, sep=";")
     with pytest.raises(UsageError, match="another `consent=`"):
         served(**old | {"consent": None})
+    assert Path("run/responses.sqlite").exists() and not Path("run.private").exists()
     with served(**old) as server:
         for link in ({"PROLIFIC_PID": "a" * 24}, {"participant": label}):
             assert "screen" not in visitor(server.address, **link).post("open")["state"]
-        visitor(server.address, id="004217").take([1, 1, 0])
+        visitor(server.address, id="004217", workerId="ignored then").take([1, 1, 0])
     rows = key(sep=";")
     assert rows[["id", "session_id", "finished", "paid", "page"]].to_numpy().tolist() == [
         ["a" * 24, "visit9", "yes", "yes", "0.2.0"],
@@ -334,6 +401,7 @@ def test_a_study_of_release_0_2_0_goes_on_whole(old, served, visitor):
     assert table.loc[rows["participant"][1], "action"].tolist() == [1, 0, 1, 1, 1, 0]
     earned = table.groupby("participant")["reward"].sum()[rows["participant"]]
     assert rows["earned"].astype(float).tolist() == earned.tolist()
+    assert len({path.stat().st_mtime for path in Path("run/trials").iterdir()}) == 1
     assert not holders(label, "run") and not list(Path("run").glob("*.sqlite*"))
     served(**old | {"keep_labels": True}).stop()
     after = mnemogym.load("run")

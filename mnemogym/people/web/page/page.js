@@ -85,8 +85,8 @@ async function stay(seconds) {
   }
 }
 
-/** Milliseconds of a guard against slips. They shrink at a pace too quick for people. */
-const guard = (milliseconds) => milliseconds * Math.min(about?.pace ?? 1, 1);
+/** Milliseconds of a guard against slips. A pace of 0 is for scripts, and has none. */
+const guard = (milliseconds) => (about?.pace === 0 ? 0 : milliseconds);
 
 // A held key repeats. Remote desktops and some keyboards do not mark the repeats, and may put a
 // release before each, so a key counts only if it has been up for a moment.

@@ -38,6 +38,11 @@ def written(folder: Path) -> dict[str, str]:
     }
 
 
+def report_files(folder: Path) -> list[Path]:
+    """Return the files to delete when a folder's report must go. Some may not exist."""
+    return [folder / name for name in (*written(folder), "report.html", "findings.json", _INDEX)]
+
+
 def put(
     folder: Path,
     title: str,
