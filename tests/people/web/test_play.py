@@ -5,6 +5,7 @@ import webbrowser
 from itertools import repeat
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import pytest
 
@@ -37,7 +38,10 @@ def test_every_experiment_can_be_begun_and_scored(play, env):
     assert status == 0, printed
     answers = mnemogym.load("run").query("asked")
     assert answers[["action", "response_time"]].to_numpy().tolist() == [[1, 0.5], [0, 0.5]]
-    assert log_likelihood("run", "random", 2)["log_likelihood"].tolist() == [np.log(0.5)] * 2
+    chance = -np.log(gym.make(env).action_space.n)
+    assert log_likelihood("run", "random", 2)["log_likelihood"].tolist() == pytest.approx(
+        [chance] * 2
+    )
 
 
 def test_a_stopped_session_goes_on_and_a_finished_one_is_kept(play):
