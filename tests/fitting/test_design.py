@@ -113,8 +113,7 @@ def test_the_interval_of_a_predicted_accuracy_ends_at_one():
     assert found["predictions"]["a"]["interval"] == pytest.approx((0.5818, 1.0), abs=1e-3)
 
 
-def test_a_tier_is_compared_with_its_own_curriculum(folder, monkeypatch):
-    monkeypatch.setattr("mnemogym.report.evaluate.evaluate", lambda folder: None)
+def test_a_tier_is_compared_with_its_own_curriculum(folder):
     small = {"segments": 1, "generations": 1, "search_participants": 2, "participants": 10}
     mnemogym.design(["mlp", "random"], "EGO-FleschEasy-v0", **small, out="out", jobs=1)
     curricula = json.loads(Path("out/design.json").read_text())["curricula"]
