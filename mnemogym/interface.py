@@ -243,15 +243,16 @@ def answer_line(key: str | None) -> str:
 
 @dataclass(frozen=True)
 class Fork:
-    """How choices between two options change a script, which is written for action 0.
+    """How a choice changes a script, which is written for action 0.
 
-    Taking action 1 on step `t` replaces row `target[t]` (-1 for none, otherwise `t` or later) of
+    Taking `action` on step `t` replaces row `target[t]` (-1 for none, otherwise `t` or later) of
     each named column with that row of `values`. Names are those of `Script.columns`.
     In place of an array, `values` may name one of `Script.spare`, as earlier choices left it.
     """
 
     target: Array
     values: Mapping[str, Array | str]
+    action: int = 1
 
 
 @dataclass(frozen=True)

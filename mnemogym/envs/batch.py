@@ -233,7 +233,7 @@ def _mapped(change: Callable[[Any], Array], script: Script) -> Script:
     def each(columns: Mapping[str, Any]) -> Batch:
         return {name: c if isinstance(c, str) else change(c) for name, c in columns.items()}
 
-    forks = [Fork(change(fork.target), each(fork.values)) for fork in script.forks]
+    forks = [Fork(change(fork.target), each(fork.values), fork.action) for fork in script.forks]
     seen, info, spare = map(each, (script.seen, script.info, script.spare))
     return Script(seen, change(script.rewards), info, forks, spare)
 

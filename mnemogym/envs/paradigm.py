@@ -368,8 +368,8 @@ def check_script(script: Script, options: int) -> None:
             f"The script's correct_action must be from 0 to {options - 1}, or -1 for none. "
             f"{declared(options)}"
         )
-    if options > 2 and script.forks:
-        raise UsageError("A Fork works with two options only. Write `play` in place of `script`.")
+    if any(fork.action not in range(1, options) for fork in script.forks):
+        raise UsageError(f"A Fork's action must be from 1 to {options - 1}. {declared(options)}")
 
 
 def declared(options: int) -> str:

@@ -36,7 +36,7 @@ def moves_of(fork: Fork, columns: Mapping[str, Any]) -> Moves:
 
 
 def take_fork(moves: Moves, at: Any) -> None:
-    """Carry out action 1, on one session's row or on the (rows, members) of many."""
+    """Carry out a fork, on one session's row or on the (rows, members) of many."""
     for column, source in moves:
         column[at] = source[at]
 
@@ -73,15 +73,17 @@ class Sessions:
         columns: dict[str, Any] = script.columns()
         self._codes = {name: self._spread(column) for name, column in columns.items()}
         forks = [
-            Fork(self._spread(fork.target), {k: self._spread(v) for k, v in fork.values.items()})
-            for fork in script.forks
+            Fork(
+                self._spread(f.target), {k: self._spread(v) for k, v in f.values.items()}, f.action
+            )
+            for f in script.forks
         ]
         for fork in forks:
             for name, given in fork.values.items():
                 source = self._codes[given] if isinstance(given, str) else given
                 dtype = np.result_type(self._codes[name], source)
                 self._codes[name] = self._codes[name].astype(dtype)  # ours to write to
-        self.forks = [(fork.target, moves_of(fork, self._codes)) for fork in forks]
+        self.forks = [(fork.action, fork.target, moves_of(fork, self._codes)) for fork in forks]
         self._decoders = {k: c.decode for k, c in columns.items() if isinstance(c, Coded)}
         self._whole: dict[str, Array] = {}
         self._seen = [self._reader(key, _as_seen) for key in script.seen]
@@ -190,8 +192,8 @@ class Sessions:
         """Do what `advance` does, where no response is missed."""
         t = self.t
         rewards = self._rows("rewards", t).take(self._first_rewards + actions)
-        for targets, moves in self.forks:
-            members = np.flatnonzero((actions == 1) & (targets[t] >= 0))
+        for action, targets, moves in self.forks:
+            members = np.flatnonzero((actions == action) & (targets[t] >= 0))
             if len(members):
                 take_fork(moves, (targets[t, members], members))
         self.t = t + 1
@@ -373,7 +375,11 @@ def _fitted(script: Script, steps: int) -> Script:
         return {k: c if isinstance(c, str) else _padded(c, steps, 0) for k, c in columns.items()}
 
     forks = [
-        Fork(_padded(np.where(fork.target < steps, fork.target, -1), steps, -1), each(fork.values))
+        Fork(
+            _padded(np.where(fork.target < steps, fork.target, -1), steps, -1),
+            each(fork.values),
+            fork.action,
+        )
         for fork in script.forks
     ]
     rewards, info = _padded(script.rewards, steps, 0), _fitted_info(script.info, steps)
@@ -390,7 +396,11 @@ def _stacked_scripts(scripts: Sequence[Script], options: int) -> Script:
         {name: columns[name] for name in part} for part in (first.seen, first.info, first.spare)
     )
     forks = [
-        Fork(np.array([fork.target for fork in forks]).T, stacked([f.values for f in forks]))
+        Fork(
+            np.array([fork.target for fork in forks]).T,
+            stacked([fork.values for fork in forks]),
+            forks[0].action,
+        )
         for forks in zip(*(script.forks for script in scripts), strict=True)
     ]
     return Script(seen, columns["rewards"], info, forks, spare)

@@ -155,7 +155,7 @@ class SessionEnv(gym.Env[Any, Any]):
         self._info, self._blank_row = list(info.items()), dict.fromkeys(info)
         columns |= self._labelled
         self._forks = [
-            (fork.target.tolist(), moves_of(_with_lists(fork, script), columns))
+            (fork.action, fork.target.tolist(), moves_of(_with_lists(fork, script), columns))
             for fork in script.forks
         ]
 
@@ -175,8 +175,8 @@ class SessionEnv(gym.Env[Any, Any]):
             return session.observation(), reward, session.over, False, self._info_of(session)
         reward = self._rewards.item(t, choice)
         if choice:
-            for targets, moves in self._forks:
-                if targets[t] >= 0:
+            for taken_by, targets, moves in self._forks:
+                if taken_by == choice and targets[t] >= 0:
                     take_fork(moves, targets[t])
         self._t = t = t + 1
         return self._observation(t), reward, t == self._steps, False, self._row(t)
@@ -250,4 +250,4 @@ def _with_lists(fork: Fork, script: Script) -> Fork:
         key: given.tolist() if key in script.info and not isinstance(given, str) else given
         for key, given in fork.values.items()
     }
-    return Fork(fork.target, values)
+    return Fork(fork.target, values, fork.action)

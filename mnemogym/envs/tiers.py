@@ -92,7 +92,12 @@ EXPERIMENTS = {
 """The eight experiments of the four papers."""
 
 
-CLASSICS = {"Classic-CardSort-v0": "mnemogym.envs.card_sort:CardSort"}
+CLASSICS = {
+    "Classic-CardSort-v0": "mnemogym.envs.card_sort:CardSort",
+    "Classic-RLWM-v0": "mnemogym.envs.memory_load:MemoryLoad",
+    "Classic-HiddenFeature-v0": "mnemogym.envs.hidden_feature:HiddenFeature",
+    "Classic-TwoStep-v0": "mnemogym.envs.two_step:TwoStep",
+}
 """Experiments from outside the four papers. They have no tiers, and are not on the leaderboard."""
 
 

@@ -25,6 +25,7 @@ pytestmark = pytest.mark.filterwarnings("error")
 
 IDS = [*EXPERIMENTS, *CLASSICS]
 SCRIPTED = pytest.mark.parametrize("env_id", EXPERIMENTS)
+OPTIONS = {"Classic-CardSort-v0": 4, "Classic-RLWM-v0": 3, "Classic-HiddenFeature-v0": 3}
 KEYS = {"stimulus", "option_0", "option_1", "asked", "start", "feedback", "feedback_shown"}
 TAKEN = {"episode", "is_success", "terminal_observation", "TimeLimit.truncated", "final_obs"}
 
@@ -72,7 +73,7 @@ def test_every_condition_speaks_the_common_language(env_id):
     for condition in make_paradigm(env_id, {}).conditions():
         env = make(env_id, condition=condition)
         (observation, info), *steps = session(env)
-        options = 4 if env_id == "Classic-CardSort-v0" else 2
+        options = OPTIONS.get(env_id, 2)
         keys = KEYS | {f"option_{action}" for action in range(options)}
         assert env.action_space == gym.spaces.Discrete(options)
         assert not observation["feedback_shown"].any()
@@ -107,7 +108,7 @@ def test_a_refused_action_changes_nothing(env_id):
     env, expected = make(env_id), session(make(env_id))
     env.reset(seed=0)
     for action in (-1, env.action_space.n, 0.5, "1", None, [0, 1]):
-        with pytest.raises(ValueError, match=r"0 or 1|0 to 3"):
+        with pytest.raises(ValueError, match=r"0 or 1|0 to [23]"):
             env.step(action)
     policy = coin()
     assert same(finish(env, lambda info: np.array(policy(info))), expected[1:])

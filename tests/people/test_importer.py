@@ -73,10 +73,9 @@ def test_the_least_table_gives_accuracies_and_names_what_it_lacks(imported, cli)
 def test_a_schedule_is_rebuilt_from_the_columns_that_cannot_be_derived(imported, guessed, env):
     simulated, flags = guessed(env)
     needed = [name for name, c in make_paradigm(env, {}).COLUMNS.items() if not c.derived]
-    # What nobody saw: the lucky colour, and where one block ends if the next has the same rule.
-    saved = simulated.filter(
-        ["participant", "condition", "trial", *needed, "action", "lucky", "block"]
-    )
+    # What nobody saw: what pays most, and where one block ends if the next has the same rule.
+    unseen = ["lucky", "block", "feature", *simulated.filter(like="chance_")]
+    saved = simulated.filter(["participant", "condition", "trial", *needed, "action", *unseen])
     table = imported(saved.replace(-1, np.nan).sample(frac=1, random_state=0), *flags, env=env)
     assert "The run can be fitted" in imported.printed
     for name in ("phase", "asked", "correct", "reward", *needed):

@@ -87,6 +87,9 @@ _DEFAULTS = {
         train_options={"rules_per_factor": 1},
         steps=40_000,
     ),
+    # Only shortened, so that the budget holds enough sessions.
+    "Classic-RLWM-v0": _relational({}, train_options={"set_sizes": "2 3 4 5 6"}),
+    "Classic-HiddenFeature-v0": _relational({}, train_options={"trials": 200}),
 }
 # On a tier it trains as it is tested: (settings, steps).
 _TIERS: dict[str, tuple[dict[str, Any], int]] = {

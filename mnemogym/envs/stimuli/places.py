@@ -40,18 +40,18 @@ def draw(scene: int) -> Array:
     width = -side if mirrored else side
     corner = centre * image.width - width / 2, 0.93 * image.height - side
     colour = _COLOURS[scene % len(_COLOURS)]
-    _paint(image, LANDMARKS[scene % len(LANDMARKS)], corner, (width, side), colour, "#202020")
+    paint(image, LANDMARKS[scene % len(LANDMARKS)], corner, (width, side), colour, "#202020")
     return np.array(image.reduce(_SMOOTHING))
 
 
 @cache
 def _setting(index: int) -> Image.Image:
     image = Image.new("RGB", (_WIDTH * _SMOOTHING, _HEIGHT * _SMOOTHING))
-    _paint(image, SETTINGS[index], (0, 0), image.size)
+    paint(image, SETTINGS[index], (0, 0), image.size)
     return image
 
 
-def _paint(
+def paint(
     image: Image.Image, drawing: str, corner: Point, size: Point, main: str = "", outline: str = ""
 ) -> None:
     """Paint a drawing of `places.toml` into the box that has this corner and size."""

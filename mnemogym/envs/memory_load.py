@@ -1,0 +1,238 @@
+"""Learning under memory load: which key goes with each of a few, or of many, pictures."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+
+from mnemogym.envs.batch import (
+    Batch,
+    BatchParadigm,
+    Coded,
+    Streams,
+    narrowed,
+    one_hot_rows,
+    own,
+    rows_of,
+)
+from mnemogym.envs.paradigm import (
+    Column,
+    LazyTile,
+    Schedule,
+    Task,
+    Tile,
+    View,
+    observation_space,
+    one_hot_table,
+    vector,
+)
+from mnemogym.envs.recorded import changed, previous, refuse
+from mnemogym.envs.stimuli import picture_sets
+from mnemogym.errors import UsageError
+from mnemogym.interface import Array, Fork, Script
+from mnemogym.settings import setting
+
+KEYS, MAX_SET_SIZE, MAX_PICTURES = 3, 12, 1000
+_KEY_TILES = Tile("Left"), Tile("Middle"), Tile("Right")
+# Row 2k + r is key k, followed by the payoff r. The last row, -1, is no feedback.
+_FEEDBACK = np.array(
+    [[*key, right] for key in np.eye(KEYS) for right in (0, 1)] + [[0] * (KEYS + 1)], np.float32
+)
+
+
+@dataclass(frozen=True)
+class MemoryLoad(BatchParadigm):
+    """Learn by trial and error which of three keys goes with each picture, in sets of 2 to 6.
+
+    Source study: Collins & Frank (2012), European Journal of Neuroscience, with pictures that we
+        draw ourselves. People saw each picture 9 to 15 times, until they met a criterion. Here
+        each has the nine showings that everyone had; a recorded session keeps its own length.
+    Trial: One step: a picture, a key, and whether it was right. A block opens with a step that
+        shows all its pictures and asks nothing. They then come in mixed order, twice each in every
+        round. Each picture's key is drawn on its own, so several may share one. No picture returns
+        in a later block. There are 18 blocks in random order, and no separate test.
+    Observation: The picture, one-hot among the session's 66. On a block's opening step, which
+        `start` marks, all its pictures are on. The options are the keys, one-hot. Feedback is the
+        pressed key, then 1 for right or 0 for wrong.
+    Action: The key, from 0 to 2.
+    Reward: 1 for a right answer.
+    """
+
+    CONDITIONS = ("standard",)
+    COLUMNS: ClassVar[Mapping[str, Column]] = {
+        "phase": Column("Always `test`.", choices=("test",), derived=True),
+        "block": Column("The block, from 0.", 0),
+        "set_size": Column("The number of pictures in the block.", 1, MAX_SET_SIZE),
+        "first_picture": Column(
+            "The block's first picture. The others have the next numbers, and 0 follows the last.",
+            0,
+            MAX_PICTURES - 1,
+        ),
+        "picture": Column("The picture shown; -1 on a block's opening step.", -1, MAX_PICTURES - 1),
+        "key": Column("The picture's right key; -1 on a block's opening step.", -1, KEYS - 1),
+    }
+    INSTRUCTIONS = (
+        "You will learn which of three buttons goes with each picture. Each block begins by "
+        "showing you its new pictures. They then come one at a time, several times each. Choose a "
+        "button, and you are told whether it was correct. At first you have to guess. A picture "
+        "has one correct button, which never changes. Several pictures may share a button, and a "
+        "button may have no picture. Get as many correct as you can."
+    )
+    LENGTH_OPTIONS = ("set_sizes", "showings")
+    SHORT: ClassVar[Mapping[str, Any]] = {"set_sizes": "2 3 6", "showings": 7}
+
+    shuffle_roles: bool = setting(
+        True, "Draw the pictures, their keys and all orders anew. Otherwise all sessions are alike."
+    )
+    set_sizes: Any = setting(  # noqa: RUF009
+        "2 3 2 5 6 4 2 3 6 5 4 2 3 2 5 6 4 2",
+        f"The number of pictures in each block, from 1 to {MAX_SET_SIZE}, as a list or as text.",
+    )
+    showings: int = setting(9, "Showings of each picture.", low=1, high=100)
+    pictures: int = setting(
+        66,
+        "Entries of the stimulus. It has more if the blocks need them.",
+        low=1,
+        high=MAX_PICTURES,
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        words = str(np.ravel(np.array(self.set_sizes, object)).tolist())
+        sizes = words.translate(str.maketrans("[],'", "    ")).split()
+        valid = set(map(str, range(1, MAX_SET_SIZE + 1)))
+        if not (sizes and valid.issuperset(sizes) and sum(map(int, sizes)) <= MAX_PICTURES):
+            raise UsageError(
+                f"set_sizes={self.set_sizes!r:.80} must be whole numbers from 1 to {MAX_SET_SIZE} "
+                f"that add up to at most {MAX_PICTURES:,}, such as 2,3,6."
+            )
+        object.__setattr__(self, "set_sizes", " ".join(sizes))
+
+    @property
+    def sizes(self) -> Array:
+        return np.array(self.set_sizes.split(), int)
+
+    @property
+    def width(self) -> int:
+        """The number of entries in a stimulus."""
+        return max(self.pictures, int(self.sizes.sum()))
+
+    def task(self) -> Task:
+        space = observation_space(vector(self.width), vector(KEYS), vector(KEYS + 1), options=KEYS)
+        return Task(space, "earn")
+
+    def n_steps(self) -> int:
+        return int((1 + self.showings * self.sizes).sum())
+
+    def draw_batch(self, streams: Streams) -> Batch:
+        if not self.shuffle_roles:
+            streams = Streams([np.random.default_rng(0) for _ in range(len(streams))])
+        sizes, steps = self.sizes, self.n_steps()
+        # The steps before they are shuffled. Round 0 is a block's opening.
+        block = np.repeat(np.arange(len(sizes)), 1 + self.showings * sizes)
+        within = np.arange(steps) - block.searchsorted(block) - 1
+        showing, slot = np.divmod(within, sizes[block])
+        first, rounds = (sizes.cumsum() - sizes)[block], showing // 2 + 1
+        item = np.where(within < 0, -1, first + slot)
+
+        rank = streams.shuffled(np.arange(len(sizes)))[block]
+        groups = rank * np.int32(rounds.max() + 1) + narrowed(rounds)[:, None]
+        order = streams.shuffled_within(np.arange(steps), groups)
+        item = narrowed(item).take(order)
+        # Neighbouring pictures are the least alike, so the numbers are turned and not shuffled.
+        turned = (np.arange(self.width)[:, None] + streams.integers(self.width, 1)) % self.width
+        none = np.full((1, len(streams)), -1, np.int8)
+        pictures, keys = (
+            np.vstack([narrowed(table), none])
+            for table in (turned, streams.integers(KEYS, self.width))
+        )
+        return {
+            "phase": np.full((steps, 1), "test"),
+            "block": own(rank, order),
+            "set_size": narrowed(sizes[block]).take(order),
+            "first_picture": own(pictures, narrowed(first).take(order)),
+            "picture": own(pictures, item),
+            "key": own(keys, item),
+        }
+
+    def script_batch(self, schedule: Batch) -> Script:
+        picture, key, width = schedule["picture"], schedule["key"], self.width
+        asked = picture >= 0
+        idle = asked.astype(np.int8) - 1  # -1 on an opening step, and otherwise 0
+        # A stimulus is a run of pictures: its length, and where it starts.
+        opening = schedule["set_size"].astype(np.int16) * width + schedule["first_picture"]
+        feedback = [rows_of(_FEEDBACK, (key == k) + np.int8(2 * k) | idle) for k in range(KEYS)]
+        seen: Batch = {
+            "stimulus": Coded(np.where(asked, picture, opening - width), partial(_runs, width)),
+            **{f"option_{k}": one_hot_rows(k | idle, KEYS) for k in range(KEYS)},
+            "asked": asked,
+            "start": ~asked,
+            "feedback": feedback[0],
+            "feedback_shown": asked,
+        }
+        here = np.indices(asked.shape, sparse=True)[0]
+        forks = [Fork(here, {"feedback": feedback[k], "chosen": k | idle}, k) for k in (1, 2)]
+        rewards: Any = one_hot_rows(key, KEYS)
+        return Script(seen, rewards, schedule | {"correct_action": key, "chosen": idle}, forks)
+
+    def complete(self, schedule: Schedule) -> Schedule:
+        picture, first = schedule["picture"], schedule["first_picture"]
+        refuse(
+            np.maximum(np.maximum(picture, first) + 1, schedule["set_size"]) > self.width,
+            f"there are more pictures than {self.width}. Raise the option pictures.",
+        )
+        refuse((picture < 0) != (schedule["key"] < 0), "use -1 in picture and key, or in neither.")
+        refuse(
+            (picture >= 0) & ((picture - first) % self.width >= schedule["set_size"]),
+            "picture is not among the block's, which are set_size numbers from first_picture on.",
+        )
+        return super().complete(schedule)
+
+    def check_recorded(self, schedule: Schedule, actions: Array) -> None:
+        """A block opens once, and a picture keeps its key."""
+        block, picture = schedule["block"], schedule["picture"]
+        refuse(
+            (previous(block) < 0) != (picture < 0),
+            "a block lacks its opening step, on which picture is -1, or has a second one. For a "
+            "table with a row a trial, leave out first_picture.",
+        )
+        refuse(
+            changed(schedule["key"], previous(block, picture)),
+            "the picture has another key than before. That column must hold the right key, and "
+            "not the one pressed.",
+        )
+
+    def evident_options(self, recorded: Mapping[str, Array]) -> dict[str, Any]:
+        needed = int(np.max(recorded.get("picture", 0))) + 1
+        return {"pictures": needed} if needed > self.width else {}
+
+    def trial_types(self, schedule: Schedule) -> Array:
+        """People should answer alike at the same showing of a picture in an equally large set."""
+        earlier, showing = previous(schedule["block"], schedule["picture"]), [0]
+        for step in earlier.tolist():
+            showing.append(showing[step + 1] + 1)
+        return np.column_stack([schedule["set_size"], showing[1:]])
+
+    def view(self, info: Mapping[str, Any]) -> View:
+        names, notice = info.get("names", 0), f"Block {info['block'] + 1} has new pictures."
+        if info["picture"] < 0:
+            shown = [(info["first_picture"] + i) % self.width for i in range(info["set_size"])]
+            words = ", ".join(picture_sets.name(each, names) for each in shown)
+            pictures = LazyTile(words, partial(picture_sets.draw, shown))
+            return View("This block's pictures are:", pictures, notice=notice)
+        picture = LazyTile(
+            picture_sets.name(info["picture"], names), partial(picture_sets.draw, [info["picture"]])
+        )
+        verdict = Tile("Correct" if info["chosen"] == info["key"] else "Wrong")
+        return View("Which button goes with this picture?", picture, _KEY_TILES, verdict, notice)
+
+
+def _runs(width: int, codes: Array) -> Array:
+    """Return stimuli in which `1 + codes // width` entries are on, from `codes % width`."""
+    stimuli = one_hot_table(width).take(codes % width, axis=0)
+    for more in range(1, int(codes.max(initial=0)) // width + 1):
+        longer = (codes >= more * width).nonzero()
+        stimuli[*longer, (codes[longer] + more) % width] = 1
+    return stimuli
