@@ -129,10 +129,12 @@ def dataset(
     """Turn a public dataset of people into a run, for `evaluate`, `fit` and `power`.
 
     Args:
-        name: `beukers2024`, `beukers2024-all`, `flesch2018-1a`, `flesch2018-1b` or `zhou2023`.
+        name: `beukers2024`, `beukers2024-all`, `flesch2018-1a`, `flesch2018-1b`, `zhou2023`,
+            `collins2012`, `collins2014`, `eisenberg2019` or `kool2016`.
         source: A local copy of the authors' repository, whose files may be gzipped. If left out,
             the files are downloaded once, and kept in your cache.
-        seed: The random seed for the stories that Beukers et al. asked nothing about.
+        seed: The random seed for what a release does not record: stories without a question, and
+            the payoffs of options that were not chosen.
         out: The run's folder; a temporary one if left out.
         progress: Show the download, the credit, the licence and the notes.
     """

@@ -203,6 +203,15 @@ def label(cell: str) -> str:
     return text[1:] if re.match(r"'[=+@-]", text) else text
 
 
+def thing(cell: str) -> str:
+    """Return a stimulus's label in one spelling, or "" for an empty cell or a negative number."""
+    text = plain(cell)
+    if _NUMBER.fullmatch(text):
+        value = float(text.replace(",", "."))
+        return "" if value < 0 else as_text(value)
+    return "" if text in _BLANK else text
+
+
 def _wanted(column: Column) -> str:
     low = f" from {column.low:g}" if column.low > -(2**31) else ""
     high = f" to {column.high:g}" if np.isfinite(column.high) else ""

@@ -10,7 +10,7 @@ import io
 import json
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib.resources import files
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -21,6 +21,7 @@ import pandas as pd
 
 from mnemogym.errors import UsageError
 from mnemogym.interface import Array
+from mnemogym.people import classics
 from mnemogym.people.importer import import_table
 from mnemogym.people.layout import Layout
 from mnemogym.people.sheet import read_bytes
@@ -228,6 +229,35 @@ ZHOU = Release(
     _zhou_trials,
     ("experiment", *(f"recognition_{pair}" for pair in _RECOGNISED)),
 )
+COLLINS = Release(
+    "Classic-RLWM-v0",
+    "Collins & Frank (2012). European Journal of Neuroscience. "
+    "doi:10.1111/j.1460-9568.2011.07980.x. Released with Collins (2024), PsyArXiv he3pm",
+    "MIT. Cite the study, and keep the release's notice with any copy.",
+    _github("AnneCollins/WMH", "5a31904b12efadf94aa8a6d918feb3fa1d29dd0e"),
+    classics.read_collins,
+    classics.collins_trials,
+)
+EISENBERG = Release(
+    "Classic-HiddenFeature-v0",
+    "Eisenberg, Bissett, Enkavi, Li, MacKinnon, Marsch & Poldrack (2019). Uncovering the structure "
+    "of self-regulation through data-driven ontology discovery. Nature Communications. "
+    "doi:10.1038/s41467-019-10301-1",
+    _NO_LICENCE,
+    _github("IanEisenberg/Self_Regulation_Ontology", "1e6af6842535928fedc93a9f19fcacac9907b40e"),
+    classics.read_eisenberg,
+    classics.eisenberg_trials,
+    ("trials_since_switch",),
+)
+KOOL = Release(
+    "Classic-TwoStep-v0",
+    "Kool, Cushman & Gershman (2016). When does model-based control pay off? PLoS Computational "
+    "Biology 12, e1005090",
+    _NO_LICENCE,
+    _github("wkool/tradeoffs", "6f849e13a8fe32c0b62ad768d3578068b93ee69e"),
+    classics.read_kool,
+    classics.kool_trials,
+)
 
 
 def _stories(threshold: int, who: str) -> Dataset:
@@ -246,6 +276,11 @@ def _stories(threshold: int, who: str) -> Dataset:
 
 _MISSES = "A missed response counts as an error."
 _TREES = [_MISSES, "Accuracy leaves out the trees that pay 0."]
+_BLOCKS = "A block ended after 9 to 15 showings of each picture, so sessions differ in length."
+_UNCHOSEN = (
+    "What the options that were not chosen would have paid is drawn at random, with their "
+    "probabilities. The column drawn marks it. No likelihood depends on it."
+)
 DATASETS = {
     "beukers2024": _stories(90, "These are the 45% of people who passed the attention check."),
     "beukers2024-all": _stories(0, "This is everyone, whether or not they paid attention."),
@@ -262,6 +297,39 @@ DATASETS = {
             _MISSES,
         ],
         unfit="The release has no study trials, objects or sides.",
+    ),
+    "collins2012": Dataset(COLLINS, ["RLWM/DataSets/Expe1.mat"], [_BLOCKS, _MISSES]),
+    "collins2014": Dataset(
+        replace(
+            COLLINS,
+            credit="Collins, Brown, Gold, Waltz & Frank (2014). Journal of Neuroscience 34, 13747. "
+            "Released with Collins (2024), PsyArXiv he3pm",
+        ),
+        ["RLWM/DataSets/Expe2.mat"],
+        [
+            "These are 36 controls and 49 people with schizophrenia, pooled. The run does not say "
+            "who is which.",
+            _BLOCKS,
+            _MISSES,
+        ],
+        {"set_sizes": "2 2 2 2 3 3 4 4 5 5 5 6 6"},
+    ),
+    "eisenberg2019": Dataset(
+        EISENBERG,
+        ["Data/Retest_02-16-2019/Individual_Measures/shift_task.csv.gz"],
+        [
+            "These are the 410 test trials of the retest sample, who had done the task before. "
+            "Their 65 practice trials are left out.",
+            "Right answers follow from the hidden feature. The release's own column of them is "
+            "wrong in 7% of the games.",
+            _UNCHOSEN,
+            _MISSES,
+        ],
+    ),
+    "kool2016": Dataset(
+        KOOL,
+        ["data/daw paradigm/groupdata.mat"],
+        ["These are the 197 of 206 people whom the authors kept.", _UNCHOSEN, _MISSES],
     ),
 }
 
@@ -285,6 +353,7 @@ def import_dataset(name: str, source: Path | None, folder: Path, seed: int, prog
         Layout(keep=release.covariates, time_unit="s", keep_labels=True),
         dataset.options,
         published | {"notes": list(dataset.notes)},
+        seed,
     )
 
 

@@ -33,6 +33,7 @@ from mnemogym.people.rebuild import (
 from mnemogym.people.session import RESPONSES, as_stored
 from mnemogym.people.sheet import WHO, Source, Wanted, read_source
 from mnemogym.people.trials import in_order, per_second, read_column, read_trials
+from mnemogym.people.trialwise import form_of
 from mnemogym.records import check_same, claim
 from mnemogym.runs.run import PEOPLE, Run
 from mnemogym.runs.schedules import UNNAMED
@@ -53,6 +54,7 @@ def import_table(
     layout: Layout,
     options: Mapping[str, Any],
     published: Mapping[str, Any] | None = None,
+    seed: int = 0,
 ) -> Run:
     """Store trials as a run, whose record has `notes` on what was assumed or left out.
 
@@ -62,19 +64,29 @@ def import_table(
     Args:
         options: Those of the paradigm, as people took it.
         published: A public dataset's entries for the record, in place of the notes.
+        seed: For what a classic experiment's unchosen options would have paid.
     """
     if "condition" in options:
         raise UsageError("The condition is no option here. Give it with `conditions=`.")
     paradigm = make_paradigm(env, options)
     held = check_same(folder, "run", {})
-    sheet = read_source(source, layout.wanted(paradigm), layout)
+    form = form_of(paradigm)
+    sheet = read_source(
+        source, layout.wanted(form.reader(paradigm, True) if form else paradigm), layout
+    )
+    if form and not form.fits(sheet.cells, layout):
+        form = None
+    reader = form.reader(paradigm) if form else paradigm
     unused = [f"Columns left out: {listing(sheet.unused, 40)}."] if sheet.unused else []
     notes = [*sheet.notes, *unused]
     left_out: list[str] = []
     with _hinting("has no column", unused):  # it may be among those
-        selected = select(sheet.cells, paradigm, layout, notes)
+        selected = select(sheet.cells, reader, layout, notes)
         with _hinting("Row |By counting", [words for _, words in selected.silent]):
-            trials = everyone = read_trials(selected.ours, paradigm, layout, notes)
+            trials = everyone = read_trials(selected.ours, reader, layout, notes)
+            covariates = selected.covariates
+            if form:
+                trials, covariates = form.steps(trials, covariates, paradigm, seed, notes)
             options = _with_evident(options, trials, paradigm, notes)
             paradigm = make_paradigm(env, options)
             trials = screening.who_answered(trials, left_out)
@@ -82,7 +94,7 @@ def import_table(
                 trials = screening.countable(trials, paradigm, left_out)
             rebuilt = rebuild(trials, paradigm, notes)
     screening.check_silent(rebuilt.table, selected.silent)
-    table = _with_covariates(rebuilt.table, selected.covariates, paradigm, notes)
+    table = _with_covariates(rebuilt.table, covariates, paradigm, notes)
     if published is None:
         screening.check_copies(table, paradigm, list(table)[rebuilt.table.shape[1] :], notes)
         table = screening.name_dropouts(

@@ -17,6 +17,14 @@ _BETTER_SIDE = Column("The end of the rating scale that is now better.", -1, 1)
 _FLAG = Column("0 or 1.", 0, 1)
 
 
+class Label(Column):
+    """A lab's column that names things in its own words or numbers."""
+
+
+class Seconds(Column):
+    """A lab's further column of response times."""
+
+
 def read_trials(
     ours: pd.DataFrame, paradigm: Paradigm, layout: Layout, notes: list[str]
 ) -> pd.DataFrame:
@@ -79,7 +87,9 @@ def read_column(
         return _rating(column, *layout.rating_scale)
     if name == "correct_action":
         return convert(partial(cells.number, column=_BETTER_SIDE, blank=-1)).astype(np.int64)
-    if name == "response_time":
+    if isinstance(paradigm.COLUMNS.get(name), Label):
+        return convert(cells.thing)
+    if name == "response_time" or isinstance(paradigm.COLUMNS.get(name), Seconds):
         times, other = cells.measurements(column)
         if other.any():
             notes.append(
