@@ -29,6 +29,9 @@ STUDIES = {
     "Sparsity-GraphDistance-v0": "mnemogym.studies.graph_distance:STUDY",
     "WiNN-WCST-v0": "mnemogym.studies.wcst:STUDY",
     "Classic-CardSort-v0": "mnemogym.studies.card_sort:STUDY",
+    "Classic-RLWM-v0": "mnemogym.studies.memory_load:STUDY",
+    "Classic-HiddenFeature-v0": "mnemogym.studies.hidden_feature:STUDY",
+    "Classic-TwoStep-v0": "mnemogym.studies.two_step:STUDY",
 }
 _REGISTERED: list[Study] = []
 

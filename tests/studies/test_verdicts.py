@@ -11,7 +11,7 @@ import pytest
 
 import mnemogym
 from mnemogym import studies
-from mnemogym.envs import EXPERIMENTS, make_paradigm
+from mnemogym.envs import CLASSICS, EXPERIMENTS, make_paradigm
 from mnemogym.envs.flesch import Flesch
 from mnemogym.errors import UsageError
 from mnemogym.runs.run import Run
@@ -368,11 +368,12 @@ def test_every_option_is_named_by_a_finding_or_known_to_leave_the_design_alone(e
     assert {spec.name for spec in fields(make_paradigm(env, {}))} - harmless == named
 
 
-def test_the_version_rises_with_any_change_of_a_rule():
+@pytest.mark.parametrize(("envs", "pinned"), [(EXPERIMENTS, "974fcb47"), (CLASSICS, "c908bb7e")])
+def test_the_version_rises_with_any_change_of_a_rule(envs, pinned):
     rules = [
         (f.id, f.rule.text, f.published, sorted(f.options), [each.claim for each in f.requires])
-        for env in studies.STUDIES
+        for env in envs
         for f in find_study(env).findings
     ]
     digest = hashlib.sha256(json.dumps(rules).encode()).hexdigest()[:8]
-    assert (studies.VERSION, digest) == (2, "974fcb47")
+    assert (studies.VERSION, digest) == (2, pinned)

@@ -53,16 +53,24 @@ def chosen_accuracy(rows: pd.DataFrame) -> pd.Series:
 
 def spread(data: Trials, condition: str) -> Estimate:
     """Return the standard deviation of `chosen_accuracy` between participants."""
-    scores = chosen_accuracy(data, condition)
+    return deviation(chosen_accuracy(data, condition))
+
+
+def deviation(scores: pd.Series) -> Estimate:
+    """Return the standard deviation of a sample that has a row for each participant."""
     if len(scores) < 2:
         raise Missing("A spread needs two participants or more.")
     unbiased = len(scores) / (len(scores) - 1)
 
-    def deviation(moments: np.ndarray) -> float:
+    def of(moments: np.ndarray) -> float:
         first, second = moments.mean(axis=0)
         return np.sqrt(max(second - first**2, 0) * unbiased)
 
-    return bootstrap(deviation, pd.concat([scores, scores**2], axis=1)).clipped()
+    return bootstrap(of, pd.concat([scores, scores**2], axis=1)).clipped()
+
+
+def _no_curve(data: Trials, condition: str) -> pd.DataFrame:
+    return pd.DataFrame()
 
 
 @dataclass(frozen=True)
@@ -80,8 +88,8 @@ class People:
     name: str
     figures: str
     citation: str
-    curve: Curve
-    bin_width: int
+    curve: Curve = _no_curve
+    bin_width: int = 1
 
     @cached_property
     def table(self) -> pd.DataFrame:

@@ -4,43 +4,46 @@ FOLDER is the run that `mnemogym dataset` wrote.
 """
 
 import sys
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
 
 import pandas as pd
 
 from mnemogym.runs.run import Run
-from mnemogym.studies import beukers, flesch
+from mnemogym.studies import beukers, flesch, hidden_feature, memory_load, two_step
+from mnemogym.studies.classic import Sample
 from mnemogym.studies.estimate import Estimate, Missing, mean
-from mnemogym.studies.human import People, spread
+from mnemogym.studies.human import People, chosen_accuracy, deviation
 from mnemogym.studies.measures import accuracy
 from mnemogym.studies.trials import Trials
 
-DATASETS = {
-    people.dataset: (people, study.SAMPLES)
+_AT_TEST = {"test_accuracy": lambda data, name: accuracy(data, condition=name, phase="test")}
+# By dataset: its statistics, the samples that have a mean, and the one that has a spread.
+DATASETS: dict[str, tuple[People, Mapping[str, Sample], tuple[str, Sample]]] = {
+    people.dataset: (people, _AT_TEST | study.SAMPLES, ("test_spread", chosen_accuracy))
     for people, study in (
         (beukers.PEOPLE, beukers),
         (flesch.EXPERIMENT_1A, flesch),
         (flesch.EXPERIMENT_1B, flesch),
     )
+} | {
+    each.people.dataset: (each.people, each.samples, ("spread", each.spread))
+    for each in (memory_load.CLASSIC, hidden_feature.CLASSIC, two_step.CLASSIC)
 }
 
 
 def statistics(data: Trials, dataset: str) -> pd.DataFrame:
     """Return each measure's mean over people, by condition. Measures are taken within a person."""
-    people, own = DATASETS[dataset]
-    samples = {
-        "test_accuracy": lambda data, name: accuracy(data, condition=name, phase="test"),
-        **own,
-    }
+    people, samples, (spread, varying) = DATASETS[dataset]
     rows = []
     for condition in data.conditions:
         add = partial(_row, condition)
         for name, sample in samples.items():
             with suppress(Missing):
                 rows.append(add(name, mean(sample(data, condition))))
-        between = spread(data, condition)
-        rows.append(add("test_spread", between) | {"sd": between.value})
+        between = deviation(varying(data, condition))
+        rows.append(add(spread, between) | {"sd": between.value})
         for start, scores in people.curve(data, condition).items():
             rows.append(add(f"accuracy_from_{start}", mean(scores)))
     return pd.DataFrame(rows).round(4)

@@ -1,0 +1,144 @@
+"""How quickly is a new hidden feature found? (Eisenberg et al. 2019)"""
+
+from dataclasses import replace
+from functools import partial
+
+import matplotlib.figure
+import numpy as np
+import pandas as pd
+
+from mnemogym.envs.hidden_feature import HiddenFeature
+from mnemogym.studies import plot
+from mnemogym.studies.classic import STANDARD, Classic, Sample
+from mnemogym.studies.estimate import by_unit
+from mnemogym.studies.human import People, chosen_accuracy
+from mnemogym.studies.measures import Runs, accuracy, available, other_length
+from mnemogym.studies.study import Figure, Study
+from mnemogym.studies.trials import Trials, summary
+
+CITATION = "Eisenberg et al. (2019), Nature Communications; means of their released retest data"
+CURVE, EARLY, LATE = range(20), range(1, 5), range(15, 25)  # trials since a change
+SETTLING = range(15)  # every game lasts for these
+
+
+@summary("feature")
+def _totals(rows: pd.DataFrame) -> pd.DataFrame:
+    """Sum the scores by the trials `since` a change, and by whether it stayed `within` a dimension.
+
+    The first game follows no change, and is left out.
+    """
+    rows = rows.reset_index().sort_values(["participant", "trial"])
+    before = rows.groupby("participant", observed=True)["feature"].shift()
+    opens = (rows["feature"] != before).to_numpy(bool)
+    first = np.flatnonzero(opens)[opens.cumsum() - 1]  # of each row's game
+    rows = rows.assign(
+        since=np.arange(len(rows)) - first,
+        within=(rows["feature"] // 3 == before // 3).to_numpy(bool)[first],
+    )
+    cells = rows[before.notna().to_numpy()[first]].groupby(["unit", "since", "within"])["score"]
+    return cells.agg(["sum", "count"]).reset_index(["since", "within"])
+
+
+def since_change(
+    trials: range, data: Trials, condition: str, within: bool | None = None
+) -> pd.Series:
+    cells = _totals(data, condition)
+    cells = cells[cells["since"].isin(trials) & (within is None or cells["within"] == within)]
+    sums = cells.groupby(level=0).sum()
+    return by_unit(sums["sum"] / sums["count"])
+
+
+def recovery_curve(data: Trials, condition: str) -> pd.DataFrame:
+    cells = _totals(data, condition)
+    sums = cells[cells["since"].isin(CURVE)].groupby(["unit", "since"]).sum()
+    return by_unit((sums["sum"] / sums["count"]).unstack())
+
+
+_WITHIN, _BETWEEN = (partial(since_change, SETTLING, within=kind) for kind in (True, False))
+SAMPLES: dict[str, Sample] = {
+    "accuracy": lambda data, condition: accuracy(data, condition=condition),
+    "within": _WITHIN,
+    "between": _BETWEEN,
+    "recovery": lambda *run: since_change(LATE, *run) - since_change(EARLY, *run),
+    "perseveration": lambda *run: 1 / 3 - since_change(range(1), *run),
+    "kind_of_change": lambda *run: _BETWEEN(*run) - _WITHIN(*run),
+}
+_DESIGN = {
+    name: getattr(HiddenFeature, name) for name in ("min_game", "max_game", "p_feature", "p_other")
+}
+PEOPLE = People("eisenberg2019", "feature", "feature", CITATION, recovery_curve)
+CLASSIC = Classic(PEOPLE, SAMPLES, chosen_accuracy, _DESIGN)
+
+
+def _draw_recovery(runs: Runs) -> matplotlib.figure.Figure:
+    def curve(data: Trials) -> dict[str, pd.DataFrame]:
+        return {"": recovery_curve(data, STANDARD).melt(value_name="score", ignore_index=False)}
+
+    people, xlabel = {"": PEOPLE.curves()[STANDARD]}, "Trials since the feature changed"
+    figure = plot.curve_chart(
+        available(curve, runs), "since", xlabel, people, (0, 1.02), chance=[1 / 3]
+    )
+    figure.axes[0].set_xticks(range(0, len(CURVE), 5))
+    return figure
+
+
+STUDY = Study(
+    "Classic-HiddenFeature-v0",
+    [
+        CLASSIC.effect(
+            "recovery",
+            "Accuracy recovers after a change of feature.",
+            "learning",
+            "Accuracy 15 to 24 trials after a change, minus that 1 to 4 trials after it.",
+            options=_DESIGN,
+        ),
+        CLASSIC.effect(
+            "perseveration",
+            "On the first trial after a change, accuracy is below chance.",
+            "learning",
+            "Chance, minus accuracy. No card has two features of one dimension, so whoever follows "
+            "the old feature must miss a new one of the same dimension.",
+            options=_DESIGN,
+        ),
+        CLASSIC.effect(
+            "kind_of_change",
+            "Accuracy is higher after a change of dimension than after a change within one.",
+            "changes",
+            "In the first 15 trials after the change. It is no sign of a shift of attention: the "
+            "old feature's card has a new feature of another dimension on a third of the trials.",
+            options=_DESIGN,
+        ),
+        CLASSIC.level("accuracy", "Accuracy is near people's.", "learning"),
+        replace(
+            PEOPLE.whole_curve(STANDARD, "A bin is one trial."),
+            id="feature-curve",
+            claim="The whole curve of recovery after a change is near people's.",
+            options=_DESIGN,
+            design=other_length,
+        ),
+        CLASSIC.differences("The standard deviation of accuracy."),
+    ],
+    [
+        Figure(
+            "feature-learning",
+            "Choices of the card with the hidden feature after it has changed, with one standard "
+            "error. Thin lines, for a single run, are participants.",
+            _draw_recovery,
+        ),
+        Figure(
+            "feature-changes",
+            "Accuracy in the first 15 trials after each kind of change, with 95% intervals; a dot "
+            "is a participant.",
+            partial(
+                CLASSIC.draw_bars,
+                {"Within a dimension": "within", "To another dimension": "between"},
+                "Accuracy after the change",
+            ),
+        ),
+        Figure(
+            "feature-spread",
+            "The spread of accuracy between participants, from choices, with 95% intervals.",
+            partial(CLASSIC.draw_spread, "Accuracy"),
+        ),
+    ],
+)

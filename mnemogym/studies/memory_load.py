@@ -1,0 +1,188 @@
+"""Does learning slow down when there is more to hold in mind? (Collins & Frank 2012)"""
+
+from collections.abc import Collection
+from dataclasses import replace
+from functools import partial
+
+import matplotlib.figure
+import pandas as pd
+
+from mnemogym.envs.memory_load import MemoryLoad
+from mnemogym.studies import plot
+from mnemogym.studies.classic import STANDARD, Classic, Sample, by_participant
+from mnemogym.studies.estimate import by_unit
+from mnemogym.studies.human import People
+from mnemogym.studies.measures import Runs, other_length, tabulate
+from mnemogym.studies.study import Figure, Study
+from mnemogym.studies.trials import Trials, summary
+
+CITATION = "Collins & Frank (2012), European Journal of Neuroscience; means of their released data"
+SIZES, LARGE = range(2, 7), (4, 5, 6)
+SHOWINGS = range(1, 10)  # those that every person had
+EARLY, LATE = (2, 3, 4), (7, 8, 9)  # the first showing is a guess
+DELAYS = {"short": (1, 2), "medium": (3, 5), "long": (6, float("inf"))}  # in trials
+_COLUMNS = ("block", "set_size", "picture", "correct")
+
+
+def _shown(rows: pd.DataFrame) -> pd.DataFrame:
+    """Add each picture's `showing`, the `delay` since the last, and whether that `was_right`."""
+    rows = rows.reset_index().sort_values(["participant", "trial"])
+    rows["place"] = rows.groupby("participant", observed=True).cumcount()
+    pictures = rows.groupby(["participant", "block", "picture"], observed=True)
+    rows = rows.assign(
+        showing=pictures.cumcount() + 1,
+        delay=pictures["place"].diff(),
+        was_right=pictures["correct"].shift() == 1,
+    )
+    return rows[rows["showing"] <= SHOWINGS[-1]].set_index("unit")
+
+
+@summary(*_COLUMNS)
+def _totals(rows: pd.DataFrame) -> pd.DataFrame:
+    cells = _shown(rows).groupby(["unit", "set_size", "showing"])["score"]
+    return cells.agg(["sum", "count"]).reset_index(["set_size", "showing"])
+
+
+def accuracy(
+    sizes: Collection[int], showings: Collection[int], data: Trials, condition: str
+) -> pd.Series:
+    cells = _totals(data, condition)
+    cells = cells[cells["set_size"].isin(sizes) & cells["showing"].isin(showings)]
+    sums = cells.groupby(level=0).sum()
+    return by_unit(sums["sum"] / sums["count"])
+
+
+def _load(showings: Collection[int], data: Trials, condition: str) -> pd.Series:
+    return accuracy([2], showings, data, condition) - accuracy([6], showings, data, condition)
+
+
+@summary(*_COLUMNS)
+def _after_delay(rows: pd.DataFrame, delay: str) -> pd.Series:
+    rows = _shown(rows)
+    kept = rows["was_right"] & rows["set_size"].isin(LARGE) & rows["delay"].between(*DELAYS[delay])
+    return rows["score"][kept].groupby(level=0).mean()
+
+
+def after_delay(delay: str, data: Trials, condition: str) -> pd.Series:
+    return _after_delay(data, condition, delay)
+
+
+@summary(*_COLUMNS)
+def _chosen_accuracy(rows: pd.DataFrame) -> pd.Series:
+    rows = _shown(rows)
+    return by_participant(rows, rows["correct"])
+
+
+def learning_curves(data: Trials, condition: str) -> pd.DataFrame:
+    """Return accuracy with a column for each 10 x set size + showing."""
+    cells = _totals(data, condition)
+    cells = cells.set_index((10 * cells["set_size"] + cells["showing"]).astype(int), append=True)
+    return (cells["sum"] / cells["count"]).unstack()
+
+
+SAMPLES: dict[str, Sample] = {
+    **{f"set_size_{n}": partial(accuracy, [n], SHOWINGS) for n in SIZES},
+    **{f"{name}_delay": partial(after_delay, name) for name in DELAYS},
+    "learning": lambda *run: accuracy(SIZES, LATE, *run) - accuracy(SIZES, EARLY, *run),
+    "load": partial(_load, SHOWINGS),
+    "load_fades": lambda *run: _load(EARLY, *run) - _load(LATE, *run),
+    "forgetting": lambda *run: after_delay("short", *run) - after_delay("long", *run),
+}
+_DESIGN = {"set_sizes": MemoryLoad().set_sizes, "showings": MemoryLoad.showings}
+PEOPLE = People("collins2012", "rlwm", "rlwm", CITATION, learning_curves)
+CLASSIC = Classic(PEOPLE, SAMPLES, _chosen_accuracy, _DESIGN)
+
+
+def _draw_learning(runs: Runs) -> matplotlib.figure.Figure:
+    def curve(data: Trials, title: str) -> pd.DataFrame:
+        cells = _totals(data, STANDARD)
+        cells = cells[cells["set_size"] == titles[title]]
+        by_unit(cells)  # refuses a run without such sets
+        return cells.assign(score=cells["sum"] / cells["count"])
+
+    titles, published = {f"{n} pictures": n for n in SIZES}, PEOPLE.curves()[STANDARD]
+    people = {
+        title: published[published.index // 10 == n].set_axis(SHOWINGS)
+        for title, n in titles.items()
+    }
+    series = tabulate(curve, runs, titles)
+    return plot.curve_chart(series, "showing", "Showing", people, (0, 1.02), chance=[1 / 3])
+
+
+_FINDINGS = [
+    CLASSIC.effect(
+        "learning",
+        "Accuracy rises as a picture is shown again.",
+        "learning",
+        "Showings 7 to 9, minus showings 2 to 4.",
+    ),
+    CLASSIC.effect(
+        "load",
+        "Two pictures are learnt better than six.",
+        "set-size",
+        "The difference in accuracy, over the first nine showings.",
+    ),
+    CLASSIC.effect(
+        "load_fades",
+        "The cost of a large set shrinks as it is learnt.",
+        "learning",
+        "The lead of two pictures over six in showings 2 to 4, minus that in showings 7 to 9.",
+    ),
+    CLASSIC.effect(
+        "forgetting",
+        "A right answer is repeated less often after a long delay than after a short one.",
+        "delay",
+        "In sets of 4 to 6: accuracy 1 or 2 trials after a right answer to the same picture, "
+        "minus that 6 or more trials after it.",
+    ),
+    *(
+        CLASSIC.level(f"set_size_{n}", f"Accuracy with {n} pictures is near people's.", "set-size")
+        for n in SIZES
+    ),
+    replace(
+        PEOPLE.whole_curve(STANDARD, "A bin is one showing at one set size."),
+        id="rlwm-curves",
+        claim="The learning curves of all five set sizes are near people's.",
+        options=_DESIGN,
+        design=other_length,
+    ),
+    CLASSIC.differences("The standard deviation of accuracy in the first nine showings."),
+]
+
+
+_BARS = "with 95% intervals; a dot is a participant."
+_DELAY_LABELS = {"1 or 2": "short_delay", "3 to 5": "medium_delay", "6 or more": "long_delay"}
+STUDY = Study(
+    "Classic-RLWM-v0",
+    _FINDINGS,
+    [
+        Figure(
+            "rlwm-learning",
+            "Accuracy by the showing of a picture, with one standard error. Thin lines, for a "
+            "single run, are participants.",
+            _draw_learning,
+        ),
+        Figure(
+            "rlwm-set-size",
+            f"Accuracy in the first nine showings by set size, {_BARS}",
+            partial(
+                CLASSIC.draw_bars, {f"{n} pictures": f"set_size_{n}" for n in SIZES}, "Accuracy"
+            ),
+        ),
+        Figure(
+            "rlwm-delay",
+            "Accuracy in sets of 4 to 6 pictures, by the number of trials since the same picture "
+            f"was shown and answered correctly, {_BARS}",
+            partial(
+                CLASSIC.draw_bars,
+                {f"{label} trials later": name for label, name in _DELAY_LABELS.items()},
+                "Accuracy after a right answer",
+            ),
+        ),
+        Figure(
+            "rlwm-spread",
+            "The spread of accuracy between participants, from choices, with 95% intervals.",
+            partial(CLASSIC.draw_spread, "Accuracy"),
+        ),
+    ],
+)

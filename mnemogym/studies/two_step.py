@@ -1,0 +1,131 @@
+"""Does a win make people repeat a choice, or plan a way back to it? (Kool et al. 2016)"""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from mnemogym.envs.two_step import TwoStep
+from mnemogym.studies.classic import Classic, Sample, by_participant
+from mnemogym.studies.estimate import by_unit
+from mnemogym.studies.human import People
+from mnemogym.studies.study import Figure, Study
+from mnemogym.studies.trials import Trials, summary
+
+CITATION = (
+    "Kool, Cushman & Gershman (2016), PLoS Computational Biology 12, e1005090; means of their "
+    "released data"
+)
+AFTER = {  # whether the last flight won, and whether it was common
+    "common_win": (1, 1),
+    "rare_win": (1, 0),
+    "common_loss": (0, 1),
+    "rare_loss": (0, 0),
+}
+_COLUMNS = ("flight", "stage", "left", "common", "ship", "action", "choice", "reward")
+
+
+def _repeats(rows: pd.DataFrame) -> pd.DataFrame:
+    """Return the choices of ship in whole flights that follow whole flights.
+
+    `stay` is the probability of taking the last ship again, and `stayed` whether it was taken.
+    """
+    rows = rows[rows["action"].notna()].reset_index()
+    keys = ["participant", "flight"]
+    whole = rows.loc[rows["stage"] == 2, [*keys, "ship", "common", "reward"]]
+    ships = rows.loc[rows["stage"] == 1, ["unit", *keys, "left", "action", "choice"]]
+    ships = ships.merge(whole[keys]).merge(whole.assign(flight=whole["flight"] + 1))
+    on_right = ships["ship"] != ships["left"]
+    return ships.assign(
+        stay=np.where(on_right, ships["choice"], 1 - ships["choice"]),
+        stayed=ships["action"] == on_right,
+    ).set_index("unit")
+
+
+@summary(*_COLUMNS)
+def _stays(rows: pd.DataFrame) -> pd.DataFrame:
+    cells = _repeats(rows).groupby(["unit", "reward", "common"])["stay"]
+    return cells.mean().reset_index(["reward", "common"])
+
+
+def stay(after: str, data: Trials, condition: str) -> pd.Series:
+    cells, (won, common) = _stays(data, condition), AFTER[after]
+    return by_unit(cells["stay"][(cells["reward"] == won) & (cells["common"] == common)])
+
+
+def _contrast(signs: tuple[int, ...], data: Trials, condition: str) -> pd.Series:
+    first, *others = (s * stay(name, data, condition) for s, name in zip(signs, AFTER, strict=True))
+    return sum(others, first)
+
+
+@summary(*_COLUMNS)
+def _chosen_stays(rows: pd.DataFrame) -> pd.Series:
+    rows = _repeats(rows)
+    return by_participant(rows, rows["stayed"])
+
+
+SAMPLES: dict[str, Sample] = {
+    **{f"stay_after_{name}": partial(stay, name) for name in AFTER},
+    "win": partial(_contrast, (1, 1, -1, -1)),
+    "planning": partial(_contrast, (1, -1, -1, 1)),
+}
+_DESIGN = {"p_common": TwoStep.p_common, "drift": TwoStep.drift}
+PEOPLE = People("kool2016", "two-step", "two-step", CITATION)
+CLASSIC = Classic(PEOPLE, SAMPLES, _chosen_stays, _DESIGN)
+# Good play earns little more than guessing here, so accuracy at chance withholds no verdict.
+_ANY_ACCURACY = {"pattern": False}
+
+STUDY = Study(
+    "Classic-TwoStep-v0",
+    [
+        CLASSIC.effect(
+            "win",
+            "A ship is taken again more often after a win than after a loss.",
+            "stays",
+            "The two shares after a win, minus the two after a loss. Model-free learning gives "
+            "this.",
+            options=_DESIGN,
+            **_ANY_ACCURACY,
+        ),
+        CLASSIC.effect(
+            "planning",
+            "A win favours the same ship more after a common flight than after a rare one.",
+            "stays",
+            "The effect of a win after a common flight, minus that after a rare one. Planning with "
+            "a model of the flights gives this.",
+            options=_DESIGN,
+            **_ANY_ACCURACY,
+        ),
+        *(
+            CLASSIC.level(
+                f"stay_after_{name}",
+                f"After a {'win' if won else 'loss'} on a {'common' if common else 'rare'} flight, "
+                "the ship is taken again about as often as by people.",
+                "stays",
+                **_ANY_ACCURACY,
+            )
+            for name, (won, common) in AFTER.items()
+        ),
+        CLASSIC.differences(
+            "The standard deviation of the share of flights that repeat the last ship.",
+            **_ANY_ACCURACY,
+        ),
+    ],
+    [
+        Figure(
+            "two-step-stays",
+            "How often the last ship is taken again, by how the last flight went, with 95% "
+            "intervals; a dot is a participant. Flights with a missed response are left out.",
+            partial(
+                CLASSIC.draw_bars,
+                {name.replace("_", " ").capitalize(): f"stay_after_{name}" for name in AFTER},
+                "Share that repeat the ship",
+            ),
+        ),
+        Figure(
+            "two-step-spread",
+            "The spread between participants, from choices, with 95% intervals.",
+            partial(CLASSIC.draw_spread, "Share that repeat the ship"),
+        ),
+    ],
+)
