@@ -71,6 +71,18 @@ AGENTS = Registry(
             "mnemogym.agents.winn:CNN",
             "WiNN's controls: a CNN that follows a rule by changing its weights.",
         ),
+        "rlwm": (
+            "mnemogym.agents.classic.rlwm:MODEL",
+            "A fading working memory of limited capacity, beside a slow habit (Collins 2024).",
+        ),
+        "feature-rl": (
+            "mnemogym.agents.classic.feature_rl:MODEL",
+            "Learns each feature's value, and forgets the unchosen ones (Niv et al. 2015).",
+        ),
+        "two-step": (
+            "mnemogym.agents.classic.two_step:MODEL",
+            "Planning mixed with temporal-difference learning (Daw et al. 2011; Kool et al. 2016).",
+        ),
         "sb3-a2c": (
             "mnemogym.agents.sb3:A2C_MODEL",
             "Stable-Baselines3's A2C on the last few steps.",

@@ -1,0 +1,1 @@
+"""The standard model of each classic experiment."""
