@@ -40,6 +40,8 @@ _USUAL_PARTICIPANTS = 100
 _FEW_STEPS = 30_000
 _MOST_STEPS = {"winn": _FEW_STEPS, "cnn": _FEW_STEPS, "sparsity": 100_000, RANDOM: _FEW_STEPS}
 _FEWEST_PARTICIPANTS = 3
+# The last three take only their own classic experiment, which is not among the usual paradigms.
+_ONLY_IF_NAMED = ("llm", "rlwm", "feature-rl", "two-step")
 _SHORTENED = {"sequences": 3, "block_trials": 200, "context_tests": "none"}
 
 
@@ -62,7 +64,7 @@ class Budget:
 
 def usual_agents() -> list[str]:
     """Return the agents that are played when none is named."""
-    return [name for name in AGENTS.names() if name != "llm"]
+    return [name for name in AGENTS.names() if name not in _ONLY_IF_NAMED]
 
 
 def has_own_preset(agent: str, env: str) -> bool:

@@ -11,6 +11,7 @@ from mnemogym.interface import Setup, Task
 
 ANY_NUMBER = {"random", "lstm", "ego", "episodic-schema", "llm"}
 ANY_NUMBER |= {f"sb3-{name}" for name in ("a2c", "ppo", "recurrent-ppo", "relational-ppo")}
+OWN_TASK = {"rlwm", "feature-rl"}  # each has three options
 
 
 def task_with(n_options):
@@ -89,7 +90,8 @@ def test_random_guesses_uniformly():
 
 
 @pytest.mark.parametrize(
-    "name", [*sorted(set(AGENTS.names()) - ANY_NUMBER), "mnemogym.agents.scripted:Planner"]
+    "name",
+    [*sorted(set(AGENTS.names()) - ANY_NUMBER - OWN_TASK), "mnemogym.agents.scripted:Planner"],
 )
 def test_every_other_agent_refuses_three_options_with_its_reason(name):
     model = find_model(name)
