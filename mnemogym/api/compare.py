@@ -34,8 +34,9 @@ def compare(
     The same call resumes a leaderboard, and adds further agents to it.
 
     Args:
-        agents: Such as `ego` or `package.module:Class`; all but `llm` if left out. `random` is
-            always played, as a reference level. In Python, also classes.
+        agents: Such as `ego` or `package.module:Class`; if left out, all but `llm` and the
+            classic experiments' models. `random` is always played, as a reference level. In
+            Python, also classes.
         envs: The environments; the eight experiments as people took them, if left out.
         prediction: Whether to fit and score the agents on `beukers2024` and `flesch2018-1a`, which
             are downloaded once.
