@@ -6,7 +6,8 @@ Without a page, all are rewritten. Each part lies between `<!-- KIND: NAME -->` 
 A paper's `tally`, `findings` and `figure` are rewritten only from a folder that
 `mnemogym reproduce` wrote. They name it as `ego` if it was `--full`, and otherwise as
 `ego/default`; a figure's ID follows a colon. The `leaderboard` is rewritten from a folder that
-`mnemogym compare` wrote.
+`mnemogym compare` wrote. The `verdicts`, `chart` and `returns` of `classic.md` are rewritten from
+the folder that its commands write.
 """
 
 import inspect
@@ -23,12 +24,15 @@ from mnemogym.cli.parser import describe
 from mnemogym.commands import COMMANDS
 from mnemogym.envs import PARADIGMS, TIERS, make_paradigm
 from mnemogym.envs.returns import reference_returns
+from mnemogym.envs.tiers import CLASSICS
 from mnemogym.papers import PAPERS
 from mnemogym.report import reference
 from mnemogym.report.leaderboard import leaderboard_report
 from mnemogym.report.report import render
 from mnemogym.report.table import Table, interval, number
 from mnemogym.report.verdicts import preset_tally
+from mnemogym.runs.run import Run
+from mnemogym.runs.scores import normalized_returns, participant_returns
 from mnemogym.studies import find_study
 from mnemogym.studies.estimate import Estimate
 
@@ -151,10 +155,14 @@ def figure(folder, name):
     ]
     caption = next(each.caption for each in figures if each.id == name)
     path = Path("images", record["paper"] + ("" if record["full"] else "-default"), f"{name}.png")
+    return _copied(folder, path, caption, "../")
+
+
+def _copied(folder, path, caption, up=""):
     (DOCS / path).parent.mkdir(exist_ok=True)
     with Image.open(folder / "figures" / path.name) as image:
         image.convert("RGB").quantize(dither=Image.Dither.NONE).save(DOCS / path, optimize=True)
-    return f"![{caption.split('. ')[0].rstrip('.')}](../{path.as_posix()})\n\n*{caption}*"
+    return f"![{caption.split('. ')[0].rstrip('.')}]({up}{path.as_posix()})\n\n*{caption}*"
 
 
 def findings(folder):
@@ -204,6 +212,39 @@ def leaderboard(folder):
     return "\n\n".join(parts)
 
 
+def verdicts(folder, env):
+    """Return a classic experiment's findings, with a column for people and for each run."""
+    rows, labels = {}, {}
+    for record in json.loads((folder / env / "report/findings.json").read_text("utf-8")):
+        labels[record["label"] + " (tuned)" * record["fitted"]] = None
+        verdict = {"holds": "**holds**", "not-applicable": "no verdict"}.get(record["verdict"])
+        cell = f"{number(record['measured'], record['error'])}<br>{verdict or record['verdict']}"
+        rows.setdefault(record["id"], _about(record)[:2]).append(cell)
+    table = markdown(Table("", ["Finding and rule", "People", *labels], list(rows.values())))
+    return table.replace(r"\*\*", "**")
+
+
+def chart(folder, env, name):
+    """Copy a figure from a classic experiment's report, and return it with its caption."""
+    caption = next(each.caption for each in find_study(env).figures if each.id == name)
+    return _copied(folder / env / "report", Path("images/classic", f"{name}.png"), caption)
+
+
+def returns(folder):
+    """Return the normalised return of every run on the classic experiments."""
+    rows = {}
+    for env in CLASSICS:
+        for record in sorted((folder / env).glob("*/run.json")):
+            run = Run(record.parent)
+            each, models = participant_returns(run), normalized_returns(run)
+            cell = number(each.mean(), each.std(ddof=1) / len(each) ** 0.5)
+            if run.pretrained:
+                cell = f"{number(models.mean())} ({', '.join(map(number, sorted(models)))})"
+            rows.setdefault(run.folder.name, dict.fromkeys(CLASSICS, ""))[env] = cell
+    header = ["Agent", *(f"`{env}`" for env in CLASSICS)]
+    return markdown(Table("", header, [[f"`{name}`", *row.values()] for name, row in rows.items()]))
+
+
 def animate(env_id):
     """Draw the steps around a session's first questions."""
     env = gym.make(env_id, render_mode="rgb_array", **make_paradigm(env_id, {}).SHORT)
@@ -219,7 +260,9 @@ def animate(env_id):
 
 
 _FROM_CODE = {each.__name__: each for each in (paradigm, settings, overview, tiers, commands)}
-_FROM_FOLDERS = {each.__name__: each for each in (tally, figure, findings, leaderboard)}
+_FROM_FOLDERS = {
+    each.__name__: each for each in (tally, figure, findings, leaderboard, verdicts, chart, returns)
+}
 
 
 def rewritten(page, papers=None):
@@ -242,6 +285,9 @@ if __name__ == "__main__":
     for folder in filter(Path.is_dir, paths):
         if (folder / "matrix.json").is_file():
             papers["published"] = folder
+            continue
+        if all((folder / env).is_dir() for env in CLASSICS):
+            papers["classic"] = folder
             continue
         record = json.loads((folder / "paper.json").read_text("utf-8"))
         papers[record["paper"] + ("" if record["full"] else "/default")] = folder

@@ -135,13 +135,20 @@ def _check(config: RLWMConfig, task: Task) -> None:
 
 
 _KNOWS = "It sees each block's set size."
+# The defaults come from fits to the people of these findings.
+_TUNED_ON = (
+    *(f"rlwm-{name}" for name in ("learning", "load", "load-fades", "forgetting")),
+    *(f"rlwm-set-size-{size}" for size in range(2, 7)),
+    "rlwm-curves",
+    "rlwm-spread",
+)
 
 MODEL = Model(
     "",
     RLWMConfig,
     RLWM,
     {
-        "Classic-RLWM-v0": {"reference": Preset("authors' code", knows=_KNOWS)},
+        "Classic-RLWM-v0": {"reference": Preset("authors' code", tuned_on=_TUNED_ON, knows=_KNOWS)},
         ELSEWHERE: {"default": Preset("authors' code", knows=_KNOWS)},
     },
     _check,

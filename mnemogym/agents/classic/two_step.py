@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -140,6 +141,12 @@ def _check(config: TwoStepConfig, task: Task) -> None:
 
 
 _KNOWS = "It is told that each ship flies to its usual planet 70% of the time, but not to which."
+# The defaults come from fits to the people of these findings.
+_TUNED_ON = (
+    *(f"two-step-{name}" for name in ("win", "planning", "spread")),
+    *(f"two-step-stay-after-{a}-{b}" for a in ("common", "rare") for b in ("win", "loss")),
+)
+_fitted = partial(Preset, "authors' code", tuned_on=_TUNED_ON)
 
 MODEL = Model(
     "",
@@ -147,9 +154,9 @@ MODEL = Model(
     TwoStep,
     {
         "Classic-TwoStep-v0": {
-            "reference": Preset("authors' code", knows=_KNOWS),
-            "model-free": Preset("authors' code", {"planning_weight": 0}),
-            "model-based": Preset("authors' code", {"planning_weight": 1}, knows=_KNOWS),
+            "reference": _fitted(knows=_KNOWS),
+            "model-free": _fitted({"planning_weight": 0}),
+            "model-based": _fitted({"planning_weight": 1}, knows=_KNOWS),
         }
     },
     _check,

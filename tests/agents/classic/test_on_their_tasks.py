@@ -9,6 +9,7 @@ from mnemogym.core.play import play
 from mnemogym.core.player import Player
 from mnemogym.envs import PARADIGMS, TIERS, make_paradigm
 from mnemogym.errors import UsageError
+from mnemogym.studies import find_study
 
 ENVS = {
     "rlwm": "Classic-RLWM-v0",
@@ -51,9 +52,15 @@ def test_members_with_their_own_settings_misses_and_lengths_answer_as_they_would
         assert np.ptp(alone) > 0.2
 
 
-def simulated(agent, preset=None):
-    played = play(Player(agent, preset, env=ENVS[agent]), sessions_of(agent, 1))
-    return played.table()
+@pytest.mark.parametrize("agent", ["rlwm", "two-step"])
+def test_defaults_from_fits_to_the_same_people_mark_every_finding_as_tuned(agent):
+    findings = {finding.id for finding in find_study(ENVS[agent]).findings}
+    for preset in find_model(agent).presets[ENVS[agent]].values():
+        assert set(preset.tuned_on) == findings
+
+
+def simulated(agent):
+    return play(Player(agent, env=ENVS[agent]), sessions_of(agent, 1)).table()
 
 
 def test_rlwm_reads_each_blocks_set_size_and_remembers_a_right_key():
