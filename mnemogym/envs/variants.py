@@ -75,8 +75,15 @@ def _as(cls: type[Paradigm], paradigm: Paradigm) -> Paradigm:
     return cls(**accepted)
 
 
-def _session(paradigm: Paradigm) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Return the trials and rewards of one seed's session, and what is seen in it.
+def same_trials(first: Paradigm, second: Paradigm) -> bool:
+    """Whether two paradigms differ at most in how their stimuli look."""
+    (ours, one), (usual, other) = _trials(first), _trials(second)
+    shown = np.array_equal(one.column("feedback_shown"), other.column("feedback_shown"))
+    return shown and not _first_difference(ours, usual)
+
+
+def _trials(paradigm: Paradigm) -> tuple[dict[str, Any], Sessions]:
+    """Return the trials and rewards of one seed's session, and the session as it was played.
 
     It is played with random actions, and side by side with each shift of them, so that every
     action is taken on every step.
@@ -90,6 +97,12 @@ def _session(paradigm: Paradigm) -> tuple[dict[str, Any], dict[str, Any]]:
         **sessions.history(),
         "reward": sessions.column("rewards"),
     }
+    return design, sessions
+
+
+def _session(paradigm: Paradigm) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return the `_trials` of one seed's session, and what is seen in it."""
+    design, sessions = _trials(paradigm)
     seen: dict[str, Any] = {key: sessions.column(key) for key in sessions.task.observation_space}
     steps = np.unique(np.linspace(0, sessions.lengths[0] - 1, _DRAWN).astype(int))
     if sessions.task.pixels:

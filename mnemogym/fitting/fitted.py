@@ -4,14 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from mnemogym.core.design import Schedules
 from mnemogym.core.seeds import derived_seed
 from mnemogym.envs import plain_id
 from mnemogym.files import folder_name
 from mnemogym.fitting.estimator import Estimator
 from mnemogym.fitting.models import ModelSpec
 from mnemogym.fitting.penalty import Penalty
-from mnemogym.fitting.replay import Recorded
+from mnemogym.fitting.replay import Recorded, has_own_design, schedules_of
 from mnemogym.fitting.results import Fit
 from mnemogym.runs.run import Run
 from mnemogym.runs.workers import Workers
@@ -62,11 +61,8 @@ def experiments(
 
 def _as_taken(model: ModelSpec, run: Run, sessions: Sequence[Recorded]) -> ModelSpec:
     """Return the model on a run's hand-made sessions, or else in all of the run's conditions."""
-    if run.record["schedule"]:
-        schedules: dict[str, Any] = {}
-        for session in sessions:
-            schedules.setdefault(session.condition, []).append(session.drawn or session.schedule)
-        return model.taking(hand_made=Schedules(schedules))
+    if has_own_design(run, sessions):
+        return model.taking(hand_made=schedules_of(sessions))
     usual = model.job.design.conditions
     further = [name for name in run.conditions if name not in usual]
     return model.taking(named_conditions=further and [*usual, *further])

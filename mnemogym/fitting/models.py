@@ -16,7 +16,7 @@ from mnemogym.core.design import Design
 from mnemogym.core.player import LAPSE, TEMPERATURE, Player
 from mnemogym.envs import lineage, make_paradigm, plain_id
 from mnemogym.envs.paradigm import Paradigm
-from mnemogym.envs.sessions import lay_out
+from mnemogym.envs.variants import same_trials
 from mnemogym.errors import AgentError, UsageError, unknown
 from mnemogym.files import folder_name
 from mnemogym.interface import Tensors
@@ -349,17 +349,11 @@ def from_unit(bounds: Range, place: float) -> float:
 
 def _only_encodes(paradigm: Paradigm, option: str, value: Any) -> bool:
     """Whether another value of an option leaves the trials, feedback and rewards as they are."""
-
-    def design(each: Paradigm) -> list[Any]:
-        schedule = each.draw(np.random.default_rng(0))
-        script = lay_out(each, schedule)
-        return [*schedule.values(), script.seen["feedback_shown"], script.rewards]
-
     try:
         other = replace(paradigm, **{option: value})
     except UsageError:
         return False
-    return all(map(np.array_equal, design(paradigm), design(other)))
+    return same_trials(paradigm, other)
 
 
 def _without_condition(options: Mapping[str, Any]) -> dict[str, Any]:

@@ -16,7 +16,7 @@ import numpy as np
 import pyarrow.parquet as pq
 from scipy.special import ndtr
 
-from mnemogym.core.design import Session
+from mnemogym.core.design import Schedules, Session
 from mnemogym.core.play import WIDER, cohort_size, play
 from mnemogym.core.seeds import Stream, derived_seed, stream
 from mnemogym.envs.paradigm import Schedule
@@ -138,6 +138,26 @@ def _drawn(run: Run) -> dict[Any, Schedule]:
         for table in tables
         for who, rows in table.groupby(["condition", "participant"])
     }
+
+
+def has_own_design(run: Run, sessions: Sequence[Recorded]) -> bool:
+    """Whether a run's sessions are hand-made, and models can be simulated on them.
+
+    An import does not say. It is taken to be if nobody's session has the paradigm's length.
+    """
+    record = run.record
+    drawn = not run.people or record["dataset"] or record.get("served") or record.get("played")
+    if record["schedule"] or drawn or record["stand_ins"] or run.paradigm().responds:
+        return bool(record["schedule"])
+    usual = {condition: run.paradigm(condition).n_steps() for condition in run.conditions}
+    return all(len(session.trials) != usual[session.condition] for session in sessions)
+
+
+def schedules_of(sessions: Sequence[Recorded]) -> Schedules:
+    sources: dict[str, Any] = {}
+    for session in sessions:
+        sources.setdefault(session.condition, []).append(session.drawn or session.schedule)
+    return Schedules(sources)
 
 
 def by_person(sessions: Sequence[Recorded]) -> dict[tuple[int, str], list[Recorded]]:

@@ -1,7 +1,7 @@
 """A fit's folder, for reading: parameters, scores, the comparison of models, and recovery."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -10,13 +10,18 @@ import numpy as np
 import pandas as pd
 from scipy.stats import pearsonr
 
+from mnemogym import __version__
 from mnemogym.envs import plain_id
 from mnemogym.errors import OtherWorkError, UsageError
 from mnemogym.fitting.models import CHANCE, ModelSpec, to_unit
-from mnemogym.fitting.replay import fingerprint, read_sessions
-from mnemogym.records import read_record, read_result
+from mnemogym.fitting.replay import fingerprint, has_own_design, read_sessions, schedules_of
+from mnemogym.records import Folder, part_of, read_record, read_result
+from mnemogym.runs.job import Job
 from mnemogym.runs.run import Run
+from mnemogym.runs.source import Source
 from mnemogym.runs.sweep import Range
+from mnemogym.runs.verify import replays
+from mnemogym.runs.workers import Workers
 from mnemogym.studies.estimate import Estimate, mean
 
 _PERSON = ["run", "participant"]
@@ -57,9 +62,10 @@ def check_nobody_left(folder: Path, index: int, run: Run) -> None:
     emptied = run.record["files"] == {}
     if scored - set(() if emptied else run.table(["participant"])["participant"]):
         raise OtherWorkError(
-            f"Somebody who was in the fit in {folder} is no longer in {run.folder}, as happens "
-            "after `withdraw`.",
-            f"Delete {folder}, which still holds their data, and fit again.",
+            f"Somebody who was in the fit in {folder} is no longer in {run.folder}.",
+            f"If that is after `withdraw`, delete {folder}, which still holds their data, and fit "
+            "again. If the run was served or imported again with other labels, do that once more "
+            "with `keep_labels=` as it was.",
         )
 
 
@@ -214,8 +220,29 @@ class Fit:
                     f"{self.folder} holds no model of {plain_id(env)}. Name a fit that does, or "
                     "fit with that environment in `leave_out=`."
                 )
+            self._check_code(model, runs[0])
             found.append(replace(ModelSpec.named(runs[0]), name=f"{model} (fitted)"))
         return found
+
+    def played_elsewhere(self) -> list[str]:
+        """Return the runs whose own design the fitted models did not play, as in release 0.2.0."""
+        if all("code" in about for about in self.models.values()):
+            return []
+        runs = {about["label"]: self.source(index) for index, about in enumerate(self.sources)}
+        return [
+            name for name, run in runs.items() if run and has_own_design(run, read_sessions(run))
+        ]
+
+    def _check_code(self, model: str, run: Run) -> None:
+        """Fitted values belong to the code that they were fitted with, which also made this run."""
+        schedule = schedules_of(read_sessions(run)) if run.record["schedule"] else None
+        job = replace(Job(**run.record["job"]), schedule=schedule).checked()
+        then = {"release": run.release, "source_hash": run.record["source_hash"]}
+        now = {"release": __version__, "source_hash": Source(job).hash()}
+        with part_of(self.folder, "Its parameters are those of the old code. Fit again."):
+            Folder(self.folder, "fit").check_code(model, then, now)
+            checks = [] if run.record["unrepeatable"] else replays(run, run.chunks())
+            Workers(1).run([partial(check, job, run, part) for check, part in checks])
 
     def bounds(self, model: str) -> dict[str, Range]:
         return {name: Range(*ends) for name, ends in self.models[model]["free"].items()}

@@ -50,7 +50,8 @@ def describe(people: Sequence[Run], folder: Path) -> list[dict[str, Any]]:
             raise UsageError(
                 f"Other trials than those in {run.folder} already have the name {label} here. "
                 "Give the same run again, rename this one, or give another `out=`. If somebody has "
-                f"withdrawn, delete {folder}, which still holds their scores."
+                f"withdrawn, delete {folder}, which still holds their scores. If their labels "
+                "have changed, serve or import them again with `keep_labels=` as it was."
             )
         described.append(about | {"folder": str(run.folder), "notes": run.notes})
     return described

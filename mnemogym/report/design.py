@@ -8,7 +8,7 @@ import matplotlib.figure
 import numpy as np
 import pandas as pd
 
-from mnemogym.envs import make_paradigm
+from mnemogym.envs import TIERS, make_paradigm, plain_id
 from mnemogym.envs.batch import Streams
 from mnemogym.errors import UsageError
 from mnemogym.fitting.design import EXPERIMENTS, NAME
@@ -81,9 +81,10 @@ def design_report(folder: Path) -> DesignReport:
 def _headline(record: Record) -> str:
     name, found = record["best_published"], record["curricula"][NAME]
     published = record["curricula"][name]
+    known = "the tier's own" if plain_id(record["env"]) in TIERS else "the best published"
     text = (
         f"The models are {found['separation']:.2f} SDs apart after `{record['curriculum']}`, and "
-        f"{published['separation']:.2f} after the best published curriculum, {name}. The people "
+        f"{published['separation']:.2f} after {known} curriculum, {name}. The people "
         f"needed to pick the true model in {ENOUGH:.0%} of experiments are {_people(found)} and "
         f"{_people(published)}."
     )
@@ -91,7 +92,7 @@ def _headline(record: Record) -> str:
         lengths = f"{found['trials']:,} and {published['trials']:,}"
         text += f" The two curricula have {lengths} training trials."
     elif found["separation"] <= published["separation"]:
-        text += " On fresh seeds the search's curriculum is no better, so use the published one."
+        text += f" On fresh seeds the search's curriculum is no better, so use {known} one."
     return text
 
 

@@ -177,7 +177,9 @@ def answered(cli, folder):
         for person, actions in responses.items():
             lines += [f"{person},blocked,{t},test,1,4,1,25,{a}" for t, a in enumerate(actions)]
         (folder / "t.csv").write_text("\n".join(lines))
-        assert cli("import", "t.csv", "--env", "EGO-Flesch-v0", "--out", out)[0] == 0
+        assert (
+            cli("import", "t.csv", "--env", "EGO-Flesch-v0", "--keep-labels", "--out", out)[0] == 0
+        )
         return out
 
     return store

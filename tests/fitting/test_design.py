@@ -115,7 +115,8 @@ def test_the_interval_of_a_predicted_accuracy_ends_at_one():
 
 def test_a_tier_is_compared_with_its_own_curriculum(folder):
     small = {"segments": 1, "generations": 1, "search_participants": 2, "participants": 10}
-    mnemogym.design(["mlp", "random"], "EGO-FleschEasy-v0", **small, out="out", jobs=1)
+    report = mnemogym.design(["mlp", "random"], "EGO-FleschEasy-v0", **small, out="out", jobs=1)
+    assert "tier's own curriculum" in report.headline and "published" not in report.headline
     curricula = json.loads(Path("out/design.json").read_text())["curricula"]
     assert list(curricula) == ["designed", "easy"]
     assert curricula["easy"]["blocks"] == "A50" and curricula["designed"]["trials"] == 50

@@ -14,6 +14,7 @@ from mnemogym.studies.finding import Finding, above
 from mnemogym.studies.measures import answers
 
 TREES, QUIET = "EGO-Flesch-v0", {"jobs": 1, "progress": False}
+WHOLE = [1] * 599 + [0]  # a session of the built-in length
 # It changes only late in a session, in any condition but the first.
 LATE = """
     from pathlib import Path
@@ -74,7 +75,7 @@ def test_deleting_the_runs_inside_brings_no_old_results_back(
     answered, edit, monkeypatch, work, runs, what
 ):
     monkeypatch.setattr("mnemogym.report.evaluate.evaluate", lambda folder: None)
-    people = answered(a=[1, 0], b=[1, 1])
+    people = answered(a=WHOLE, b=[1, 1])
     work(people)
     shutil.rmtree(Path("out", runs))
     edit(what)
@@ -84,7 +85,7 @@ def test_deleting_the_runs_inside_brings_no_old_results_back(
 
 
 def test_a_fit_of_an_earlier_release_is_vouched_for_by_its_runs_or_refused(answered, edit):
-    fit(people := answered(a=[1, 0], b=[1, 1]))
+    fit(people := answered(a=WHOLE, b=[1, 1]))
     record = json.loads(Path("out/fit.json").read_text())
     del record["begun"]["late:Late"]["code"]
     Path("out/fit.json").write_text(json.dumps(record))
@@ -125,3 +126,16 @@ def test_a_leaderboard_predicts_anew_when_the_agents_run_was_deleted(answered, m
         shutil.rmtree(file.parent / TREES)
     # By hand: twice the log of 0.75, and of 0.5 for a model that leans the wrong way.
     assert scores == pytest.approx([-0.575, -1.386], abs=0.02)
+
+
+@pytest.mark.parametrize("what", ["code", "data"])
+def test_fitted_values_are_not_given_to_edited_code(answered, edit, monkeypatch, what):
+    monkeypatch.setattr("mnemogym.report.evaluate.evaluate", lambda folder: None)
+    people = answered(a=WHOLE, b=[1, 1])
+    mnemogym.fit(
+        people, {"late:Late": {"lapse": 0, "temperature": 1}}, participants=1, out="fit", **QUIET
+    )
+    same = {"fit": "fit", "contrast": ("blocked", "interleaved"), "participants": 10}
+    edit(what)
+    with pytest.raises(OtherWorkError, match="parameters are those of the old code"):
+        mnemogym.power(**same, **QUIET)

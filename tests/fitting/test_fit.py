@@ -101,7 +101,8 @@ def test_one_set_of_parameters_serves_two_paradigms_and_predicts_the_odd(answere
     assert scores.count().to_dict() == {"run": 1, "people": 2, "other": 2}
     assert scores.sum()["run"] == pytest.approx(10 * np.log(1 - p))
     assert scores.sum()["other"] == pytest.approx(np.log(p) + 3 * np.log(1 - p))
-    assert [run.env for run in result.played("toys:Leaning")] == [Run(trees).env, Run("people").env]
+    envs = [Run(each).env for each in (trees, "people", other)]  # each has a design of its own
+    assert [run.env for run in result.played("toys:Leaning")] == envs
 
 
 @pytest.mark.parametrize("how", [{}, NEWTON])
@@ -423,6 +424,7 @@ def test_a_fit_to_a_hand_made_schedule_plays_its_models_on_that_schedule(folder)
     (played,) = fitted(run, ["toys:Leaning"], {}).played("toys:Leaning")
     assert played.conditions == ["mine"] and played.record["schedule"]
     assert played.table()["leafiness"].tolist() == short["leafiness"].tolist()
+    assert Fit("fit").fitted_models(run.env)  # which replays that run
 
 
 def test_a_fit_that_holds_somebody_who_has_left_says_so(answered):
@@ -434,5 +436,18 @@ def test_a_fit_that_holds_somebody_who_has_left_says_so(answered):
     shutil.rmtree(run)
     answered(a=[1], c=[1])
     for again in (lambda: mnemogym.evaluate("fit"), lambda: fitted(run, ["toys:Leaning"], {})):
-        with pytest.raises(UsageError, match=r"no longer in.*withdraw.*Delete fit, which still"):
+        with pytest.raises(
+            UsageError, match=r"no longer in.*withdraw.*delete fit, which still.*keep_labels"
+        ):
             again()
+
+
+@pytest.mark.parametrize(("steps", "played_steps"), [((20, 30), 20), ((20, 600), 600)])
+def test_imported_people_have_their_own_design_unless_one_took_the_usual(
+    answered, steps, played_steps
+):
+    result = fitted(answered(a=[1] * steps[0], b=[0] * steps[1]), ["toys:Leaning"], {})
+    (played,) = result.played("toys:Leaning")
+    assert len(played.table(condition="blocked")) == played_steps and not _warnings(result)
+    del result.models["toys:Leaning"]["code"]  # as release 0.2.0 stored it
+    assert ["built-in" in text for text in _warnings(result)] == [True] * (played_steps == 20)
