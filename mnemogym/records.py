@@ -145,15 +145,6 @@ def part_of(folder: Path, advice: str = "") -> Iterator[None]:
         raise OtherWorkError(error.reason, advice) from error
 
 
-def check_same(folder: Path, kind: str, identity: Any, defaults: Any = None) -> dict[str, Any]:
-    return Folder(folder, kind).check(identity, defaults)
-
-
-def claim(folder: Path, kind: str, identity: Any, others: Any = None, defaults: Any = None) -> None:
-    with Folder(folder, kind).locked(identity, defaults):
-        Folder(folder, kind).write({**identity, **(others or {})})
-
-
 def difference(held: Mapping[str, Any], new: Mapping[str, Any], defaults: Mapping[str, Any]) -> str:
     """Return, in words, the first entry of `new` that is otherwise in `held`."""
     for name, now in new.items():

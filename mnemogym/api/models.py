@@ -92,7 +92,7 @@ def rerun(command: str, models: Sequence[ModelSpec], arguments: Mapping[str, Any
         for m in named
     ]
     in_python = not all(is_importable(model.player.agent) for model in models)
-    in_python |= bool(env := given.get("env")) and not is_findable(env)
+    in_python |= bool(given.get("env")) and not is_findable(given["env"])
     return "\n".join(rerun_lines((command, given), in_python=in_python))
 
 

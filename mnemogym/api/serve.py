@@ -22,9 +22,10 @@ from mnemogym.envs import make_paradigm, plain_id
 from mnemogym.envs.paradigm import Paradigm
 from mnemogym.errors import UsageError
 from mnemogym.records import Folder
-from mnemogym.runs.job import Job, check_whole
+from mnemogym.runs.job import Job
 from mnemogym.runs.run import Run
 from mnemogym.runs.workers import Workers
+from mnemogym.settings import check_whole
 
 if TYPE_CHECKING:
     from mnemogym.people.recording import Recording

@@ -25,7 +25,7 @@ from mnemogym.people import classics
 from mnemogym.people.importer import import_table
 from mnemogym.people.layout import Layout
 from mnemogym.people.sheet import read_bytes
-from mnemogym.records import check_same
+from mnemogym.records import Folder
 from mnemogym.runs.run import Run
 
 # By file: `sha256` is that of the published bytes, and `content` that of the numbers that we read.
@@ -337,7 +337,7 @@ DATASETS = {
 def import_dataset(name: str, source: Path | None, folder: Path, seed: int, progress: bool) -> Run:
     """Store a dataset as a run, from a local copy of its release or else from the authors."""
     dataset, release = DATASETS[name], DATASETS[name].release
-    check_same(folder, "run", {"dataset": name})
+    Folder(folder, "run").check({"dataset": name})
     paths = {
         file: _local(source, file) if source else _download(release, file, progress)
         for file in dataset.files

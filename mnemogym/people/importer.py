@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
+from mnemogym.core.design import UNNAMED
 from mnemogym.envs import lineage, make_paradigm
 from mnemogym.envs.paradigm import Paradigm, Schedule
 from mnemogym.envs.variants import changes
@@ -34,9 +35,8 @@ from mnemogym.people.session import RESPONSES, as_stored
 from mnemogym.people.sheet import WHO, Source, Wanted, read_source
 from mnemogym.people.trials import in_order, per_second, read_column, read_trials
 from mnemogym.people.trialwise import form_of
-from mnemogym.records import check_same, claim
+from mnemogym.records import Folder
 from mnemogym.runs.run import PEOPLE, Run
-from mnemogym.runs.schedules import UNNAMED
 from mnemogym.runs.store import write_trials
 
 # Besides a paradigm's own: what runs, sweeps and measures call their columns.
@@ -69,7 +69,7 @@ def import_table(
     if "condition" in options:
         raise UsageError("The condition is no option here. Give it with `conditions=`.")
     paradigm = make_paradigm(env, options)
-    held = check_same(folder, "run", {})
+    held = (target := Folder(folder, "run")).check()
     form = form_of(paradigm)
     sheet = read_source(
         source, layout.wanted(form.reader(paradigm, True) if form else paradigm), layout
@@ -125,7 +125,7 @@ def import_table(
     if outdated:
         others["trials_hash"] = identity.pop("trials_hash")
     usual = people_record(env, make_paradigm(env, {}), {})
-    check_same(folder, "run", identity, usual)
+    target.check(identity, usual)
     hidden = published is None and (labels or others["notes"] != notes or "private" in held)
     if private := private_place(folder, held.get("private")) if hidden else None:
         others["private"] = private.token
@@ -133,7 +133,8 @@ def import_table(
         for stale in (folder / "report.html", folder / "findings.json", *folder.glob("trials/*")):
             stale.unlink(missing_ok=True)
     # The record lists the files, so a stopped import is never read as a smaller one.
-    claim(folder, "run", identity, others, usual)
+    with target.locked(identity, usual):
+        target.write({**identity, **others})
     if private:
         secrets.save(private, notes)
     for name in conditions:  # the rows are in order of condition

@@ -5,15 +5,13 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
-from mnemogym.core.design import MAX_PARTICIPANTS as MAX_PARTICIPANTS
 from mnemogym.core.design import Design, Schedules
 from mnemogym.core.play import participant_bytes
 from mnemogym.core.player import Player
 from mnemogym.envs import make_paradigm
 from mnemogym.envs.paradigm import Paradigm
 from mnemogym.errors import UsageError
-from mnemogym.settings import Derived
-from mnemogym.settings import check_whole as check_whole
+from mnemogym.settings import Derived, check_whole
 
 MAX_RUN_STEPS = 500_000_000
 MAX_COMMAND_STEPS = 1_000_000_000  # of all the runs of a sweep, or of one shard of it
@@ -205,24 +203,3 @@ def options_of(paradigm: Paradigm) -> dict[str, Any]:
 
 def _default(value: Any, default: Any) -> Any:
     return default if value is None else value
-
-
-class Plan:
-    """For the callers that do not use `Job.checked` yet."""
-
-    def __init__(self, job: Job):
-        self.job = job.checked()
-
-    def __getattr__(self, name: str) -> Any:
-        if name == "job":
-            raise AttributeError(name)
-        owners = (self.job.design, self.job.player)
-        return getattr(next((o for o in owners if hasattr(o, name)), self.job), name)
-
-    def check_size(self) -> None:
-        check_sizes([self.job])
-
-    def record(self) -> dict[str, Any]:
-        from mnemogym.runs.store import record_of
-
-        return record_of(self.job)

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from mnemogym.core.design import Design
+from mnemogym.core.seeds import derived_seed
 from mnemogym.errors import OtherWorkError, UsageError
 from mnemogym.people.importer import people_facts
 from mnemogym.people.private import PSEUDONYM, pseudonym
@@ -21,7 +22,6 @@ from mnemogym.people.web.screens import screen
 from mnemogym.people.web.store import Arrival, Person, Store, alone, delete, packed
 from mnemogym.people.web.upgrade import served_people
 from mnemogym.records import Folder, versions
-from mnemogym.runs.seeds import derived_seed
 
 MAX_PEOPLE = 10_000  # who begin, whether or not they finish
 MAX_STEPS = 20_000  # a session: about seven hours

@@ -9,7 +9,7 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from mnemogym.errors import UsageError
-from mnemogym.runs.job import check_whole
+from mnemogym.settings import check_whole
 
 LOOPBACK = "127.0.0.1"
 MAX_CONNECTIONS = 4_000

@@ -1,1 +1,0 @@
-from mnemogym.core.design import *  # noqa: F403

@@ -1,1 +1,0 @@
-from mnemogym.core.seeds import *  # noqa: F403
