@@ -71,7 +71,7 @@ class Folder:
 
     path: Path
     kind: str
-    command: str = ""
+    command: str | None = None
 
     def check(
         self, identity: Mapping[str, Any] | None = None, defaults: Mapping[str, Any] | None = None
@@ -126,7 +126,7 @@ class Folder:
             yield self.check(identity, defaults)
 
     def write(self, record: Mapping[str, Any]) -> None:
-        command = {"command": self.command} if self.command else {}
+        command = {} if self.command is None else {"command": self.command}
         stamps = {"format": FORMAT, "versions": versions()}
         write_record(self.path, self.kind, {**command, **record, **stamps})
 
