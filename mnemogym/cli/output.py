@@ -226,7 +226,7 @@ def _show_people(run: Run, notes: Sequence[str] = ()) -> None:
     """Print each condition's people and their test accuracy, the notes, and the next command."""
     from mnemogym.report.scorecard import show_table
     from mnemogym.report.table import Table, interval
-    from mnemogym.studies.accuracy import by_condition
+    from mnemogym.studies.accuracy import accuracy_name, by_condition
 
     people = run.table(["condition", "participant"]).groupby("condition")["participant"]
     counts, trials, accuracy = people.nunique(), people.size(), by_condition(run)
@@ -234,7 +234,7 @@ def _show_people(run: Run, notes: Sequence[str] = ()) -> None:
         [name, f"{counts[name]:,}", f"{trials[name]:,}", interval(accuracy.get(name))]
         for name in run.conditions
     ]
-    show_table(Table(run.env, ["Condition", "People", "Rows", "Test accuracy [95%]"], rows))
+    show_table(Table(run.env, ["Condition", "People", "Rows", f"{accuracy_name(run)} [95%]"], rows))
     for note in notes:
         print(as_flags(note))
     print(f"For its findings: {as_command('evaluate', runs=run.folder)}")

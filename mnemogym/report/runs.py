@@ -21,7 +21,7 @@ from mnemogym.report.verdicts import (
 from mnemogym.runs.run import Run
 from mnemogym.runs.trials import SESSION
 from mnemogym.studies import find_study
-from mnemogym.studies.accuracy import by_condition, draw_accuracy
+from mnemogym.studies.accuracy import accuracy_name, by_condition, draw_accuracy
 from mnemogym.studies.estimate import Estimate
 from mnemogym.studies.measures import left_out
 from mnemogym.studies.overview import measured, with_overview
@@ -193,11 +193,12 @@ def _tabulate(report: Report, env: str, runs: Mapping[str, Run], study: Study) -
     """Add the tables of test accuracy and of the measures, and a headline for want of findings."""
     conditions = groups_of({label: run.conditions for label, run in runs.items()})
     scores = {label: by_condition(run) for label, run in runs.items()}
+    accuracy = accuracy_name(next(iter(runs.values())))
     if any(scores.values()):
         rows = [
             [label, *(interval(row.get(c)) for c in conditions)] for label, row in scores.items()
         ]
-        report.tables.append(Table(f"Test accuracy on {env}", ["Agent", *conditions], rows))
+        report.tables.append(Table(f"{accuracy} on {env}", ["Agent", *conditions], rows))
     found = {label: measured(with_overview(study).measures, run) for label, run in runs.items()}
     if names := groups_of(found):
         rows = [
@@ -208,7 +209,7 @@ def _tabulate(report: Report, env: str, runs: Mapping[str, Run], study: Study) -
         report.tables.append(Table(f"Measures on {env}", ["Agent", "Condition", *names], rows))
     series = {name: {label: own.get(name, {}) for label, own in found.items()} for name in names}
     if any(scores.values()) and not study.measures:
-        series = {"Test accuracy": scores}
+        series = {accuracy: scores}
     report.headline = report.headline or _without_findings(series, len(conditions) > 1)
 
 
@@ -228,7 +229,7 @@ def _without_findings(series: Mapping[str, Mapping[str, Mapping[str, Estimate]]]
 def _illustrate(report: Report, env: str, runs: Mapping[str, Run], study: Study) -> None:
     figures = list(with_overview(study).figures)
     if not (study.figures or study.measures):
-        caption = "Test accuracy, with 95% intervals."
+        caption = f"{accuracy_name(next(iter(runs.values())))}, with 95% intervals."
         figures.insert(0, Figure(f"{env}-accuracy", caption, draw_accuracy))
     labelled = {literal(label): run for label, run in runs.items()}
     for figure in figures:

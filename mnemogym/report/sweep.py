@@ -22,7 +22,7 @@ from mnemogym.report.verdicts import VERDICTS, applies, in_words, plural, publis
 from mnemogym.runs.grid import Grid
 from mnemogym.runs.spreadsheet import as_csv
 from mnemogym.studies import find_study, plot
-from mnemogym.studies.accuracy import by_condition
+from mnemogym.studies.accuracy import accuracy_name, by_condition
 from mnemogym.studies.estimate import Estimate
 from mnemogym.studies.finding import Finding
 from mnemogym.studies.overview import measured, with_overview
@@ -68,10 +68,12 @@ def sweep_report(folder: Path, label: str | None = None) -> Report:
         report.appendix.append(
             Table("The findings", ["Finding", "Claim", "Published", "Rule"], rows)
         )
-    accuracies = _by_name(report, "Test accuracy", grid, scores)
+    name = accuracy_name(first)
+    accuracies = _by_name(report, name, grid, scores)
     usual = _by_name(report, "Measures", grid, described)
     varied, key = _keyed(_varied(grid))
-    drawn = [draw(each, varied) for each in _figures(varied, findings, accuracies, usual, chance)]
+    figures = _figures(varied, findings, name, accuracies, usual, chance)
+    drawn = [draw(each, varied) for each in figures]
     report.pictures = [picture for picture in drawn if picture]
     if key:
         report.key_tables.append(Table("Key", ["In the figures", "Varied", "Value"], key))
@@ -200,6 +202,7 @@ def _headline(
 def _figures(
     varied: pd.DataFrame,
     findings: Mapping[str, Sequence[Result | None]],
+    accuracy: str,
     accuracies: Mapping[str, Sequence[Estimate | None]],
     usual: Mapping[str, Sequence[Estimate | None]],
     chance: Collection[float],
@@ -227,8 +230,8 @@ def _figures(
             chart = partial(_estimates, usual, "Measured", (), axis, lines)
             figures.append(Figure(f"sweep-overview{by}", caption, chart))
         if accuracies:
-            caption = f"Test accuracy against {axis} in each condition, with 95% intervals."
-            chart = partial(_estimates, accuracies, "Test accuracy", chance, axis, lines)
+            caption = f"{accuracy} against {axis} in each condition, with 95% intervals."
+            chart = partial(_estimates, accuracies, accuracy, chance, axis, lines)
             figures.append(Figure(f"sweep-accuracy{by}", caption, chart))
     caption = "Where each finding holds. Cells that share a place are set side by side."
     for page, shown in pages.items() if others else ():

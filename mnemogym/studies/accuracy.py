@@ -66,6 +66,13 @@ def own_contrasts(data: Trials) -> list[Finding]:
     ]
 
 
+def accuracy_name(run: Trials) -> str:
+    """Return what `by_condition` is called. An experiment of one phase has no separate test."""
+    paradigm = paradigm_of(run, {})
+    whole = paradigm and paradigm.COLUMNS["phase"].choices == ("test",)
+    return "Accuracy" if whole else "Test accuracy"
+
+
 def by_condition(run: Trials) -> dict[str, Estimate]:
     """Return test accuracy in the conditions that have one, which may be none."""
     with suppress(Missing):
@@ -81,4 +88,4 @@ def draw_accuracy(
     lowest = min(min((estimate.value, *estimate.individuals)) for estimate in shown)
     chance = min(run.chance for run in runs.values())
     ylim = (0.4 if lowest > 0.42 and chance == 0.5 else 0, 1.02)
-    return plot.bar_chart(series, "Test accuracy", people, chance, ylim)
+    return plot.bar_chart(series, accuracy_name(next(iter(runs.values()))), people, chance, ylim)
