@@ -74,7 +74,8 @@ class HiddenFeature(BatchParadigm):
         "You will choose among three cards. They differ in colour, in shape and in pattern, which "
         "makes nine features. One of these is the lucky feature, such as one of the colours or one "
         "of the shapes, and you have to find it. The card that has it is more likely to win a "
-        f"point than the others. The place of a card does not matter. {_CHANGES} Win all you can."
+        "point than the others. The place of a card does not matter.\n\n"
+        f"{_CHANGES} Win all you can."
     )
     LENGTH_OPTIONS = ("trials",)
     SHORT: ClassVar[Mapping[str, Any]] = {"trials": 60}

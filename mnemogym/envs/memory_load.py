@@ -75,10 +75,10 @@ class MemoryLoad(BatchParadigm):
     }
     INSTRUCTIONS = (
         "You will learn which of three buttons goes with each picture. Each block begins by "
-        "showing you its new pictures. They then come one at a time, several times each. Choose a "
-        "button, and you are told whether it was correct. At first you have to guess. A picture "
-        "has one correct button, which never changes. Several pictures may share a button, and a "
-        "button may have no picture. Get as many correct as you can."
+        "showing you its new pictures. They then come one at a time, several times each.\n\n"
+        "Choose a button, and you are told whether it was correct. At first you have to guess.\n\n"
+        "A picture has one correct button, which never changes. Several pictures may share a "
+        "button, and a button may have no picture. Get as many correct as you can."
     )
     LENGTH_OPTIONS = ("set_sizes", "showings")
     SHORT: ClassVar[Mapping[str, Any]] = {"set_sizes": "2 3 6", "showings": 7}

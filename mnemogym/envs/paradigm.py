@@ -315,7 +315,9 @@ class Paradigm(Settings, ABC):
         """Return a user's schedule, such as a DataFrame, as a complete and valid one."""
         missing = [k for k, column in self.COLUMNS.items() if not (k in recorded or column.derived)]
         if missing:
-            raise UsageError(f"The schedule lacks the columns {', '.join(missing)}. Add them.")
+            unseen = all(self.COLUMNS[name].stand_in is not None for name in missing)
+            why = "A simulation needs what other choices would have brought. " * unseen
+            raise UsageError(f"The schedule lacks the columns {', '.join(missing)}. {why}Add them.")
         schedule = {
             name: _checked_column(name, recorded[name], column)
             for name, column in self.COLUMNS.items()

@@ -32,6 +32,7 @@ LOWEST, HIGHEST = 0.25, 0.75  # of an alien's probability of paying
 _STARTS = np.array([[0.25, 0.75], [0.4, 0.6]])  # one planet's aliens, and the other's
 _THINGS = np.eye(HOME + 1, dtype=np.float32)
 _OUTCOMES = [[np.append(thing, np.float32(payoff)) for payoff in (0, 1)] for thing in _THINGS]
+_ASTRAY = " It goes there on most flights, but may land on the other planet."
 _DRIFTS = "Each alien's chance of paying changes slowly, and on its own."
 
 
@@ -84,12 +85,12 @@ class TwoStep(Paradigm):
         },
     }
     INSTRUCTIONS = (
-        "You will fly to two planets, in search of treasure. Each flight has two choices. First "
-        "choose one of two ships. One ship usually flies to one planet, and the other ship to the "
-        "other, but either may land on the planet that is not its usual one. Which planet is a "
-        "ship's usual one never changes. Then choose one of the two aliens who live on that "
-        f"planet. The alien pays you a point, or nothing. {_DRIFTS} The side on which a ship or an "
-        "alien appears does not matter. Win all you can."
+        "You will fly to two planets to win points. Each flight has two choices.\n\n"
+        "First choose a ship. Each of the two ships has its own usual planet, which never changes."
+        f"{_ASTRAY}\n\n"
+        "Then choose one of the two aliens who live where you land. The alien pays you a point, or "
+        f"nothing. {_DRIFTS}\n\n"
+        "The side on which a ship or an alien appears does not matter. Win all you can."
     )
     TRIAL_COLUMN = "flight"
     LENGTH_OPTIONS = ("trials",)
@@ -109,9 +110,7 @@ class TwoStep(Paradigm):
     def instructions(self) -> str:
         fixed = "Each alien has its own chance of paying, which never changes."
         text = self.INSTRUCTIONS if self.drift else self.INSTRUCTIONS.replace(_DRIFTS, fixed)
-        if self.p_common < 1:
-            return text
-        return text.replace(", but either may land on the planet that is not its usual one", "")
+        return text if self.p_common < 1 else text.replace(_ASTRAY, "")
 
     def task(self) -> Task:
         thing = vector(HOME + 1)
@@ -208,7 +207,8 @@ class TwoStep(Paradigm):
         if info["stage"] == 1:
             reached = PLANET + (chosen ^ info["pairing"] ^ (1 - info["common"]))
             ships = tuple(_tile(SHIP + each) for each in sides)
-            return View("Which ship do you take?", None, ships, _tile(reached))
+            landing = Tile(f"It lands on {space.NAMES[reached]}")  # a picture would hide the ship
+            return View("Which ship do you take?", None, ships, landing)
         if planet < 0:
             return View("You chose no ship, so there is no flight this time.")
         return View(

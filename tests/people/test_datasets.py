@@ -3,6 +3,7 @@
 import gzip
 import hashlib
 import io
+import json
 import threading
 from dataclasses import replace
 from functools import partial
@@ -217,3 +218,78 @@ def test_speeded_recognition_is_kept_apart_from_the_questions(publish):
     }
     pd.testing.assert_frame_equal(run.table(list(expected))[list(expected)], pd.DataFrame(expected))
     assert "no study trials" in run.record["unfit"]
+
+
+def equal(rows, **expected):
+    for name, values in expected.items():
+        np.testing.assert_array_equal(rows[name].to_numpy(), values, name)
+
+
+def matlab(**variables):
+    savemat(file := io.BytesIO(), variables)
+    return file.getvalue()
+
+
+def test_collins_counts_keys_from_one_and_no_diagnosis_is_read(publish):
+    rows = [
+        [7, 1, 2, 1, 2, 4, 3, 1, 3, 3, 97, 1, 1, 0.5, 777, 0, 0],
+        [7, 1, 2, 2, 1, 6, 3, 1, 1, -1, -1, -1, -1, -1, 777, 0, 0],
+        [7, 1, 2, 3, 1, 6, 3, 2, 1, 2, 98, 0, 0, 0.1, 777, 0, 0],
+    ]
+    publish("collins2014", matlab(expe_data=np.array(rows)))
+    run = mnemogym.dataset("collins2014", progress=False)
+    found = run.table()
+    equal(found, participant=["007"] * 4, picture=[-1, 1, 0, 0], key=[-1, 2, 0, 0])
+    equal(found, action=[np.nan, 2, np.nan, 1], response_time=[np.nan, 0.5, np.nan, 0.1])
+    assert "777" not in found.to_csv() and "schizophrenia" in run.record["notes"][0]
+
+
+def test_eisenberg_is_scored_by_the_feature_and_has_no_practice(publish):
+    features = ("red square dots", "blue circle waves", "green triangle lines")
+    cards = [dict(zip(("color", "shape", "pattern"), f.split(), strict=True)) for f in features]
+    rows = pd.DataFrame(
+        {
+            "worker_id": "s005",
+            "exp_stage": ["practice", "test", "test"],
+            "trial_num": [0, 0, 1],
+            "stims": json.dumps(cards),
+            "rewarded_feature": "waves",
+            "trials_since_switch": [0, 0, 1],
+            "choice_position": [0, 1, -1],
+            "feedback": [0, 1, -1],
+            "rt": [400, 450, -1],
+            "correct": 0,
+        }
+    )
+    data = rows.to_csv().encode()
+    path = publish("eisenberg2019", data)
+    path.write_bytes(gzip.compress(data))
+    found = mnemogym.dataset("eisenberg2019", source="release", progress=False).table()
+    equal(found, participant=["005"] * 2, feature=[8, 8], colour_0=[2, 2], correct=[1, 0])
+    equal(found, reward=[1, 0], response_time=[0.45, np.nan])
+
+
+def test_kool_has_those_who_were_kept_and_only_draws_follow_the_seed(publish):
+    person = {
+        "stim_1_left": [1, 2, 1, 1] * 5,
+        "choice1": [2, 2, -1, 1] * 5,
+        "state2": [2, 1, -1, 1] * 5,
+        "common": [1, 0, -1, 1] * 5,
+        "stim_2_left": [1, 2, 1, 1] * 5,
+        "choice2": [1, 1, -1, -1] * 5,
+        "win": [1, 0, 0, 0] * 5,
+        "rt1": [500, 510, -1, 520] * 5,
+        "rt2": [600, 610, -1, -1] * 5,
+        "ps": np.full((20, 4), 0.5),
+    }
+    publish("kool2016", matlab(groupdata={"i": [1, 3], "subdata": np.array([person] * 3, object)}))
+    first, second = (mnemogym.dataset("kool2016", seed=s, progress=False).table() for s in (0, 1))
+    assert Path("cache/data/daw paradigm/groupdata.mat").exists()
+    assert first["participant"].unique().tolist() == ["001", "003"]
+    equal(
+        first[:8], action=[1, 0, 0, 1, np.nan, np.nan, 0, np.nan], reward=[0, 1, 0, 0, 0, 0, 0, 0]
+    )
+    equal(first[:8], response_time=[0.5, 0.6, 0.51, 0.61, np.nan, np.nan, 0.52, np.nan])
+    differing = {name for name in first if not first[name].equals(second[name])}
+    assert differing == {"common", "pays_0", "pays_1", "pays_2", "pays_3"}
+    equal(first, planet=second["planet"], reward=second["reward"])

@@ -151,7 +151,12 @@ def test_the_screens_show_where_the_chosen_ship_went_and_what_the_alien_paid():
     for action in (1, 1, 0, 1):
         env.step(action)
         said.append(env.render().splitlines()[0].removeprefix("Feedback: "))
-    assert said == ["the blue planet", "1 point", "the orange planet", "0 points"]
+    assert said == [
+        "It lands on the blue planet",
+        "1 point",
+        "It lands on the orange planet",
+        "0 points",
+    ]
 
 
 def test_no_ship_flies_after_a_miss():
