@@ -260,7 +260,7 @@ def play(
     from mnemogym.people.recording import given_options
     from mnemogym.people.web.app import Page, make_app
     from mnemogym.people.web.links import Recruitment
-    from mnemogym.people.web.playing import Player
+    from mnemogym.people.web.playing import SoloRoster
     from mnemogym.people.web.server import address_of, listen, running
 
     folder = Path(out or f"runs/play/{plain_id(env)}{'-short' * short}").expanduser()
@@ -270,17 +270,17 @@ def play(
     page = Page(pace, stoppable=True)
     (design := Design(env, given, [paradigm.condition], 1, seed)).check()
     own = {"played": True, "seed": seed, "ratings": paradigm.RATED, "practice": True}
-    player = Player(design, people_record(env, paradigm, given) | own, folder, participant)
-    with listen(port=port) as listener, player.opened():
-        with running(make_app(player, page, Recruitment()), listener), suppress(KeyboardInterrupt):
+    roster = SoloRoster(design, people_record(env, paradigm, given) | own, folder, participant)
+    with listen(port=port) as listener, roster.opened():
+        with running(make_app(roster, page, Recruitment()), listener), suppress(KeyboardInterrupt):
             link = f"{address_of(listener)}?participant=you"
             print(f"Take the experiment at {link}", flush=True)
             print("Escape on that page, or Ctrl-C here, stops and keeps your answers.", flush=True)
             webbrowser.open(link)
-            while not player.over.wait(0.5):
+            while not roster.over.wait(0.5):
                 continue
-        person = player.person()
-        return Played(folder, player.participant, person and player.recording(person))
+        person = roster.person()
+        return Played(folder, roster.participant, person and roster.recording(person))
 
 
 def need_extra(extra: str) -> None:

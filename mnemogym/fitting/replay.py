@@ -103,6 +103,8 @@ def read_sessions(run: Run, index: int = 0) -> list[Recorded]:
             "Fit a run with fewer participants."
         )
     table = run.table()
+    if made_up := run.record["stand_ins"]:
+        table = table.join(run.table(made_up))
     if "probe" in table:
         table = table[table["probe"] < 0]
     spanning = run.people or run.record["paired"]

@@ -187,6 +187,8 @@ class Run(Trials):
         parts = [self._read(path, columns, asked) for path in self.trial_files(condition)]
         whole = pa.concat_tables(parts, promote_options="permissive")
         del parts  # lets the conversion free each column as it goes
+        if columns is None:  # nothing may be simulated on what an import made up
+            whole = whole.drop_columns(self.record["stand_ins"])
         borrowed = any(column.num_chunks < 2 for column in whole.columns)
         table = whole.to_pandas(self_destruct=True, split_blocks=True)
         if borrowed:  # from PyArrow, which lends a column in one piece as read-only

@@ -128,6 +128,7 @@ def test_without_probabilities_a_table_fits_alike_and_is_not_simulated(imported,
     assert "can be fitted" in imported.printed
     with pytest.raises(UsageError, match=r"pays_0.*other choices would have brought"):
         simulate()
+    assert mnemogym.load("run-0").filter(like="pays_").columns.empty
     imported(text, *WHO, env=env)
     bare, whole = (log_likelihood(f"run-{i}", "lstm", 2)["log_likelihood"] for i in (0, 1))
     assert bare.nunique() > 1 and bare.tolist() == whole.tolist()

@@ -363,12 +363,12 @@ def test_a_run_read_in_parts_gives_the_measures_of_its_whole_table(monkeypatch):
 def test_every_option_is_named_by_a_finding_or_known_to_leave_the_design_alone(env):
     harmless = {"condition", "shuffle_roles", "curriculum", "correlation"}  # they pick conditions
     harmless |= {"observation", "cue_width", "objects", "shapes_file", "cache_dir"}  # the encoding
-    harmless |= {"lead_in", "lists", "validation_trials", "context_tests"}
+    harmless |= {"lists", "validation_trials", "context_tests"}
     named = {name for finding in find_study(env).findings for name in finding.options}
     assert {spec.name for spec in fields(make_paradigm(env, {}))} - harmless == named
 
 
-@pytest.mark.parametrize(("envs", "pinned"), [(EXPERIMENTS, "974fcb47"), (CLASSICS, "c908bb7e")])
+@pytest.mark.parametrize(("envs", "pinned"), [(EXPERIMENTS, "3f2e1aea"), (CLASSICS, "c908bb7e")])
 def test_the_version_rises_with_any_change_of_a_rule(envs, pinned):
     rules = [
         (f.id, f.rule.text, f.published, sorted(f.options), [each.claim for each in f.requires])
@@ -376,4 +376,4 @@ def test_the_version_rises_with_any_change_of_a_rule(envs, pinned):
         for f in find_study(env).findings
     ]
     digest = hashlib.sha256(json.dumps(rules).encode()).hexdigest()[:8]
-    assert (studies.VERSION, digest) == (2, pinned)
+    assert (studies.VERSION, digest) == (3, pinned)

@@ -20,7 +20,7 @@ from mnemogym.people.web.store import Arrival, Person
 from mnemogym.people.web.upgrade import played_people
 
 
-class Player(Roster):
+class SoloRoster(Roster):
     """Takes every link for one person, in a folder that may hold other people's sessions.
 
     Args:
