@@ -8,16 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mnemogym.envs.batch import (
-    Coded,
-    Streams,
-    decoded,
-    draws_batches,
-    rows_of,
-    scripts_batches,
-    stacked,
-    widened,
-)
+from mnemogym.envs.batch import Coded, Streams, draws_batches, scripts_batches, stacked, widened
 from mnemogym.envs.paradigm import Paradigm, Schedule, absent, check_script
 from mnemogym.envs.responding import (
     Format,
@@ -32,7 +23,6 @@ from mnemogym.interface import Array, Fork, Observation, Script, View
 
 FLAGS = ("asked", "start", "feedback_shown")
 DELAYED = ("feedback", "feedback_shown")  # row t is seen with step t + 1
-_SHARED = 4  # members a person, from which it pays to lay a replay out in advance
 
 Moves = list[tuple[Any, Any]]
 """What a fork does: pairs of a column that it writes and the column that it copies from."""
@@ -117,36 +107,6 @@ class Sessions:
         if not scripts_batches(paradigm):
             return Sessions(paradigm, paradigm.script_each(schedules))
         return Sessions(paradigm, paradigm.script_batch(stacked(schedules)), len(schedules))
-
-    @staticmethod
-    def recorded(
-        paradigm: Any, schedules: Sequence[Schedule], actions: Sequence[Array]
-    ) -> "Sessions":
-        """Return sessions that will be advanced by exactly these actions, with NaN for none.
-
-        Where many members replay one person, as in a fit, that session is laid out only once.
-        They must be given the same objects as schedule and actions. A `row` may then lack `action`.
-        """
-        limits = [len(own) for own in actions]
-        people = list(zip(map(id, schedules), map(id, actions), strict=True))
-        _, first, person = np.unique(people, axis=0, return_index=True, return_inverse=True)
-        batched = not paradigm.responds and len(set(limits)) == 1  # which is as fast
-        if batched or len(people) < _SHARED * len(first) or paradigm.task().pixels:
-            return Sessions.of(paradigm, schedules, limits)
-        scripts = [lay_out(paradigm, schedules[i], actions[i]) for i in first]
-        few = _stacked_scripts(scripts, paradigm.task().n_options)
-        index = len(first) * np.arange(len(few))[:, None] + person.ravel()
-
-        def shared(column: Array) -> Any:
-            return rows_of(column.reshape(-1, *column.shape[2:]), index)
-
-        seen = {key: shared(_as_seen(column)) for key, column in few.seen.items()}
-        seen |= {key: decoded(seen[key]) for key in FLAGS}
-        info = {key: shared(widened(column)) for key, column in few.info.items()}
-        sessions = Sessions(paradigm, Script(seen, shared(few.rewards), info), len(people))
-        sessions.lengths = np.array([len(each) for each in scripts])[person.ravel()]
-        sessions.ragged = bool(sessions.lengths.min() < sessions.steps)
-        return sessions
 
     @staticmethod
     def drawn(paradigm: Any, streams: Streams) -> "Sessions":
