@@ -149,7 +149,7 @@ class HiddenFeature(BatchParadigm):
             [schedule[f"{name}_{k}"] for k in PLACES] for name in (*DIMENSIONS, "pays")
         )
         cards = [9 * colour[k] + 3 * shape[k] + pattern[k] for k in PLACES]
-        feedback = [rows_of(_FEEDBACK, 2 * cards[k] + pays[k]) for k in PLACES]
+        feedback: Any = [rows_of(_FEEDBACK, 2 * cards[k] + pays[k]) for k in PLACES]
         step = np.indices(cards[0].shape, sparse=True)[0]
         always, zero = step >= 0, np.zeros(step.shape, np.int8)
         seen: Batch = {

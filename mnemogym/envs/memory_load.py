@@ -163,7 +163,9 @@ class MemoryLoad(BatchParadigm):
         idle = asked.astype(np.int8) - 1  # -1 on an opening step, and otherwise 0
         # A stimulus is a run of pictures: its length, and where it starts.
         opening = schedule["set_size"].astype(np.int16) * width + schedule["first_picture"]
-        feedback = [rows_of(_FEEDBACK, (key == k) + np.int8(2 * k) | idle) for k in range(KEYS)]
+        feedback: Any = [
+            rows_of(_FEEDBACK, (key == k) + np.int8(2 * k) | idle) for k in range(KEYS)
+        ]
         seen: Batch = {
             "stimulus": Coded(np.where(asked, picture, opening - width), partial(_runs, width)),
             **{f"option_{k}": one_hot_rows(k | idle, KEYS) for k in range(KEYS)},

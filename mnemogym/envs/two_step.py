@@ -122,7 +122,7 @@ class TwoStep(Paradigm):
     def draw(self, rng: np.random.Generator) -> Schedule:
         pairing, starts = 0, _STARTS
         if self.shuffle_roles:
-            pairing, starts = rng.integers(2), rng.permuted(rng.permutation(_STARTS), axis=1)
+            pairing, starts = int(rng.integers(2)), rng.permuted(rng.permutation(_STARTS), axis=1)
         moves = rng.normal(0, self.drift, (self.trials, 4))
         moves[0] = starts.ravel() - LOWEST
         # A free walk, folded back and forth into the range, is one that bounces off its ends.

@@ -53,9 +53,8 @@ def equal(rows, **expected):
 
 def simulate():
     run = Run("run-0")
-    mnemogym.export(run, out="people.csv")
     return mnemogym.train(
-        env=run.env, agent="random", schedule="people.csv", participants=1, jobs=1, progress=False
+        env=run.env, agent="random", schedule=run.table(), participants=1, jobs=1, progress=False
     ).table()
 
 
