@@ -22,6 +22,21 @@ class OtherWorkError(UsageError):
         return " ".join(self.args)
 
 
+class StepError(UsageError):
+    """A fault on one step of a schedule. An import names the file's row in place of the step."""
+
+    def __init__(self, step: int, problem: str):
+        super().__init__(step, problem)
+        self.step, self.problem = step, problem
+
+    def __str__(self) -> str:
+        return f"On step {self.step}, {self.problem}"
+
+
+class NoColumnError(UsageError):
+    """A table lacks a column, which it may have under another heading."""
+
+
 class AgentError(RuntimeError):
     """An agent raised, or answered with something that is no distribution."""
 

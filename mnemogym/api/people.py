@@ -30,7 +30,9 @@ def import_trials(
     constant: Mapping[str, Any] | None = None,
     keep: str | Sequence[str] = (),
     keep_labels: bool = False,
+    pseudonyms: bool = False,
     exclude_dropouts: bool = False,
+    allow_missed: bool = False,
     options: Mapping[str, Any] | None = None,
     rating_scale: tuple[float, float] = (0, 1),
     time_unit: Literal["s", "ms"] | None = None,
@@ -67,7 +69,10 @@ def import_trials(
         keep: Your own columns to keep as covariates, such as age.
         keep_labels: Store every label as it is. Otherwise a label that could identify someone,
             such as a recruitment ID, gets a pseudonym, and `RUN.key.csv` pairs the two.
+        pseudonyms: Give every label a pseudonym, as for initials or SONA's codes.
         exclude_dropouts: Leave out those who did not finish. Otherwise they are only named.
+        allow_missed: Accept that 40% or more of a phase's questions have no response. Otherwise
+            that stops the import, as such rows are usually fixations.
         options: The options in which your design differs from the environment's default.
         rating_scale: In revaluation, the ratings for a sure action 0 and a sure action 1.
         time_unit: The unit of your response times, where their size leaves it open. The run
@@ -88,6 +93,11 @@ def import_trials(
             )
     if time_unit not in ("s", "ms", None):
         raise unknown("unit of time", time_unit, ("s", "ms"))
+    if keep_labels and pseudonyms:
+        raise UsageError("`keep_labels=` and `pseudonyms=` contradict each other. Give one.")
+    for argument, given in (("constant", constant), ("recode", recode)):
+        if conditions and "condition" in (given or {}):
+            raise UsageError(f"`conditions=` and `{argument}=` both set the condition. Give one.")
     from mnemogym.people.importer import import_table
     from mnemogym.people.layout import Layout
 
@@ -107,7 +117,9 @@ def import_trials(
         time_unit=time_unit,
         keep_labels=keep_labels,
         between=between,
+        pseudonyms=pseudonyms,
         exclude_dropouts=exclude_dropouts,
+        allow_missed=allow_missed,
         encoding=encoding,
         sheet=sheet,
     )

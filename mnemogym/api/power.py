@@ -76,7 +76,7 @@ def power(
 
     question = fitting.Question(finding, contrast, within, experiments, participants, seed)
     sizes = [size.item() if hasattr(size, "item") else size for size in listed(sizes)]
-    if made := hand_made(schedule, env, options):
+    if made := hand_made(schedule, env, options, progress):
         models = [model.taking(hand_made=made) for model in models]
     folder, workers = out_folder(out), Workers(jobs, scheduler, shard, progress)
     command = rerun("power", named, given | {"out": folder, "sizes": sizes})

@@ -77,28 +77,36 @@ def schedule(
 
 
 def hand_made(
-    given: ScheduleArgument | None, env: str, options: Mapping[str, Any] | None = None
+    given: ScheduleArgument | None,
+    env: str,
+    options: Mapping[str, Any] | None = None,
+    progress: bool = False,
 ) -> Schedules | None:
-    """Check the `schedule` argument of a function."""
+    """Check the `schedule` argument of a function. With `progress`, print what was assumed."""
     if given is None or isinstance(given, Schedules):
         return given
     paradigm = make_paradigm(env, options or {})
     by_condition = isinstance(given, Mapping) and "phase" not in given
     sources: dict[str, Any] = {}
+    notes: list[str] = []
     for name, each in given.items() if by_condition else [(UNNAMED, given)]:  # type: ignore[union-attr]
         if callable(each):
             sources[name] = each
         else:
-            sources |= _read(each, paradigm, str(name) if by_condition else None)
+            sources |= _read(each, paradigm, str(name) if by_condition else None, notes)
     if not sources:
         raise UsageError("`schedule=` names no condition. Give it at least one.")
+    for note in dict.fromkeys(notes) if progress else ():
+        print(f"Schedule: {note}")
     return Schedules(sources)
 
 
-def _read(given: Any, paradigm: Paradigm, condition: str | None) -> dict[str, list[Schedule]]:
+def _read(
+    given: Any, paradigm: Paradigm, condition: str | None, notes: list[str]
+) -> dict[str, list[Schedule]]:
     import pandas as pd
 
-    from mnemogym.people.importer import read_schedule
+    from mnemogym.people.schedules import read_schedule
 
     source = Path(given).expanduser() if isinstance(given, str | PathLike) else pd.DataFrame(given)
-    return read_schedule(source, paradigm, condition)
+    return read_schedule(source, paradigm, condition, notes)

@@ -79,7 +79,7 @@ def train(
         steps=steps,
         models=models,
         train_condition=",".join(listed(train_condition)) or None,
-        schedule=hand_made(schedule, env, options),
+        schedule=hand_made(schedule, env, options, progress),
     )
     preset_options = job.checked().player.preset.train_options  # before the slow imports
     if train_options:

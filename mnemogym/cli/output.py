@@ -164,6 +164,9 @@ def import_trials(progress: bool = True, **arguments: Any) -> None:
 def export(out: Path, **arguments: Any) -> None:
     count = mnemogym.export(out=out, **arguments)
     print(f"{out} has {count:,} {'rows' if out.suffix.lower() == '.csv' else 'transcripts'}.")
+    with out.expanduser().open("rb") as file:
+        if out.suffix.lower() == ".csv" and b"response_time" in file.readline():
+            print("Its response times are in seconds.")
 
 
 def serve(env: str, out: Path, **arguments: Any) -> None:

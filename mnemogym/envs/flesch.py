@@ -32,7 +32,6 @@ from mnemogym.envs.paradigm import (
 )
 from mnemogym.envs.recorded import changed, previous, refuse
 from mnemogym.envs.stimuli import trees
-from mnemogym.errors import UsageError
 from mnemogym.interface import Array, Script, Task
 from mnemogym.settings import setting
 
@@ -205,11 +204,10 @@ class Flesch(CurriculumParadigm):
 
     def complete(self, schedule: Schedule) -> Schedule:
         payoff = schedule["reward_if_accepted"]
-        if (odd := np.flatnonzero(payoff % POINTS)).size:
-            raise UsageError(
-                f"The schedule has reward_if_accepted={payoff[odd[0]]} on step {odd[0]}. "
-                "Use -50, -25, 0, 25 or 50."
-            )
+        refuse(
+            payoff % POINTS != 0,
+            lambda step: f"reward_if_accepted is {payoff[step]}. Use -50, -25, 0, 25 or 50.",
+        )
         steps = len(payoff)
         derived = {
             "phase": np.where(np.arange(steps) < steps - self.n_test, "train", "test"),

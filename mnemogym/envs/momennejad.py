@@ -255,12 +255,13 @@ class Momennejad(BatchParadigm):
             )
         left, right, better = schedule["left"], schedule["right"], schedule["better"]
         odd = ((left < 0) != (right < 0)) | ((better >= 0) & (better != left) & (better != right))
-        if np.count_nonzero(odd):
-            step = odd.argmax()
-            raise UsageError(
-                f"Step {step} of the schedule has left={left[step]}, right={right[step]} and "
+        refuse(
+            odd,
+            lambda step: (
+                f"the schedule has left={left[step]}, right={right[step]} and "
                 f"better={better[step]}. Offer two starts or none, and name one of them or -1."
-            )
+            ),
+        )
         return {"role": np.full(len(schedule["state"]), -1)} | schedule
 
     def check_recorded(self, schedule: Schedule, actions: Array) -> None:

@@ -118,11 +118,11 @@ class PairParadigm(BatchParadigm):
         _, partner, left, right = (schedule[key] for key in _SHOWN)
         asked = (left >= 0) | (right >= 0)
         bad = asked & (((left == partner) == (right == partner)) | (left < 0) | (right < 0))
-        if bad.any():
-            raise UsageError(
-                f"The question on step {bad.argmax()} must offer its right answer, `partner`, and "
-                "one other object. Correct `left` and `right`."
-            )
+        refuse(
+            bad,
+            "the question must offer its right answer, `partner`, and one other object. Correct "
+            "`left` and `right`.",
+        )
         unknown = {key: np.full(len(left), -1) for key in ("role", "partner_role", "foil_role")}
         return {"phase": _PHASES[asked.astype(int)]} | unknown | schedule
 

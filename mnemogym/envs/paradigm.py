@@ -11,6 +11,7 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import ArrayLike
 
+from mnemogym.envs.recorded import refuse
 from mnemogym.errors import UsageError, unknown
 from mnemogym.interface import MAX_OPTIONS, Array, Script, observation_keys, option_keys
 from mnemogym.interface import Step as Step  # a paradigm imports all that it needs from here
@@ -275,7 +276,7 @@ class Paradigm(Settings, ABC):
     def check_recorded(self, schedule: Schedule, actions: Array) -> None:
         """Refuse one person's recorded session if it varies in what the experiment holds fixed.
 
-        The `UsageError` names the first such row as "step N". NaN is no response.
+        `mnemogym.envs.recorded.refuse` names the first such row. In `actions`, NaN is no response.
         """
         return
 
@@ -345,9 +346,7 @@ def _checked_column(name: str, recorded: Any, column: Column) -> Array:
             bad |= values != np.floor(values)
         kind = "a whole number" if column.whole else "a number"
         allowed = f"{kind} from {column.low:g} to {column.high:g}"
-    if bad.any():
-        step = int(bad.argmax())
-        raise UsageError(f"The schedule has {name}={values[step]} on step {step}. Use {allowed}.")
+    refuse(bad, lambda step: f"the schedule has {name}={values[step]}. Use {allowed}.")
     return values.astype(np.int64) if column.whole and values.dtype.kind == "f" else values
 
 

@@ -1,10 +1,10 @@
-"""Helpers for the paradigms' checks of recorded sessions."""
+"""Helpers for the paradigms' checks of schedules and recorded sessions."""
 
 from collections.abc import Callable
 
 import numpy as np
 
-from mnemogym.errors import UsageError
+from mnemogym.errors import StepError
 from mnemogym.interface import Array
 
 
@@ -29,8 +29,7 @@ def changed(values: Array, earlier: Array) -> Array:
 
 
 def refuse(bad: Array, problem: str | Callable[[int], str]) -> None:
-    """Raise a `UsageError` for the first bad step. `problem` may be a function of that step."""
+    """Raise a `StepError` for the first bad step. `problem` may be a function of that step."""
     if np.count_nonzero(bad):  # quicker than `any`, and an import has thousands of sessions
         step = int(bad.argmax())
-        text = problem if isinstance(problem, str) else problem(step)
-        raise UsageError(f"On step {step}, {text}")
+        raise StepError(step, problem if isinstance(problem, str) else problem(step))

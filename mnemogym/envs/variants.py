@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 
 from mnemogym.envs import TIERS, lineage, make_paradigm
-from mnemogym.envs.paradigm import Paradigm, View
+from mnemogym.envs.paradigm import MAX_BYTES, Paradigm, View
 from mnemogym.envs.sessions import Sessions
 from mnemogym.errors import UsageError
 
 Changes = dict[str, dict[str, str]]
 """By the ID of an ancestor and then by condition, the first thing in which a session differs."""
 
-_DRAWN = 12  # steps of a session whose pictures are compared, as drawing is slow
+_SEEDS = 8  # a change that reaches half of the participants escapes them once in 256 times
+_DRAWN = 16  # steps, over all sessions, whose pictures are compared, as drawing is slow
 _ENCODING = (
     "If that is only another encoding of the same information, set `ENCODING_ONLY = True` in {}"
 )
@@ -83,15 +84,18 @@ def same_trials(first: Paradigm, second: Paradigm) -> bool:
 
 
 def _trials(paradigm: Paradigm) -> tuple[dict[str, Any], Sessions]:
-    """Return the trials and rewards of one seed's session, and the session as it was played.
+    """Return the trials and rewards of some seeds' sessions, and those as they were played.
 
-    It is played with random actions, and side by side with each shift of them, so that every
-    action is taken on every step.
+    They are played with random actions. The first is also played with each shift of its actions,
+    so that every action is taken on every step.
     """
-    count, schedule = paradigm.task().n_options, paradigm.draw(np.random.default_rng(0))
-    sessions, rng = Sessions.of(paradigm, [schedule] * count), np.random.default_rng(1)
+    count = paradigm.task().n_options
+    seeds = range(min(_SEEDS, max(MAX_BYTES // paradigm.session_bytes(), 1)))
+    schedules = paradigm.draw_each([np.random.default_rng(seed) for seed in seeds])
+    sessions = Sessions.of(paradigm, schedules[:1] * (count - 1) + schedules)
+    rng, members = np.random.default_rng(1), np.arange(len(sessions))
     while (paradigm.responds or sessions.forks) and not sessions.over:  # or no action matters
-        sessions.advance((rng.integers(count) + np.arange(count)) % count * sessions.asked())
+        sessions.advance((rng.integers(count) + members) % count * sessions.asked())
     design = {
         "length": sessions.lengths,
         **sessions.history(),
@@ -101,14 +105,15 @@ def _trials(paradigm: Paradigm) -> tuple[dict[str, Any], Sessions]:
 
 
 def _session(paradigm: Paradigm) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Return the `_trials` of one seed's session, and what is seen in it."""
+    """Return the `_trials` of some seeds' sessions, and what is seen in them."""
     design, sessions = _trials(paradigm)
     seen: dict[str, Any] = {key: sessions.column(key) for key in sessions.task.observation_space}
-    steps = np.unique(np.linspace(0, sessions.lengths[0] - 1, _DRAWN).astype(int))
+    who = np.resize(np.arange(len(sessions)), _DRAWN)
+    steps = (np.linspace(0, 1, _DRAWN) * (sessions.lengths[who] - 1)).astype(int)
     if sessions.task.pixels:
-        seen["pictures"] = [paradigm.picture(seen["stimulus"][0, step]) for step in steps]
+        seen["pictures"] = [paradigm.picture(code) for code in seen["stimulus"][who, steps]]
     seen["instructions"] = paradigm.instructions()
-    seen["the screen"] = [_shown(sessions.view(0, step)) for step in steps]
+    seen["the screen"] = [*map(_shown, map(sessions.view, who.tolist(), steps))]
     return design, seen
 
 

@@ -157,11 +157,7 @@ class CardSorting(BatchParadigm):
         }
         rules = _rule_table(given)
         parts = (rules >= 0).sum(axis=1)
-        if not parts.all():
-            raise UsageError(
-                f"The schedule has no rule on step {parts.argmin()}. "
-                f"Give a level in one of {', '.join(RULE_COLUMNS)}."
-            )
+        refuse(parts == 0, f"there is no rule. Give a level in one of {', '.join(RULE_COLUMNS)}.")
         block = given.get("block", np.append(0, np.diff(rules, axis=0).any(axis=1).cumsum()))
         _, first, index = np.unique(block, return_index=True, return_inverse=True)
         sequence = block // (len(RULED) * self.rules_per_factor)

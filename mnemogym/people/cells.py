@@ -27,6 +27,17 @@ class Unfit(ValueError):
     """A cell's fault, as the end of a sentence that names the cell."""
 
 
+class RowError(UsageError):
+    """A fault in one row of a table."""
+
+    def __init__(self, row: tuple[str, int], problem: str):
+        super().__init__(row, problem)
+        self.row, self.problem = row, problem
+
+    def __str__(self) -> str:
+        return f"Row {place(self.row)} {self.problem}"
+
+
 class Confidential(str):
     """A note that names a lab's files or cells. The run gets `public`, which only counts them."""
 
@@ -70,7 +81,7 @@ def place(where: tuple[str, int]) -> str:
 def refuse(bad: pd.Series, problem: str) -> None:
     """Stop at the first row that has a problem."""
     if bad.any():
-        raise UsageError(f"Row {place(bad.idxmax())} {problem}")
+        raise RowError(bad.idxmax(), problem)
 
 
 def convert(cells: pd.Series, read: Callable[[str], Any]) -> pd.Series:
@@ -124,7 +135,14 @@ def recoded(
         text = plain(cell)
         return text if labels or not _NUMBER.fullmatch(text) else float(text.replace(",", "."))
 
-    replacements = {meaning(as_text(old)): as_text(value) for old, value in new.items()}
+    replacements: dict[str | float, str] = {}
+    for old, value in new.items():
+        first = replacements.setdefault(meaning(as_text(old)), as_text(value))
+        if meaning(first) != meaning(as_text(value)):
+            raise UsageError(
+                f"`{argument}=` makes {cells.name} {old!r} both {first} and {value}, as values "
+                "match in any case and however a number is written. Give it once."
+            )
     held = dict.fromkeys(map(as_text, cells.unique()))
     met = set(map(meaning, held))
     if unused := [old for old in new if meaning(as_text(old)) not in met]:

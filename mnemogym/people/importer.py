@@ -2,42 +2,34 @@
 
 import hashlib
 import json
-import re
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
-from mnemogym.core.design import UNNAMED
 from mnemogym.envs import lineage, make_paradigm
-from mnemogym.envs.paradigm import Paradigm, Schedule
+from mnemogym.envs.paradigm import Paradigm
 from mnemogym.envs.variants import changes
-from mnemogym.errors import UsageError
+from mnemogym.errors import NoColumnError, UsageError
 from mnemogym.interface import MAX_OPTIONS
 from mnemogym.people import screening
-from mnemogym.people.cells import convert, key, label, listing, refuse
-from mnemogym.people.layout import SESSION, Layout, clues, select
+from mnemogym.people.cells import Confidential, RowError, key
+from mnemogym.people.layout import Layout, select
 from mnemogym.people.pseudonyms import Secrets, private_place, pseudonyms
-from mnemogym.people.rebuild import (
-    counted_on,
-    rebuild,
-    schedule_columns,
-    sessions,
-    usual_session,
-)
+from mnemogym.people.rebuild import rebuild, schedule_columns, usual_session
 from mnemogym.people.session import RESPONSES, as_stored
-from mnemogym.people.sheet import WHO, Source, Wanted, read_source
-from mnemogym.people.trials import in_order, per_second, read_column, read_trials
+from mnemogym.people.sheet import Source, read_source
+from mnemogym.people.trials import per_second, read_trials
 from mnemogym.people.trialwise import form_of
 from mnemogym.records import Folder
+from mnemogym.runs.report_folder import report_files
 from mnemogym.runs.run import PEOPLE, Run
 from mnemogym.runs.store import write_trials
+from mnemogym.runs.trials import SESSION
 
 # Besides a paradigm's own: what runs, sweeps and measures call their columns.
 _RESERVED = (
@@ -77,12 +69,12 @@ def import_table(
     if form and not form.fits(sheet.cells, layout):
         form = None
     reader = form.reader(paradigm) if form else paradigm
-    unused = [f"Columns left out: {listing(sheet.unused, 40)}."] if sheet.unused else []
+    unused = [Confidential("Columns left out", sheet.unused)] if sheet.unused else []
     notes = [*sheet.notes, *unused]
     left_out: list[str] = []
-    with _hinting("has no column", unused):  # it may be among those
+    with _naming_unused(unused):
         selected = select(sheet.cells, reader, layout, notes)
-        with _hinting("Row |By counting", [words for _, words in selected.silent]):
+        with _naming_silent(selected.silent):
             trials = everyone = read_trials(selected.ours, reader, layout, notes)
             covariates = selected.covariates
             if form:
@@ -93,7 +85,7 @@ def import_table(
             if layout.exclude_dropouts and "phase" not in trials:
                 trials = screening.countable(trials, paradigm, left_out)
             rebuilt = rebuild(trials, paradigm, notes)
-    screening.check_silent(rebuilt.table, selected.silent)
+    screening.check_silent(rebuilt.table, selected, layout.allow_missed or published is not None)
     table = _with_covariates(rebuilt.table, covariates, paradigm, notes)
     if published is None:
         screening.check_copies(table, paradigm, list(table)[rebuilt.table.shape[1] :], notes)
@@ -102,7 +94,7 @@ def import_table(
         )
         notes += left_out + screening.on_responses(table)
     divisor, table = per_second(table, layout.time_unit, notes), table.drop(columns="_session")
-    labels = {} if layout.keep_labels else pseudonyms(everyone, layout.between)
+    labels = pseudonyms(everyone, layout)
     secrets = Secrets(labels, list(sheet.cells.index.levels[0]), layout.between)
     as_given, table = table, secrets.table(table)
     if divisor > 1 and "response_time" in table:
@@ -120,9 +112,7 @@ def import_table(
         "left_out": list(map(secrets.public, left_out)),
         **(published or {"notes": list(map(secrets.public, notes))}),
     }
-    # Format 1 kept labels and times as they came. The same table now brings it up to date.
-    outdated = held.get("format") == 1 and held.get("trials_hash") == _digest(as_given)
-    if outdated:
+    if outdated := _is_format_1_of(held, as_given):  # the same table brings it up to date
         others["trials_hash"] = identity.pop("trials_hash")
     usual = people_record(env, make_paradigm(env, {}), {})
     target.check(identity, usual)
@@ -130,8 +120,7 @@ def import_table(
     if private := private_place(folder, held.get("private")) if hidden else None:
         others["private"] = private.token
     if outdated and table is not as_given:
-        for stale in (folder / "report.html", folder / "findings.json", *folder.glob("trials/*")):
-            stale.unlink(missing_ok=True)
+        _clear(folder)
     # The record lists the files, so a stopped import is never read as a smaller one.
     with target.locked(identity, usual):
         target.write({**identity, **others})
@@ -141,39 +130,6 @@ def import_table(
         part = stored.slice(pc.index(stored["condition"], name).as_py(), rows[name])
         write_trials(folder / "trials" / f"{name}.people.parquet", part)
     return Run(folder)
-
-
-def read_schedule(
-    source: Source, paradigm: Paradigm, condition: str | None = None
-) -> dict[str, list[Schedule]]:
-    """Return a hand-made design's sessions by condition, read as people's trials are.
-
-    Args:
-        condition: That of every row, whatever the table says.
-    """
-    names = [*SESSION, "trial", *paradigm.COLUMNS]
-    sheet = read_source(source, Wanted(names), Layout())
-    table = pd.DataFrame(
-        {
-            name: convert(cells, label)
-            if name in SESSION
-            else read_column(cells, paradigm, Layout(), [])
-            for name, cells in sheet.cells.filter(names).items()
-        }
-    )
-    if "participant" not in table:
-        _check_one_session(table, clues(sheet.cells, WHO), sheet.unused)
-        table["participant"] = "0"
-    if condition or "condition" not in table:
-        table["condition"] = condition or UNNAMED
-    table["condition"] = table["condition"].str.strip().str.lower()
-    table["_row"] = np.arange(len(table))
-    table = counted_on(in_order(table, paradigm, []), paradigm, [])
-    columns, rows = schedule_columns(table, paradigm), table["_row"].to_numpy()
-    design = defaultdict(list)
-    for session in sorted(sessions(table), key=lambda session: rows[session.rows].min()):
-        design[session.condition].append(session.checked(paradigm.checked, columns, table.index))
-    return dict(design)
 
 
 def people_record(env: str, paradigm: Paradigm, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -198,38 +154,42 @@ def people_facts(env: str, paradigm: Paradigm) -> dict[str, Any]:
 
 
 @contextmanager
-def _hinting(pattern: str, hints: Sequence[str]) -> Iterator[None]:
-    """Add the first hint to a refusal that has the pattern."""
+def _naming_unused(unused: Sequence[str]) -> Iterator[None]:
+    """Where a column is lacking, list the headings that it may have."""
+    try:
+        yield
+    except NoColumnError as error:
+        raise UsageError(" ".join([str(error), *unused])) from None
+
+
+@contextmanager
+def _naming_silent(silent: Sequence[tuple[pd.Index, str]]) -> Iterator[None]:
+    """Add to a refusal the rows that may be no trials, as they are often its cause."""
     try:
         yield
     except UsageError as error:
-        if hints and re.search(pattern, str(error)):
-            raise UsageError(f"{error} {hints[0]}") from None
-        raise
+        if not silent or isinstance(error, NoColumnError):
+            raise
+        hint = screening.no_trials(silent)
+        if isinstance(error, RowError) and any(error.row in rows for rows, _ in silent):
+            raise UsageError(f"{hint} If they are trials: {error}") from None
+        raise UsageError(f"{error} {hint}") from None
+
+
+def _is_format_1_of(held: Mapping[str, Any], as_given: pd.DataFrame) -> bool:
+    """Whether a run holds these trials in format 1, which kept labels and times as they came."""
+    return held.get("format") == 1 and held.get("trials_hash") == _digest(as_given)
+
+
+def _clear(folder: Path) -> None:
+    """Delete a run's trials, and the report that was made from them."""
+    for stale in (*report_files(folder), *folder.glob("trials/*")):
+        stale.unlink(missing_ok=True)
 
 
 def _digest(table: pd.DataFrame) -> str:
     hashes = pd.util.hash_pandas_object(table[sorted(table)], index=False).to_numpy()
     return hashlib.sha256(hashes.tobytes()).hexdigest()[:16]
-
-
-def _check_one_session(
-    table: pd.DataFrame, people: Mapping[str, pd.Series], unused: Sequence[str]
-) -> None:
-    """Refuse a schedule without `participant` in which another column may tell sessions apart."""
-    within = table.get("condition", pd.Series("", table.index))
-    fix = "Give the heading participant or condition to the column that tells sessions apart."
-    for heading, cells in people.items():
-        codes = pd.Series(cells.factorize()[0], table.index).groupby(within)
-        if (codes.nunique().between(2, codes.size() / 2)).any():
-            raise UsageError(f"The schedule has several values of {heading} in one session. {fix}")
-    if unused and "phase" in table and "trial" not in table:
-        tested = table["phase"] == "test"
-        refuse(
-            ~tested & tested.groupby(within).shift(fill_value=False),
-            f"follows a test, and may begin another session. {fix} If they are one, number its "
-            "steps in a column trial.",
-        )
 
 
 def _with_evident(

@@ -1,7 +1,7 @@
 """What a lab's table calls things, which of its rows are trials, and whose they are."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,14 +9,18 @@ import numpy as np
 import pandas as pd
 
 from mnemogym.envs.paradigm import Column, Paradigm
-from mnemogym.errors import UsageError, unknown
+from mnemogym.errors import NoColumnError, UsageError, unknown
 from mnemogym.interface import Array
 from mnemogym.people import cells
 from mnemogym.people.cells import Confidential, key
 from mnemogym.people.sheet import CLUE, KIND, LIST, WHO, Reading, Wanted
+from mnemogym.runs.times import evident_unit
+from mnemogym.runs.trials import SESSION
 
-SESSION = ["condition", "participant"]
 OPTIONAL = ("action", "correct", "asked", "response_time")
+_SELDOM = 0.1  # the share of fixations on which a key may be pressed
+_MOST_KINDS = 20  # of row; a column with more values names stimuli
+_TIMEOUT = re.compile(r"time(limit|d?out)")
 
 
 @dataclass(frozen=True)
@@ -33,8 +37,10 @@ class Layout(Reading):
     rating_scale: tuple[float, float] = (0.0, 1.0)
     time_unit: str | None = None
     keep_labels: bool = False
+    pseudonyms: bool = False
     between: bool = False
     exclude_dropouts: bool = False
+    allow_missed: bool = False
 
     def headings(self, paradigm: Paradigm) -> dict[str, Sequence[str]]:
         """Return the headings under which each of our columns is looked for."""
@@ -69,12 +75,14 @@ class Selection:
     Attributes:
         ours: Their cells in our columns.
         covariates: Their values in the lab's columns that are kept.
-        silent: For each kind of row that never has a response, its rows and the words for them.
+        silent: By column, the kinds of row that seldom have a response, and the words for them.
+        missed: The rows of such kinds that the user's filters name, and so mean missed responses.
     """
 
     ours: pd.DataFrame
     covariates: pd.DataFrame
     silent: list[tuple[pd.Index, str]]
+    missed: pd.Index
 
 
 def stand_in_sources(paradigm: Paradigm) -> dict[str, Column]:
@@ -100,8 +108,11 @@ def select(table: pd.DataFrame, paradigm: Paradigm, layout: Layout, notes: list[
         if own[0] in table:
             ours[name], several[name] = cells.merged(table[list(own)])
     empty = _empty(ours, paradigm, len(table))
+    parts = _parts(table)
+    if LIST in table and "participant" in ours:
+        parts = _joined(parts, ours["participant"], empty)
     for name in ours.keys() & SESSION:
-        ours[name] = _spread(ours[name], table, empty)
+        ours[name] = _spread(ours[name], parts, empty)
     for name, value in layout.constant.items():
         if name in ours:
             raise UsageError(
@@ -112,9 +123,13 @@ def select(table: pd.DataFrame, paradigm: Paradigm, layout: Layout, notes: list[
         ours[name] = pd.Series(value, table.index)
     if "condition" not in ours and len(paradigm.conditions()) == 1:
         ours["condition"] = pd.Series(paradigm.condition, table.index)
-    if "participant" not in ours and _lists_are_people(table[~empty], ours.get("phase")):
-        ours["participant"] = pd.Series(_parts(table) + 1, table.index)
-        notes.append("The table has no column participant, so each list of trials is one person.")
+    if "participant" not in ours and _lists_are_people(table[~empty], ours):
+        numbers = pd.factorize(parts[~empty])[0] + 1
+        ours["participant"] = pd.Series(numbers, table.index[~empty]).reindex(table.index)
+        notes.append(
+            f"The table has no column participant, so its {numbers.max():,} lists of trials are "
+            "taken for as many people. If a person has several lists, put an ID in each."
+        )
     for name in ("participant", "condition", *layout.recode):
         if name not in ours:
             raise _no_column(name, name)
@@ -125,25 +140,44 @@ def select(table: pd.DataFrame, paradigm: Paradigm, layout: Layout, notes: list[
         cells.refuse(rows & kept, f"has different values of {name} in {words}. Keep one.")
     if not kept.all():
         table, frame = table[kept], frame[kept]
+    if LIST in table and "participant" not in layout.recode:
+        cells.refuse(
+            cells.convert(frame["participant"], str.strip) == "",
+            "has participant '', and the rows around it do not settle whose it is. Put the ID in "
+            "every list of trials, or save each person's lists in a file of their own. IDs on "
+            "lines of their own must each have equally many lists, all after them or all before.",
+        )
+    for name, own in layout.columns.items():
+        if name.startswith("response_time") and own[1:] and not layout.time_unit:
+            _check_one_unit(table[list(own)])
     taken = {key(heading) for own in headings.values() for heading in own}
     fields = [name for name in layout.name_fields if key(name) not in taken]
     covariates = {n: cells.covariate(_column(table, n, "keep")) for n in (*fields, *layout.keep)}
-    silent = _silent_kinds(table.drop(columns=_clues(table, taken)), frame, layout)
-    return Selection(frame, pd.DataFrame(covariates, table.index), silent)
+    silent, missed = _silent_kinds(table, clues(table, KIND, taken), frame, layout)
+    return Selection(frame, pd.DataFrame(covariates, table.index), silent, table.index[missed])
 
 
-def clues(table: pd.DataFrame, pattern: re.Pattern[str]) -> dict[str, pd.Series]:
-    """Return a sheet's columns whose headings fit `WHO` or `KIND`."""
+def clues(
+    table: pd.DataFrame, pattern: re.Pattern[str], taken: Collection[str] = ()
+) -> dict[str, pd.Series]:
+    """Return a sheet's columns whose headings fit `WHO` or `KIND`, but for the `taken` keys."""
     found = [name for name in table if name.startswith(CLUE) and pattern.fullmatch(key(name))]
-    return {name.removeprefix(CLUE): table[name] for name in found}
+    return {name.removeprefix(CLUE): table[name] for name in found if key(name) not in taken}
 
 
-def _clues(table: pd.DataFrame, keys: set[str]) -> list[str]:
-    return [name for name in table if name.startswith(CLUE) and key(name) in keys]
+def _check_one_unit(columns: pd.DataFrame) -> None:
+    times = {name: cells.measurements(own)[0].to_numpy() for name, own in columns.items()}
+    medians = {name: np.median(own[own > 0]) for name, own in times.items() if (own > 0).any()}
+    if len({evident_unit(times[name]) for name in medians}) > 1:
+        each = " and ".join(f"{median:,g} in {name}" for name, median in medians.items())
+        raise UsageError(
+            f"The median response time is {each}. Convert them to one unit, or give `time_unit=` "
+            "if they have one."
+        )
 
 
 def _no_column(name: str, heading: str) -> UsageError:
-    return UsageError(
+    return NoColumnError(
         f"The table has no column {heading}. Give the heading of {name} with `columns=`, take it "
         "from the files' names with `name=`, or set it with `constant=`."
     )
@@ -151,7 +185,7 @@ def _no_column(name: str, heading: str) -> UsageError:
 
 def _column(table: pd.DataFrame, name: str, argument: str) -> pd.Series:
     if name not in table:
-        raise UsageError(f"The table has no column {name}, which `{argument}=` names.")
+        raise NoColumnError(f"The table has no column {name}, which `{argument}=` names.")
     return table[name]
 
 
@@ -171,25 +205,42 @@ def _parts(table: pd.DataFrame) -> Array:
     return pd.factorize((table.index.codes[0].astype(np.int64) << 32) + lists)[0]
 
 
-def _spread(labels: pd.Series, table: pd.DataFrame, empty: Array) -> pd.Series:
+def _joined(parts: Array, who: pd.Series, empty: Array) -> Array:
+    """Join JSON lists without an ID to the line that has only an ID, where the order settles it."""
+    ids = cells.convert(who, str.strip).mask(cells.blank(who)).groupby(parts).first()
+    files = pd.Series(who.index.codes[0]).groupby(parts).first()
+    has_trials = np.bincount(parts, ~empty) > 0
+    nameless = ids.isna() & has_trials
+    alone = ids.index.to_series().where(ids.notna() & ~has_trials).groupby(files)
+    for owners in (alone.ffill(), alone.bfill()) if nameless.any() else ():
+        # Uneven counts mean that someone's ID or trials are missing, or that people are mixed.
+        counts = nameless.groupby([files, owners.map(ids)]).sum()
+        if owners[nameless].notna().all() and counts.groupby(level=0).nunique().max() == 1:
+            return np.where(nameless, owners, ids.index).astype(int)[parts]
+    return parts
+
+
+def _spread(labels: pd.Series, parts: Array, empty: Array) -> pd.Series:
     """Give all of a file or list the label that it states once, as on a row of instructions."""
     lacking = cells.blank(labels)
     if not lacking.any():
         return labels
-    parts, labels = _parts(table), cells.convert(labels, str.strip)
+    labels = cells.convert(labels, str.strip)
     stated = labels.mask(lacking).groupby(parts)
     in_trials = np.bincount(parts, ~lacking & ~empty)[parts]
     once = (stated.transform("nunique") == 1) & (in_trials <= 1)
     return labels.mask(once, stated.transform("first"))
 
 
-def _lists_are_people(table: pd.DataFrame, phase: pd.Series | None) -> bool:
+def _lists_are_people(table: pd.DataFrame, ours: Mapping[str, pd.Series]) -> bool:
     """Whether each JSON list is a session, as JATOS saves them, and no column may name people."""
-    if LIST not in table or not table[LIST].min() >= 1 or table[LIST].max() == 1:
+    if LIST not in table or not table[LIST].min() >= 1 or table[LIST].nunique() == 1:
         return False
     parts = _parts(table)
-    # A study may also save a list for each trial, or for each phase.
-    alike = phase is None or phase[table.index].groupby(parts).first().nunique() == 1
+    # A study may also save a list for each trial, phase or block, and those begin differently.
+    marks = [ours[name][table.index] for name in ours.keys() & {"phase", "trial"}]
+    marks += [c for c in clues(table, KIND).values() if c.groupby(parts).nunique().max() == 1]
+    alike = all(mark.groupby(parts).first().nunique() <= 1 for mark in marks)
     return alike and parts.max() + 1 < len(table) and not clues(table, WHO)
 
 
@@ -226,28 +277,37 @@ def _kept(
 
 
 def _silent_kinds(
-    table: pd.DataFrame, ours: pd.DataFrame, layout: Layout
-) -> list[tuple[pd.Index, str]]:
-    """Find the kinds of row, such as fixations, on which nobody ever responded."""
+    table: pd.DataFrame, columns: Mapping[str, pd.Series], ours: pd.DataFrame, layout: Layout
+) -> tuple[list[tuple[pd.Index, str]], Array]:
+    """Return a selection's `silent` kinds of row, such as fixations, and its `missed` rows."""
     name = next((name for name in ("action", "rating", "correct") if name in ours), "")
-    if not (name and (columns := clues(table, KIND))):
-        return []
+    none = np.zeros(len(table), bool)
+    if not (name and columns):
+        return [], none
     responses = cells.recoded(ours[name], layout.recode.get(name, {}), False, "recode", [])
     answered = ~cells.blank(responses)
     if name == "correct":  # Gorilla writes 0 on every row that is no right answer
         answered &= ~cells.convert(responses, cells.is_zero).to_numpy(bool)
-    chosen = {key(heading) for heading in layout.where}
+
+    def seldom(column: pd.Series) -> dict[str, Array]:
+        codes, kinds = cells.convert(column, str.strip).factorize()
+        rare = np.bincount(codes, answered) < _SELDOM * np.bincount(codes)
+        if len(kinds) > _MOST_KINDS or rare.all():
+            return {}
+        return {kinds[code]: codes == code for code in np.flatnonzero(rare)}
+
+    missed = [
+        rows
+        for heading in table.filter([*layout.where, *layout.exclude])
+        for kind, rows in seldom(table[heading]).items()
+        if heading in layout.where or _TIMEOUT.search(key(kind))
+    ]
     silent = []
     for heading, column in columns.items():
-        kinds = cells.convert(column, str.strip)
-        never = ~kinds.isin(kinds[answered].unique())
-        if answered.any() and never.any() and key(heading) not in chosen:
-            words = (
-                f"The rows whose {heading} is {cells.listing(kinds[never].unique(), 10)} never "
-                f"have a {'right answer' if name == 'correct' else 'response'}: {never.sum():,}, "
-                f"the first in row {cells.place(never.idxmax())}. If they are no trials, leave "
-                f"them out: name the trials' values of {heading} in `where=`, with any that "
-                "stands for a missed response."
-            )
-            silent.append((kinds.index[never], words))
-    return silent
+        found = seldom(column).items()
+        if kinds := {k: rows for k, rows in found if not any((rows == m).all() for m in missed)}:
+            index = table.index[np.any([*kinds.values()], axis=0)]
+            values = " or ".join(repr(kind) if kind else "empty" for kind in kinds)
+            words = f"{len(index):,} where {heading} is {values} (from row {cells.place(index[0])})"
+            silent.append((index, words))
+    return silent, np.any([none, *missed], axis=0)

@@ -3,42 +3,48 @@
 import hashlib
 import re
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
 
-from mnemogym.errors import UsageError
-from mnemogym.people.cells import Confidential, convert
-from mnemogym.people.layout import SESSION
-from mnemogym.people.private import Private
+from mnemogym.people.cells import Confidential, convert, key
+from mnemogym.people.layout import Layout
+from mnemogym.people.private import PSEUDONYM, Private, token_of
 from mnemogym.records import read_record
+from mnemogym.runs.trials import SESSION
 
 # We list what a plain label looks like, because no list of recruitment IDs would be complete.
-_NUMBERED = re.compile(  # s01, 007, sub-12, or a pseudonym of ours
-    r"([a-z]{1,3}|subj|subject|participant|person|pilot|player)?[-_ ]?\d{1,4}|p-[0-9a-f]{10}",
+_NUMBERED = re.compile(  # s01, 007, sub-12
+    r"([a-z]{1,3}|subj|subject|participant|person|pilot|player)?[-_ ]?\d{1,4}",
     re.IGNORECASE,
 )
 _PIECE = r"(?:[^\W\d_]{0,12}(?:\d{1,4}[a-z]?)?|(?:[a-z]{1,3}\d{1,2}){2})"
 _WORDED = re.compile(rf"{_PIECE}(?:[-_ /]{_PIECE}){{0,3}}", re.IGNORECASE)  # pilot, exp2_s01
+# Headings, by their `key`, under which even a plain label such as 4217 is a platform's ID.
+_PLATFORM = re.compile(r"(?<!per)sona|surveycode|prolific|worker|mturk|mail|user|publicid")
 
 
-def pseudonyms(trials: pd.DataFrame, between: bool) -> dict[str, str]:
-    """Return a pseudonym for each label that is not plain.
+def pseudonyms(trials: pd.DataFrame, layout: Layout) -> dict[str, str]:
+    """Return a pseudonym for each label that could identify someone.
 
     It is a digest of the person's trials, which the run shows anyway. So it says nothing of the
     label, and every import of those trials gives the same run and the same fits.
     """
-    given = {label: _as_given(label, between) for label in trials["participant"].unique()}
-    unnumbered = [label for label, own in given.items() if not _NUMBERED.fullmatch(own)]
-    # A random ID can look like a word, but those beside it give it away.
-    if all(_is_worded(given[label]) for label in unnumbered):
+    given = {label: _as_given(label, layout.between) for label in trials["participant"].unique()}
+    hidden = [label for label, own in given.items() if not PSEUDONYM.fullmatch(own)]
+    headings = layout.columns.get("participant", ())
+    if not (layout.pseudonyms or any(_PLATFORM.search(key(heading)) for heading in headings)):
+        hidden = [label for label in hidden if not _NUMBERED.fullmatch(given[label])]
+        # A random ID can look like a word, but those beside it give it away.
+        if all(_is_worded(given[label]) for label in hidden):
+            return {}
+    if layout.keep_labels:
         return {}
     content = trials[sorted({*trials} - {"participant", "_session"})]
     hashes = pd.util.hash_pandas_object(content, index=False).to_numpy()
     rows, taken, new = trials.groupby("participant").indices, set(given), {}
-    for label in unnumbered:
+    for label in hidden:
         digest = hashlib.sha256(hashes[rows[label]].tobytes())
         # In decimal digits, as a fit holds out the odd-numbered people by the last one.
         while (name := f"p-{int(digest.hexdigest(), 16) % 10**10:010}") in taken:
@@ -99,14 +105,8 @@ class Secrets:
 def private_place(run: Path, token: str | None) -> Private:
     """Return a run's private place. An import takes over that of one that was deleted."""
     run = run.resolve()
-    left = _record(run.with_name(f"{run.name}.private"), "private")
-    if not token and "imported" in left:
-        renamed = (_record(other, "run").get("private") for other in run.parent.iterdir())
-        token = None if left["private"] in renamed else left["private"]
+    left = token_of(place := run.with_name(f"{run.name}.private"), "private")
+    if left and not token and "imported" in read_record(place, "private"):
+        renamed = any(token_of(other, "run") == left for other in run.parent.iterdir())
+        token = None if renamed else left
     return Private(run, token)
-
-
-def _record(folder: Path, kind: str) -> dict[str, str]:
-    with suppress(UsageError, OSError):
-        return read_record(folder, kind)
-    return {}

@@ -1,6 +1,5 @@
 """What follows from a table's columns: each person's schedule, the phases and the right answers."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,11 +11,12 @@ import pandas as pd
 
 from mnemogym.envs.paradigm import MAX_STEPS, Column, Paradigm, Schedule
 from mnemogym.envs.sessions import lay_out
-from mnemogym.errors import UsageError
+from mnemogym.errors import NoColumnError, StepError, UsageError
 from mnemogym.interface import Array
 from mnemogym.people.cells import place, refuse
-from mnemogym.people.layout import SESSION, stand_in_sources
+from mnemogym.people.layout import stand_in_sources
 from mnemogym.people.session import follow, rated
+from mnemogym.runs.trials import SESSION
 
 T = TypeVar("T")
 _TOGETHER = 100_000  # steps, of the sessions that are followed side by side
@@ -53,13 +53,11 @@ class Session:
         """Give `check` this session's part of the columns. A refusal then names the file's row."""
         try:
             return check({name: values[self.rows] for name, values in columns.items()})
+        except StepError as error:
+            row = place(index[self.rows.start + error.step])
+            raise UsageError(f"Row {row}, of {self}: {error.problem}") from error
         except UsageError as error:
-            step = re.search(r"[Ss]tep (\d+)", str(error))
-            if not step:
-                raise UsageError(f"The rows of {self}: {error}") from error
-            row = place(index[self.rows.start + int(step[1])])
-            words = re.sub(r"^On step \d+,? | on step \d+", "", str(error), count=1)
-            raise UsageError(f"Row {row}, of {self}: {words}") from error
+            raise UsageError(f"The rows of {self}: {error}") from error
 
 
 def rebuild(trials: pd.DataFrame, paradigm: Paradigm, notes: list[str]) -> Rebuilt:
@@ -93,7 +91,7 @@ def rebuild(trials: pd.DataFrame, paradigm: Paradigm, notes: list[str]) -> Rebui
         rebuilt = Rebuilt(_as_recorded(trials, paradigm), unfit)
     else:
         short = [name for name in ("phase", "correct") if name not in trials]
-        raise UsageError(
+        raise NoColumnError(
             f"The table has no column {' or '.join(short)}. Add {'them' if short[1:] else 'it'}, "
             f"or else {', '.join(lacking)}. If it has them under other headings, give those with "
             "`columns=`."
@@ -184,7 +182,7 @@ def counted_on(trials: pd.DataFrame, paradigm: Paradigm, notes: list[str]) -> pd
         again & ~(new_phase | (numbers == numbers.min())),
         f"has a lower {name} than the row before it. Number each {name} in the order shown.",
     )
-    notes.append(f"The numbers in {name} start again within a session, and are counted on.")
+    notes.append(f"The numbers in {name} start again within a session, and are renumbered to rise.")
     added = (1 - rise).where(again, 0).groupby(session).cumsum().astype(np.int64)
     return trials.assign(**{name: numbers + added})
 
@@ -350,7 +348,11 @@ def _followed(
 
 def _recorded(paradigm: Paradigm, actions: Array, given: Schedule) -> Schedule:
     schedule = paradigm.complete(given)  # the cells are checked already
-    paradigm.check_recorded(schedule, actions)
+    try:
+        paradigm.check_recorded(schedule, actions)
+    except StepError as error:
+        way = "If your design really differs, import it as a variant that overrides check_recorded."
+        raise StepError(error.step, f"{error.problem} {way}") from None
     return schedule
 
 

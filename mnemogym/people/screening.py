@@ -1,22 +1,27 @@
 """Which sessions of an import count: dropouts, copies, and rows that are no trials."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 
 from mnemogym.envs.paradigm import Paradigm
 from mnemogym.errors import UsageError
+from mnemogym.interface import Array
 from mnemogym.people.cells import place
-from mnemogym.people.layout import SESSION, Layout
+from mnemogym.people.layout import Layout, Selection
 from mnemogym.people.rebuild import (
     Rebuilt,
     Session,
     sessions,
     usual_counts,
 )
+from mnemogym.runs.trials import SESSION
+
+# A row of fixation before each trial makes half of a phase's questions look missed.
+_MOST_MISSED, _FEWEST_MISSED = 0.4, 20
 
 
 def _sessions(rows: pd.DataFrame) -> pd.DataFrame:
@@ -107,21 +112,47 @@ def name_dropouts(
     return table
 
 
-def check_silent(table: pd.DataFrame, silent: Sequence[tuple[pd.Index, str]]) -> None:
+def no_trials(silent: Sequence[tuple[pd.Index, str]]) -> str:
+    """Say which rows may be no trials, and how to leave them out."""
+    return (
+        "Some rows seldom or never have a response or a right answer: "
+        f"{'; '.join(words for _, words in silent)}. If they are no trials, leave them out with "
+        "`where=`: name the values of the trials, with any that stands for a missed response."
+    )
+
+
+def check_silent(table: pd.DataFrame, selected: Selection, allow_missed: bool) -> None:
     """Refuse rows such as fixations, if they would count as questions that were got wrong."""
-    for rows, words in silent:
-        counted = table["asked"] & (table["correct"].notna() | ("action" in table))
-        if counted[table.index.isin(rows)].any():
-            raise UsageError(words)
+    counted = table["asked"] & (table["correct"].notna() | ("action" in table))
+    if silent := [kind for kind in selected.silent if counted[table.index.isin(kind[0])].any()]:
+        raise UsageError(no_trials(silent))
+    if allow_missed or "p_action_1" in table:  # a missed rating is no error
+        return
+    missed = table["action"].isna() & counted if "action" in table else counted & False
+    if len(selected.missed):
+        missed |= table.index.isin(selected.missed) & counted
+    if missed.sum() < _FEWEST_MISSED:
+        return
+    counts = pd.DataFrame({"missed": missed, "asked": counted}).groupby(table["phase"]).sum()
+    for phase, count, asked in counts.itertuples():
+        if count >= max(_FEWEST_MISSED, _MOST_MISSED * asked):
+            first = (missed & (table["phase"] == phase)).idxmax()
+            raise UsageError(
+                f"In the phase {phase}, {count:,} of {asked:,} questions have no response, the "
+                f"first in row {place(first)}. If they are fixations or other rows that are no "
+                "trials, leave them out with `where=`. If another column has their responses, add "
+                "it in `columns=`. If people did miss them, give `allow_missed=`."
+            )
 
 
 def check_copies(
     table: pd.DataFrame, paradigm: Paradigm, covariates: Sequence[str], notes: list[str]
 ) -> None:
     """Refuse a session that is there twice, or name it where the likeness may be coincidence."""
-    responses = table.filter(["action", "correct", "response_time"]).to_numpy(float)
+    given = table.filter(["action", "correct", "response_time"])
+    responses = given.to_numpy(float)
     answered = table.filter(["action", "correct"]).notna().any(axis=1).to_numpy()
-    alike = defaultdict(list)
+    parts = []
     for session in sessions(table):
         if np.count_nonzero(answered[session.rows]) < 5:
             continue
@@ -129,29 +160,30 @@ def check_copies(
         middle = (start + stop) // 2
         halves = [slice(start, middle), slice(middle, stop)]  # a file that was joined to itself
         doubled = responses[halves[0]].tobytes() == responses[halves[1]].tobytes()
-        for rows in halves if doubled else [session.rows]:
-            alike[responses[rows].tobytes()].append(replace(session, rows=rows))
+        parts += [replace(session, rows=rows) for rows in halves] if doubled else [session]
+    if not _repeats(parts, responses):  # which spares most imports the hashing
+        return
     shown = [name for name, column in paradigm.COLUMNS.items() if not column.derived]
-    compared = table.filter(dict.fromkeys(["phase", *shown, "p_action_1", *covariates]))
-    twins = []
-    for group in (group for group in alike.values() if len(group) > 1):
-        firsts: dict[bytes, Session] = {}
-        for session in group:
-            hashes = pd.util.hash_pandas_object(compared.iloc[session.rows], index=False)
-            first = firsts.setdefault(hashes.to_numpy().tobytes(), session)
-            if first is session:
-                continue
-            if _beyond_coincidence(table.iloc[session.rows]):
-                starts = [place(table.index[each.rows.start]) for each in (session, first)]
-                raise UsageError(
-                    f"From row {starts[0]}, {session} repeats all that {first} did from row "
-                    f"{starts[1]}. Delete the copy. If it is none, `keep=` a column in which they "
-                    "differ."
-                )
-            if answered[session.rows].sum() >= 20 and first.participant != session.participant:
-                twins.append(f"{session.participant!r} and {first.participant!r}")
+    compared = table.filter(dict.fromkeys(["phase", *shown, *given, "p_action_1", *covariates]))
+    hashes, twins = pd.util.hash_pandas_object(compared, index=False).to_numpy(), []
+    for first, session in _repeats(parts, hashes):
+        if _beyond_coincidence(table.iloc[session.rows]):
+            starts = [place(table.index[each.rows.start]) for each in (session, first)]
+            raise UsageError(
+                f"From row {starts[0]}, {session} repeats what {first} did from row {starts[1]}. "
+                "Delete the copy. If it is none, `keep=` a column in which they differ."
+            )
+        if answered[session.rows].sum() >= 20 and first.participant != session.participant:
+            twins.append(f"{session.participant!r} and {first.participant!r}")
     if twins:
         notes.append(f"Identical sessions, which may be copies: {', '.join(twins[:20])}.")
+
+
+def _repeats(parts: Sequence[Session], values: Array) -> list[tuple[Session, Session]]:
+    """Return the pairs in which the second has the first one's values, or stops earlier in them."""
+    contents = [(values[part.rows].tobytes(), part) for part in parts]
+    pairs = pairwise(sorted(contents, key=lambda each: each[0], reverse=True))
+    return [(first, second) for (long, first), (short, second) in pairs if long.startswith(short)]
 
 
 def _beyond_coincidence(rows: pd.DataFrame) -> bool:

@@ -43,14 +43,14 @@ _COPY = re.compile(r"( ?\(\d+\)|[ _-]+\(?copy\)?( \(?\d+\)?)?)(?=\.|$)", re.IGNO
 # Headings that tell what is wrong with a table, by their `key`: of people, and of kinds of row.
 WHO = re.compile(
     r"(sub|subj|subject|participant|ppt?|person|user|worker|prolific|session|run)"
-    r"((private|public)?p?id|no|nr|num|number|code|name|index)?|p?id|group|cond"
+    r"((private|public)?p?id|no|nr|num|number|code|name|index)?|p?id|group|cond|list"
 )
 KIND = re.compile(
-    r"(zone|response|trial|event|screen)type|(zone|screen|component|object)name|"
-    r"(trial|test)part|screen|display|sender|task|event"
+    r"(zone|response|trial|test|event|screen|stim|stimulus|row)?(type|kind|part|label)|"
+    r"(zone|screen|component|object|display|sender|task|event|routine)(name)?"
 )
 CLUE = "\t"  # precedes such a heading among a sheet's cells
-LIST = "\n"  # the column that numbers a JSON file's lists of trials
+LIST = "\n"  # the column that tells a JSON file's lists apart, and below 0 objects beside them
 
 Source: TypeAlias = pd.DataFrame | str | PathLike[str] | Sequence[str | PathLike[str]]
 Rows = Callable[[], Iterator[Sequence[str]]]
@@ -303,14 +303,14 @@ def _records(text: str, wanted: Wanted) -> Sheet:
         if isinstance(value, dict) and isinstance(value.get("trials"), list):
             shared = {name: each for name, each in value.items() if name != "trials"}
             value = [shared | row if isinstance(row, dict) else row for row in value["trials"]]
-        last = lists[-1] if lists else 0
-        lists += [last + 1] * len(value) if isinstance(value, list) else [last]
+        lists += [start + 1] * len(value) if isinstance(value, list) else [-start - 1]
         records += value if isinstance(value, list) else [value]
     _check_rows(len(records))
     if not all(isinstance(record, dict) for record in records):
         raise UsageError("The JSON is no list of trials. Save one object a trial, as jsPsych does.")
     sheet = _from_frame(pd.DataFrame(records, range(1, len(records) + 1), dtype=object), wanted)
-    return Sheet(sheet.cells.assign(**{LIST: np.take(lists, sheet.cells.index - 1)}), sheet.unused)
+    numbers = np.take(lists, sheet.cells.index - 1) if max(lists, default=0) > 0 else 0
+    return Sheet(sheet.cells.assign(**{LIST: numbers}), sheet.unused)
 
 
 @contextmanager

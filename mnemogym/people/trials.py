@@ -9,8 +9,9 @@ from mnemogym.envs.paradigm import Column, Paradigm
 from mnemogym.errors import UsageError
 from mnemogym.people import cells
 from mnemogym.people.cells import key
-from mnemogym.people.layout import OPTIONAL, SESSION, Layout, stand_in_sources
+from mnemogym.people.layout import OPTIONAL, Layout, stand_in_sources
 from mnemogym.runs.times import MEDIANS, PER_SECOND, evident_unit
+from mnemogym.runs.trials import SESSION
 
 _TRIAL = Column("Any numbering that rises.")
 _BETTER_SIDE = Column("The end of the rating scale that is now better.", -1, 1)
@@ -165,6 +166,7 @@ def in_order(trials: pd.DataFrame, paradigm: Paradigm, notes: list[str]) -> pd.D
     if "phase" in trials and _restarts(trials):
         _check_unique(trials, ["_session", "phase", "trial"])
         trials = _count_on(trials, paradigm.COLUMNS["phase"].choices)
+        notes.append("Trial numbers restart in each phase, so the phases take their usual order.")
     trials = trials.iloc[np.lexsort((trials["trial"], trials["_session"]))]
     if not (np.diff(trials["_session"]) | np.diff(trials["trial"])).all():
         _check_unique(trials, ["_session", "trial"])

@@ -15,11 +15,12 @@ import pandas as pd
 from mnemogym.envs import hidden_feature, memory_load, two_step
 from mnemogym.envs.hidden_feature import DIMENSIONS, PLACES
 from mnemogym.envs.paradigm import Column, Paradigm
-from mnemogym.errors import UsageError
+from mnemogym.errors import NoColumnError, UsageError
 from mnemogym.interface import Array
 from mnemogym.people.cells import listing, refuse
-from mnemogym.people.layout import SESSION, Layout
+from mnemogym.people.layout import Layout
 from mnemogym.people.trials import Label, Seconds
+from mnemogym.runs.trials import SESSION
 
 _KEPT = [*SESSION, "_session", "trial", "phase"]
 _REWARD = Column("What the trial paid: 1 or 0.", -1, 1)
@@ -83,7 +84,7 @@ def form_of(paradigm: Paradigm) -> Form | None:
 
 def _require(trials: pd.DataFrame, *names: str) -> None:
     if lacking := [name for name in names if name not in trials]:
-        raise UsageError(
+        raise NoColumnError(
             f"The table has no column {', '.join(lacking)}. Add it, or give its heading with "
             "`columns=`."
         )

@@ -26,7 +26,7 @@ from mnemogym.report.verdicts import in_words, plural
 from mnemogym.runs.spreadsheet import as_csv
 from mnemogym.studies import find_study, plot
 from mnemogym.studies.estimate import mean
-from mnemogym.studies.result import tally
+from mnemogym.studies.result import like_people, tally
 from mnemogym.studies.study import Figure
 
 Row = Mapping[str, Any]  # of `Leaderboard.table`, with None where it has no value
@@ -417,7 +417,7 @@ def _illustrations(
     for figure in find_study(next(iter(runs.values()))).figures if runs else ():
         if figure.id in wanted:
             named = replace(figure, id=f"{env}-{figure.id}", caption=f"{env}. {figure.caption}")
-            yield draw(named, runs, report.palette)
+            yield draw(named, runs, report.palette, like_people(runs.values(), figure.id))
 
 
 def _draw_ranking(rows: Sequence[Row]) -> matplotlib.figure.Figure:

@@ -212,17 +212,22 @@ class Report:
             yield table.name if repeat == 1 else f"{table.name}-{repeat}", table
 
 
-def draw(figure: Figure, data: Any, palette: Mapping[str, str] | None = None) -> Picture | None:
-    """Draw a figure in our style, or return None where the data do not allow it."""
-    with styled(palette or {}):
+def draw(
+    figure: Figure, data: Any, palette: Mapping[str, str] | None = None, people: bool = True
+) -> Picture | None:
+    """Draw a figure in our style, or return None where the data do not allow it.
+
+    Without `people`, the published people are left out.
+    """
+    with styled(palette or {}, people):
         try:
             drawn = figure.draw(data)
         except Missing:
             return None
     # A notebook shows a figure that pyplot did not make only if it has this method.
     vars(drawn)["_repr_png_"] = partial(render, drawn)
-    people = figure.people if shows_people(drawn) else ""
-    return Picture(figure.id, f"{figure.caption} {people}".strip(), drawn)
+    who = figure.people if shows_people(drawn) else ""
+    return Picture(figure.id, f"{figure.caption} {who}".strip(), drawn)
 
 
 def render(figure: matplotlib.figure.Figure, format: str = "png", **options: Any) -> bytes:

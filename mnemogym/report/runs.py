@@ -26,7 +26,7 @@ from mnemogym.studies.estimate import Estimate
 from mnemogym.studies.measures import left_out
 from mnemogym.studies.overview import measured, with_overview
 from mnemogym.studies.plot import groups_of, literal, palette
-from mnemogym.studies.result import judge
+from mnemogym.studies.result import judge, like_people
 from mnemogym.studies.study import Figure, Study
 from mnemogym.studies.trials import questions
 
@@ -233,6 +233,7 @@ def _illustrate(report: Report, env: str, runs: Mapping[str, Run], study: Study)
         figures.insert(0, Figure(f"{env}-accuracy", caption, draw_accuracy))
     labelled = {literal(label): run for label, run in runs.items()}
     for figure in figures:
+        people = like_people(runs.values(), figure.id)
         if figure.id in report.figures:  # a variant has the figures of the paradigm beside it
             name, figure = figure.id, replace(figure, id=f"{env}-{figure.id}")
             report.results = [
@@ -241,7 +242,7 @@ def _illustrate(report: Report, env: str, runs: Mapping[str, Run], study: Study)
                 else r
                 for r in report.results
             ]
-        if picture := draw(figure, labelled, report.palette):
+        if picture := draw(figure, labelled, report.palette, people):
             report.pictures.append(picture)
 
 

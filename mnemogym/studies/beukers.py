@@ -37,6 +37,11 @@ def learning_curve(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 @summary("story")
+def _lengths(rows: pd.DataFrame) -> pd.Series:
+    return rows.groupby("unit")["story"].max() + 1
+
+
+@summary("story")
 def _first_stories(rows: pd.DataFrame) -> pd.DataFrame:
     first = rows[rows["story"].isin([BLOCK * (block - 1) for block in _LATER_BLOCKS])]
     return first.groupby(["unit", (first["story"] // BLOCK + 1).to_numpy(int)])["score"].mean()
@@ -154,7 +159,7 @@ STUDY = Study(
             "beukers-learning",
             "Accuracy in bins of ten stories, with one standard error. Vertical lines mark the "
             "blocks and the start of the test. Thin lines, for a single run, are participants.",
-            partial(PEOPLE.draw_curves, xlabel="Story"),
+            partial(PEOPLE.draw_curves, xlabel="Story", lengths=_lengths),
         ),
         Figure(
             "beukers-block-changes",

@@ -33,6 +33,7 @@ _MARGIN = 0.04  # twice the largest standard error of people's means
 _CURRICULA = ("blocked", "blocked-20", "blocked-2", "interleaved")
 _PAIR = ("blocked", "interleaved")
 _TREE = ("context", "leafiness", "branchiness", "reward_if_accepted")
+_SHADES = matplotlib.colormaps["RdBu"].with_extremes(bad="#999999")  # white is a probability of 0.5
 
 
 def _in_order(rows: pd.DataFrame) -> pd.DataFrame:
@@ -60,6 +61,11 @@ def _gap(scores: pd.Series, first: np.ndarray, second: np.ndarray) -> pd.Series:
 def learning_curve(rows: pd.DataFrame) -> pd.DataFrame:
     rows = _in_order(rows)
     return rows.groupby(["unit", rows["step"].to_numpy() // BIN * BIN])["score"].mean().unstack()
+
+
+@summary()
+def _lengths(rows: pd.DataFrame) -> pd.Series:
+    return rows.groupby(["unit", "participant"]).size()
 
 
 def training_accuracy(data: Trials, condition: str) -> pd.Series:
@@ -211,7 +217,7 @@ def _draw_choices(runs: Runs) -> matplotlib.figure.Figure:
         for condition, axes in zip(conditions, shown, strict=False):
             for left, matrix in zip((0, 1.05), by_condition.get(condition, ()), strict=False):
                 place = (left, left + 1, 0, 1)
-                image = axes.imshow(matrix, "RdBu", vmin=0, vmax=1, origin="lower", extent=place)
+                image = axes.imshow(matrix, _SHADES, vmin=0, vmax=1, origin="lower", extent=place)
             axes.set(xticks=[], yticks=[], xlim=(-0.1, 2.15), ylim=(0, 1), aspect=1)
             axes.set_frame_on(False)
             axes.set_title(condition if row == 0 else "")
@@ -290,7 +296,7 @@ STUDY = Study(
             "flesch-learning",
             "Accuracy in bins of 50 trials, with one standard error. Vertical lines mark long "
             "blocks and the start of the test. Thin lines, for a single run, are participants.",
-            lambda runs: _people(runs).draw_curves(runs, "Trial"),
+            lambda runs: _people(runs).draw_curves(runs, "Trial", _lengths),
         ),
         Figure(
             "flesch-congruency",
@@ -311,7 +317,8 @@ STUDY = Study(
         Figure(
             "flesch-choices",
             "Choices at test over the 5×5 trees. Upwards is the payoff that the tree would have in "
-            "the other garden, so a tilted boundary shows the other garden's rule intruding.",
+            "the other garden, so a tilted boundary shows the other garden's rule intruding. "
+            "Grey cells have no data.",
             _draw_choices,
         ),
         *flesch_geometry.FIGURES,

@@ -40,6 +40,7 @@ _HALO = [withStroke(linewidth=2.2, foreground="white")]
 _MOST_LINES = 20  # of individuals, in a panel
 _LETTER, _HANDLE = 0.062, 0.53  # inches, in a legend
 _palette: ContextVar[Mapping[str, str]] = ContextVar("palette")
+_people = ContextVar("people", default=True)  # whether the published people are drawn
 
 
 def bar_chart(
@@ -113,6 +114,8 @@ def bars(axes: Axes, groups: Sequence[str], series: Mapping[str, Mapping[str, Es
     A series that has none of the groups is left out, also from the legend.
     """
     series = {name: each for name, each in series.items() if each.keys() & {*groups}}
+    if not _people.get():
+        series.pop(PUBLISHED, None)
     width = 0.8 / max(len(series), 1)
     for index, (name, colour) in enumerate(colours(series).items()):
         estimates = series[name]
@@ -136,17 +139,14 @@ def curve(
     rows: pd.DataFrame,
     x: str,
     y: str = "score",
-    bin_width: int = 0,
     individuals: bool = False,
     **style: Any,
 ) -> None:
     """Draw the mean of `y` over units at each `x`, in a band of one standard error.
 
-    `rows` is indexed by unit. With a `bin_width`, a point stands in the middle of each bin.
-    `individuals` adds a thin line for each of the first units.
+    `rows` is indexed by unit. `individuals` adds a thin line for each of the first units.
     """
-    places = bin_width * (rows[x] // bin_width + 0.5) if bin_width else rows[x]
-    points = rows.groupby([places.to_numpy(), rows.index.to_numpy()])[y].mean().dropna()
+    points = rows.groupby([rows[x].to_numpy(), rows.index.to_numpy()])[y].mean().dropna()
     middle, error = points.groupby(level=0).mean(), points.groupby(level=0).sem().fillna(0)
     line = _banded(axes, middle, error, **style)
     if individuals and rows.index.nunique() > 1:
@@ -159,7 +159,8 @@ def curve(
 def people_curve(axes: Axes, statistics: pd.DataFrame) -> None:
     """Draw people's published `mean`, which is indexed by x, in a band of its `sem`."""
     style = {"color": PEOPLE, "marker": "o", "markersize": 2.5, "linewidth": 1.2, "zorder": 4}
-    _banded(axes, statistics["mean"], statistics["sem"], label=PUBLISHED, **style)
+    if _people.get():
+        _banded(axes, statistics["mean"], statistics["sem"], label=PUBLISHED, **style)
 
 
 def _banded(axes: Axes, middle: pd.Series, error: pd.Series, **style: Any) -> Line2D:
@@ -215,14 +216,15 @@ def palette(labels: Iterable[str]) -> dict[str, str]:
 
 
 @contextmanager
-def styled(palette: Mapping[str, str]) -> Iterator[None]:
-    """Draw in our style, and in the colours of a `palette`."""
-    token = _palette.set(palette)
+def styled(palette: Mapping[str, str], people: bool = True) -> Iterator[None]:
+    """Draw in our style, in the colours of a `palette`, and with or without published `people`."""
+    tokens = _palette.set(palette), _people.set(people)
     try:
         with rc_context(STYLE):
             yield
     finally:
-        _palette.reset(token)
+        _palette.reset(tokens[0])
+        _people.reset(tokens[1])
 
 
 def colours(labels: Iterable[str]) -> dict[str, str]:

@@ -205,6 +205,23 @@ def departure(finding: Finding, env: Trials | str, options: Mapping[str, Any]) -
     return ""
 
 
+def like_people(runs: Iterable[Trials], figure: str) -> bool:
+    """Whether any run has the design on which a figure's findings about people depend."""
+    for run in runs:
+        bound = [f for f in find_study(run).findings if f.options or f.design]
+        taken = [
+            finding
+            for finding in bound
+            if finding.source == "people"
+            and not _differing(finding, run, run.options).keys() & _EXPERIMENTS
+        ]
+        shown = [finding for finding in taken if finding.figure == figure] or taken
+        reasons = (departure(f, run, run.options) or _other_trials(f, run) for f in shown)
+        if not (bound and all(reasons)):
+            return True
+    return False
+
+
 def _other_trials(finding: Finding, run: Trials) -> str:
     if run.record["schedule"] and (finding.options or finding.design):
         return "The run follows a schedule of its own, not the source study's."

@@ -142,7 +142,7 @@ def test_no_picture_comes_twice_in_a_session():
 
 
 def test_a_payoff_between_the_levels_is_refused():
-    with pytest.raises(UsageError, match="reward_if_accepted=10 on step 2"):
+    with pytest.raises(UsageError, match="step 2, reward_if_accepted is 10"):
         Flesch().checked(RECORDED | {"reward_if_accepted": [0, -50, 10, 50]})
 
 

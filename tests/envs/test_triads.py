@@ -89,7 +89,7 @@ def test_a_recorded_question_must_offer_its_answer():
     recorded = {"item": [0, 0], "partner": [1, 1], "left": [-1, 2], "right": [-1, 1]}
     recorded |= {"stream": ["blocked"] * 2, "pair": ["AB"] * 2}
     assert Triads().checked(recorded)["phase"].tolist() == ["study", "test"]
-    with pytest.raises(UsageError, match="step 1 must offer"):
+    with pytest.raises(UsageError, match="step 1, the question must offer"):
         Triads().checked(recorded | {"right": [-1, 3]})
 
 

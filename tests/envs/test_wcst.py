@@ -128,7 +128,7 @@ def test_a_recorded_schedule_by_hand():
     assert [step[0]["feedback"].tolist() for step in steps[:2]] == [[1, 0], [0, 1]]
     assert np.flatnonzero(steps[0][0]["stimulus"]).tolist() == [1, 11, 20, 30, 41, 42]
     assert env.unwrapped.schedule["block"].tolist() == [0, 0, 1, 1]
-    with pytest.raises(UsageError, match="no rule on step 0"):
+    with pytest.raises(UsageError, match="step 0, there is no rule"):
         env.reset(options={"schedule": recorded | {"rule_floor": [-1] * 4}})
 
 

@@ -9,6 +9,7 @@ import pytest
 
 import mnemogym
 from mnemogym.errors import UsageError
+from mnemogym.runs.report_folder import put
 
 TREES = "EGO-Flesch-v0"
 IDS = [
@@ -51,6 +52,22 @@ def test_plain_labels_need_no_key():
     labels = ["s01", "007", "sub-12", "1001", "pilot", "exp2_s01", "P7b", "blocked-original-03"]
     assert set(read(table_of(*labels)).table()["participant"]) == set(labels)
     assert [path.name for path in Path().iterdir()] == ["run"]
+
+
+@pytest.mark.parametrize("heading", ["sona_id", "User name", "participant_id"])
+def test_plain_labels_get_pseudonyms_under_a_platforms_heading_or_on_request(heading):
+    trials = table_of("4217", "jsmith92").rename(columns={"participant": heading})
+    columns, asked = {"participant": heading}, heading == "participant_id"
+    read(trials, columns=columns, pseudonyms=asked)
+    assert set(key()) == {"4217", "jsmith92"}
+    assert set(mnemogym.load("run")["participant"]) == set(key().index)
+    kept = read(trials, "kept", columns=columns, keep_labels=not asked)
+    assert set(kept.table()["participant"]) == {"4217", "jsmith92"}
+
+
+def test_unused_headings_are_printed_and_never_published(capsys):
+    read(table_of("s1", "s2").assign(**{"note jo@example.org": ""}))
+    assert "jo@" in capsys.readouterr().out and "jo@" not in published()
 
 
 def test_labels_can_be_kept():
@@ -105,7 +122,7 @@ def test_importing_again_keeps_the_run_and_the_keys_own_columns(snapshot):
 
 def test_an_old_import_opens_and_importing_again_makes_it_private():
     shutil.copytree(Path(__file__).with_name("imported-0.2.0"), "run")
-    Path("run/report.html").write_text("ann@example.org")
+    put(Path("run"), "Old", dict.fromkeys(["report.html", "tables/all.csv"], b"ann@"), ())
     assert mnemogym.load("run")["participant"].tolist() == ["ann@example.org"] * 2 + ["s02"]
     trials = {"participant": ["ann@example.org"] * 2 + ["s02"], "correct": [1, 0, 1]}
     trials = pd.DataFrame(trials).assign(phase="test", response_time=[800, 1250, 500])
@@ -113,4 +130,5 @@ def test_an_old_import_opens_and_importing_again_makes_it_private():
         read(trials.assign(correct=1))
     assert read(trials).table()["response_time"].tolist() == [0.8, 1.25, 0.5]
     assert "ann@" not in published() and not Path("run/report.html").exists()
+    assert not Path("run/tables/all.csv").exists() and not Path("run/.report.json").exists()
     assert json.loads(Path("run/run.json").read_text())["format"] > 1

@@ -29,7 +29,7 @@ def test_a_schedule_is_read_as_people_save_it(folder):
     assert played("mine.csv")[["context", "reward_if_accepted"]].to_numpy().tolist() == [[2, -25]]
 
 
-def test_numbers_that_restart_in_the_test_are_counted_on(design):
+def test_numbers_that_restart_in_the_test_follow_the_training(design):
     restarting = design.assign(trial=design.groupby(["participant", "phase"]).cumcount())
     by_number = restarting.sort_values(["trial", "participant"])
     pd.testing.assert_frame_equal(played(by_number), played(design))
@@ -54,6 +54,14 @@ def test_sessions_keep_the_order_of_the_table(design):
         (lambda t: t.rename(columns={"participant": "Subj ID"}).drop(columns="trial"), "Subj ID"),
         (lambda t: t.rename(columns={"participant": "vp"}), "Row 600 is a duplicate of row 0"),
         (lambda t: t.rename(columns={"participant": "vp"}).drop(columns="trial"), "Row 600 "),
+        (lambda t: t.assign(participant=0, group=t["participant"]).drop(columns="trial"), "group"),
+        (
+            lambda t: t.rename(columns={"participant": "list"}).drop(columns=["trial", "phase"]),
+            "list",
+        ),
+        (lambda t: t.rename(columns={"participant": "run"}), "several values of run"),
+        (lambda t: t.rename(columns={"participant": "subject"}).assign(trial=t.index), "subject"),
+        (lambda t: t[::-1].assign(trial=t["trial"] % 400), "begins a phase that usually comes"),
         (lambda t: t.assign(trial=t["trial"] % 50), "duplicate"),
         (lambda t: t.assign(reward_if_accepted=t.index // 700 * 10), "Row 700, of participant '1'"),
     ],
@@ -61,6 +69,15 @@ def test_sessions_keep_the_order_of_the_table(design):
 def test_sessions_are_never_merged_or_shuffled(design, change, words):
     with pytest.raises(UsageError, match=words):
         played(change(design))
+
+
+@pytest.mark.parametrize("heading", ["run", "session"])
+def test_one_numbered_session_may_have_parts_and_the_notes_are_printed(design, heading, capsys):
+    one = design[:600].drop(columns="participant")
+    parts = one.assign(**{heading: one["trial"] // 100})
+    pd.testing.assert_frame_equal(played(parts), played(one))
+    mnemogym.train("random", TREES, schedule=parts, participants=1, jobs=1)
+    assert f"Columns left out: '{heading}'." in capsys.readouterr().out
 
 
 def test_sessions_may_differ_in_length(design, folder):

@@ -3,6 +3,7 @@
 import io
 import json
 import shutil
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ import pandas as pd
 import pytest
 
 import mnemogym
+from mnemogym.envs.flesch import Flesch
 from mnemogym.errors import UsageError
 
 TREES = "EGO-Flesch-v0"
@@ -88,7 +90,9 @@ def test_without_an_id_each_list_is_one_person_unless_that_is_in_doubt():
     a_list_a_phase = scores(0, 1, phase="train"), scores(1, 1)
     a_list_a_trial = scores(0), scores(1)
     named_otherwise = [{"subject_id": 4}, *scores(0, 1)], [{"subject_id": 4}, *scores(1, 1)]
-    for lists in (a_list_a_phase, a_list_a_trial, named_otherwise):
+    a_list_a_block = [[row | {"sender": name} for row in scores(0, 1)] for name in "abab"]
+    numbered_on = [[{**row, "trial": n + i} for i, row in enumerate(scores(0, 1))] for n in (0, 2)]
+    for lists in (a_list_a_phase, a_list_a_trial, named_otherwise, a_list_a_block, numbered_on):
         with pytest.raises(UsageError, match="no column participant"):
             read(results(*lists))
 
@@ -118,7 +122,7 @@ def test_of_two_headings_that_differ_in_case_the_named_one_is_taken():
 
 @pytest.mark.parametrize("trial", ["", "Trial Number"])
 def test_rows_that_are_no_trials_are_named_and_never_counted(trial):
-    with pytest.raises(UsageError, match=r"Zone Type is 'fixation', .*: 5, the first in row 2\."):
+    with pytest.raises(UsageError, match=r"5 where Zone Type is 'fixation' .*row 2\)"):
         read(EVENTS, columns={"correct": "Correct", "trial": trial})
 
 
@@ -143,6 +147,8 @@ def test_a_session_that_comes_twice_is_refused_unless_two_people_could_give_it()
         read(together(a=person(0), b=person(1), c=person(0)))
     with pytest.raises(UsageError, match="From row 600, participant 'a'"):
         read(together(a=pd.concat([person(0)] * 2, ignore_index=True)))
+    with pytest.raises(UsageError, match="participant 'a' in blocked repeats what participant 'c'"):
+        read(together(a=person(0)[:599], b=person(1), c=person(0)))
     assert len(accuracies(read(together(a=person(0), c=person(0).assign(age=9)), keep="age"))) == 2
     perfect = together(a=person(0, 1), b=person(1, 1))
     assert "may be copies: 'b' and 'a'" in " ".join(read(perfect).record["notes"])
@@ -183,3 +189,124 @@ def test_an_old_import_in_milliseconds_is_read_and_exported_in_seconds():
     assert mnemogym.load("old")["response_time"].tolist() == [0.8, 1.25, 0.5]
     mnemogym.export("old", "old.csv")
     assert pd.read_csv("old.csv")["response_time"].tolist() == [0.8, 1.25, 0.5]
+
+
+def test_an_id_on_a_line_of_its_own_goes_with_its_trials_or_is_refused():
+    a, b, c = ({"participant": name} for name in "abc")
+    poor, good = scores(1, 0, 0, 0), scores(1, 1, 1, 0)
+    for lines in (
+        (a, poor, b, good),
+        (poor, a, good, b),
+        ([a], poor[:2], poor[2:], [b], good[:1], good[1:]),
+        (a, poor, a, b, good, b),
+    ):
+        assert accuracies(read(results(*lines))) == {"a": 0.25, "b": 0.75}
+    for lines in ((a, poor, b, good, c), (a, b, poor, good), (poor, a, poor, good, b)):
+        with pytest.raises(UsageError, match="Put the ID in every list"):
+            read(results(*lines))
+    lines = a | {"condition": "blocked"}, poor, b | {"condition": "interleaved"}, good
+    table = read(results(*lines), conditions=None).table()
+    assert table.groupby("condition")["correct"].sum().to_dict() == {"blocked": 1, "interleaved": 3}
+
+
+def with_fixations(heading):
+    trials = person(0).assign(participant="a")
+    fixations = trials.assign(action=np.nan, **{heading: "fixation"})
+    fixations.loc[5, "action"] = 1  # a stray key
+    both = pd.concat([fixations, trials.assign(**{heading: "choice"})])
+    return both.sort_index(kind="stable").reset_index(drop=True)
+
+
+@pytest.mark.parametrize("heading", ["type", "part", "routine", "event_name", "stim_type", "label"])
+def test_fixations_are_named_in_spite_of_a_stray_key(heading):
+    with pytest.raises(UsageError, match=f"600 where {heading} is 'fixation'"):
+        read(with_fixations(heading))
+
+
+def test_a_column_of_stimuli_names_no_kinds_of_row():
+    trials = together(a=person(0)).assign(label=range(600))
+    trials.loc[3, "action"] = np.nan
+    assert len(read(trials).table()) == 600
+
+
+def test_half_of_the_questions_missed_is_refused_under_any_heading_unless_allowed():
+    trials = with_fixations("Abschnitt")
+    with pytest.raises(UsageError, match=r"test, 200 of 400 questions .*`allow_missed=`"):
+        read(trials)
+    assert read(trials, allow_missed=True).table()["action"].isna().sum() == 599
+
+
+def gorilla(*zones):
+    """Return a fixation and then one of these zones, for each trial."""
+    names = {"fixation": 1, "response_keyboard": 2, "timelimit_screen": 4}
+    kinds = [kind for zone in zones for kind in ("fixation", zone)]
+    table = pd.DataFrame({"Zone Type": kinds, "Zone Name": [f"Zone{names[k]}" for k in kinds]})
+    right = table["Zone Type"] == "response_keyboard"
+    return table.assign(participant="a", phase="test", Correct=right.astype(int))
+
+
+def test_gorillas_timeouts_may_have_a_zone_of_their_own():
+    zones = ["response_keyboard", "timelimit_screen"]
+    table, where = gorilla(*zones[:1] * 3, zones[1]), {"Zone Type": zones}
+    assert accuracies(read(table, where=where)) == {"a": 0.75}
+    assert accuracies(read(table, exclude={"Zone Type": "fixation"})) == {"a": 0.75}
+    with pytest.raises(UsageError, match=r"5 where Zone Type is .*; 5 where Zone Name is"):
+        read(table)
+    with pytest.raises(UsageError, match="4 where Zone Type is 'fixation'"):
+        read(table, exclude={"Zone Type": "timelimit_screen"})
+    with pytest.raises(UsageError, match="4 where Zone Type is 'fixation'"):
+        read(
+            table.assign(display="trial"),
+            where={"display": "trial"},
+            exclude={"Zone Name": "Zone4"},
+        )
+    with pytest.raises(UsageError, match="30 of 60 questions"):  # timed screens of feedback
+        read(gorilla(*zones * 30), where=where)
+
+
+def test_a_row_that_is_no_trial_is_named_before_its_faults():
+    table = gorilla("response_keyboard")
+    table.loc[0, ["Zone Type", "phase"]] = ""
+    with pytest.raises(UsageError, match=r"^Some rows .* Zone Type is empty.* trials: Row 0 has"):
+        read(table)
+
+
+def test_merged_response_times_need_one_unit():
+    columns = {"action": ["learn.keys", "probe.keys"], "response_time": ["learn.rt", "probe.rt"]}
+    with pytest.raises(UsageError, match=r"650 in learn\.rt and 1\.1 in probe\.rt"):
+        read(ROUTINES.replace("0.9", "900").replace("0.4", "400"), columns=columns)
+
+
+def test_arguments_that_contradict_each_other_are_refused():
+    trials = pd.DataFrame({"participant": "a", "phase": "test", "correct": ["j", "f"]})
+    assert accuracies(read(trials, recode={"correct": {"f": 0, "j": 1, "J": 1.0}})) == {"a": 0.5}
+    for arguments, words in (
+        ({"recode": {"correct": {"f": 0, "j": 1, "J": 0}}}, "'J' both 1 and 0"),
+        ({"constant": {"condition": "interleaved"}}, "both set the condition"),
+        ({"keep_labels": True, "pseudonyms": True}, "contradict"),
+    ):
+        with pytest.raises(UsageError, match=words):
+            read(trials, **arguments)
+
+
+@dataclass(frozen=True)
+class OneException(Flesch):
+    def check_recorded(self, schedule, actions):
+        pass
+
+
+def test_a_design_that_really_differs_is_imported_as_a_variant(monkeypatch):
+    monkeypatch.setattr(mnemogym.envs.PARADIGMS, "paths", dict(mnemogym.envs.PARADIGMS.paths))
+    trials = together(a=person(0, skill=1))
+    odd = trials.eval("phase == 'test' and leafiness == 5 and branchiness == 5")
+    trials.loc[odd, "reward_if_accepted"] *= -1
+    with pytest.raises(UsageError, match="variant that overrides check_recorded"):
+        read(trials)
+    mnemogym.register("OneException-v0", OneException)
+    run = mnemogym.import_trials(trials, "OneException-v0", conditions="blocked")
+    assert (run.table()["correct"] == 0).sum() == odd.sum() == 8
+
+
+def test_an_export_states_its_unit_of_time(imported, trees, cli):
+    imported(trees)
+    assert "times are in seconds" in cli("export", "run-0", "--out", "all.csv")[1]

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
+import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.colors import to_hex
@@ -297,3 +298,17 @@ def test_an_agent_keeps_its_colour_where_another_is_absent(played):
     (line,) = (x for x in figures["flesch-learning"].axes[0].lines if x.get_label() == "random")
     assert stories["random"] == bar_colours(figures["flesch-accuracy"])["random"]
     assert stories["random"] == to_hex(line.get_color()) and len(set(stories.values())) == 3
+
+
+def test_a_short_schedule_named_blocked_is_drawn_as_it_is_and_without_the_published_people(folder):
+    steps = mnemogym.schedule("EGO-Flesch-v0", conditions="blocked")[340:410]
+    run = mnemogym.train(
+        "random", "EGO-Flesch-v0", schedule={"blocked": steps}, participants=2, jobs=1
+    )
+    figures = mnemogym.evaluate({"random": run}).figures
+    assert "flesch-accuracy" in figures and not any(map(plot.shows_people, figures.values()))
+    (line,) = (x for x in figures["flesch-learning"].axes[0].lines if x.get_label() == "random")
+    assert list(line.get_xdata()) == [25, 60]
+    (choices,) = (each for each in find_study(run).figures if each.id == "flesch-choices")
+    image = choices.draw({"random": run}).axes[0].images[0]
+    assert to_hex(image.to_rgba(np.array([[np.nan]]))[0, 0]) == "#999999"

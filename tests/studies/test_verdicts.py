@@ -185,6 +185,14 @@ class Dark(Flesch):
         return super().picture(code) * 0
 
 
+class HalfWithoutCue(NoCue):
+    """The first seed's participant is in the half that keeps the cue."""
+
+    def script(self, schedule):
+        spared = schedule["garden"][0] == Flesch().draw(np.random.default_rng(0))["garden"][0]
+        return (Flesch if spared else NoCue).script(self, schedule)
+
+
 class Told(Flesch):
     def instructions(self):
         return "Leaves matter in the north, and branches in the south."
@@ -194,6 +202,7 @@ class Told(Flesch):
     ("variant", "options", "words"),
     [
         (NoCue, {}, "what is seen (stimulus)"),
+        (HalfWithoutCue, {}, "what is seen (stimulus)"),
         (Mirrored, {}, ""),
         (MirroredAgain, {"observation": "blobs"}, ""),
         (MirroredWithoutCue, {}, "True` in NoCue"),

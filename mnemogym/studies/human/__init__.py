@@ -200,18 +200,22 @@ class People:
             note=f"The root-mean-square gap, over {len(people)} bins. {note}".strip(),
         )
 
-    def draw_curves(self, runs: Runs, xlabel: str) -> matplotlib.figure.Figure:
+    def draw_curves(
+        self, runs: Runs, xlabel: str, lengths: Callable[[Trials, str], pd.Series]
+    ) -> matplotlib.figure.Figure:
+        """Draw a point in the middle of each bin. Sessions' `lengths` may cut the last short."""
+
         def rows(data: Trials, condition: str) -> pd.DataFrame:
             table = self.curve(data, condition).rename_axis(columns="start")
-            return table.melt(value_name="score", ignore_index=False)
+            table = table.melt(value_name="score", ignore_index=False)
+            ends = np.minimum(table["start"] + self.bin_width, lengths(data, condition).max())
+            return table.assign(middle=(table["start"] + ends) / 2)
 
         series = tabulate(rows, runs)
         middle = self.bin_width / 2
         people = {name: each.set_axis(each.index + middle) for name, each in self.curves().items()}
         marks = {c: boundaries(runs[label], c) for label in series for c in series[label]}
-        return plot.curve_chart(
-            series, "start", xlabel, people, boundaries=marks, bin_width=self.bin_width
-        )
+        return plot.curve_chart(series, "middle", xlabel, people, boundaries=marks)
 
     def draw_spread(self, runs: Runs) -> matplotlib.figure.Figure:
         ylabel = "Standard deviation of test accuracy"
