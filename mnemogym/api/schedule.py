@@ -108,5 +108,9 @@ def _read(
 
     from mnemogym.people.schedules import read_schedule
 
+    if hasattr(given, "record"):
+        raise UsageError(
+            "`schedule=` takes a table, not a run. Export the run, and give that file."
+        )
     source = Path(given).expanduser() if isinstance(given, str | PathLike) else pd.DataFrame(given)
     return read_schedule(source, paradigm, condition, notes)

@@ -8,6 +8,7 @@ import pytest
 import mnemogym
 from mnemogym.api.schedule import hand_made
 from mnemogym.errors import UsageError
+from mnemogym.runs.run import Run
 
 TREES, STORIES = "EGO-Flesch-v0", "EGO-Beukers-v0"
 
@@ -95,3 +96,9 @@ def test_a_written_schedule_of_sessions_that_respond_gives_the_same_run(folder):
     )
     pd.testing.assert_frame_equal(given.table(), drawn.table(), check_like=True)
     assert given.table().groupby("participant").size().nunique() > 1
+
+
+def test_a_run_is_no_schedule(imported, trees):
+    imported(trees)
+    with pytest.raises(UsageError, match="Export the run"):
+        played(Run(Path("run-0")))
