@@ -280,7 +280,7 @@ def play(
             while not roster.over.wait(0.5):
                 continue
         person = roster.person()
-        return Played(folder, roster.participant, person and roster.recording(person))
+        return Played(folder, roster.participant, roster.recording(person) if person else None)
 
 
 def need_extra(extra: str) -> None:

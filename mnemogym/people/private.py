@@ -108,7 +108,7 @@ class Private:
                 return place
         if held := token_of(self.folder, "private"):
             moved = next(
-                (path for path in run.parent.iterdir() if token_of(path, "run") == held), ""
+                (path for path in run.parent.iterdir() if token_of(path, "run") == held), None
             )
             key = _beside(run, ".key.csv").name
             raise UsageError(

@@ -487,7 +487,7 @@ def _collect(grid: Grid, found: int, number: int, wanted: Wanted) -> Sheet:
         return [column.cells[column.codes[index]].as_py() for column in columns]
 
     headings = [cell for cell in row(number - 1) if key(cell) in wanted.by_key]
-    known = np.sum([column.among(headings) for column in columns], axis=0, dtype=np.int16)
+    known: Any = np.sum([column.among(headings) for column in columns], axis=0, dtype=np.int16)
     later = np.flatnonzero(known[number:] >= max(2, found / 2)) + number
     titles = [row(index) for index in range(number - 1)]
     parts, unused = [], []
