@@ -216,7 +216,7 @@ def verdicts(folder, env):
     """Return a classic experiment's findings, with a column for people and for each run."""
     rows, labels = {}, {}
     for record in json.loads((folder / env / "report/findings.json").read_text("utf-8")):
-        labels[record["label"] + " (tuned)" * record["fitted"]] = None
+        labels[record["label"] + "<br>tuned" * record["fitted"]] = None
         verdict = {"holds": "**holds**", "not-applicable": "no verdict"}.get(record["verdict"])
         cell = f"{number(record['measured'], record['error'])}<br>{verdict or record['verdict']}"
         rows.setdefault(record["id"], _about(record)[:2]).append(cell)
