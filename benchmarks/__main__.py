@@ -10,8 +10,9 @@ for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
     os.environ[variable] = "1"
 
 modules = {module.name for module in pkgutil.iter_modules([str(Path(__file__).parent)])}
+modules -= {"datasets", "likelihoods"}  # checks on local copies of data, which are run on their own
 # `workers` is first, because the peak memory of a child process starts at its parent's.
-NAMES = ["workers", *sorted(modules - {"workers", "ratio", "likelihoods", "__main__"})]
+NAMES = ["workers", *sorted(modules - {"workers", "ratio", "__main__"})]
 
 if __name__ == "__main__":
     print("| What | Baseline | Times as fast | Detail |\n|---|---|---|---|")
