@@ -115,6 +115,18 @@ class Reports(Protocol):
 
 
 @runtime_checkable
+class Times(Protocol):
+    """A cohort that predicts how long its responses take."""
+
+    def response_time(self, action: Array) -> Any:
+        """Return the distribution of this step's response time in seconds, given the action.
+
+        Any object with `logpdf(seconds)` will do, such as a SciPy distribution whose parameters
+        have an entry a participant. A replay calls this between `act` and `learn`.
+        """
+
+
+@runtime_checkable
 class Represents(Protocol):
     """A cohort that shows its representations, for RSA and decoding."""
 
@@ -174,6 +186,8 @@ class Setup:
         weights: What pretraining left, for a pretrained model.
         device: The PyTorch device.
         log: For curves that are no column of the table, such as the loss by epoch.
+        latents: True in `mnemogym.replay`. A cohort may then add columns that would slow down a
+            run or a fit.
     """
 
     task: Task
@@ -181,6 +195,7 @@ class Setup:
     weights: Tensors = field(default_factory=dict)
     device: str = "cpu"
     log: Log = no_log
+    latents: bool = False
 
 
 @dataclass(frozen=True)

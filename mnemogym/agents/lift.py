@@ -67,6 +67,9 @@ class Lifted:
     def columns(self) -> Tensors:
         return _stack(agent.columns() for agent in self._playing) if self._able("columns") else {}
 
+    def response_time(self, action: Array) -> "_Times | None":
+        return _Times(self.agents, action) if self._able("response_time") else None
+
     def representations(self, catalogue: Array | None) -> Tensors:
         return _stack(
             agent.representations(None if catalogue is None else catalogue[i])
@@ -110,6 +113,24 @@ class Lifted:
                 for own, option in zip(self._members, observation[key], strict=True):
                     own[key] = option
         return self._members
+
+
+@dataclass(frozen=True)
+class _Times:
+    """Separate agents' distributions of response times. Only those with a time are asked."""
+
+    agents: Sequence[Any]
+    action: Array
+
+    def logpdf(self, seconds: Array) -> Array:
+        logs = np.full(len(seconds), np.nan)
+        for member in np.flatnonzero(np.isfinite(seconds)).tolist():
+            try:
+                distribution = self.agents[member].response_time(int(self.action[member]))
+                logs[member] = distribution.logpdf(seconds[member])
+            except Exception as error:
+                raise MemberError(member) from error
+        return logs
 
 
 class _Finished:

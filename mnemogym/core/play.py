@@ -29,6 +29,8 @@ def play(
     actions: Sequence[Array] | None = None,
     *,
     weights: Tensors | None = None,
+    latents: bool = False,
+    times: Sequence[Array] | None = None,
     log: Log = no_log,
     saved: Tensors | None = None,
     pause: Callable[["Played"], bool | None] | None = None,
@@ -38,12 +40,17 @@ def play(
     Args:
         actions: Each session's recorded actions, with NaN for none. The agent is made to take them.
         weights: What pretraining left, for a pretrained agent.
+        latents: Whether the agent reports its latent variables. With `actions` it otherwise
+            reports no column at all.
+        times: Each session's recorded response times, for an agent that predicts them.
         log: Receives the live curves.
         saved: A `Played.state` to go on from.
         pause: Called between steps, once for each point of a curve. If it returns True, play stops.
     """
-    played = Played(player, sessions, actions, weights or {}, log)
+    played = Played(player, sessions, actions, weights or {}, log, latents)
     main = played.main
+    if latents:
+        main.report_all(times)
     if saved:
         played.restore(saved)
     steps, width = main.sessions.steps, sessions[0].paradigm.curve_bin()
@@ -77,6 +84,7 @@ class Played:
         actions: Sequence[Array] | None,
         weights: Tensors,
         log: Log,
+        latents: bool = False,
     ):
         self.sessions, self.paradigm = sessions, sessions[0].paradigm
         self._probed: Tensors = {}  # the representations after each probe
@@ -90,7 +98,7 @@ class Played:
             logs[-1](tag, value, step)
 
         rngs = [each.rng("agent") for each in sessions]
-        setup = Setup(self.paradigm.task(), rngs, weights, player.device, forward)
+        setup = Setup(self.paradigm.task(), rngs, weights, player.device, forward, latents)
         with blamed(sessions, "before the first trial", spared=UsageError):
             cohort = player.model.build(configs, setup)
         self.main = self._begin(cohort, [each.schedule for each in sessions], True, actions)

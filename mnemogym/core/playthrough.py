@@ -25,9 +25,11 @@ from mnemogym.interface import (
     Reports,
     Represents,
     Tensors,
+    Times,
 )
 from mnemogym.tensors import joined, nest, unnest
 
+TIME_COLUMN = "time_log_likelihood"
 _RESERVED = ("condition", "participant", "trial", "model", "probe", "after_trial")
 _TOLERANCE = 1e-4  # on the sum of the probabilities; float32 softmax stays well inside it
 
@@ -51,7 +53,8 @@ class Playthrough:
 
     Attributes:
         action: What each member did, shaped (steps, members) like `reward`. -1 is a miss.
-        reported: The columns that the cohort added, in the same shape. A replay has none.
+        reported: The columns that the cohort added, in the same shape. A replay has none, unless
+            `report_all` is called.
     """
 
     def __init__(
@@ -82,6 +85,8 @@ class Playthrough:
             self.action[:] = np.nan_to_num(self._given, nan=-1)
         self.reward = np.zeros(shape, np.float32)
         self.reported: Tensors = {}
+        self._reports = isinstance(cohort, Reports) and not self.replays
+        self._times: Array | None = None
         self._answers = np.full((*shape, self.sessions.task.n_options), np.nan)
         self._ones = np.ones(self.sessions.task.n_options)  # a product sums short rows fastest
         self._lapse = lapse if lapse is not None and lapse.any() else None
@@ -94,10 +99,19 @@ class Playthrough:
             rngs = name_rngs() if name_rngs else seeded
             self._narrators = [Narrator(paradigm, rng) for rng in rngs]
 
+    def report_all(self, times: Sequence[Array] | None) -> None:
+        """Keep the cohort's columns in a replay, and score any response times that it predicts."""
+        self._reports = isinstance(self.cohort, Reports)
+        if times is not None and isinstance(self.cohort, Times):
+            self._times = np.full(self.action.shape, np.nan)
+            for member, own in enumerate(times):
+                self._times[: len(own), member] = own
+            self._times[(self.action < 0) | ~(self._times > 0)] = np.nan
+
     def run(self, until: int | None = None) -> None:
         """Play up to a step, or to the end."""
         sessions, cohort, replays = self.sessions, self.cohort, self.replays
-        report = cohort.columns if isinstance(cohort, Reports) and not replays else dict
+        report = cast(Reports, cohort).columns if self._reports else dict
         deferred = replays and isinstance(cohort, Defers)
         observation, missing = sessions.observe(), bool(self._missed.any())
         for t in range(sessions.t, sessions.steps if until is None else until):
@@ -120,6 +134,8 @@ class Playthrough:
             try:
                 if missing or was_missing:
                     action = self._miss(action, after)
+                if self._times is not None:
+                    self._score_times(t, action, np.where(asked, self._times[t], np.nan))
                 if self.learning:
                     cohort.learn(observation, action, after)
                 for name, values in report().items():
@@ -230,6 +246,13 @@ class Playthrough:
         if self.sessions.task.goal == "earn":  # a choice that was not made has no outcome
             after["feedback"][missed] = after["feedback_shown"][missed] = 0
         return np.maximum(action, 0)
+
+    def _score_times(self, t: int, action: Array, times: Array) -> None:
+        timed = np.isfinite(times)
+        if timed.any() and (found := cast(Times, self.cohort).response_time(action)) is not None:
+            if TIME_COLUMN not in self.reported:
+                self.reported[TIME_COLUMN] = np.full(self.action.shape, np.nan)
+            self.reported[TIME_COLUMN][t] = np.where(timed, found.logpdf(times), np.nan)
 
     def _finish(self, ended: Array) -> None:
         """Keep what these members have learnt from the steps that the others still take."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mnemogym.agents.choice import choose
+from mnemogym.agents.latents import Latents
 from mnemogym.agents.model import Model, Preset
 from mnemogym.errors import UsageError
 from mnemogym.interface import Array, Observation, Setup, Task
@@ -44,6 +45,7 @@ class LatentCause:
         self.uses = np.zeros((size, 2))  # n[cause]
         self.cause = np.zeros(size, int)
         self.position = np.zeros(size, int)
+        self.latents = Latents(setup, "feedback_surprise", "cause_change")
 
     def act(self, observation: Observation) -> Array:
         self.position = np.where(observation["start"][:, 0] > 0, 0, self.position + 1)
@@ -59,15 +61,20 @@ class LatentCause:
         prior = self.uses.copy()
         prior[self.members, self.cause] += self.stickiness
         prior[self.members, (self.uses > 0).sum(axis=1)] = self.concentration
-        best = (prior * self._predict(observation)[self.members, :, following]).argmax(axis=1)
+        likelihood = self._predict(observation)[self.members, :, following]
+        best = (prior * likelihood).argmax(axis=1)
         within_story = (after["feedback_shown"][:, 0] > 0) & (after["start"][:, 0] == 0)
-        who = np.flatnonzero(within_story & (self.position != self.skipped_move))
+        learns = within_story & (self.position != self.skipped_move)
+        if self.latents:
+            surprise = -np.log(likelihood[self.members, self.cause])
+            self.latents.note(learns, feedback_surprise=surprise, cause_change=best != self.cause)
+        who = np.flatnonzero(learns)
         self.cause[who] = best[who]
         self.counts[who, best[who], state[who], following[who]] += 1
         self.uses[who, best[who]] += 1
 
     def columns(self) -> dict[str, Array]:
-        return {"cause": self.cause}
+        return {"cause": self.cause} | self.latents.columns()
 
     def _predict(self, observation: Observation) -> Array:
         """P(next | state) under each cause. The 2 is the source model's: two successors a state."""

@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from mnemogym.agents.choice import choose
+from mnemogym.agents.latents import Latents
 from mnemogym.agents.model import ELSEWHERE, Model, Preset
 from mnemogym.errors import UsageError
 from mnemogym.interface import Array, Observation, Setup, Task
@@ -55,6 +56,10 @@ class _Learner:
         """`following` is one-hot, or zero after a last state."""
         self.payoffs[who, state] += self.rate[who] * (payoff - self.payoffs[who, state])
 
+    def errors(self, state: Array, following: Array, payoff: Array) -> dict[str, Array]:
+        """Return what `update` would learn from, for everyone."""
+        return {"prediction_error": payoff - self.payoffs[np.arange(len(state)), state]}
+
     def values(self) -> Array:
         return self.payoffs
 
@@ -64,6 +69,9 @@ class ModelFree(_Learner):
 
     def update(self, who: Array, state: Array, following: Array, payoff: Array) -> None:
         super().update(who, state, following, payoff + (following * self.payoffs[who]).sum(axis=1))
+
+    def errors(self, state: Array, following: Array, payoff: Array) -> dict[str, Array]:
+        return super().errors(state, following, payoff + np.vecdot(following, self.payoffs))
 
 
 class Successor(_Learner):
@@ -75,9 +83,16 @@ class Successor(_Learner):
 
     def update(self, who: Array, state: Array, following: Array, payoff: Array) -> None:
         super().update(who, state, following, payoff)
+        self.visits[who, state] += self.rate[who, None] * self._error(who, state, following)
+
+    def errors(self, state: Array, following: Array, payoff: Array) -> dict[str, Array]:
+        size = np.linalg.norm(self._error(np.arange(len(state)), state, following), axis=1)
+        return super().errors(state, following, payoff) | {"successor_error": size}
+
+    def _error(self, who: Array, state: Array, following: Array) -> Array:
         target = np.einsum("ps,pst->pt", following, self.visits[who])
         target[np.arange(len(who)), state] += 1
-        self.visits[who, state] += self.rate[who, None] * (target - self.visits[who, state])
+        return target - self.visits[who, state]
 
     def values(self) -> Array:
         return np.einsum("pst,pt->ps", self.visits, self.payoffs)
@@ -98,6 +113,10 @@ class ModelBased(_Learner):
         self.moves[who, state] += self.rate[who, None] * (following - self.moves[who, state])
         self.clock += 1
         self.last_seen[who, state] = np.maximum(self.last_seen[who, state], self.clock * following)
+
+    def errors(self, state: Array, following: Array, payoff: Array) -> dict[str, Array]:
+        size = np.linalg.norm(following - self.moves[np.arange(len(state)), state], axis=1)
+        return super().errors(state, following, payoff) | {"transition_error": size}
 
     def values(self) -> Array:
         """Look as many moves ahead as there are states: (I - T)^-1 R, unless paths loop."""
@@ -122,19 +141,24 @@ class Tabular:
         self.learners = [kind(configs, setup.task.size("stimulus")) for kind in kinds]
         self.temperature = each(configs, "temperature")
         self.preference = np.zeros(len(configs))
+        self.latents = Latents(setup, "prediction_error")
 
     def act(self, observation: Observation) -> Array:
         (self.preference,) = self._preferences(observation)
         return choose(self.preference, self.temperature)
 
     def learn(self, observation: Observation, action: Array, after: Observation) -> None:
+        for learner in self.learners if self.latents else ():
+            seen = observation["stimulus"].argmax(axis=1)
+            errors = learner.errors(seen, after["feedback"][:, :-1], after["feedback"][:, -1])
+            self.latents.note(after["feedback_shown"][:, 0] > 0, **errors)
         who = np.flatnonzero(after["feedback_shown"][:, 0])
         state, feedback = observation["stimulus"][who].argmax(axis=1), after["feedback"][who]
         for learner in self.learners:
             learner.update(who, state, feedback[:, :-1], feedback[:, -1])
 
     def columns(self) -> dict[str, Array]:
-        return {"preference": self.preference}
+        return {"preference": self.preference} | self.latents.columns()
 
     def _preferences(self, observation: Observation) -> list[Array]:
         """Return each learner's value of option 1 minus that of option 0."""

@@ -8,6 +8,7 @@ import numpy as np
 from mnemogym.agents.choice import choose, leads_of
 from mnemogym.agents.ego.config import EgoConfig, Sizes
 from mnemogym.agents.ego.memory import TINY, Memory, Prediction, unit
+from mnemogym.agents.latents import Latents
 from mnemogym.interface import Array, Cohort, Observation, Setup, Tensors
 from mnemogym.settings import each
 
@@ -53,6 +54,11 @@ class Predicting:
             names += ["raw_first", "raw_last"]
         self._missing = dict.fromkeys(names, np.full(len(configs), np.nan))
         self._columns = self._missing
+        self.latents = Latents(
+            setup, "prediction_error", "context_change", "retrieval_match", "retrieval_entropy"
+        )
+        self._read_weights = np.array([config.read_weights[:2] for config in configs])
+        self._read_temperature = each(configs, "retrieval_temperature")
 
     def act(self, observation: Observation) -> Array:
         self.step += 1
@@ -72,6 +78,8 @@ class Predicting:
 
     def learn(self, observation: Observation, action: Array, after: Observation) -> None:
         shown = after["feedback_shown"][:, 0] > 0
+        if self.latents:
+            self._note_latents(observation, action, _rows(after["feedback"]), shown)
         if not shown.any():
             return
         stimulus, target = _rows(observation["stimulus"]), _rows(after["feedback"])
@@ -92,7 +100,7 @@ class Predicting:
             self._replay(shown)
 
     def columns(self) -> Tensors:
-        return self._columns
+        return self._columns | self.latents.columns() if self.latents else self._columns
 
     def representations(self, catalogue: Array | None) -> Tensors:
         found = {"context": self.memory.by_step("context", self.step + 1)[:, self._first_shown :]}
@@ -150,6 +158,38 @@ class Predicting:
         inputs, target = (self.memory.recall(name, episodes) for name in ("inputs", "outcome"))
         self.network.replay(_rows(inputs), _rows(target), shown)
 
+    def _note_latents(
+        self, observation: Observation, action: Array, feedback: Array, shown: Array
+    ) -> None:
+        """Describe the step's first read, before anything is learnt or stored."""
+        asked, context = observation["asked"][:, 0] > 0, np.array(self.network.context.tolist())
+        self.latents.note_context(context)
+        if self.earns:  # the cue is what was chosen, or else what was shown
+            options = np.array([_rows(observation[key]) for key in self.options])
+            chosen = options[action, np.arange(len(action))]
+            cue, cued = np.where(shown[:, None], feedback[:, :-1], chosen), shown | asked
+            error = feedback[:, -1] - self._mix(self.network.predict(cue))[:, 0]
+        else:
+            cue, cued = self._state(_rows(observation["stimulus"])), np.ones_like(shown)
+            error = np.linalg.norm(feedback - self._mix(self.network.predict(cue)), axis=1)
+        self.latents.note(shown, prediction_error=error)
+
+        stored = max(self.memory.filled.max(), 1)
+        matches = sum(
+            weight[:, None] * np.einsum("pi,pie->pe", unit(x), self.memory[name][..., :stored])
+            for weight, x, name in zip(
+                self._read_weights.T, (cue, context), ("state", "context"), strict=True
+            )
+        )
+        matches = np.where(np.arange(stored) < self.memory.filled[:, None], matches, -1e9)
+        best = matches.max(axis=1)
+        shares = np.exp((matches - best[:, None]) / self._read_temperature[:, None])
+        self.latents.note(
+            cued & (self.memory.filled > 0),
+            retrieval_match=best,
+            retrieval_entropy=_entropy(shares),
+        )
+
     def _report(self, where: Array, **columns: Array) -> None:
         for name, values in columns.items():
             self._columns[name] = np.where(where, values, np.nan)
@@ -177,6 +217,7 @@ class RollingOut:
         self.options = setup.task.option_keys
         self.preferences = np.full((size, len(self.options) - 1), np.nan)
         self.step = -1
+        self.latents = Latents(setup, "context_change", "retrieval_entropy")
 
     def act(self, observation: Observation) -> Array:
         self.step += 1
@@ -192,6 +233,9 @@ class RollingOut:
         if not shown.any():
             return
         state = observation["stimulus"].astype(np.float64)
+        if self.latents:
+            shares = self.reader.shares(self.weights[0], state, self.context, self.time)[:, 0]
+            self.latents.note(shown & (self.memory.filled > 0), retrieval_entropy=_entropy(shares))
         observe = self._blend if self.config.observing == "blend" else self._sample
         stored, context = observe(state, shown, self.memory.filled[:, None, None] > 0)
         self.memory.write(
@@ -204,9 +248,12 @@ class RollingOut:
             raw_context=stored[:, 0],
         )
         self.context[shown], self.previous[shown, 0] = context[shown], state[shown]
+        if self.latents:
+            self.latents.note_context(self.context)
 
     def columns(self) -> Tensors:
-        return dict(zip(preference_columns(len(self.options)), self.preferences.T, strict=True))
+        names = preference_columns(len(self.options))
+        return dict(zip(names, self.preferences.T, strict=True)) | self.latents.columns()
 
     def representations(self, catalogue: Array | None) -> Tensors:
         return {"context": self.memory.by_step("raw_context", self.step + 1)}
@@ -277,6 +324,11 @@ def weights_by_read(config: EgoConfig) -> Array:
         # The authors' code divides by the new context weight, so the two no longer sum to 1.
         time /= max(context + time, TINY)
     return np.array(weights) / config.retrieval_temperature
+
+
+def _entropy(shares: Array) -> Array:
+    shares = shares / np.maximum(shares.sum(axis=1, keepdims=True), TINY)
+    return -np.vecdot(shares, np.log(np.maximum(shares, TINY)))
 
 
 def _rows(values: Array) -> Array:

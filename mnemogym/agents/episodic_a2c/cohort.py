@@ -8,6 +8,7 @@ import numpy as np
 
 from mnemogym.agents.choice import choose
 from mnemogym.agents.episodic_a2c.config import EpisodicConfig
+from mnemogym.agents.latents import Latents
 from mnemogym.interface import Array, Observation, Setup, Tensors
 from mnemogym.memory.colours import Averages
 from mnemogym.memory.familiarity import Recognition
@@ -53,6 +54,7 @@ class EpisodicCohort:
         self.temperature = each(configs, "temperature")
         self.rngs = setup.rngs
         self.step = 0
+        self.latents = Latents(setup, "p_retrieve", "preference")
 
     def act(self, observation: Observation) -> Array:
         asked = observation["asked"][:, 0] > 0
@@ -71,6 +73,8 @@ class EpisodicCohort:
         self.state = np.where(asked[:, None], state, self.state)
         # A memory policy that has diverged must not pass for one that always encodes.
         preference = np.where(np.isnan(logit), np.nan, self.network.decision(evidence))
+        if self.latents:
+            self.latents.note(asked, p_retrieve=self.p_retrieve, preference=preference)
         return choose(preference, self.temperature)
 
     def learn(self, observation: Observation, action: Array, after: Observation) -> None:
@@ -89,6 +93,7 @@ class EpisodicCohort:
             "retrieved": np.where(now.asked, now.retrieved, np.nan),
             "left_recalled": recalled[:, 0],
             "right_recalled": recalled[:, 1],
+            **self.latents.columns(),
         }
 
 

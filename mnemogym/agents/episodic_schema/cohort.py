@@ -15,6 +15,7 @@ from mnemogym.agents.episodic_schema.attention import Attention
 from mnemogym.agents.episodic_schema.causes import NOW, Causes
 from mnemogym.agents.episodic_schema.config import SchemaConfig
 from mnemogym.agents.episodic_schema.store import Store
+from mnemogym.agents.latents import Latents
 from mnemogym.interface import Array, Observation, Setup, Tensors
 from mnemogym.settings import each
 
@@ -56,6 +57,10 @@ class EpisodicSchema:
         self.payoffs, self.paid = np.zeros((2, members))  # their sum and their number
         self.everyone, self.missed = np.ones(members, bool), np.zeros(members, bool)
         self.frozen = False
+        self.latents = Latents(
+            setup, "prediction_error", "belief_change", "retrieval_gain", "encoding_strength"
+        )
+        self.last_belief = self.causes.beliefs[:, NOW].copy()
 
     def act(self, observation: Observation) -> Array:
         self.stimulus = _vectors(observation["stimulus"])
@@ -137,12 +142,20 @@ class EpisodicSchema:
             else:
                 self._track_salience(cue * shown[:, None])
             salient, item = cue * self.salience, np.ascontiguousarray(outcome[:, : self.item])
+            if self.latents:
+                errors = outcome - self._read(cue[:, None], self.retrieval)[:, NOW]
+                error = errors[:, -1] if self.earns else np.linalg.norm(errors, axis=1)
+                self.latents.note(shown, prediction_error=error, encoding_strength=self.encoding)
             self.causes.weigh(shown, salient, item)
             if not self.frozen:
                 self.causes.learn(shown, self.scaled, salient, item)
             trace = np.column_stack([outcome * self.encoding[:, None], self.encoding])
             self.episodes.write(shown, cue, trace, 1 - self.p["decay"])
         self.causes.follow()
+        if self.latents:
+            before, self.last_belief = self.last_belief, self.causes.beliefs[:, NOW].copy()
+            change = np.abs(self.last_belief - before).sum(axis=1) / 2
+            self.latents.note(belief_change=change, retrieval_gain=self.retrieval)
 
     def _adapt(self, action: Array, shown: Array, feedback: Array) -> None:
         """Move attention and the habit (Eqs. 13 and 14). The stimulus becomes familiar."""
@@ -188,7 +201,7 @@ class EpisodicSchema:
         self.frozen = True
 
     def columns(self) -> dict[str, Array]:
-        return {"cause": self.causes.tally["likeliest"]}
+        return {"cause": self.causes.tally["likeliest"]} | self.latents.columns()
 
     def representations(self, catalogue: Array | None) -> Tensors:
         """`hidden` is what a stimulus brings to mind: its discounted reads, and itself."""

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mnemogym.agents.choice import choose
+from mnemogym.agents.latents import Latents
 from mnemogym.agents.winn.config import VECTOR_KEYS, SorterConfig
 from mnemogym.interface import Array, Observation, Setup, Tensors
 from mnemogym.settings import each
@@ -31,6 +32,9 @@ class Sorters:
         self.frozen = False
         self.values = np.zeros(len(configs))
         self.record = np.full((len(_COLUMNS), len(configs)), np.nan)
+        context = ["context_change"] if self.architecture.context_size else []
+        self.latents = Latents(setup, "preference", *context)
+        self._note_context()
 
     def act(self, observation: Observation) -> Array:
         self.record.fill(np.nan)
@@ -48,9 +52,12 @@ class Sorters:
         for member, side in enumerate(leaning.tolist()):
             if side and observation["asked"][member, 0] and after["feedback_shown"][member, 0]:
                 self._learn(member, int(side > 0))
+        if self.latents:
+            self.latents.note(observation["asked"][:, 0] > 0, preference=self.values)
+            self._note_context()
 
     def columns(self) -> Tensors:
-        return dict(zip(_COLUMNS, self.record, strict=True))
+        return dict(zip(_COLUMNS, self.record, strict=True)) | self.latents.columns()
 
     def representations(self, catalogue: Array | None) -> Tensors:
         contexts = np.stack([network.context for network in self.networks])
@@ -85,6 +92,10 @@ class Sorters:
         if self.architecture.trained and not self.frozen:
             network.step_weights(label)
         self.record[:, member] = steps, _loss(first), _loss(margin)
+
+    def _note_context(self) -> None:
+        if self.architecture.context_size:
+            self.latents.note_context(np.stack([network.context for network in self.networks]))
 
     def _inputs(self, observation: Observation) -> Array:
         if not self.pixels:

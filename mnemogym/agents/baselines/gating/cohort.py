@@ -7,6 +7,7 @@ import numpy as np
 
 from mnemogym.agents.baselines.gating.config import NetworkConfig
 from mnemogym.agents.choice import choose
+from mnemogym.agents.latents import Latents
 from mnemogym.interface import Array, Observation, Setup, Tensors
 from mnemogym.settings import each
 
@@ -31,6 +32,7 @@ class Gating:
         self.frozen = False
         inputs = shown + config.sees_options * setup.task.size("option_0")
         self.network = _network(configs, setup, inputs, backend)
+        self.latents = Latents(setup, "preference", "context_change")
 
     def act(self, observation: Observation) -> Array:
         features, cue = self._parts(observation["stimulus"])
@@ -45,7 +47,11 @@ class Gating:
         parts = [features, self.cue]
         if self.config.sees_options:
             parts.append(observation["option_1"] - observation["option_0"])
-        return choose(self.network.respond(np.hstack(parts)), self.temperature)
+        output = self.network.respond(np.hstack(parts))
+        if self.latents:
+            self.latents.note(observation["asked"][:, 0] > 0, preference=output)
+            self.latents.note_context(self.cue)
+        return choose(output, self.temperature)
 
     def learn(self, observation: Observation, action: Array, after: Observation) -> None:
         taught = (observation["asked"][:, 0] > 0) & (after["feedback_shown"][:, 0] > 0)
@@ -55,6 +61,9 @@ class Gating:
         first, second = observation["option_0"], observation["option_1"]
         gain = np.einsum("pi,pi->p", second - first, after["feedback"] - (first + second) / 2)
         self.network.learn(gain, taught)
+
+    def columns(self) -> Tensors:
+        return self.latents.columns()
 
     def freeze(self) -> None:
         self.frozen = True

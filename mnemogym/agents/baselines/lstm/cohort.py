@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import scipy
 
 from mnemogym.agents.baselines.lstm.config import LstmConfig, Stretch
 from mnemogym.agents.choice import choose, leads_of
+from mnemogym.agents.latents import Latents
 from mnemogym.interface import Array, Observation, Setup, Tensors
 from mnemogym.settings import each
 
@@ -50,6 +52,7 @@ class Lstm:
         )
         self.members = np.arange(size)
         self.loss = np.full(size, np.nan)
+        self.latents = Latents(setup, "prediction_error", "context_change")
 
     def act(self, observation: Observation) -> Array:
         if self.config.resets:
@@ -59,7 +62,7 @@ class Lstm:
         np.copyto(self.window.origin, self.state, where=self.window.length[:, None, None] == 0)
         self.window.inputs[self.members, self.window.length] = inputs
         logits, self.state = self.network.step(inputs, self.state)
-        self.loss = np.full(len(inputs), np.nan)
+        self.logits, self.loss = logits, np.full(len(inputs), np.nan)
         if self.earns:
             leads = leads_of(logits) * observation["asked"]
         else:  # the log odds that the feedback will be each later option and not option 0
@@ -72,6 +75,8 @@ class Lstm:
         target, taught = after["feedback"], after["feedback_shown"] * ~ends[:, None]
         if self.earns:  # the chosen option's output learns its payoff
             target, taught = target[:, -1:], taught * observation["asked"] * self.one_hot[action]
+        if self.latents:
+            self._note_latents(action, target.reshape(len(target), -1), taught.any(axis=1))
         window.targets[self.members, window.length] = target.reshape(len(target), -1)
         window.taught[self.members, window.length] = taught
         window.length[:] += 1
@@ -83,7 +88,7 @@ class Lstm:
             window.length[ends] = window.taught[ends] = 0
 
     def columns(self) -> Tensors:
-        return {"loss": self.loss}
+        return {"loss": self.loss} | self.latents.columns()
 
     def representations(self, catalogue: Array | None) -> Tensors:
         """`hidden` is the layer's output after one stimulus, from a cleared state."""
@@ -98,6 +103,15 @@ class Lstm:
 
     def freeze(self) -> None:
         self.rates = np.zeros_like(self.rates)
+
+    def _note_latents(self, action: Array, target: Array, taught: Array) -> None:
+        if self.config.readout == "softmax":
+            errors = target - scipy.special.softmax(self.logits, axis=1)
+        else:
+            errors = target - scipy.special.expit(self.logits)
+        error = errors[self.members, action] if self.earns else np.linalg.norm(errors, axis=1)
+        self.latents.note(taught, prediction_error=error)
+        self.latents.note_context(self.state[:, 0])
 
     def _features(self, stimulus: Array) -> Array:
         if self.task.pixels:
