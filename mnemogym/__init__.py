@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from mnemogym.api.fit import fit
     from mnemogym.api.people import dataset, export, import_trials
     from mnemogym.api.power import power
+    from mnemogym.api.replay import replay, response_times
     from mnemogym.api.reproduce import reproduce
     from mnemogym.api.schedule import schedule
     from mnemogym.api.serve import serve, withdraw
@@ -53,7 +54,9 @@ _MODULES = {
     "normalized_return": "envs.returns",
     "power": "api.power",
     "register_study": "studies",
+    "replay": "api.replay",
     "reproduce": "api.reproduce",
+    "response_times": "api.replay",
     "schedule": "api.schedule",
     "serve": "api.serve",
     "suite_score": "api.suite",
@@ -77,7 +80,9 @@ __all__ = [
     "power",
     "register",
     "register_study",
+    "replay",
     "reproduce",
+    "response_times",
     "schedule",
     "serve",
     "suite_score",

@@ -89,6 +89,16 @@ COMMANDS = {
     "fit": Command(
         "api.fit.fit", "Fit models to people's choices, and compare them.", {"people": "FOLDERS"}
     ),
+    "replay": Command(
+        "api.replay.replay",
+        "Write a model's probabilities and latent variables on people's trials.",
+        {"people": "FOLDER"},
+    ),
+    "response-times": Command(
+        "api.replay.response_times",
+        "Score how well a replayed model predicts response times.",
+        {"trials": "FILE"},
+    ),
     "power": Command("api.power.power", "Estimate how many participants an experiment needs."),
     "design": Command(
         "api.design.design", "Search for the curriculum that tells two models apart."

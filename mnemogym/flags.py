@@ -15,7 +15,10 @@ _RENAMED = {
     "train_options": "train-env-set",
     "option_grid": "env-grid",
 }
-_PLURALS = ("agents", "envs", "conditions", "columns", "arms", "labels", "findings")
+_PLURALS = (
+    *("agents", "envs", "conditions", "columns", "arms", "labels", "findings"),
+    *("predictors", "controls"),
+)
 _NUMBER = r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)"
 
 

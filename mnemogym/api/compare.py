@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from mnemogym.agents import AgentLike, agent_name, find_model
 from mnemogym.api import PathArgument, as_run, listed, out_folder
+from mnemogym.api.fits import FitLike, apart_from_fits, models_of
 from mnemogym.envs import leaderboard_ids, make_paradigm, plain_id
 from mnemogym.errors import UsageError
 
@@ -15,9 +16,10 @@ if TYPE_CHECKING:
 
 
 def compare(
-    agents: AgentLike | Sequence[AgentLike] = (),
+    agents: AgentLike | FitLike | Sequence[AgentLike | FitLike] = (),
     envs: str | Sequence[str] = (),
     *,
+    model: str | Sequence[str] = (),
     prediction: bool = False,
     people: PathArgument | Sequence[PathArgument] = (),
     participants: int | None = None,
@@ -35,9 +37,10 @@ def compare(
 
     Args:
         agents: Such as `ego` or `package.module:Class`; if left out, all but `llm` and the
-            classic experiments' models. `random` is always played, as a reference level. In
-            Python, also classes.
+            classic experiments' models. `random` is always played, as a reference level. A fit's
+            folder adds its fitted models. In Python, also classes and fits.
         envs: The environments; the eight experiments as people took them, if left out.
+        model: Which of the fits' models to use; all if left out.
         prediction: Whether to fit and score the agents on `beukers2024` and `flesch2018-1a`, which
             are downloaded once.
         people: Runs of people to predict in place of those two. Nothing is then downloaded.
@@ -54,7 +57,8 @@ def compare(
     Returns:
         The report. Its `table` is `leaderboard.csv`, with a row for each agent and reference level.
     """
-    names = list(dict.fromkeys(map(agent_name, listed(agents))))
+    named, fits = apart_from_fits(agents)
+    names, fitted = list(dict.fromkeys(map(agent_name, listed(named)))), models_of(fits, model)
     paradigms = list({plain_id(env): env for env in listed(envs) or leaderboard_ids()}.values())
     for env in paradigms:
         make_paradigm(env, {})
@@ -80,7 +84,8 @@ def compare(
         workers.check()
         store(folder, budget)
         runs = [dataset(name, out=folder / "people" / name, progress=progress) for name in public]
-    play.compare(names or usual_agents(), paradigms, folder, budget, workers, runs)
+    names = names if names or fitted else usual_agents()
+    play.compare(names, paradigms, folder, budget, workers, runs, fitted)
 
     from mnemogym.report.evaluate import evaluate
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from mnemogym.api import PathArgument, out_folder
+from mnemogym.api.fits import apart_from_fits
 from mnemogym.api.models import Models, models_and_people, rerun
 from mnemogym.runs.workers import Workers
 
@@ -19,6 +20,7 @@ def design(
     env: str | None = None,
     *,
     fit: Report | PathArgument | Sequence[Report | PathArgument] | None = None,
+    model: str | Sequence[str] = (),
     people: PathArgument | None = None,
     settings: Mapping[str, Any] | None = None,
     options: Mapping[str, Any] | None = None,
@@ -38,10 +40,11 @@ def design(
     The same call resumes the search.
 
     Args:
-        agents: Each as `AGENT`, `AGENT@PRESET`, `package.module:Class` or a run's folder. In
-            Python, also classes, runs, or a mapping from each agent to its settings.
+        agents: Each as `AGENT`, `AGENT@PRESET`, `package.module:Class` or the folder of a run or a
+            fit. In Python, also classes, runs, fits, or a mapping from each agent to its settings.
         env: The stories or the trees; that of `fit=` or `people=` if left out.
         fit: Fits whose models are used. With `agents=` there must be two in all.
+        model: Which of the fits' models to use; all if left out.
         people: A run whose participants give the spread. Without it or a fit, the published
             statistics do.
         settings: The agents' settings, by `NAME` or `AGENT.NAME`.
@@ -61,8 +64,9 @@ def design(
         The report. Its `curriculum` is ready for `options=`, and its `table` has a row for that
         curriculum and for each published one.
     """
+    agents, fit = apart_from_fits(agents, fit)
     given = dict(locals())
-    models, env, spread = models_and_people(agents, env, fit, people, settings)
+    models, env, spread = models_and_people(agents, env, fit, model, people, settings)
 
     from mnemogym.fitting import design as fitting
     from mnemogym.report.evaluate import evaluate

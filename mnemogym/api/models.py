@@ -1,13 +1,13 @@
-"""The models that a user names to `fit`, `power` and `design`."""
+"""The models that a user names to `fit`, `replay`, `power` and `design`."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mnemogym.api import PathArgument, as_run, listed
+from mnemogym.api.fits import models_of
 from mnemogym.commands import is_findable, rerun_lines
 from mnemogym.envs import plain_id
 from mnemogym.errors import UsageError
@@ -16,7 +16,6 @@ from mnemogym.registry import is_importable
 from mnemogym.runs.sweep import Range, as_range
 
 if TYPE_CHECKING:
-    from mnemogym.fitting.results import Fit
     from mnemogym.runs.run import Run
 
 Models = ModelLike | Sequence[ModelLike] | Mapping[ModelLike, Mapping[str, Any]]
@@ -56,19 +55,21 @@ def specify(
 def models_and_people(
     agents: Models,
     env: str | None,
-    fit: Any,
+    fit: Sequence[Any],
+    model: str | Sequence[str],
     people: PathArgument | None,
     settings: Mapping[str, Any] | None,
 ) -> tuple[list[ModelSpec], str, Run | None]:
     """Return the named and the fitted models, their environment, and who gives the spread."""
     spread = None if people is None else as_run(people)
-    fits = [] if fit is None else [*map(_open_fit, listed(fit))]
+    pairs = models_of(fit, model)
+    fits = list(dict.fromkeys(each for each, _ in pairs))
     env = env or next((each.record["env"] for each in (*fits, spread) if each), None)
     if not env:
         raise UsageError("Name the experiment with `env=`, or give `fit=` or `people=`.")
     fitted: list[ModelSpec] = []
     for each in fits:
-        own = each.fitted_models(env)
+        own = [each.fitted_model(name, env) for owner, name in pairs if owner is each]
         fitted += [replace(m, name=f"{m.name} in {each.folder}") if fits[1:] else m for m in own]
         sources = [each.source(index) for index in range(len(each.sources))]
         if spread is None and each.by_group:
@@ -99,9 +100,3 @@ def rerun(command: str, models: Sequence[ModelSpec], arguments: Mapping[str, Any
 def _own_settings(agents: Models) -> list[Mapping[str, Any]]:
     """Return the settings that came with each agent, if they came in a mapping."""
     return [*agents.values()] if isinstance(agents, Mapping) else []
-
-
-def _open_fit(fit: Any) -> Fit:
-    from mnemogym.fitting.results import Fit
-
-    return Fit(Path(getattr(fit, "folder", fit)).expanduser())

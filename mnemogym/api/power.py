@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from mnemogym.api import PathArgument, listed, out_folder
+from mnemogym.api.fits import apart_from_fits
 from mnemogym.api.models import Models, models_and_people, rerun
 from mnemogym.api.schedule import ScheduleArgument, hand_made
 from mnemogym.runs.workers import Workers
@@ -18,7 +19,8 @@ def power(
     agents: Models = (),
     env: str | None = None,
     *,
-    fit: Report | PathArgument | None = None,
+    fit: Report | PathArgument | Sequence[Report | PathArgument] | None = None,
+    model: str | Sequence[str] = (),
     people: PathArgument | None = None,
     finding: str | None = None,
     contrast: tuple[str, str] | None = None,
@@ -41,10 +43,11 @@ def power(
     The same call resumes the work, and adds further sizes or agents.
 
     Args:
-        agents: Each as `AGENT`, `AGENT@PRESET`, `package.module:Class` or a run's folder. In
-            Python, also classes, runs, or a mapping from each agent to its settings.
+        agents: Each as `AGENT`, `AGENT@PRESET`, `package.module:Class` or the folder of a run or a
+            fit. In Python, also classes, runs, fits, or a mapping from each agent to its settings.
         env: An environment; that of `fit=` or `people=` if left out.
-        fit: A fit whose models are used. It also gives the spread.
+        fit: Fits whose models are used. They also give the spread.
+        model: Which of the fits' models to use; all if left out.
         people: A run whose participants give the spread. Without it or a fit, the published
             statistics do.
         finding: The id of the finding to detect; `mnemogym list ENV` shows them.
@@ -67,9 +70,10 @@ def power(
     Returns:
         The report. Its `table` has a row for each model and size. None from a shard.
     """
+    agents, fit = apart_from_fits(agents, fit)
     given = dict(locals())
-    named, env, spread = models_and_people(agents, env, fit, people, settings)
-    models = [model.on(env, options or {}) for model in named]
+    named, env, spread = models_and_people(agents, env, fit, model, people, settings)
+    models = [each.on(env, options or {}) for each in named]
 
     from mnemogym.fitting import power as fitting
     from mnemogym.report.evaluate import evaluate
@@ -77,7 +81,7 @@ def power(
     question = fitting.Question(finding, contrast, within, experiments, participants, seed)
     sizes = [size.item() if hasattr(size, "item") else size for size in listed(sizes)]
     if made := hand_made(schedule, env, options, progress):
-        models = [model.taking(hand_made=made) for model in models]
+        models = [each.taking(hand_made=made) for each in models]
     folder, workers = out_folder(out), Workers(jobs, scheduler, shard, progress)
     command = rerun("power", named, given | {"out": folder, "sizes": sizes})
     result = fitting.power(models, question, sizes, folder, workers, spread, command)

@@ -36,15 +36,26 @@ def function_of(command: str) -> Callable[..., None]:
 
 
 def train(
-    env: str, agent: str = "sb3-relational-ppo", out: Path | None = None, **arguments: Any
+    env: str | None = None,
+    agent: str = "sb3-relational-ppo",
+    out: Path | None = None,
+    **arguments: Any,
 ) -> None:
     """Print where the run is, and a pretrained agent's score.
 
     Args:
-        agent: An agent, such as `ego`, or your own as `package.module:Class`.
+        agent: An agent, such as `ego`, your own as `package.module:Class`, or a fit's folder.
         out: The run's folder; `runs/ENV/AGENT` if left out.
     """
-    out = out or Path("runs", plain_id(env), agent.replace(":", "."))
+    from mnemogym.api.fits import one_of_a_fit
+
+    name = agent.replace(":", ".")
+    if fitted := one_of_a_fit(agent, arguments.get("model")):
+        env, name = (
+            env or fitted[0].record["env"],
+            f"{fitted[0].models[fitted[1]]['folder']}.fitted",
+        )
+    out = out or Path("runs", plain_id(env or ""), name)
     run = mnemogym.train(agent, env, out=out, **arguments)
     if not run.finished or arguments.get("shard"):
         print(UNFINISHED)
@@ -107,6 +118,10 @@ def sweep(out: Path, **arguments: Any) -> None:
     _show(report, out)
     if report is not None:
         print(f"Table: {out / 'sweep.csv'}")
+
+
+def replay(out: Path, **arguments: Any) -> None:
+    print(f"{out} has {len(mnemogym.replay(out=out, **arguments)):,} steps.")
 
 
 def power(**arguments: Any) -> None:

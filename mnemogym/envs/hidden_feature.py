@@ -127,6 +127,12 @@ class HiddenFeature(BatchParadigm):
             schedule[f"pays_{k}"] = pays.view(np.int8)
         return schedule | {"feature": feature}
 
+    def draw_unseen(self, schedule: Schedule, rng: np.random.Generator) -> Schedule:
+        best = best_card(schedule)
+        chances = [np.where(best == k, self.p_feature, self.p_other) for k in PLACES]
+        pays = (rng.random(np.shape(chances)) < chances).astype(int)
+        return {f"pays_{k}": pays[k] for k in PLACES} if (best >= 0).all() else {}
+
     def _draw_features(self, streams: Streams) -> Array:
         games, everyone = 1 + (self.trials - 1) // self.min_game, np.arange(len(streams))
         longer = streams.integers(self.max_game - self.min_game + 1, games)

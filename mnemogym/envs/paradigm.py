@@ -266,6 +266,13 @@ class Paradigm(Settings, ABC):
                 found[name] = _checked_column(name, values, column)
         return found
 
+    def draw_unseen(self, schedule: Schedule, rng: np.random.Generator) -> Schedule:
+        """Draw the columns that have stand-ins, so that a model can choose on a recorded session.
+
+        Return no column if the rest of the schedule does not tell their probabilities.
+        """
+        return {}
+
     def infer(self, recorded: Mapping[str, Array]) -> dict[str, Array]:
         """Return `asked` and `correct_action`, as far as some of a schedule's columns tell them.
 

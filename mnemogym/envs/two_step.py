@@ -189,6 +189,11 @@ class TwoStep(Paradigm):
         unknown = {f"chance_{i}": np.full(len(stage), -1.0) for i in ALIENS}
         return unknown | super().complete(schedule)
 
+    def draw_unseen(self, schedule: Schedule, rng: np.random.Generator) -> Schedule:
+        chances = np.array([schedule[f"chance_{i}"] for i in ALIENS])
+        pays = (rng.random(chances.shape) < chances).astype(int)
+        return {f"pays_{i}": pays[i] for i in ALIENS} if (chances >= 0).all() else {}
+
     def check_recorded(self, schedule: Schedule, actions: Array) -> None:
         """A ship keeps its usual planet, and a flight is common or rare on both its rows."""
         refuse(

@@ -18,6 +18,7 @@ from mnemogym.fitting.folder import NOTHING_LEFT, claim_models, finish
 from mnemogym.fitting.method import Method, Split, early_responses, make_splits
 from mnemogym.fitting.models import CHANCE, ModelSpec, check_models
 from mnemogym.fitting.penalty import Penalty
+from mnemogym.fitting.predictive import store_check
 from mnemogym.fitting.recovery import recover_all
 from mnemogym.fitting.references import reference_logs
 from mnemogym.fitting.replay import Recorded, by_person, fingerprint, read_sessions
@@ -128,6 +129,8 @@ def fit(
     searches += recover_all(estimators, sessions, result, workers)
     if workers.shard is not None:
         return None
+    for each in estimators:
+        store_check(result, each.on_runs, sources, by_run, workers)
     finish(place, result.record)
     if not searches and held["models"].keys() == about.keys():
         workers.say(NOTHING_LEFT.format(folder))

@@ -210,19 +210,16 @@ class Fit:
             Run(self.folder / "fitted" / name) for name in about.get("played", [about["folder"]])
         ]
 
-    def fitted_models(self, env: str) -> list[ModelSpec]:
-        """Return the fitted models, to be played on one of the fit's paradigms."""
-        found = []
-        for model in self.models:
-            runs = [run for run in self.played(model) if run.env == plain_id(env)]
-            if not runs:
-                raise UsageError(
-                    f"{self.folder} holds no model of {plain_id(env)}. Name a fit that does, or "
-                    "fit with that environment in `leave_out=`."
-                )
-            self._check_code(model, runs[0])
-            found.append(replace(ModelSpec.named(runs[0]), name=f"{model} (fitted)"))
-        return found
+    def fitted_model(self, model: str, env: str) -> ModelSpec:
+        """Return a fitted model, to be played on one of the fit's paradigms."""
+        runs = [run for run in self.played(model) if run.env == plain_id(env)]
+        if not runs:
+            raise UsageError(
+                f"{self.folder} holds no model of {plain_id(env)}. Name a fit that does, or "
+                "fit with that environment in `leave_out=`."
+            )
+        self._check_code(model, runs[0])
+        return replace(ModelSpec.named(runs[0]), name=f"{model} (fitted)")
 
     def played_elsewhere(self) -> list[str]:
         """Return the runs whose own design the fitted models did not play, as in release 0.2.0."""

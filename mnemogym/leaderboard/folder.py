@@ -24,6 +24,7 @@ class Entry:
         own_preset: Whether the agent has a named preset for the paradigm.
         refusal: Why it was not played, if it was not.
         searched: The settings that won the search; empty if the defaults did, and None without one.
+        fit: For a fitted model, the fit's folder and the model's name there.
     """
 
     agent: str
@@ -31,6 +32,7 @@ class Entry:
     own_preset: bool = False
     refusal: str = ""
     searched: Mapping[str, Any] | None = None
+    fit: Sequence[str] = ()
 
     def folder(self, root: Path, name: str = DEFAULT) -> Path:
         return agent_folder(root, self.agent) / plain_id(self.env) / name

@@ -10,6 +10,8 @@ import numpy as np
 
 from mnemogym.envs import plain_id
 from mnemogym.errors import AgentError, UsageError
+from mnemogym.fitting.results import Fit
+from mnemogym.fitting.reuse import for_env
 from mnemogym.leaderboard import prediction
 from mnemogym.leaderboard.folder import DEFAULT, WINNER, Entry, agent_folder, check_folder, store
 from mnemogym.leaderboard.protocol import (
@@ -37,16 +39,19 @@ def compare(
     budget: Budget,
     workers: Workers,
     people: Sequence[Run] = (),
+    fitted: Sequence[tuple[Fit, str]] = (),
 ) -> None:
     """Play agents into a folder, beside those that it holds, and predict any people given.
 
     An agent enters the record only when it is finished, so a stopped call leaves the rest readable.
+    `fitted` models predict nobody, as their fits may have seen the people.
     """
     held = check_folder(folder, budget)
     described = prediction.describe(people, folder)
     workers.check()
     known = {entry.agent for entry in held}
-    plays = dict.fromkeys(agents, envs)
+    of_fits = _named(fitted, held)
+    plays = dict.fromkeys([*agents, *of_fits], envs)
     with_random = {plain_id(entry.env) for entry in held if entry.agent == RANDOM}
     if lacking := [env for env in envs if plain_id(env) not in with_random]:
         plays.setdefault(RANDOM, lacking)
@@ -59,19 +64,43 @@ def compare(
         earlier = [entry.env for entry in held if entry.agent == agent]
         budgets = {plain_id(env): (env, replace(budget, participants=1)) for env in earlier}
         budgets |= {plain_id(env): (env, budget) for env in plays[agent]}
-        store(folder, budget, _play(agent, dict(budgets.values()), folder, workers))
+        entries = _play(agent, dict(budgets.values()), folder, workers, of_fits.get(agent))
+        store(folder, budget, entries)
     if people:
         entries = [entry for entry in check_folder(folder, budget) if entry.agent in agents]
         prediction.predict(entries, people, described, folder, budget.seed, workers)
         store(folder, budget, people=described)
 
 
-def _play(agent: str, budgets: dict[str, Budget], folder: Path, workers: Workers) -> list[Entry]:
+def _named(fitted: Sequence[tuple[Fit, str]], held: Sequence[Entry]) -> dict[str, tuple[Fit, str]]:
+    """Check the fitted models and name them. The name has the fit's folder if it would be taken."""
+    named, taken = {}, {entry.agent: entry.fit[0] for entry in held if entry.fit}
+    for fit, model in fitted:
+        if fit.fitted_model(model, fit.record["env"]).weights:
+            raise UsageError(
+                f"{model} is pretrained, and a leaderboard trains its own weights. Pick the fit's "
+                "other models with `model=`, and play this one with `mnemogym train`."
+            )
+        name, place = f"{model} (fitted)", str(fit.folder.resolve())
+        free = taken.setdefault(name, place) == place
+        named[name if free else f"{model} (fitted in {place})"] = fit, model
+    return named
+
+
+def _play(
+    agent: str,
+    budgets: dict[str, Budget],
+    folder: Path,
+    workers: Workers,
+    fitted: tuple[Fit, str] | None,
+) -> list[Entry]:
     entries, jobs = [], {}
+    fit = [str(fitted[0].folder.resolve()), fitted[1]] if fitted else []
+    code = fitted[0].models[fitted[1]]["agent"] if fitted else agent
     for env, budget in budgets.items():
-        entry = Entry(agent, env, has_own_preset(agent, env))
+        entry = Entry(agent, env, has_own_preset(code, env), fit=fit)
         try:
-            job = default_job(agent, env, budget)
+            job = default_job(code, env, budget, fitted and for_env(*fitted, env))
             check_sizes([job.checked()])
             examine(job)
             jobs[env] = job, search_jobs(job)

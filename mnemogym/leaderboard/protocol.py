@@ -73,15 +73,15 @@ def has_own_preset(agent: str, env: str) -> bool:
     return any(name in model.presets for name in ids) and model.preset(ids, None)[0] != "default"
 
 
-def default_job(agent: str, env: str, budget: Budget) -> Job:
+def default_job(agent: str, env: str, budget: Budget, fitted: ModelSpec | None = None) -> Job:
     """Return the run that is ranked, or raise `UsageError` if the agent refuses the paradigm."""
     own, design, encoding = has_own_preset(agent, env), {}, {}
     sorting = _CARD_SORTING in lineage(env) and not is_tier(env)
     if sorting:
         design, encoding = _SHORTENED, {} if own else {"observation": "factors"}
     # All take the same design. A preset may only say how its stimuli are encoded.
-    options = ModelSpec(agent, Player(agent)).for_design(env, design | encoding).job.options
-    job = Job(env, agent, seed=budget.seed, options=options).checked()
+    model = (fitted or ModelSpec(agent, Player(agent))).for_design(env, design | encoding)
+    job = replace(model.job, participants=None, seed=budget.seed).checked()
     if job.training and own:  # its participants are shared among its own number of models
         return job
     participants = _participants(job)
@@ -102,8 +102,10 @@ def default_job(agent: str, env: str, budget: Budget) -> Job:
 def search_jobs(job: Job) -> list[Job]:
     """Return the defaults and the candidates as small jobs on another seed; none if not searched.
 
-    An agent that was made, tuned or pretrained for a paradigm has had its fitting there.
+    A fitted model is not searched, nor an agent that was made, tuned or pretrained for a paradigm.
     """
+    if job.individuals:
+        return []
     if job.training or job.player.preset.tuned_on or has_own_preset(job.agent, job.env):
         return []
     values = job.player.model.search

@@ -11,6 +11,7 @@ import pandas as pd
 
 from mnemogym.fitting.models import CHANCE, to_unit
 from mnemogym.fitting.results import Fit, Score
+from mnemogym.report.predictive import add_predictive_check
 from mnemogym.report.report import Report, draw
 from mnemogym.report.runs import runs_report
 from mnemogym.report.table import NONE, Table, interval, number
@@ -77,6 +78,7 @@ def fit_report(folder: Path) -> FitReport:
     report.commands = fit.record["command"].splitlines()
     scores = fit.scores if fit.sources[1:] else fit.scores.drop(columns="run")
     report.files["participants.csv"] = as_csv(scores)
+    add_predictive_check(report, fit)
     return report
 
 

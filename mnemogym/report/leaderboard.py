@@ -155,7 +155,8 @@ def _warnings(board: Leaderboard) -> Iterator[str]:
             cause = scores[failed[0]].failure.splitlines()[-1]
             yield f"{_label(agent)} failed on {in_words(failed)}, which counts as chance: {cause}"
         lacking = [env for env in scores if env not in entries]
-        if lacking and " " not in agent:  # in version 1, as `winn on pixels`
+        variant = " " in agent and " (fitted" not in agent  # in version 1, as `winn on pixels`
+        if lacking and not variant:
             yield f"{_label(agent)} was not played on {in_words(lacking)}, which counts as chance."
         for label, about in board.people.items():
             if scores[about["env"]].run and (failure := board.fit(agent, label).get("failure")):
@@ -377,9 +378,14 @@ def _method(board: Leaderboard) -> Iterator[str]:
 def _commands(board: Leaderboard) -> list[str]:
     budget, asked = board.record["budget"], board.record.get("participants", {})
     calls: dict[tuple[Any, ...], list[str]] = {}
+    of_fits: list[tuple[str, Any]] = []
     for agent, entries in board.entries.items():
-        if " " not in agent:  # in version 1, as `winn on pixels`
-            envs = tuple(entries[env].env for env in board.envs if env in entries)
+        envs = tuple(entries[env].env for env in board.envs if env in entries)
+        if fit := next(iter(entries.values())).fit:
+            given = {"agents": fit[0], "envs": envs, "model": fit[1], "out": board.folder}
+            participants = asked.get(agent, budget["participants"])
+            of_fits.append(("compare", budget | given | {"participants": participants}))
+        elif " " not in agent:  # in version 1, as `winn on pixels`
             # One that could have been fitted, and was not, had a command without the people.
             fitted = agent == RANDOM or all(board.fit(agent, label) for label in board.people)
             key = asked.get(agent, budget["participants"]), envs, fitted
@@ -396,7 +402,7 @@ def _commands(board: Leaderboard) -> list[str]:
         lines.append(
             ("compare", given | budget | {"participants": participants, "out": board.folder})
         )
-    return rerun_lines(*lines, in_python=not all(map(is_importable, board.entries)))
+    return rerun_lines(*lines, *of_fits, in_python=not all(map(is_importable, board.entries)))
 
 
 def _illustrations(

@@ -16,6 +16,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from mnemogym.core.player import LAPSE, TEMPERATURE
 from mnemogym.core.seeds import stream
 from mnemogym.envs import make_paradigm, plain_id
 from mnemogym.envs.paradigm import Paradigm
@@ -139,8 +140,9 @@ class Run(Trials):
             notes.append(f"pretrained on {condition}" if condition else "pretrained")
         if self.record["schedule"]:
             notes.append("own schedule")
-        if job.get("individuals"):
-            notes.append("fitted")
+        if individuals := job.get("individuals"):
+            by_hand = not individuals[1:] and individuals[0].keys() <= {LAPSE, TEMPERATURE}
+            notes += [f"{k}={v:g}" for k, v in individuals[0].items()] if by_hand else ["fitted"]
         text = ", ".join(note for note in notes if note != "default")
         return f"{self.agent} ({text})" if text else self.agent
 

@@ -424,7 +424,7 @@ def test_a_fit_to_a_hand_made_schedule_plays_its_models_on_that_schedule(folder)
     (played,) = fitted(run, ["toys:Leaning"], {}).played("toys:Leaning")
     assert played.conditions == ["mine"] and played.record["schedule"]
     assert played.table()["leafiness"].tolist() == short["leafiness"].tolist()
-    assert Fit("fit").fitted_models(run.env)  # which replays that run
+    assert Fit("fit").fitted_model(next(iter(Fit("fit").models)), run.env)  # which replays that run
 
 
 def test_a_fit_that_holds_somebody_who_has_left_says_so(answered):
