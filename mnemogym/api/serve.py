@@ -82,7 +82,7 @@ class Server:
         return f"<Server of {self.folder}, {where}. {self.summary()}>"
 
 
-class Played(NamedTuple):
+class Sitting(NamedTuple):
     """What `play` leaves. `recording` is None if the person never began."""
 
     folder: Path
@@ -241,7 +241,7 @@ def play(
     pace: float = 1.2,
     seed: int = 0,
     port: int = 0,
-) -> Played:
+) -> Sitting:
     """Take an experiment yourself, in your browser. Each answer is saved.
 
     Args:
@@ -280,7 +280,7 @@ def play(
             while not roster.over.wait(0.5):
                 continue
         person = roster.person()
-        return Played(folder, roster.participant, roster.recording(person) if person else None)
+        return Sitting(folder, roster.participant, roster.recording(person) if person else None)
 
 
 def need_extra(extra: str) -> None:

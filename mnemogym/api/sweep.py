@@ -76,9 +76,12 @@ def sweep(
         The sweep's report, whose `table` has a row for each cell and finding; None from a shard.
     """
     arguments = dict(locals())
-    if file is None and not (env and agent):
+    if file:
+        base = Sweep.read(Path(file).expanduser())
+    elif env and agent:
+        base = Sweep(Job(env, agent_name(agent)))
+    else:
         raise UsageError("Name a TOML file, or give `env=` and `agent=`.")
-    base = Sweep.read(Path(file).expanduser()) if file else Sweep(Job("", ""))
     given: dict[str, Any] = {
         "env": env,
         "agent": agent and agent_name(agent),

@@ -255,7 +255,10 @@ class Playthrough:
             self.reported[TIME_COLUMN][t] = np.where(timed, found.logpdf(times), np.nan)
 
     def _finish(self, ended: Array) -> None:
-        """Keep what these members have learnt from the steps that the others still take."""
+        """Tell the cohort whose sessions have ended, or else save their representations now.
+
+        A cohort that cannot be told goes on stepping them, which would change what they hold.
+        """
         if isinstance(self.cohort, Finishes):
             with blamed(self.names, "at the end of a session"):
                 self.cohort.finish(ended)

@@ -11,7 +11,7 @@ from mnemogym.envs import make_paradigm
 from mnemogym.envs.paradigm import Paradigm, Schedule, View, check_script
 from mnemogym.envs.responding import Format
 from mnemogym.envs.returns import check_early_finish
-from mnemogym.envs.sessions import FLAGS, Sessions, lay_out
+from mnemogym.envs.sessions import FLAGS, Sessions, lay_out, paths
 from mnemogym.errors import UsageError
 from mnemogym.interface import MAX_OPTIONS, Array, Script, observation_keys
 
@@ -94,6 +94,7 @@ def _check_condition(paradigm: Paradigm, default: Paradigm) -> None:
             _check_play(paradigm, schedule)
         _check_script(paradigm, schedule)
     _play(paradigm, schedules)
+    _check_stand_ins(paradigm, schedules)
     if paradigm.responds:
         check_early_finish(paradigm)
 
@@ -144,6 +145,25 @@ def _check_play(paradigm: Paradigm, schedule: Schedule) -> None:
         except IndexError as error:
             raise UsageError(fault) from error
         _require(_same({k: rows[:cut] for k, rows in script.columns().items()}, replayed), fault)
+
+
+def _check_stand_ins(paradigm: Paradigm, schedules: list[Schedule]) -> None:
+    """Replay sessions from what a lab would record of them, and require the same observations."""
+    unseen = [name for name, column in paradigm.COLUMNS.items() if column.stand_in is not None]
+    for schedule, actions in paths(paradigm, schedules, _STEPS) if unseen else ():
+        true = lay_out(paradigm, schedule, actions)
+        recorded = {name: column for name, column in true.info.items() if name not in unseen}
+        recorded["reward"] = true.rewards[np.arange(len(true)), actions]
+        shown = {name: true.info[name] for name in schedule}
+        stand_ins = paradigm.stand_ins(recorded)
+        for names in [*([name] for name in stand_ins), list(stand_ins)]:
+            replayed = lay_out(paradigm, shown | {k: stand_ins[k] for k in names}, actions)
+            _require(
+                _same(true.seen, replayed.seen),
+                f"With a stand-in for {', '.join(names)}, participants see something else, so a "
+                "lab's table would be replayed wrongly. Remove that `stand_in`, or let nothing "
+                "that is shown depend on a value that the stand-in does not restore.",
+            )
 
 
 def _check_script(paradigm: Paradigm, schedule: Schedule) -> None:

@@ -63,6 +63,7 @@ class Column:
         stand_in: For a column that participants never see, such as what each option would pay:
             the recorded column (`reward`, say) or the number that replaces it when a lab's table
             lacks it. Such a table can be fitted, but nothing can be simulated on its schedules.
+            A session must look the same to its participant with the stand-in in its place.
     """
 
     doc: str
@@ -466,11 +467,6 @@ def one_hot(items: Array, size: int) -> Array:
 @lru_cache(64)
 def one_hot_table(size: int) -> Array:
     return np.eye(size + 1, size, dtype=np.float32)
-
-
-def one_if_right(correct_action: Array, options: int = 2) -> Array:
-    """Return the rewards of a task that pays 1 for a right answer."""
-    return one_hot(correct_action, options)
 
 
 def absent(dtype: np.dtype) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mnemogym.envs.batch import Coded, Streams, draws_batches, scripts_batches, stacked, widened
-from mnemogym.envs.paradigm import Paradigm, Schedule, absent, check_script
+from mnemogym.envs.paradigm import MAX_STEPS, Paradigm, Schedule, absent, check_script
 from mnemogym.envs.responding import (
     Format,
     Session,
@@ -199,6 +199,15 @@ class Sessions:
         self.t = t + 1
         return rewards
 
+    def follow(self, actions: ArrayLike) -> Array:
+        """Take recorded actions, shaped (sessions, steps), and return the rewards in that shape.
+
+        NaN is a missed response. An action counts only where something is asked.
+        """
+        steps = np.nan_to_num(np.asarray(actions, float), nan=-1).astype(np.int64).T
+        idle = np.zeros(len(self))
+        return np.transpose([idle if self.over else self.advance(a * self.asked()) for a in steps])
+
     def history(self) -> dict[str, Array]:
         """Return `info` and `asked` for every step, as choices left them: (sessions, steps)."""
         columns = {key: self.column(key) for key, _, _ in self._info}
@@ -316,17 +325,36 @@ def lay_out(paradigm: Paradigm, schedule: Schedule, actions: ArrayLike | None = 
     if actions is None and not paradigm.responds:
         return paradigm.script(schedule)
     given = np.zeros(len(schedule["phase"])) if actions is None else np.asarray(actions, float)
-    taken = np.nan_to_num(given, nan=-1).astype(np.int64)
     if paradigm.responds:
-        return script_of(Session(paradigm, Format(paradigm.task()), schedule), taken.tolist())
-    sessions = Sessions.of(paradigm, [schedule], [len(taken)])
-    for action in taken[: sessions.steps, None]:
-        sessions.advance(action * sessions.asked())
+        taken = np.nan_to_num(given, nan=-1).astype(np.int64).tolist()
+        return script_of(Session(paradigm, Format(paradigm.task()), schedule), taken)
+    sessions = Sessions.of(paradigm, [schedule], [len(given)])
+    sessions.follow(given[None])
     seen, info = (
         {key: sessions.column(key)[0] for key in keys}
         for keys in (sessions.task.keys, sessions.info())
     )
     return Script(seen, sessions.column("rewards")[0], info)
+
+
+def paths(
+    paradigm: Paradigm, schedules: Sequence[Schedule], limit: int = MAX_STEPS
+) -> list[tuple[Schedule, Array]]:
+    """Return each schedule with the actions of several players, from always wrong to always right.
+
+    Together they reach the parts of a task that guessing alone would seldom reach.
+    """
+    accuracy = np.tile([0, 0.5, 0.8, 1], len(schedules))
+    each = [schedule for schedule in schedules for _ in range(4)]
+    sessions, rng = Sessions.of(paradigm, each, [limit] * len(each)), np.random.default_rng(0)
+    count, taken = sessions.task.n_options, []
+    while not sessions.over:
+        best, (luck, other) = sessions.info()["correct_action"], rng.random((2, len(each)))
+        wrong = (best + 1 + (other * (count - (best >= 0))).astype(int)) % count
+        taken.append(np.where((luck < accuracy) & (best >= 0), best, wrong))
+        sessions.take(taken[-1] * sessions.asked())
+    actions = np.transpose(taken)
+    return [(each[i], actions[i, :steps]) for i, steps in enumerate(sessions.lengths)]
 
 
 _as_seen = methodcaller("astype", np.float32)

@@ -1,4 +1,4 @@
-"""From runs and models to a finished fit. What its folder holds is not done again."""
+"""From runs and models to a finished fit. A repeated call reuses stored results."""
 
 import json
 from collections.abc import Mapping, Sequence

@@ -28,7 +28,7 @@ from mnemogym.runs.store import is_finished
 from mnemogym.runs.workers import Workers
 from mnemogym.settings import check_whole
 from mnemogym.studies import find_study, people_accuracy
-from mnemogym.studies.accuracy import FinalAccuracy
+from mnemogym.studies.accuracy import FinalAccuracy, accuracy_name
 from mnemogym.studies.estimate import Estimate, Missing
 from mnemogym.studies.finding import Finding, Rule, above
 from mnemogym.studies.measures import accuracy, left_out
@@ -71,7 +71,7 @@ class Question:
 
     def as_finding(self, env: str) -> Finding:
         if self.contrast:
-            claimed = "Test accuracy is higher in {} than in {}.".format(*self.contrast)
+            claimed = "{} is higher in {} than in {}.".format(accuracy_name(env), *self.contrast)
             return Finding(
                 "contrast", claimed, "model", "", FinalAccuracy(*self.contrast), above(0)
             )

@@ -23,8 +23,10 @@ from mnemogym.envs.paradigm import Schedule
 from mnemogym.errors import UsageError
 from mnemogym.fitting.models import ModelSpec
 from mnemogym.interface import Array
+from mnemogym.people.session import difference
 from mnemogym.runs.run import Run
 from mnemogym.runs.store import schedule_file
+from mnemogym.runs.trials import SESSION, without_probes
 
 Values = Mapping[str, float]  # of a model's free settings
 MAX_STEPS = 5_000_000  # of all sessions together
@@ -105,17 +107,15 @@ def read_sessions(run: Run, index: int = 0) -> list[Recorded]:
     table = run.table()
     if made_up := run.record["stand_ins"]:
         table = table.join(run.table(made_up))
-    if "probe" in table:
-        table = table[table["probe"] < 0]
     spanning = run.people or run.record["paired"]
-    sessions, drawn = [], _drawn(run)
-    for (condition, participant), rows in table.groupby(["condition", "participant"], sort=False):
+    sessions, drawn, paradigms = [], _drawn(run), lru_cache(run.paradigm)
+    for (condition, participant), rows in without_probes(table).groupby(SESSION, sort=False):
         actions = rows["action"].where(rows["asked"]).to_numpy(float)
         ratings = rows["p_action_1"].to_numpy(float) if run.people else actions
         session = Recorded(
             str(participant) if spanning else f"{condition}/{participant}",
             condition,
-            run.paradigm(condition).checked(rows),
+            paradigms(condition).checked(rows),
             rows["trial"].to_numpy(),
             actions,
             np.where(np.isnan(ratings), actions, ratings),
@@ -124,6 +124,12 @@ def read_sessions(run: Run, index: int = 0) -> list[Recorded]:
             run.names_rng(condition, participant),
             drawn.get((condition, participant)),
         )
+        paradigm, schedule = paradigms(condition), session.drawn or session.schedule
+        if paradigm.responds and (found := difference(paradigm, schedule, rows)):
+            raise UsageError(
+                f"Participant {participant!r} of {run.folder} {found}, so {run.env} has changed "
+                "since. Restore the paradigm as it was, and register the new one under another ID."
+            )
         if session.answered.size:
             sessions.append(session)
     if not sessions:
@@ -143,12 +149,13 @@ def _drawn(run: Run) -> dict[Any, Schedule]:
 
 
 def has_own_design(run: Run, sessions: Sequence[Recorded]) -> bool:
-    """Whether a run's sessions are hand-made, and models can be simulated on them.
+    """Whether fitted models should play a run's own schedules, in place of newly drawn ones.
 
-    An import does not say. It is taken to be if nobody's session has the paradigm's length.
+    That is so for a run with a hand-made design. An import does not record whether it had one, so
+    we assume that it did if no session has the paradigm's usual length.
     """
     record = run.record
-    drawn = not run.people or record["dataset"] or record.get("served") or record.get("played")
+    drawn = not run.people or record["dataset"] or record["served"] or record["played"]
     if record["schedule"] or drawn or record["stand_ins"] or run.paradigm().responds:
         return bool(record["schedule"])
     usual = {condition: run.paradigm(condition).n_steps() for condition in run.conditions}

@@ -1,4 +1,4 @@
-"""From agents and paradigms to a finished leaderboard. What its folder holds is not done again."""
+"""From agents and paradigms to a finished leaderboard. A repeated call reuses stored results."""
 
 from collections.abc import Sequence
 from contextlib import suppress

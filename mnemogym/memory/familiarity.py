@@ -82,6 +82,12 @@ def burn_in(
     kind: AutoencoderKind | None = None,
 ) -> Tensors:
     """Return an autoencoder that has settled on random stimuli, and its error on novel ones."""
+    if features < 2:
+        raise UsageError(
+            "Familiarity needs a scene or an object of at least 2 entries. This task's stimulus "
+            "has 1, and so have its options once `colours` entries are taken off. If the options "
+            "have no colours, set colours=0."
+        )
     units = config.autoencoder_units
     weights = {
         "autoencoder.encoder": rng.uniform(-1, 1, (units, features)) / np.sqrt(features),

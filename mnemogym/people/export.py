@@ -26,6 +26,7 @@ from mnemogym.runs.grid import Grid
 from mnemogym.runs.run import Run
 from mnemogym.runs.spreadsheet import as_csv
 from mnemogym.runs.times import stored_per_second
+from mnemogym.runs.trials import SESSION, without_probes
 
 _BATCH = 16_384  # rows
 Cells = list[tuple[Run, dict[str, Any]]]  # each run, and what a sweep adds to its rows
@@ -142,8 +143,7 @@ def _sessions(run: Run) -> Iterator[pd.DataFrame]:
     held: list[pd.DataFrame] = []
     current = None
     for batch in _batches(run):
-        steps = batch[batch["probe"] < 0] if "probe" in batch else batch
-        for session, rows in steps.groupby(["condition", "participant"], sort=False):
+        for session, rows in without_probes(batch).groupby(SESSION, sort=False):
             if held and session != current:
                 yield pd.concat(held)
                 held = []
@@ -166,7 +166,7 @@ def _line(run: Run, rows: pd.DataFrame, added: Mapping[str, Any]) -> dict[str, A
     condition, participant = rows["condition"].iloc[0], rows["participant"].tolist()[0]
     paradigm = run.paradigm(condition)
     text, keys = transcript(paradigm, rows, run.names_rng(condition, participant))
-    agent = run.record.get("simulated") or run.agent  # a model may take the page of `serve`
+    agent = run.record["simulated"] or run.agent  # a model may take the page of `serve`
     line = {"text": text, "experiment": run.env, "agent": agent, "condition": condition}
     line |= {"participant": participant, "keys": keys}
     choices = rows[rows["asked"] & rows["action"].notna()]

@@ -27,9 +27,9 @@ from mnemogym.people.trials import per_second, read_trials
 from mnemogym.people.trialwise import form_of
 from mnemogym.records import Folder
 from mnemogym.runs.report_folder import report_files
-from mnemogym.runs.run import PEOPLE, Run
+from mnemogym.runs.run import Run
 from mnemogym.runs.store import write_trials
-from mnemogym.runs.trials import SESSION
+from mnemogym.runs.trials import PEOPLE, SESSION
 
 # Besides a paradigm's own: what runs, sweeps and measures call their columns.
 _RESERVED = (

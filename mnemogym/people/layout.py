@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -46,6 +46,7 @@ class Layout(Reading):
         """Return the headings under which each of our columns is looked for."""
         names = [*SESSION, "trial", *paradigm.COLUMNS, *OPTIONAL]
         names += [name for name in stand_in_sources(paradigm) if name not in names]
+        names += info_columns(paradigm)
         if paradigm.RATED:
             names += ["rating", "correct_action"]
         for name in (*self.columns, *self.recode, *self.constant):
@@ -89,6 +90,16 @@ def stand_in_sources(paradigm: Paradigm) -> dict[str, Column]:
     """Return the recorded columns that can replace unseen ones, each with one that it replaces."""
     columns = paradigm.COLUMNS.values()
     return {column.stand_in: column for column in columns if isinstance(column.stand_in, str)}
+
+
+def info_columns(paradigm: Paradigm) -> list[str]:
+    """Return the names in `Step.info`. A lab's columns of these names must match the replay."""
+    if not paradigm.responds:
+        return []
+    whole = replace(paradigm)  # a reader of a lab's own form has other COLUMNS
+    first = next(whole.play(whole.draw(np.random.default_rng(0))))
+    read = {*paradigm.COLUMNS, *stand_in_sources(paradigm)}
+    return [name for name in first.info if name not in read]
 
 
 def select(table: pd.DataFrame, paradigm: Paradigm, layout: Layout, notes: list[str]) -> Selection:
@@ -193,8 +204,9 @@ def _empty(ours: Mapping[str, pd.Series], paradigm: Paradigm, rows: int) -> Arra
     """Return the rows with no phase, stimulus or response, if every trial must have one of them."""
     vital = [name for name, column in paradigm.COLUMNS.items() if name in ours and column.low != -1]
     empty = np.full(rows, bool(vital))
+    anywhere = (*SESSION, "trial", "response_time", *info_columns(paradigm))
     for name in dict.fromkeys([*vital, *ours]):
-        if name not in (*SESSION, "trial", "response_time") and empty.any():
+        if name not in anywhere and empty.any():
             empty[empty] = cells.blank(ours[name] if empty.all() else ours[name][empty])
     return empty
 

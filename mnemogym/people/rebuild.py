@@ -13,8 +13,9 @@ from mnemogym.envs.paradigm import MAX_STEPS, Column, Paradigm, Schedule
 from mnemogym.envs.sessions import lay_out
 from mnemogym.errors import NoColumnError, StepError, UsageError
 from mnemogym.interface import Array
+from mnemogym.people import cells
 from mnemogym.people.cells import place, refuse
-from mnemogym.people.layout import stand_in_sources
+from mnemogym.people.layout import info_columns, stand_in_sources
 from mnemogym.people.session import follow, rated
 from mnemogym.runs.trials import SESSION
 
@@ -39,7 +40,7 @@ class Rebuilt:
 
 
 @dataclass(frozen=True)
-class Session:
+class SessionRows:
     """One person's rows of the sorted trials."""
 
     condition: str
@@ -88,7 +89,9 @@ def rebuild(trials: pd.DataFrame, paradigm: Paradigm, notes: list[str]) -> Rebui
         rebuilt = _from_schedules(trials.assign(**stand_ins), paradigm, list(stand_ins))
     elif "phase" in trials and ("correct" in trials or "rating" in trials):
         unfit = f"The table has no column {', '.join(lacking)}."
-        rebuilt = Rebuilt(_as_recorded(trials, paradigm), unfit)
+        if unchecked := list(trials.filter(info_columns(paradigm))):
+            notes.append(f"Left out, as no replay can check them: {', '.join(unchecked)}.")
+        rebuilt = Rebuilt(_as_recorded(trials.drop(columns=unchecked), paradigm), unfit)
     else:
         short = [name for name in ("phase", "correct") if name not in trials]
         raise NoColumnError(
@@ -115,11 +118,11 @@ def _stand_ins(trials: pd.DataFrame, paradigm: Paradigm) -> Schedule:
     return paradigm.stand_ins(trials)
 
 
-def sessions(trials: pd.DataFrame) -> list[Session]:
+def sessions(trials: pd.DataFrame) -> list[SessionRows]:
     starts = np.flatnonzero(np.diff(trials["_session"], prepend=-1)).tolist()
     names = trials[SESSION].iloc[starts].to_numpy()
     return [
-        Session(condition, participant, slice(start, end))
+        SessionRows(condition, participant, slice(start, end))
         for (condition, participant), start, end in zip(
             names, starts, [*starts[1:], len(trials)], strict=True
         )
@@ -229,6 +232,8 @@ def _from_schedules(trials: pd.DataFrame, paradigm: Paradigm, stand_ins: list[st
     everyone = sessions(trials)
     columns, lengths = _followed(everyone, paradigm, given, trials)
     ended = _ended(everyone, lengths, columns["asked"], trials) if paradigm.responds else []
+    for name in trials.filter(info_columns(paradigm)):
+        _check_info(trials[name], columns[name])
     if stand_ins:  # the paradigm judged the answers by values that are made up
         columns["correct_action"] = np.full(len(trials), -1)
         columns["correct"] = np.asarray(trials.get("correct", np.full(len(trials), np.nan)))
@@ -273,6 +278,27 @@ def _from_schedules(trials: pd.DataFrame, paradigm: Paradigm, stand_ins: list[st
     return Rebuilt(table, unfit, stand_ins, ended)
 
 
+def _check_info(recorded: pd.Series, replayed: Array) -> None:
+    """Refuse a recorded state, such as a staircase's level, that the replay contradicts."""
+    if replayed.dtype.kind == "U":
+        ours = cells.convert(pd.Series(replayed, recorded.index), cells.key)
+        odd = (cells.convert(recorded, cells.key) != ours).to_numpy()
+    else:
+        column = Column("", 0, 1) if replayed.dtype.kind == "b" else Column("", whole=False)
+        values = cells.convert(recorded, partial(cells.number, column=column, blank=np.nan))
+        # A lab may have rounded them.
+        digits = next((n for n in range(6) if values.round(n).equals(values)), 6)
+        odd = ~np.isclose(values.to_numpy(float), replayed, rtol=1e-6, atol=0.501 / 10**digits)
+    if (odd := odd & ~cells.blank(recorded)).any():
+        t, name = odd.argmax(), recorded.name
+        raise UsageError(
+            f"Row {place(recorded.index[t])} has {name} {recorded.iloc[t]}, but a replay of the "
+            f"choices makes it {replayed[t]}. Describe your design with `options=`, or translate "
+            f"the values with `recode=`. If your {name} means something else, give it an empty "
+            "heading in `columns=`."
+        )
+
+
 def _is_valid(values: Array, column: Column) -> bool:
     if column.choices:
         return bool(np.isin(values, column.choices).all())
@@ -280,7 +306,7 @@ def _is_valid(values: Array, column: Column) -> bool:
 
 
 def _ended(
-    everyone: list[Session], lengths: Mapping[int, int], asked: Array, trials: pd.DataFrame
+    everyone: list[SessionRows], lengths: Mapping[int, int], asked: Array, trials: pd.DataFrame
 ) -> list[int]:
     """Return the sessions that the paradigm itself ended, and refuse rows that it never gave."""
     fix = "Describe your design with `options=`, and check the actions and that no row is missing."
@@ -294,7 +320,10 @@ def _ended(
             )
         if end == session.rows.stop:
             ended.append(int(numbers[end - 1]))
-    refuse((trials["action"] > 0) & ~asked, f"has an action on a step that asks nothing. {fix}")
+    # A simulated run has an action on every step, and says which of them were asked for.
+    meant = trials["asked"] > 0 if "asked" in trials else True
+    chosen = (trials["action"] > 0) & meant
+    refuse(chosen & ~asked, f"has an action on a step that asks nothing. {fix}")
     return ended
 
 
@@ -311,7 +340,7 @@ def _in(paradigm: Paradigm, condition: str) -> Paradigm:
 
 
 def _followed(
-    everyone: list[Session], design: Paradigm, given: Schedule, trials: pd.DataFrame
+    everyone: list[SessionRows], design: Paradigm, given: Schedule, trials: pd.DataFrame
 ) -> tuple[dict[str, Array], dict[int, int]]:
     """Return the sessions' columns in the order of the trials, and their lengths by first row."""
     alike = defaultdict(list)
@@ -356,7 +385,7 @@ def _recorded(paradigm: Paradigm, actions: Array, given: Schedule) -> Schedule:
     return schedule
 
 
-def _check_countable(session: Session, paradigm: Paradigm, schedule: Schedule) -> None:
+def _check_countable(session: SessionRows, paradigm: Paradigm, schedule: Schedule) -> None:
     found, expected = _counts(schedule, paradigm), usual_counts(paradigm)
     if expected and found != expected:
         raise UsageError(

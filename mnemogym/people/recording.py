@@ -86,9 +86,9 @@ class Recording:
     def take(self, response: Response) -> None:
         """Move on by one step."""
         if self.step >= 0:
-            action = int(self._actions(np.array(response.answer or 0)))
-            self._rewards.append(float(self._sessions.advance(np.array([action]))[0]))
-            self.earned += self._rewards[-1] if response.answer is not None else 0
+            action = self._actions(np.array([[response.answer]], float))
+            self._rewards.append(float(self._sessions.follow(action)[0, 0]))
+            self.earned += self._rewards[-1]
         self.responses[self.step] = response
         self.step += 1
 
@@ -102,14 +102,14 @@ class Recording:
             for field in fields(Response)
         }
         answers = given.pop("answer")
-        actions = np.where(np.isnan(answers), np.nan, self._actions(answers))
+        actions = self._actions(answers)
         seen = {name: rows[0, :done] for name, rows in self._sessions.history().items()}
         table = pd.DataFrame(scored(seen, actions, np.array(self._rewards)) | given)
         table = table.assign(trial=np.arange(done))
         return rated(table.assign(rating=answers)) if self.ratings else table
 
     def _actions(self, answers: Array) -> Array:
-        return answers > 0.5 if self.ratings else answers
+        return np.where(np.isnan(answers), np.nan, answers > 0.5) if self.ratings else answers
 
 
 def _practice(n_options: int, ratings: bool, watching: bool) -> list[View]:

@@ -13,6 +13,7 @@ from mnemogym.errors import UsageError
 from mnemogym.people.cells import convert, key, label, listing, refuse
 from mnemogym.people.layout import Layout, clues
 from mnemogym.people.rebuild import counted_on, schedule_columns, sessions
+from mnemogym.people.session import leaves_rows
 from mnemogym.people.sheet import WHO, Source, Wanted, read_source
 from mnemogym.people.trials import in_order, read_column
 from mnemogym.runs.trials import SESSION
@@ -30,6 +31,12 @@ def read_schedule(
     """
     names = [*SESSION, "trial", *paradigm.COLUMNS]
     sheet = read_source(source, Wanted(names), Layout())
+    if "action" in map(key, sheet.unused) and leaves_rows(paradigm):
+        raise UsageError(
+            "This schedule has a column action, so it seems to hold only the rows that someone "
+            "reached, and other choices would need the rest. Start from `mnemogym schedule`, or "
+            "delete that column if these rows are the whole design."
+        )
     notes += sheet.notes + [f"Columns left out: {listing(sheet.unused)}."] * bool(sheet.unused)
     table = pd.DataFrame(
         {

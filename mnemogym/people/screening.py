@@ -12,12 +12,8 @@ from mnemogym.errors import UsageError
 from mnemogym.interface import Array
 from mnemogym.people.cells import place
 from mnemogym.people.layout import Layout, Selection
-from mnemogym.people.rebuild import (
-    Rebuilt,
-    Session,
-    sessions,
-    usual_counts,
-)
+from mnemogym.people.rebuild import Rebuilt, SessionRows, sessions, usual_counts
+from mnemogym.people.session import questions_if_skipping
 from mnemogym.runs.trials import SESSION
 
 # A row of fixation before each trial makes half of a phase's questions look missed.
@@ -79,20 +75,36 @@ def dropouts(rebuilt: Rebuilt, paradigm: Paradigm, notes: list[str]) -> pd.Serie
     condition = _sessions(table)["condition"]
     if paradigm.responds and rebuilt.unfit:  # without a replay, a short session may be a whole one
         return answers == 0
+    paradigms = {name: replace(paradigm, condition=name) for name in condition.unique()}
+    steps = table["_session"].value_counts().sort_index()
+    ended = pd.Series(steps.index.isin(rebuilt.ended), steps.index)
+    counts = {k: questions_if_skipping(each) for k, each in paradigms.items() if each.responds}
+    if any(each is not None for each in counts.values()):  # then steps do not tell who finished
+        if not all(each and len(each) == 1 for each in counts.values()):
+            notes.append(
+                "Choices decide how many questions a session has, so a short one may be whole. "
+                "Only those who answered nothing in the test are taken for dropouts."
+            )
+            return answers == 0
+        limits = condition.map({name: min(each or ()) for name, each in counts.items()})
+        return _short(table["asked"].groupby(table["_session"]).sum(), limits, ended, condition)
+    if rebuilt.ended:
+        limits = condition.map({name: each.n_steps() for name, each in paradigms.items()})
+        return _short(steps, limits, ended, condition)
     usual = asked.groupby(condition).transform("quantile", 0.5, interpolation="higher")
     # Where the number of questions is itself drawn, only a clear shortfall counts.
     fixed = (asked == usual).groupby(condition).transform("mean") >= 0.5
-    dropped = (answers == 0) | (asked < usual.where(fixed, 0.75 * usual))
-    if not rebuilt.ended:
-        return dropped
-    # Where sessions end at a criterion, the rest must have played to the limit. A lab's own limit
-    # shows as a longest session that several people share.
-    steps = table["_session"].value_counts().sort_index()
-    ended = pd.Series(steps.index.isin(rebuilt.ended), steps.index)
-    longest = (steps == steps.groupby(condition).transform("max")) & ~ended
-    limits = {name: replace(paradigm, condition=name).n_steps() for name in condition.unique()}
-    shared = longest & (longest.groupby(condition).transform("sum") > 1)
-    return ~(ended | shared | (steps >= condition.map(limits)))
+    return (answers == 0) | (asked < usual.where(fixed, 0.75 * usual))
+
+
+def _short(lengths: pd.Series, limits: pd.Series, ended: pd.Series, groups: pd.Series) -> pd.Series:
+    """Return who neither `ended` at a criterion nor played to the limit.
+
+    A lab's own limit shows as a longest session that several people of a group share.
+    """
+    longest = (lengths == lengths.groupby(groups).transform("max")) & ~ended
+    shared = longest & (longest.groupby(groups).transform("sum") > 1)
+    return ~(ended | shared | (lengths >= limits))
 
 
 def name_dropouts(
@@ -179,7 +191,7 @@ def check_copies(
         notes.append(f"Identical sessions, which may be copies: {', '.join(twins[:20])}.")
 
 
-def _repeats(parts: Sequence[Session], values: Array) -> list[tuple[Session, Session]]:
+def _repeats(parts: Sequence[SessionRows], values: Array) -> list[tuple[SessionRows, SessionRows]]:
     """Return the pairs in which the second has the first one's values, or stops earlier in them."""
     contents = [(values[part.rows].tobytes(), part) for part in parts]
     pairs = pairwise(sorted(contents, key=lambda each: each[0], reverse=True))

@@ -1,14 +1,18 @@
 """People's sessions as rows of a run, from their schedules and their responses."""
 
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from mnemogym.envs.paradigm import Paradigm, Schedule
-from mnemogym.envs.sessions import Sessions
+from mnemogym.envs.responding import Format, Session, columns_of
+from mnemogym.envs.sessions import Sessions, lay_out, paths
 from mnemogym.interface import Array
+from mnemogym.runs.run import Run
+from mnemogym.runs.store import schedule_file
 
 RESPONSES = ("action", "p_action_1", "p_correct", "correct", "reward")  # every run has them
 
@@ -26,12 +30,61 @@ def follow(
     if paradigm.responds:  # a spare row shows who would have played on
         schedules = [{k: np.append(v, v[-1:]) for k, v in each.items()} for each in schedules]
     sessions = Sessions.of(paradigm, schedules)
-    rewards = [
-        np.zeros(len(taken)) if sessions.over else sessions.advance(taken * sessions.asked())
-        for taken in np.nan_to_num(actions, nan=-1).astype(int).T
-    ]
+    rewards = sessions.follow(actions)
     history = {name: column[:, :steps] for name, column in sessions.history().items()}
-    return scored(history, actions, np.transpose(rewards)), sessions.lengths
+    return scored(history, actions, rewards), sessions.lengths
+
+
+def difference(paradigm: Paradigm, schedule: Schedule, rows: pd.DataFrame) -> str:
+    """Say where a stored session of a paradigm that responds is not what a replay now gives."""
+    session, steps = Session(paradigm, Format(paradigm.task()), schedule), []
+    for action in rows["action"].fillna(-1).astype(int).tolist():
+        if not session.over:
+            steps.append(session.info | {"reward": session.take(action)})
+    for name, now in columns_of(steps).items():
+        if name not in rows or (name == "correct_action" and (rows[name] < 0).all()):
+            continue  # an import with stand-ins has no right answers
+        then = rows[name].to_numpy()[: len(steps)]
+        same = np.isclose(then, now, equal_nan=True) if now.dtype.kind == "f" else then == now
+        if not same.all():
+            t = same.argmin()
+            return f"has {name} {then[t]} on step {t}, and a replay gives {now[t]}"
+    ended = len(steps) < len(rows)
+    return f"has {len(rows):,} steps, and a replay ends after {len(steps):,}" if ended else ""
+
+
+@cache
+def _sample(paradigm: Paradigm) -> list[tuple[Schedule, Array]]:
+    return paths(paradigm, paradigm.draw_each(np.random.default_rng(0).spawn(3)))
+
+
+def leaves_rows(paradigm: Paradigm) -> bool:
+    """Whether choices decide which rows of its schedule a session reaches."""
+    sample = _sample(paradigm) if paradigm.responds else []
+    return any(len(actions) < len(schedule["phase"]) for schedule, actions in sample)
+
+
+def lacks_rows(run: Run) -> str:
+    """Return why a model cannot choose for itself on a run's schedules, if they are cut short."""
+    kept = any(schedule_file(file).is_file() for file in run.trial_files())
+    if kept or not any(leaves_rows(run.paradigm(name)) for name in run.conditions):
+        return ""
+    return (
+        f"{run.folder} has only the rows that each participant reached, and a model that chose "
+        "otherwise would need the rest."
+    )
+
+
+def questions_if_skipping(paradigm: Paradigm) -> set[int] | None:
+    """Return how many questions it takes to reach the last row; None if no rows are skipped."""
+    counts, skips = set(), False
+    for schedule, actions in _sample(paradigm):
+        steps, form = len(actions), Format(paradigm.task())
+        row = Session(paradigm, form, schedule, actions=actions[:-1]).step.row
+        skips |= row not in (None, steps - 1)
+        if len(schedule["phase"]) - 1 in (row, steps - 1):
+            counts.add(int(lay_out(paradigm, schedule, actions).seen["asked"].sum()))
+    return counts if skips else None
 
 
 def scored(history: dict[str, Array], actions: Array, rewards: Array) -> dict[str, Array]:

@@ -9,7 +9,7 @@ from mnemogym.envs.paradigm import Column, Paradigm
 from mnemogym.errors import UsageError
 from mnemogym.people import cells
 from mnemogym.people.cells import key
-from mnemogym.people.layout import OPTIONAL, Layout, stand_in_sources
+from mnemogym.people.layout import OPTIONAL, Layout, info_columns, stand_in_sources
 from mnemogym.runs.times import MEDIANS, PER_SECOND, evident_unit
 from mnemogym.runs.trials import SESSION
 
@@ -106,6 +106,8 @@ def read_column(
         return convert(partial(cells.number, column=_FLAG, blank=blank)).astype(float)
     if name not in paradigm.COLUMNS and (unseen := stand_in_sources(paradigm).get(name)):
         return _outcome(column, unseen)
+    if name not in paradigm.COLUMNS and name in info_columns(paradigm):
+        return convert(str.strip)  # only the replay tells what kind of value it holds
     ours = _TRIAL if name == "trial" else paradigm.COLUMNS[name]
     if ours.choices:
         return convert(partial(cells.choice, choices=ours.choices))

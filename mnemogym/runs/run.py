@@ -24,8 +24,7 @@ from mnemogym.errors import UsageError
 from mnemogym.interface import Array, Tensors
 from mnemogym.records import read_record
 from mnemogym.runs.times import stored_per_second
-from mnemogym.runs.trials import PEOPLE as PEOPLE
-from mnemogym.runs.trials import TrainingRecord, Trials, upgraded
+from mnemogym.runs.trials import PEOPLE, TrainingRecord, Trials, upgraded
 from mnemogym.tensors import is_whole, joined, load_tensors
 
 if TYPE_CHECKING:

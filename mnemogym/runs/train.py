@@ -1,4 +1,4 @@
-"""From jobs to finished run folders. Whatever a folder already holds is not done again."""
+"""From jobs to finished run folders. A repeated call plays only what is missing."""
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence

@@ -78,6 +78,12 @@ class PeopleRecord(TypedDict):
     unfinished: list[str]  # who has begun, and is left out
     pages: dict[str, list[str]]  # by participant, the releases whose page they met
     simulated: str | None  # the agent that answered in place of people
+    served: bool
+    played: bool
+    ratings: bool  # whether the page asked for ratings in place of choices
+    instructions: str  # the experimenter's, in place of the paradigm's
+    design: dict[str, Any]  # by release and condition, what people were told and a fingerprint
+    keep_labels: bool
 
 
 class RunRecord(ModelRecord, PeopleRecord):
@@ -96,14 +102,13 @@ class RunRecord(ModelRecord, PeopleRecord):
 
 
 _DEFAULTS: dict[str, Any] = {
-    **dict.fromkeys(
-        ("unrepeatable", "origin", "knows", "unfit", "dataset", "credit", "licence"), ""
-    ),
+    **dict.fromkeys(("unrepeatable", "origin", "knows", "unfit", "dataset", "credit"), ""),
+    **dict.fromkeys(("growing", "served", "played", "ratings"), False),
     **dict.fromkeys(("changes", "schedule", "pretraining", "files", "simulated", "private")),
-    "stand_ins": [],
+    **{"licence": "", "instructions": "", "stand_ins": [], "design": {}, "keep_labels": True},
     **{key: [] for key in ("individuals", "tuned_on", "notes", "left_out", "unfinished")},
     **{key: {} for key in ("versions", "settings", "cautions", "job", "given_options", "pages")},
-    **{"n_options": 2, "seed": 0, "preset": "default", "importable": True, "growing": False},
+    **{"n_options": 2, "seed": 0, "preset": "default", "importable": True},
 }
 
 
@@ -131,6 +136,10 @@ def known_lineage(env: str) -> list[str]:
     """Return `envs.lineage`, or the ID alone if this process has not registered it."""
     known = ":" in env or env in (*envs.PARADIGMS.names(), *envs.TIERS)
     return envs.lineage(env) if known else [env]
+
+
+def without_probes(rows: pd.DataFrame) -> pd.DataFrame:
+    return rows[rows["probe"] < 0] if "probe" in rows else rows
 
 
 class Trials:

@@ -50,11 +50,11 @@ def own_contrasts(data: Trials) -> list[Finding]:
     if len(pairs) > _MOST_CONTRASTS:
         pairs = [pair for pair in pairs if pair[0] == names[0]]
     figures = (each.id for each in find_study(data).figures if each.id.endswith("-accuracy"))
-    figure = next(figures, "")
+    figure, name = next(figures, ""), accuracy_name(data)
     return [
         Finding(
             f"{first}-beats-{second}",
-            f"Test accuracy is higher after {first} than after {second}.",
+            f"{name} is higher after {first} than after {second}.",
             "user",
             "Your own design",
             FinalAccuracy(first, minus=second),
@@ -66,7 +66,7 @@ def own_contrasts(data: Trials) -> list[Finding]:
     ]
 
 
-def accuracy_name(run: Trials) -> str:
+def accuracy_name(run: Trials | str) -> str:
     """Return what `by_condition` is called. An experiment of one phase has no separate test."""
     paradigm = paradigm_of(run, {})
     whole = paradigm and paradigm.COLUMNS["phase"].choices == ("test",)

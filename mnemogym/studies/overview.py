@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from mnemogym.core.play import MOST_PLAYING
+from mnemogym.runs.trials import without_probes
 from mnemogym.studies import plot
 from mnemogym.studies.estimate import Estimate, Missing, by_unit, mean, proportion
 from mnemogym.studies.measures import Runs, available, tabulate
@@ -21,14 +22,10 @@ _POINTS = 25  # of a learning curve, at most
 _LENGTH = "Questions a session"
 
 
-def _in_session(rows: pd.DataFrame) -> pd.DataFrame:
-    return rows[rows["probe"] < 0] if "probe" in rows else rows
-
-
 @summary(optional=("probe", "reward"))
 def _sessions(rows: pd.DataFrame) -> pd.DataFrame:
     """Return a row for each session, so that a long one weighs no more than a short one."""
-    sessions = _in_session(rows).groupby(["unit", "participant"], observed=True)
+    sessions = without_probes(rows).groupby(["unit", "participant"], observed=True)
     table = sessions["score"].agg(score="mean", length="size")
     table["reward"] = sessions["reward"].sum(min_count=1) if "reward" in rows else np.nan
     return table.droplevel("participant")
@@ -107,7 +104,7 @@ def _draw_measures(measures: Mapping[str, Measure], runs: Runs) -> matplotlib.fi
 def _binned(rows: pd.DataFrame, column: str, width: int, end: int) -> pd.DataFrame:
     if column not in rows:
         raise Missing(f"The trials have no column {column}.")
-    rows = _in_session(rows)
+    rows = without_probes(rows)
     number = rows.groupby("participant", observed=True)["trial"].rank(method="first").to_numpy()
     first = (number - 1) // width * width + 1
     rows = rows.assign(x=(first + np.minimum(first + width - 1, end)) / 2, score=rows[column])

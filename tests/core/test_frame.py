@@ -271,8 +271,9 @@ def test_a_fit_finds_a_planted_rate_and_its_chance_is_a_third():
 def test_power_detects_that_a_rich_arm_is_easier_to_find():
     small = {"sizes": (2, 30), "experiments": 200, "participants": 30}
     agents = ["arms:DELTA", "random"]
-    table = mnemogym.power(agents, ENV, contrast=("rich", "poor"), **small, **QUIET).table
-    power = table.set_index(["model", "participants"])["power"]
+    report = mnemogym.power(agents, ENV, contrast=("rich", "poor"), **small, **QUIET)
+    assert report.notes[0].startswith("Accuracy is higher in rich")  # there is only one phase
+    power = report.table.set_index(["model", "participants"])["power"]
     assert power["arms:DELTA", 30] > 0.9 > power["arms:DELTA", 2] and power["random", 30] < 0.3
 
 

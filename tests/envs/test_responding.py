@@ -361,6 +361,37 @@ def test_check_names_the_cause(change, cause):
         mnemogym.check(ID)
 
 
+@pytest.mark.parametrize("shown", ["best", "pays_0"])
+def test_check_refuses_a_stand_in_that_changes_what_is_seen(shown):
+    @dataclass(frozen=True)
+    class Cued(Toy):
+        """A light shows six choices of the best arm in a row, or else what arm 0 would pay."""
+
+        COLUMNS: ClassVar = Toy.PHASE | {
+            "best": Column("", -1, 15, stand_in=-1),
+            "pays_0": Column("", 0, 1, stand_in="reward"),
+        }
+
+        def task(self):
+            return Task(observation_space(vector(1), vector(1), vector(2), options=16), "earn")
+
+        def draw(self, rng):
+            return self.complete({"best": np.full(8, 3), "pays_0": rng.integers(2, size=8)})
+
+        def play(self, schedule):
+            streak, arms = 0, np.ones((16, 1))
+            for row in rows(schedule):
+                light = streak >= 6 if shown == "best" else row.pays_0
+                pays = [row.pays_0] + [0] * 15
+                paid = {"feedback": outcomes(arms, pays), "rewards": pays}
+                action = yield Step(stimulus=[light], options=arms, correct_action=row.best, **paid)
+                streak = streak + 1 if action == row.best else 0
+
+    mnemogym.register(ID, Cued)
+    with pytest.raises(UsageError, match=f"With a stand-in for {shown}, participants see"):
+        mnemogym.check(ID)
+
+
 def endless(self, schedule):
     while True:
         yield Step(options=np.eye(3))

@@ -10,6 +10,7 @@ from gymnasium.utils.env_checker import check_env
 from stable_baselines3.common.env_checker import check_env as sb3_check_env
 
 from mnemogym.errors import UsageError
+from mnemogym.memory.familiarity import FamiliarityConfig, burn_in
 from mnemogym.wrappers import ColourAverages, EpisodicMemory, Familiarity
 
 DS, LUCKY = "EpisodicPolicy-DuncanShohamy-v0", "EpisodicPolicy-LuckyColor-v0"
@@ -110,6 +111,7 @@ def test_copies_and_refused_actions_leave_a_session_as_it_was():
         (lambda: ColourAverages(gym.make(DS), color_rate=0.1), "Did you mean 'colour_rate'"),
         (lambda: Familiarity(gym.make(DS), autoencoder_rate=-1), "out of range"),
         (lambda: Familiarity(gym.make(DS), autoencoder_units=999, autoencoder_rate=2), "diverge"),
+        (lambda: burn_in(FamiliarityConfig(), 1, np.random.default_rng(0)), "set colours=0"),
     ],
 )
 def test_misuse_is_refused_with_the_fix(make, message):

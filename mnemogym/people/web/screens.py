@@ -4,12 +4,13 @@ import base64
 import hashlib
 import struct
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from mnemogym.envs.paradigm import Paradigm, Schedule, Tile
+from mnemogym.envs.sessions import lay_out, paths
 from mnemogym.errors import UsageError
 from mnemogym.interface import Array
 from mnemogym.people.recording import Recording, Response
@@ -46,21 +47,34 @@ def tile(content: Tile | None) -> dict[str, str] | None:
 
 
 def fingerprint(paradigm: Paradigm, schedules: Sequence[Schedule]) -> str:
-    """Digest some schedules, and what someone who takes each option in turn meets in the first."""
+    """Digest some schedules, and what someone who takes each option in turn meets in the first.
+
+    Where sessions respond, it also covers players from always wrong to always right.
+    """
     digest = hashlib.sha256(repr([plain(schedule) for schedule in schedules]).encode())
-    recording = Recording(paradigm, schedules[0], ratings=False, practice=False)
+    cycle = np.arange(_STEPS) % paradigm.task().n_options
+    for met in _met(paradigm, schedules[0], cycle):
+        digest.update(repr(met).encode())
+    for schedule, actions in paths(paradigm, schedules[:1], _STEPS) if paradigm.responds else ():
+        states = plain(dict(lay_out(paradigm, schedule, actions).info))
+        digest.update(repr([states, *_met(paradigm, schedule, actions)]).encode())
+    return digest.hexdigest()[:16]
+
+
+def _met(paradigm: Paradigm, schedule: Schedule, actions: Array) -> Iterator[Any]:
+    """Yield the words, the points and some of the pictures that follow from these actions."""
+    recording = Recording(paradigm, schedule, ratings=False, practice=False)
     # Our own pictures change only with a release, or by rounding with the libraries that draw them.
     ours = type(paradigm).__module__.startswith("mnemogym.")
-    while not recording.finished and recording.step < _STEPS:
+    while not recording.finished and recording.step < len(actions):
         step, asked = recording.step, recording.asked
-        recording.take(Response(step % recording.n_options if asked else None))
+        recording.take(Response(actions[step] if asked else None))
         view = recording.view(step)
         tiles = [part for part in (view.stimulus, *(view.options or ()), view.feedback) if part]
         words = [view.prompt, view.notice, view.symbol, *(part.text for part in tiles)]
-        digest.update(repr((asked, words, round(recording.earned, 4))).encode())
+        yield asked, words, round(recording.earned, 4)
         if not ours and step % (min(recording.steps, _STEPS) // _PICTURES + 1) == 0:
-            digest.update(repr(list(map(tile, tiles))).encode())
-    return digest.hexdigest()[:16]
+            yield list(map(tile, tiles))
 
 
 def plain(schedule: Schedule) -> dict[str, list[Any]]:

@@ -10,6 +10,7 @@ from mnemogym.errors import UsageError
 from mnemogym.people.web.links import Link
 from mnemogym.people.web.roster import Roster
 from mnemogym.runs.run import Run
+from mnemogym.runs.trials import without_probes
 
 
 class Client:
@@ -44,9 +45,7 @@ def fill_places(address: str, roster: Roster, model: Run) -> None:
 
     The model must have met the same schedules, as it has in a run with the same seed.
     """
-    design, table = roster.design, model.table()
-    if "probe" in table:
-        table = table[table["probe"] < 0]
+    design, table = roster.design, without_probes(model.table())
     column = "p_action_1" if roster.identity["ratings"] else "action"
     answers = table.groupby(["condition", "participant"], observed=True)[column].agg(list)
     for index in range(design.participants * len(design.conditions)):
