@@ -1,4 +1,4 @@
-"""Files that are either whole or absent."""
+"""Writing files: either whole or absent, and as CSV that is safe to open in a spreadsheet."""
 
 import json
 import os
@@ -6,10 +6,16 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 from zlib import crc32
 
 from mnemogym.errors import UsageError
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 @contextmanager
@@ -41,7 +47,24 @@ def write_new(path: Path, text: str) -> None:
     write_text(path, text)
 
 
+def as_folder(path: Path) -> Path:
+    if any(each.is_file() for each in (path, *path.parents)):
+        raise UsageError(f"{path} is a file, or lies under one. Give a folder in its place.")
+    return path
+
+
 def folder_name(text: str) -> str:
     """Return a name that every file system takes. Different texts keep different names."""
     safe = re.sub(r"[^a-z0-9_=,.-]", "_", text.lower())[:80]
     return safe if safe == text else f"{safe}-{crc32(json.dumps(text).encode()):08x}"
+
+
+def as_csv(table: "DataFrame") -> str:
+    """Return CSV in which text that a spreadsheet would run as a formula has a leading quote."""
+    text = [name for name in table if table[name].dtype.kind not in "biufc"]
+    safe = table.assign(**{name: table[name].map(inert) for name in text})
+    return safe.rename(columns=inert).to_csv(index=False, lineterminator="\n")
+
+
+def inert(value: Any) -> Any:
+    return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value

@@ -13,7 +13,7 @@ from filelock import FileLock
 
 from mnemogym import __version__
 from mnemogym.errors import OtherWorkError, UsageError
-from mnemogym.files import write_text
+from mnemogym.files import as_folder, write_text
 from mnemogym.tensors import agree
 
 FORMAT = 2  # of everything that we store
@@ -83,9 +83,7 @@ class Folder:
             defaults: What stands for an entry that the record lacks, such as an option that is
                 newer than the folder. It is nested as `identity` is.
         """
-        path, kind = self.path, self.kind
-        if any(each.is_file() for each in (path, *path.parents)):
-            raise UsageError(f"{path} is a file, or lies under one. Give a folder as `out=`.")
+        path, kind = as_folder(self.path), self.kind
         occupied = any(path.glob("[!.]*"))
         # The record is looked for last, as another command may be writing the same thing just now.
         if not (path / f"{kind}.json").is_file():

@@ -49,7 +49,7 @@ def distill(
     from mnemogym.agents.winn.backbone import save
     from mnemogym.agents.winn.distill import TEACHER, collage, train_student
     from mnemogym.envs.wcst import TRAINING, CardSorting, pools
-    from mnemogym.runs.progress import track
+    from mnemogym.progress import track
 
     weights = _read_teacher(teacher or _download(TEACHER), TEACHER)
     rng = np.random.default_rng(seed)

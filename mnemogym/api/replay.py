@@ -11,9 +11,8 @@ from mnemogym.api.fits import FitLike, one_of_a_fit
 from mnemogym.api.models import specify
 from mnemogym.commands import rerun_lines
 from mnemogym.errors import UsageError
-from mnemogym.files import write_new
+from mnemogym.files import as_folder, write_new
 from mnemogym.fitting.models import ModelLike
-from mnemogym.runs.report_folder import check_folder
 from mnemogym.runs.workers import Workers
 from mnemogym.settings import check_whole
 
@@ -69,9 +68,9 @@ def replay(
     run, workers = as_run(people), Workers(jobs, scheduler, progress=progress)
     workers.check()
 
+    from mnemogym.files import as_csv
     from mnemogym.fitting import latents, reuse
     from mnemogym.fitting.replay import Draws, read_sessions
-    from mnemogym.runs.spreadsheet import as_csv
 
     if fitted := one_of_a_fit(agent, model):
         run, sessions, spec, values = reuse.for_people(*fitted, run)
@@ -115,7 +114,7 @@ def response_times(
     from mnemogym.fitting.response_times import score
     from mnemogym.report.response_times import times_report
 
-    folder = check_folder(out_folder(out))
+    folder = as_folder(out_folder(out))
     table = trials if isinstance(trials, pd.DataFrame) else _read(Path(trials).expanduser())
     report = times_report(score(table, listed(predictors), listed(controls)), listed(controls))
     if table is not trials:

@@ -12,7 +12,7 @@ from mnemogym.core.design import UNNAMED, Design, Drawer, Schedules
 from mnemogym.envs import make_paradigm
 from mnemogym.envs.paradigm import Paradigm, Schedule
 from mnemogym.errors import UsageError
-from mnemogym.files import write_new
+from mnemogym.files import as_csv, write_new
 from mnemogym.settings import check_whole
 
 if TYPE_CHECKING:
@@ -60,8 +60,6 @@ def schedule(
         )
 
     import pandas as pd
-
-    from mnemogym.runs.spreadsheet import as_csv
 
     numbers = range(participant, participant + count)
     sessions = {

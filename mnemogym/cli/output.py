@@ -81,13 +81,13 @@ def evaluate(
         save: Also save the report here for a paper: figures, and tables as CSV and LaTeX.
         format: Of the saved figures; pdf if left out. Without `save=` they go beside the report.
     """
-    from mnemogym.runs.report_folder import check_folder
+    from mnemogym.files import as_folder
 
     retests = arguments.keys() & {"conditions", "options", "checkpoint", "participants", "seed"}
     if retests and "out" not in arguments:
         raise UsageError("To play saved weights on fresh sessions, name one run and give `out=`.")
     if save:
-        check_folder(save)
+        as_folder(save)
     report = mnemogym.evaluate(*runs, **arguments)
     if save or (format and not report.unwritten):
         saved = report.save(save or report.folder, format or "pdf")

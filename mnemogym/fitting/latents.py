@@ -19,7 +19,9 @@ from mnemogym.fitting.likelihood import log_probability
 from mnemogym.fitting.models import ModelSpec
 from mnemogym.fitting.replay import Draws, Recorded, Values
 from mnemogym.interface import Array, Tensors
+from mnemogym.people.session import lacks_rows
 from mnemogym.runs.run import Run
+from mnemogym.runs.trials import without_probes
 from mnemogym.runs.workers import Workers
 from mnemogym.tensors import joined
 
@@ -75,7 +77,7 @@ def simulate(
 ) -> pd.DataFrame:
     """Return the trials of a model that makes its own choices on these sessions, once a draw."""
     if reason := cannot_simulate(run, sessions):
-        raise UsageError(f"{reason} Leave out `simulate=`, or import a table with those columns.")
+        raise UsageError(f"{reason} Leave out `simulate=`.")
     if (rows := draws.count * sum(len(each.trials) for each in sessions)) > MAX_ROWS:
         raise UsageError(
             f"That would give {rows:,} rows, and the limit is {MAX_ROWS:,}. Lower `simulate=`."
@@ -103,8 +105,8 @@ def simulate(
 
 def cannot_simulate(run: Run, sessions: Sequence[Recorded]) -> str:
     """Return why a model cannot make its own choices on a run's sessions, if it cannot."""
-    if not (columns := run.record["stand_ins"]):
-        return ""
+    if (reason := lacks_rows(run)) or not (columns := run.record["stand_ins"]):
+        return reason
     paradigms, rng = cache(run.paradigm), np.random.default_rng(0)
     if all(paradigms(each.condition).draw_unseen(each.schedule, rng) for each in sessions):
         return ""
@@ -249,8 +251,7 @@ def _cohorts(
 def _own_rows(run: Run, sessions: Sequence[Recorded]) -> tuple[pd.DataFrame, list[Array]]:
     """Return what the participants saw and did, and the places of each session's rows in that."""
     table = run.table()
-    if "probe" in table:
-        table = table[table["probe"] < 0].reset_index(drop=True)
+    table = without_probes(table).reset_index(drop=True)
     if run.people:
         table = table.drop(columns=run.record["stand_ins"], errors="ignore")
         if "p_action_1" in table and table["p_action_1"].notna().any():

@@ -19,13 +19,11 @@ import pyarrow.parquet as pq
 from mnemogym.envs.paradigm import Paradigm
 from mnemogym.envs.text import Narrator
 from mnemogym.errors import UsageError
-from mnemogym.files import atomic
+from mnemogym.files import as_csv, atomic
 from mnemogym.interface import answer_line
 from mnemogym.people.session import follow
 from mnemogym.runs.grid import Grid
 from mnemogym.runs.run import Run
-from mnemogym.runs.spreadsheet import as_csv
-from mnemogym.runs.times import stored_per_second
 from mnemogym.runs.trials import SESSION, without_probes
 
 _BATCH = 16_384  # rows
@@ -101,7 +99,7 @@ def _damaged(path: Path, error: Exception) -> UsageError:
 
 
 def _batches(run: Run) -> Iterator[pd.DataFrame]:
-    if not (divisor := stored_per_second(run.record, run.trial_files())):
+    if not (divisor := run.per_second()):
         raise UsageError(
             f"The response times in {run.folder} have no evident unit. Import its table into it "
             "again, and state their unit."

@@ -14,8 +14,7 @@ from mnemogym.interface import Array
 from mnemogym.people import cells
 from mnemogym.people.cells import Confidential, key
 from mnemogym.people.sheet import CLUE, KIND, LIST, WHO, Reading, Wanted
-from mnemogym.runs.times import evident_unit
-from mnemogym.runs.trials import SESSION
+from mnemogym.runs.trials import SESSION, evident_unit
 
 OPTIONAL = ("action", "correct", "asked", "response_time")
 _SELDOM = 0.1  # the share of fixations on which a key may be pressed

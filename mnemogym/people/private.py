@@ -16,9 +16,8 @@ from pathlib import Path
 from typing import Any
 
 from mnemogym.errors import UsageError
-from mnemogym.files import atomic
+from mnemogym.files import atomic, inert
 from mnemogym.records import lock, read_record, write_record
-from mnemogym.runs.spreadsheet import inert
 
 Rows = Mapping[str, Mapping[str, Any]]
 """The cells of the key file by heading, for each person's pseudonym."""

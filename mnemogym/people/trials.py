@@ -10,8 +10,7 @@ from mnemogym.errors import UsageError
 from mnemogym.people import cells
 from mnemogym.people.cells import key
 from mnemogym.people.layout import OPTIONAL, Layout, info_columns, stand_in_sources
-from mnemogym.runs.times import MEDIANS, PER_SECOND, evident_unit
-from mnemogym.runs.trials import SESSION
+from mnemogym.runs.trials import MEDIANS, PER_SECOND, SESSION, evident_unit
 
 _TRIAL = Column("Any numbering that rises.")
 _BETTER_SIDE = Column("The end of the rating scale that is now better.", -1, 1)

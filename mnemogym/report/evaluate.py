@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mnemogym.errors import UsageError
+from mnemogym.files import as_folder
 from mnemogym.records import read_record
 from mnemogym.registry import locate
 from mnemogym.report.verdicts import plural
-from mnemogym.runs.report_folder import check_folder
 
 if TYPE_CHECKING:
     from mnemogym.report.report import Report
@@ -67,7 +67,7 @@ def _report(paths: list[Path], labels: Sequence[str], out: Path | None) -> Repor
     if not all(isinstance(label, str) and label.strip() for label in labels):
         raise UsageError(f"A label must be text that is not empty, and these are {list(labels)}.")
     if out is not None:
-        check_folder(out)
+        as_folder(out)
     if not labels:
         paths = list({path.resolve(): path for path in paths}.values())
     for path in paths:

@@ -9,6 +9,7 @@ import matplotlib.figure
 import numpy as np
 import pandas as pd
 
+from mnemogym.files import as_csv
 from mnemogym.fitting.models import CHANCE, to_unit
 from mnemogym.fitting.results import Fit, Score
 from mnemogym.report.predictive import add_predictive_check
@@ -16,7 +17,6 @@ from mnemogym.report.report import Report, draw
 from mnemogym.report.runs import runs_report
 from mnemogym.report.table import NONE, Table, interval, number
 from mnemogym.report.verdicts import in_words
-from mnemogym.runs.spreadsheet import as_csv
 from mnemogym.studies import plot
 from mnemogym.studies.estimate import Missing
 from mnemogym.studies.study import Figure

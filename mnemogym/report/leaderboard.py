@@ -11,6 +11,7 @@ import pandas as pd
 
 from mnemogym.commands import rerun_lines
 from mnemogym.envs import leaderboard_ids
+from mnemogym.files import as_csv
 from mnemogym.fitting.models import CHANCE
 from mnemogym.fitting.references import HABIT, MIXTURE, RATES
 from mnemogym.leaderboard import VERSION, protocol
@@ -23,7 +24,6 @@ from mnemogym.registry import is_importable
 from mnemogym.report.report import Picture, Report, draw
 from mnemogym.report.table import NONE, Rounded, Table
 from mnemogym.report.verdicts import in_words, plural
-from mnemogym.runs.spreadsheet import as_csv
 from mnemogym.studies import find_study, plot
 from mnemogym.studies.estimate import mean
 from mnemogym.studies.result import like_people, tally

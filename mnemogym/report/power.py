@@ -6,10 +6,10 @@ import matplotlib.figure
 import numpy as np
 import pandas as pd
 
+from mnemogym.files import as_csv
 from mnemogym.fitting.power import ENOUGH, Power
 from mnemogym.report.report import Report, draw
 from mnemogym.report.table import Table, interval
-from mnemogym.runs.spreadsheet import as_csv
 from mnemogym.studies import plot
 from mnemogym.studies.estimate import Estimate, Missing
 from mnemogym.studies.study import Figure

@@ -18,6 +18,7 @@ from markupsafe import Markup, escape
 
 from mnemogym import __version__
 from mnemogym.errors import unknown
+from mnemogym.files import as_csv, as_folder
 from mnemogym.report.figure_data import figure_data
 from mnemogym.report.table import Table, interval, number
 from mnemogym.report.verdicts import (
@@ -29,8 +30,7 @@ from mnemogym.report.verdicts import (
     verdict,
     verdict_table,
 )
-from mnemogym.runs.report_folder import Format, check_folder, put, written
-from mnemogym.runs.spreadsheet import as_csv
+from mnemogym.runs.report_folder import Format, put, written
 from mnemogym.studies.estimate import Missing
 from mnemogym.studies.plot import STYLE, shows_people, styled
 from mnemogym.studies.result import Result
@@ -132,7 +132,7 @@ class Report:
         """
         if format not in get_args(Format):
             raise unknown("format", format, get_args(Format))
-        folder = check_folder(Path(folder).expanduser())
+        folder = as_folder(Path(folder).expanduser())
         earlier = [name for name, title in written(folder).items() if title == self.title]
         files = self._page_files() | self._exports({format, *_formats(earlier)})
         own = folder.resolve() == self.folder.resolve()

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 import matplotlib.figure
 import pandas as pd
 
+from mnemogym.files import as_csv
 from mnemogym.fitting.response_times import FEWEST, FOLDS, OUTLIERS, Scores
 from mnemogym.report.report import Report, draw
 from mnemogym.report.table import Table, interval
 from mnemogym.report.verdicts import in_words, plural
-from mnemogym.runs.spreadsheet import as_csv
 from mnemogym.studies import plot
 from mnemogym.studies.estimate import mean
 from mnemogym.studies.study import Figure

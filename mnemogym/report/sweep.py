@@ -15,12 +15,12 @@ from matplotlib.axes import Axes
 from pandas.api.types import is_bool_dtype, is_numeric_dtype
 
 from mnemogym.commands import rerun_lines
+from mnemogym.files import as_csv
 from mnemogym.report.report import MARKS, Report, draw
 from mnemogym.report.runs import cautions, short_name
 from mnemogym.report.table import Table, interval, number
 from mnemogym.report.verdicts import VERDICTS, applies, in_words, plural, published
 from mnemogym.runs.grid import Grid
-from mnemogym.runs.spreadsheet import as_csv
 from mnemogym.studies import find_study, plot
 from mnemogym.studies.accuracy import accuracy_name, by_condition
 from mnemogym.studies.estimate import Estimate

@@ -16,12 +16,6 @@ Format = Literal["pdf", "svg", "png"]
 _INDEX = ".report.json"  # for each file that a report wrote, its digest and that report's title
 
 
-def check_folder(folder: Path) -> Path:
-    if any(path.is_file() for path in (folder, *folder.parents)):
-        raise UsageError(f"{folder} is a file, or lies under one. Give the report a folder.")
-    return folder
-
-
 def written(folder: Path) -> dict[str, str]:
     """Return the files that are as a report left them, each with that report's title."""
     if not (folder / _INDEX).exists():

@@ -23,8 +23,7 @@ from mnemogym.envs.paradigm import Paradigm
 from mnemogym.errors import UsageError
 from mnemogym.interface import Array, Tensors
 from mnemogym.records import read_record
-from mnemogym.runs.times import stored_per_second
-from mnemogym.runs.trials import PEOPLE, TrainingRecord, Trials, upgraded
+from mnemogym.runs.trials import PEOPLE, PER_SECOND, TrainingRecord, Trials, evident_unit, upgraded
 from mnemogym.tensors import is_whole, joined, load_tensors
 
 if TYPE_CHECKING:
@@ -195,11 +194,23 @@ class Run(Trials):
         if borrowed:  # from PyArrow, which lends a column in one piece as read-only
             table = table.copy()
         if self.people and "response_time" in table:
-            table["response_time"] /= stored_per_second(self.record, self.trial_files()) or 1
+            table["response_time"] /= self.per_second() or 1
         if self.pretrained and {"condition", "participant"} <= set(table):
             order = table["condition"].map(self.conditions.index)
             table = table.iloc[np.lexsort((table["participant"], order))].reset_index(drop=True)
         return table
+
+    def per_second(self) -> int | None:
+        """Return what the stored response times must be divided by, to give seconds.
+
+        Only an import in format 1 can hold another unit, as it kept the lab's numbers. None
+        stands for times whose size leaves their unit open.
+        """
+        if self.record.get("format") != 1 or "trials_hash" not in self.record:
+            return 1
+        tables = [pq.ParquetFile(file).read(["response_time"]) for file in self.trial_files()]
+        times = [table[0].to_numpy() for table in tables if table.num_columns]
+        return PER_SECOND.get(evident_unit(np.concatenate([[], *times])) or "")
 
     def units(self, table: pd.DataFrame) -> Array:
         if self.people:

@@ -24,6 +24,9 @@ ROLES = (
     *("preference", "retrieved", "card_familiarity", "left_recalled"),
     *("loss", "loss_after_inner_loop", "inner_steps"),
 )
+PER_SECOND = {"s": 1, "ms": 1000}
+# The median response times that people can have, in each unit. They do not overlap.
+MEDIANS = {"s": (0, 30), "ms": (100, 60_000)}
 
 
 class TrainingRecord(TypedDict):
@@ -136,6 +139,13 @@ def known_lineage(env: str) -> list[str]:
     """Return `envs.lineage`, or the ID alone if this process has not registered it."""
     known = ":" in env or env in (*envs.PARADIGMS.names(), *envs.TIERS)
     return envs.lineage(env) if known else [env]
+
+
+def evident_unit(times: Array) -> str | None:
+    """Return the only unit in which these can be people's response times, if there is one."""
+    measured = times[times > 0]
+    median = np.median(measured) if measured.size else 0
+    return next((unit for unit, (low, high) in MEDIANS.items() if low <= median <= high), None)
 
 
 def without_probes(rows: pd.DataFrame) -> pd.DataFrame:

@@ -20,7 +20,7 @@ from uuid import uuid4
 from mnemogym import registry
 from mnemogym.envs import PARADIGMS
 from mnemogym.errors import AgentError, UsageError
-from mnemogym.runs.progress import track
+from mnemogym.progress import track
 from mnemogym.settings import check_whole
 
 T = TypeVar("T")

@@ -178,7 +178,8 @@ def test_sessions_of_an_edited_paradigm_are_not_fitted(edit, words):
 def test_nothing_is_simulated_on_the_rows_that_people_reached():
     table = lab(a="rrrrrr", b="w" * 8)
     run = mnemogym.import_trials(table, ID)
-    assert "only the rows that each participant reached" in lacks_rows(run)
+    with pytest.raises(UsageError, match="only the rows that each participant reached"):
+        mnemogym.replay(run, "random", simulate=1, **QUIET)
     assert not lacks_rows(mnemogym.train("random", ID, participants=1, **QUIET))
     with pytest.raises(UsageError, match="only the rows that someone reached"):
         mnemogym.train("random", ID, schedule=table, **QUIET)

@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 
+from mnemogym.files import as_csv
 from mnemogym.report.figure_data import figure_data
 from mnemogym.report.table import Table, interval, number
 from mnemogym.report.verdicts import preset_tally
-from mnemogym.runs.spreadsheet import as_csv
 from mnemogym.studies import plot
 from mnemogym.studies.estimate import Estimate
 

@@ -9,9 +9,9 @@ from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
 
 import mnemogym
 from mnemogym.errors import UsageError
+from mnemogym.files import as_csv
 from mnemogym.runs.grid import Grid
 from mnemogym.runs.job import Job
-from mnemogym.runs.spreadsheet import as_csv
 from mnemogym.runs.sweep import Range, Sweep
 
 BASE = (

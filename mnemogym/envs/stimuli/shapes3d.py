@@ -13,13 +13,12 @@ import h5py
 import numpy as np
 from filelock import FileLock
 from platformdirs import user_cache_path
-from rich.console import Console
-from rich.progress import track
 
 from mnemogym.envs.stimuli.scenes import SCENES, SIZE, levels
 from mnemogym.errors import UsageError
 from mnemogym.files import atomic
 from mnemogym.interface import Array
+from mnemogym.progress import track
 
 _SLAB = 15_000  # rows to a chunk
 _FIX = "Download 3dshapes.h5 again, or leave shapes_file out to use the built-in renderer."
@@ -67,7 +66,7 @@ def _unpack(source: Path, target: Path) -> None:
         with atomic(target) as scratch, scratch.open("wb") as out:
             np.lib.format.write_array_header_1_0(out, header)
             slabs = range(0, SCENES, _SLAB)
-            for start in track(slabs, "Unpacking 3D Shapes, once", console=Console(stderr=True)):
+            for start in track(slabs, len(slabs), "Unpacking 3D Shapes, once"):
                 out.write(_read(packed, slice(start, start + _SLAB)).data)
 
 

@@ -1,4 +1,4 @@
-from mnemogym.runs import progress
+from mnemogym import progress
 
 
 def test_a_log_file_gets_whole_lines_and_few_of_them(capsys, monkeypatch):
