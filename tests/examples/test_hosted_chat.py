@@ -21,7 +21,7 @@ class Mock(BaseHTTPRequestHandler):
         self.server.requests.append(body)
         question = body["messages"][-1]["content"]
         letter = re.findall(r"\[(.)\]", question)["north" in question]
-        content = "Let me think." if "pays -" in question else f"[{letter}]."
+        content = "Let me think." if re.search(r"[-−]\d", question) else f"[{letter}]."
         self.send_response(200 if self.headers["Authorization"] == f"Bearer {KEY}" else 401)
         self.end_headers()
         self.wfile.write(json.dumps({"choices": [{"message": {"content": content}}]}).encode())
@@ -62,7 +62,7 @@ def test_a_hosted_model_plays_and_its_key_is_never_stored(server, monkeypatch, s
     assert len(server.requests) in (3 * 14, 4 * 14)
     system, *turns = server.requests[-1]["messages"]
     questions, replies = ([turn["content"] for turn in turns[i::2]] for i in (0, 1))
-    expected = [0.5 if "pays -" in text else float("north" in text) for text in questions]
+    expected = [0.5 if re.search(r"[-−]\d", text) else float("north" in text) for text in questions]
     assert table["p_action_1"].tolist() == expected and {*expected} == {0, 0.5, 1}
     assert table["unclear"].tolist() == [p == 0.5 for p in expected]
     keys = re.findall(r"pressing (.) for the first option or (.)", system["content"])[0]

@@ -118,7 +118,8 @@ def test_a_window_pairs_each_stimulus_with_the_feedback_that_followed_it():
 
 def test_it_learns_revaluation_with_roles_redrawn(prepare):
     settings = {"n_envs": 20, "n_steps": 42, "history": 42}
-    job = prepare(AGENT, "EGO-Momennejad-v0", 25_200, conditions="all", **settings)
+    journeys = {"learning_trajectories": 8, "relearning_trajectories": 8}
+    job = prepare(AGENT, "EGO-Momennejad-v0", 25_200, journeys, conditions="all", **settings)
     job.train()
     assert job.curves["held_out/accuracy_test"][-1][1] > 0.9
 
