@@ -100,7 +100,7 @@ def burn_in(
         raise UsageError(
             f"With autoencoder_units={units} and autoencoder_rate={config.autoencoder_rate}, "
             f"errors on stimuli of {features} entries diverge or vanish. "
-            f"Use about {features // 2} units and a rate of 0.5."
+            f"Try autoencoder_units={features // 2} and autoencoder_rate=0.5."
         )
     return {
         "autoencoder.encoder": np.array(autoencoder.encoder[0].tolist(), np.float32),
