@@ -10,7 +10,7 @@ for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
     os.environ[variable] = "1"
 
 modules = {module.name for module in pkgutil.iter_modules([str(Path(__file__).parent)])}
-modules -= {"datasets", "likelihoods"}  # checks on local copies of data, which are run on their own
+modules -= {"datasets", "likelihoods", "populations"}  # checks on local data, run on their own
 # `workers` is first, because the peak memory of a child process starts at its parent's.
 NAMES = ["workers", *sorted(modules - {"workers", "ratio", "__main__"})]
 

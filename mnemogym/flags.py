@@ -14,6 +14,7 @@ _RENAMED = {
     "options": "env-set",
     "train_options": "train-env-set",
     "option_grid": "env-grid",
+    "covariates": "covariate",
 }
 _PLURALS = (
     *("agents", "envs", "conditions", "columns", "arms", "labels", "findings"),
@@ -266,6 +267,13 @@ _SPECIAL = {
         _by_name,
         lambda free: [n if b is None else f"{n}={_joined(b, ':')}" for n, b in free.items()],
     ),
+    "prior": Syntax(
+        "[AGENT.]NAME=LOW:HIGH",
+        _bounds,
+        "Write NAME=LOW:HIGH, as in learning_rate=0.1:0.5.",
+        _by_name,
+        lambda prior: [f"{name}={_joined(ends, ':')}" for name, ends in prior.items()],
+    ),
     "import.conditions": Syntax("LABEL=NAME", merge=_conditions, write=_write_pairs),
     "leave_out": Syntax("TEXT", merge=_all, write=_listed),  # a Path could only be a run
     "penalty_participants": Syntax(
@@ -290,6 +298,7 @@ _SPECIAL = {
 }
 _METAVARS = {
     **{f"{command}.settings": "[AGENT.]NAME=VALUE" for command in ("fit", "power", "design")},
+    "fit.covariates": "COLUMN",
     "import.columns": "NAME=HEADING",
     "import.constant": "COLUMN=VALUE",
     "import.keep": "HEADING",

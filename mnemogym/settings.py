@@ -2,9 +2,9 @@
 
 import ast
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
-from functools import cache
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from functools import cache, cached_property
 from numbers import Integral, Real
 from types import NoneType, UnionType
 from typing import Any, Literal, Self, Union, get_args, get_origin, get_type_hints
@@ -66,8 +66,48 @@ def check_whole(name: str, value: Any, low: int, high: int) -> None:
         )
 
 
+class Lazy(Sequence[Any]):
+    """An item for each member of a cohort. They are made only if a model asks for them."""
+
+    def __init__(self, make: Callable[[int], Any], size: int):
+        self._make, self._size = make, size
+
+    @cached_property
+    def _items(self) -> list[Any]:
+        return [*map(self._make, range(self._size))]
+
+    def __len__(self) -> int:
+        return self._size
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._items[index]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._items)
+
+
+class Varied(Lazy):
+    """The configs of a cohort, as one config and a column for each setting that differs."""
+
+    def __init__(self, config: Settings, columns: Mapping[str, np.ndarray], size: int):
+        self.config, self.columns = config, columns
+
+        @cache
+        def changed(*values: float) -> Settings:
+            return replace(config, **dict(zip(columns, values, strict=True)))
+
+        super().__init__(lambda i: changed(*(own.item(i) for own in columns.values())), size)
+
+    def __getitem__(self, index: Any) -> Any:
+        return (
+            self._items[index] if isinstance(index, slice) else self._make(range(len(self))[index])
+        )
+
+
 def each(configs: Sequence[Settings], name: str) -> np.ndarray:
     """Return a numeric setting with one value for each participant of a cohort."""
+    if isinstance(configs, Varied) and name in configs.config.__dataclass_fields__:
+        return np.full(len(configs), configs.columns.get(name, vars(configs.config)[name]), float)
     return np.array([getattr(config, name) for config in configs], dtype=np.float64)
 
 

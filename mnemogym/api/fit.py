@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from mnemogym.api import PathArgument, as_run, listed, out_folder
-from mnemogym.api.models import Models, rerun, specify
+from mnemogym.api.models import Models, rerun, specify, with_priors
 from mnemogym.errors import UsageError
 from mnemogym.runs.workers import Workers
 
@@ -21,7 +21,9 @@ def fit(
     *,
     free: Mapping[str, Any] | None = None,
     settings: Mapping[str, Any] | None = None,
-    by: Literal["group", "participant"] = "group",
+    by: Literal["group", "participant", "hierarchical"] = "group",
+    prior: Mapping[str, Any] | None = None,
+    covariates: str | Sequence[str] = (),
     hold_out: Literal["folds", "odd"] = "folds",
     folds: int = 2,
     findings: str | Sequence[str] = (),
@@ -36,6 +38,8 @@ def fit(
     search_draws: int = 4,
     search_people: int | None = None,
     draws: int = 32,
+    max_draws: int | None = None,
+    rounds: int | None = None,
     recovery: int = 0,
     recovery_size: int | None = None,
     participants: int | None = None,
@@ -60,7 +64,12 @@ def fit(
             Temperature and lapse are free unless they are fixed. In Python, each maps to
             `(low, high)`, to `(low, high, "log")`, or to `None` for the setting's whole range.
         settings: The settings to fix, named likewise.
-        by: One set of parameters for the group, or one for each participant.
+        by: One set of parameters for the group; one for each participant, fitted separately; or
+            one for each from a hierarchical fit, which also estimates their population.
+        prior: For a hierarchical fit, where the population's median of a setting lies with 95%
+            probability. Named as in `free=`; in Python, each maps to `(low, high)`.
+        covariates: Columns of the run, such as a kept age, that shift the population's means in a
+            hierarchical fit. Conditions always do.
         hold_out: Each of the `folds=` in turn, or the odd-numbered participants from a single fit.
         folds: The number of parts into which a group is split for holding out.
         findings: The findings that a candidate pays for missing: their ids, ids of environments
@@ -73,9 +82,12 @@ def fit(
         newton_steps: The most Gauss–Newton steps to take before CMA-ES. They suit many settings.
         population: Candidates in a generation for each searched setting; CMA-ES's own if left out.
         generations: The most that a search runs; 20, and 15 for each searched setting, if left out.
-        search_draws: Draws of a model's own chance for each candidate.
+        search_draws: Monte Carlo draws of a stochastic model for each candidate.
         search_people: The most people of each run that a search uses. All are scored.
-        draws: Draws of a model's own chance for the likelihoods that are reported.
+        draws: The first Monte Carlo draws of a stochastic model, for the reported likelihoods. In
+            a hierarchical fit, the draws a person in each round, doubled at 3, 5 and 9 settings.
+        max_draws: The budget for a person with few effective draws; 16 times the first if left out.
+        rounds: The most rounds of a hierarchical fit; 24 if left out.
         recovery: Data sets to simulate from each fitted model and fit again, such as 20.
         recovery_size: Participants in each of those; as many as in the fit if left out.
         participants: In each condition, when a fitted model is played through the findings.
@@ -87,11 +99,11 @@ def fit(
         progress: Show how far the work is.
 
     Returns:
-        The report. Its `table` is the comparison, and it also has `parameters` and `scores`.
-        None from a shard.
+        The report. Its `table` is the comparison, and it also has `parameters`, `scores`,
+        `estimates`, `group` and `differences`. None from a shard.
     """
     given = dict(locals())
-    models = specify(agents, settings, free or {})
+    models = with_priors(specify(agents, settings, free or {}), prior)
     runs = [as_run(each) for each in listed(people)]
     if not runs:
         raise UsageError("Name the run whose choices are to be fitted.")
@@ -119,6 +131,7 @@ def fit(
         penalty=Penalty.of(listed(findings), names, penalty, penalty_participants),
         left_out=left_out,
         predicted=designs(names),
+        covariates=listed(covariates),
         participants=participants,
         recovery=recovery,
         recovery_size=recovery_size,

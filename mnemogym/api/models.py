@@ -52,6 +52,20 @@ def specify(
     return models
 
 
+def with_priors(models: Sequence[ModelSpec], prior: Mapping[str, Any] | None) -> list[ModelSpec]:
+    """Return the models with a user's priors. A plain name is for those in which it is free."""
+    if not isinstance(prior, Mapping | None):
+        raise UsageError("Give `prior=` by name, as in {'rate': (0.1, 0.5)}.")
+    for name, ends in (prior or {}).items():
+        if not isinstance(ends, tuple | list) or len(ends) != 2:
+            raise UsageError(f"Give the prior of {name} as the two ends of a 95% interval.")
+    found, free = [], {name for model in models for name in model.free}
+    for model, own in zip(models, for_each(models, prior or {}), strict=True):
+        kept = [name for name in own if name in model.free or name not in free]
+        found.append(model.expecting({name: as_range(name, own[name]) for name in kept}))
+    return found
+
+
 def models_and_people(
     agents: Models,
     env: str | None,

@@ -88,7 +88,8 @@ class Played:
     ):
         self.sessions, self.paradigm = sessions, sessions[0].paradigm
         self._probed: Tensors = {}  # the representations after each probe
-        configs, *rule = zip(*(player.member(each.individual) for each in sessions), strict=True)
+        members = (player.member(each.individual, each.condition) for each in sessions)
+        configs, *rule = zip(*members, strict=True)
         self._lapse, self._temperature = np.array(rule, float)
         self._choices = [each.rng("choice") for each in sessions] if actions is None else []
         self._parts: list[Playthrough] = []  # the sessions, then their probes

@@ -13,6 +13,7 @@ from mnemogym.interface import Task
 from mnemogym.settings import Derived, Settings
 
 LAPSE, TEMPERATURE = "lapse", "temperature"
+CONDITION = "condition"  # the key by which an entry of `individuals` is kept to one
 
 
 class Member(NamedTuple):
@@ -34,7 +35,7 @@ class Player(Derived):
     agent: str
     named_preset: str | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)
-    individuals: Sequence[Mapping[str, float]] = ()
+    individuals: Sequence[Mapping[str, Any]] = ()
     device: str = "cpu"
     env: str | None = None
 
@@ -66,8 +67,9 @@ class Player(Derived):
         """The settings that were made exact."""
         return {k: v for k, v in vars(self.config).items() if v is not vars(self._unpinned)[k]}
 
-    def member(self, individual: int) -> Member:
-        return self._members[individual % len(self._members)]
+    def member(self, individual: int, condition: str | None = None) -> Member:
+        members = self._by_condition.get(condition) or self._members
+        return members[individual % len(members)]
 
     @cached_property
     def _preset(self) -> tuple[str, Preset]:
@@ -78,9 +80,18 @@ class Player(Derived):
         return self.model.config.of({**self.preset.settings, **self.settings})
 
     @cached_property
+    def _by_condition(self) -> dict[Any, list[Member]]:
+        found: dict[Any, list[Member]] = {}
+        for own, member in zip(self.individuals, self._members, strict=False):
+            if CONDITION in own:
+                found.setdefault(own[CONDITION], []).append(member)
+        return found
+
+    @cached_property
     def _members(self) -> list[Member]:
         members = []
         for own in map(dict, self.individuals):
+            own.pop(CONDITION, None)
             lapse = own.pop(LAPSE, 0.0)
             temperature = 1.0 if TEMPERATURE in vars(self.config) else own.pop(TEMPERATURE, 1.0)
             if not 0 <= lapse <= 1:

@@ -10,6 +10,7 @@ import numpy as np
 from mnemogym.agents.choice import draw
 from mnemogym.agents.lift import MemberError
 from mnemogym.core.choice import log_odds, normalised, softmax, with_lapse
+from mnemogym.core.copies import Copies
 from mnemogym.envs.paradigm import Paradigm, Schedule
 from mnemogym.envs.sessions import Sessions
 from mnemogym.envs.text import Narrator, as_text
@@ -24,6 +25,7 @@ from mnemogym.interface import (
     Reads,
     Reports,
     Represents,
+    Script,
     Tensors,
     Times,
 )
@@ -38,12 +40,15 @@ class Playthrough:
     """A cohort on its sessions, with the record of what it did.
 
     Args:
-        cohort: One member for each schedule.
+        cohort: One member for each schedule, or `copies` of them.
         names: Each member, as an error should name them.
         draws: For each member, a number in [0, 1) a step, from which the action follows.
         actions: In place of `draws`, each member's recorded actions, with NaN for none. The
             session ends with them. An answer that is not finite is then kept as NaN, so that one
             diverging member spares the others.
+        copies: The members that take each schedule's `actions`, in the order of `Copies`. Only
+            their `probabilities` can then be read.
+        scripts: The schedules as `lay_out` gives them under those actions, to save that work.
         lapse: Each member's share of guesses.
         temperature: Each member's softmax temperature, for a model that has none of its own.
         learning: Whether `learn` is called.
@@ -66,6 +71,8 @@ class Playthrough:
         draws: Sequence[Array] | Array = (),
         *,
         actions: Sequence[Array] | None = None,
+        copies: int = 1,
+        scripts: Sequence[Script] = (),
         lapse: Array | None = None,
         temperature: Array | None = None,
         learning: bool = True,
@@ -75,7 +82,9 @@ class Playthrough:
         self.cohort, self.schedules, self.names = cohort, schedules, names
         self.learning, self.first_trial, self.replays = learning, first_trial, actions is not None
         limits = None if actions is None else [len(own) for own in actions]
-        self.sessions = Sessions.of(paradigm, schedules, limits)
+        self.sessions = (
+            Sessions(paradigm, scripts) if scripts else Sessions.of(paradigm, schedules, limits)
+        )
         shape = (self.sessions.steps, len(schedules))
         self._given = np.zeros(shape)
         for member, own in enumerate(draws if actions is None else actions):
@@ -83,6 +92,10 @@ class Playthrough:
         self.action = np.zeros(shape, np.int8)
         if self.replays:
             self.action[:] = np.nan_to_num(self._given, nan=-1)
+        if copies > 1:
+            self.sessions = cast(Sessions, Copies(self.sessions, copies))
+            self.action = np.tile(self.action, copies)
+            shape = self.action.shape
         self.reward = np.zeros(shape, np.float32)
         self.reported: Tensors = {}
         self._reports = isinstance(cohort, Reports) and not self.replays
@@ -91,7 +104,7 @@ class Playthrough:
         self._ones = np.ones(self.sessions.task.n_options)  # a product sums short rows fastest
         self._lapse = lapse if lapse is not None and lapse.any() else None
         self._temperature = None if temperature is None or (temperature == 1).all() else temperature
-        self._missed: Array = np.zeros(len(schedules), bool)  # on the step before
+        self._missed: Array = np.zeros(shape[1], bool)  # on the step before
         self._left: dict[int, Tensors] = {}  # the representations of members who have finished
         self._narrators: list[Narrator] = []
         if isinstance(cohort, Reads):

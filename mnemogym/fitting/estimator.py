@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 from math import ceil
@@ -18,8 +18,14 @@ from mnemogym.core.player import LAPSE, TEMPERATURE
 from mnemogym.core.seeds import derived_seed
 from mnemogym.errors import AgentError, UsageError
 from mnemogym.files import write_text
-from mnemogym.fitting.likelihood import Likelihood, RuleFit, likelihoods, log_probability
-from mnemogym.fitting.method import Method, Split, some_people
+from mnemogym.fitting.likelihood import (
+    SESSIONS_AT_ONCE,
+    Likelihood,
+    RuleFit,
+    log_probability,
+    settled,
+)
+from mnemogym.fitting.method import OPEN, Method, Split, some_people
 from mnemogym.fitting.models import ModelSpec, from_unit, to_unit
 from mnemogym.fitting.penalty import Penalty
 from mnemogym.fitting.replay import Draws, Recorded, Values, by_person, predict
@@ -34,6 +40,7 @@ from mnemogym.fitting.search import (
 )
 from mnemogym.interface import Array
 from mnemogym.records import lock, read_result
+from mnemogym.runs.sweep import Range
 from mnemogym.runs.workers import Workers
 
 INVALID = -1e15  # the score of a candidate that is refused, or that diverges
@@ -44,6 +51,8 @@ _STEPS_AT_ONCE = 1_000_000  # of all candidates that are replayed, or simulated,
 _SIMULATED_AT_ONCE = 4  # candidates at most, so that workers can share a generation
 _STARTS = {TEMPERATURE: 1.0, LAPSE: 0.05}  # where a model has no value of its own
 _TOO_MANY_TO_SURVEY = 9  # settings, among which a few scattered points would find nothing
+_PLACES = np.linspace(0, 1, 5)  # in a setting's range, at which it is tried after the search
+_ALIKE = 1.92  # nats, within which a likelihood-ratio test at 5% tells no two values apart
 
 # Slopes are differences over these shares of a range. Simulated choices need the wider one.
 _NUDGE, _SIMULATED_NUDGE = 0.02, 0.06
@@ -120,31 +129,74 @@ class Estimator:
                 rng = np.random.default_rng(derived_seed(method.seed, "search people"))
                 fitted = some_people(fitted, method.search_people, rng)
             values, gain = self.search(fitted, split.name, journal, near, workers)
-            # Fresh draws, because the search has chosen settings that suit its own.
-            count = method.draws if self.has_chance else 1
-            draws = Draws(count, derived_seed(method.seed, "scoring"), stratified=True)
-            seen = {(s.person, s.condition): s.answered.size for s in split.fitted}
-            scores = []
-            found = likelihoods(self.on_runs, split.scored, values, draws)
-            for session, likelihood in zip(split.scored, found, strict=True):
-                known = seen.get((session.person, session.condition), 0)
-                start = 0 if split.final else known
-                value, error = likelihood.total(start)
-                scores.append(
-                    {
-                        "run": session.run,
-                        "participant": session.participant,
-                        "held_out": not (split.final and known),
-                        "choices": session.answered.size - start,
-                        "log_likelihood": value,
-                        "error": error,
-                        "diverged": likelihood.diverged,
-                    }
-                )
-            late_gain = gain * len(by_person(split.fitted))
-            stored = {"held_out": not split.final, "values": values, "late_gain": late_gain}
-            write_text(file, json.dumps(stored | {"scores": scores}))
+            scored = split.scored
+            starts = range(0, len(scored), SESSIONS_AT_ONCE)
+            parts = (replace(split, scored=scored[i : i + SESSIONS_AT_ONCE]) for i in starts)
+            tasks = [partial(self._reported, part, values) for part in parts]
+            stored = {
+                "held_out": not split.final,
+                "values": values,
+                "open": self._open(fitted, values, workers) if split.final else [],
+                "late_gain": gain * len(by_person(split.fitted)),
+                "scores": _joined(tasks, workers),
+            }
+            write_text(file, json.dumps(stored))
             journal.unlink(missing_ok=True)
+
+    def _reported(self, split: Split, values: Values) -> list[dict[str, Any]]:
+        """Score each session on fresh draws, as the search chose settings that suit its own."""
+        method, seen = self.method, {(s.run, s.name): s.answered for s in split.fitted}
+        count = method.draws if self.has_chance else 1
+        draws = Draws(count, derived_seed(method.seed, "scoring"), stratified=True)
+        known = [np.isin(s.answered, seen.get((s.run, s.name), ())) for s in split.scored]
+        given = [own & (not split.final) for own in known]
+        found = settled(self.on_runs, split.scored, values, draws, method.most_draws(count), given)
+        scores = []
+        for session, fitted, own, likelihood in zip(split.scored, known, given, found, strict=True):
+            value, error = likelihood.total(own)
+            scores.append(
+                session.label
+                | {
+                    "held_out": not (split.final and fitted.any()),
+                    "choices": int((~own).sum()),
+                    "log_likelihood": value,
+                    "error": error,
+                    "effective": None if likelihood.exact else likelihood.effective(own),
+                    "diverged": likelihood.diverged,
+                }
+            )
+        return scores
+
+    def _open(
+        self, sessions: Sequence[Recorded], values: Values, workers: Workers | None
+    ) -> list[str]:
+        """Return the settings whose far-apart values fit alike, with the choice rule refitted."""
+        if self.penalty.experiments:  # findings may decide what the choices do not
+            return []
+        point, free = self.point(values), self.model.free
+        axes = np.eye(len(point), dtype=bool)
+        moved = [np.where(axis, place, point) for axis in axes for place in _PLACES]
+        best, *scores = (own[0] for own in self._scores(sessions, workers, [point, *moved]))
+        for name in self.profiled:
+            for value in from_unit(free[name], _PLACES):
+                scores.append(self._score_at(sessions, point, name, value))
+        people = len(by_person(sessions)) / len({session.run for session in sessions})
+        alike = (best - np.reshape(scores, (-1, len(_PLACES)))) * people < _ALIKE
+        return [
+            name
+            for name, own in zip([*self.searched, *self.profiled], alike, strict=True)
+            if np.ptp([to_unit(free[name], values[name]), *_PLACES[own]]) > OPEN
+        ]
+
+    def _score_at(
+        self, sessions: Sequence[Recorded], point: Array, name: str, value: float
+    ) -> float:
+        """Return a candidate's score with one of the choice rule's settings held at a value."""
+        low = min(value, self.model.free[name].high * (1 - 1e-9))
+        free = {**self.model.free, name: Range(low, low * (1 + 1e-9) + 1e-12)}
+        return replace(self, model=replace(self.model, free=free)).score(sessions, point[None])[0][
+            0
+        ]
 
     def search(
         self,
@@ -356,5 +408,8 @@ def _share(
 ) -> list[Any]:
     """Do `work` on points of so many steps each, in batches that do not depend on the workers."""
     batches = np.array_split(np.array(points), ceil(len(points) / max(1, _STEPS_AT_ONCE // steps)))
-    tasks = [partial(work, batch) for batch in batches]
+    return _joined([partial(work, batch) for batch in batches], workers)
+
+
+def _joined(tasks: Sequence[Callable[[], list[Any]]], workers: Workers | None) -> list[Any]:
     return [*chain(*(workers.run(tasks) if workers else (task() for task in tasks)))]

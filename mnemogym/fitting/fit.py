@@ -1,5 +1,6 @@
 """From runs and models to a finished fit. A repeated call reuses stored results."""
 
+import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -15,11 +16,13 @@ from mnemogym.files import write_text
 from mnemogym.fitting.estimator import Estimator
 from mnemogym.fitting.fitted import experiments, play_fitted
 from mnemogym.fitting.folder import NOTHING_LEFT, claim_models, finish
-from mnemogym.fitting.method import Method, Split, early_responses, make_splits
+from mnemogym.fitting.hierarchy import Hierarchy, read_covariates
+from mnemogym.fitting.latents import cannot_simulate
+from mnemogym.fitting.method import Method, Split, held_responses, make_splits
 from mnemogym.fitting.models import CHANCE, ModelSpec, check_models
 from mnemogym.fitting.penalty import Penalty
 from mnemogym.fitting.predictive import store_check
-from mnemogym.fitting.recovery import recover_all
+from mnemogym.fitting.recovery import Fitter, recover_all
 from mnemogym.fitting.references import reference_logs
 from mnemogym.fitting.replay import Recorded, by_person, fingerprint, read_sessions
 from mnemogym.fitting.results import Fit, check_nobody_left
@@ -33,6 +36,10 @@ MAX_PROBABILITIES = 500_000_000  # of one candidate, which are in memory at once
 MAX_RECOVERY = 1_000
 _CLUSTER = 16  # the workers that a scheduler is taken to have
 _NO_PENALTY = Penalty()
+_OF_A_SEARCH = (
+    *("start", "step", "newton_steps", "population", "generations"),
+    *("search_draws", "search_people"),
+)
 
 
 def fit(
@@ -45,6 +52,7 @@ def fit(
     penalty: Penalty = _NO_PENALTY,
     left_out: Sequence[Run] = (),
     predicted: Sequence[tuple[str, Mapping[str, Any]]] = (),
+    covariates: Sequence[str] = (),
     participants: int | None = None,
     recovery: int = 0,
     recovery_size: int | None = None,
@@ -56,6 +64,7 @@ def fit(
         runs: Those whose choices are fitted, with one set of parameters.
         left_out: Further runs, which are only scored.
         predicted: Further environments with their options, on which the fitted models are played.
+        covariates: Columns of the run that shift the mean of a hierarchical fit's population.
         command: What the report gives for running it again.
     """
     sources = [*runs, *left_out]
@@ -65,13 +74,20 @@ def fit(
     )
     sessions = [session for own in by_run[: len(runs)] for session in own]
     people = len(by_person(sessions))
-    size = (people if method.by == "group" else 1) if recovery_size is None else recovery_size
+    size = (1 if method.by == "participant" else people) if recovery_size is None else recovery_size
     check_models(models)
     check_whole("recovery", recovery, 0, MAX_RECOVERY)
     check_whole("recovery_size", size, 1, people)
     if participants is not None:
         check_whole("participants", participants, 1, MAX_PARTICIPANTS)
+    _check_hierarchy(method, models, covariates)
     _check(method, splits, sources, penalty, recovery)
+    for run, own in zip(runs, by_run, strict=False):
+        if recovery and (reason := cannot_simulate(run, own)):
+            raise UsageError(
+                f"{reason} Leave out `recovery=`, or import a table with those columns."
+            )
+    shifts = read_covariates(runs[0], sessions, covariates)
     workers.check()
     workers = workers.for_one_call()
     place = Folder(folder, "fit", command)
@@ -82,13 +98,20 @@ def fit(
         effort = held["design"]["effort"]
         method = replace(method, **{k: v for k, v in effort.items() if getattr(method, k) is None})
 
-    estimators, played, about = [], {}, {}
+    fitters: list[Fitter] = []
+    played, about = {}, {}
     for model in models:
-        estimator = Estimator(model, [model.for_run(run) for run in sources], method, penalty)
-        played[model.name] = experiments(estimator, sources, by_run, len(runs), predicted)
+        on_runs = [model.for_run(run) for run in sources]
+        estimator = Estimator(model, on_runs, method, penalty)
+        hierarchy = Hierarchy(model, on_runs, method, shifts)
+        if method.by == "hierarchical" or recovery:
+            hierarchy.check(sessions)
+        played[model.name] = experiments(
+            model, on_runs, penalty, sources, by_run, len(runs), predicted
+        )
         estimates = penalty.sample(model)
         found = estimator.examine(sessions)
-        estimators.append(replace(estimator, **found))
+        fitters.append(hierarchy if method.by == "hierarchical" else replace(estimator, **found))
         first, *others = played[model.name].values()
         about[model.name] = first.record(others) | found
         about[model.name]["played"] = list(played[model.name])
@@ -101,9 +124,13 @@ def fit(
         "predicted": [[env, options] for env, options in predicted],
         "penalty": penalty.record(),
         "design": method.record(),
+        "covariates": {
+            name: hashlib.sha256(repr(values).encode()).hexdigest()[:16]
+            for name, values in shifts.items()
+        },
     }
     record = identity | {"models": about, "runs": described}
-    record |= {"parts": [split.name for split in splits], "recovery": [recovery, size]}
+    record |= {"parts": [split.name for split in splits], "recovery": [recovery, size, "people"]}
     result = Fit(folder, as_json(record))
 
     def play(model: str) -> None:
@@ -116,9 +143,10 @@ def fit(
             play(model)
         return stored
 
-    defaults = {"left_out": 0, "predicted": [], "design": Method().record()}
+    defaults = {"left_out": 0, "predicted": [], "covariates": {}}
+    defaults["design"] = Method().record() | {"held_out": "the last third"}
     held = claim_models(place, identity, result.models, vouch, defaults)
-    searches = _search_all(estimators, splits, result, workers)
+    searches = _search_all(fitters, splits, result, workers)
     if not all(map(result.is_searched, about)):
         return None
     if read_result(result.references_file) is None:
@@ -126,10 +154,11 @@ def fit(
     for model in models:
         with part_of(folder):
             play(model.name)
-    searches += recover_all(estimators, sessions, result, workers)
+    unseen = [bool(run.record["stand_ins"]) for run in runs]
+    searches += recover_all(fitters, sessions, unseen, result, workers)
     if workers.shard is not None:
         return None
-    for each in estimators:
+    for each in fitters:
         store_check(result, each.on_runs, sources, by_run, workers)
     finish(place, result.record)
     if not searches and held["models"].keys() == about.keys():
@@ -137,23 +166,38 @@ def fit(
     return Fit(folder)
 
 
+def _check_hierarchy(
+    method: Method, models: Sequence[ModelSpec], covariates: Sequence[str]
+) -> None:
+    """Refuse an argument that this kind of fit would ignore."""
+    own = {"prior": any(model.prior for model in models), "covariates": covariates}
+    if method.by != "hierarchical":
+        for name in filter(own.get, own):
+            raise UsageError(f"`{name}=` describes a population. Fit with `by=` hierarchical.")
+        return
+    usual = Method()
+    for name in _OF_A_SEARCH:
+        if getattr(method, name) != getattr(usual, name):
+            raise UsageError(
+                f"A hierarchical fit has no search for `{name}=` to steer. Leave it out, and set "
+                "the effort with `draws=` and `rounds=`."
+            )
+
+
 def _check(
     method: Method, splits: Sequence[Split], runs: Sequence[Run], penalty: Penalty, recovery: int
 ) -> None:
-    if method.by == "participant" and (runs[1:] or penalty.experiments or method.hold_out == "odd"):
+    if method.by != "group" and (runs[1:] or penalty.experiments):
         raise UsageError(
-            "Several runs, `findings=` and `hold_out=` are for one set of parameters. Leave them "
-            "out, or fit by group."
+            "Several runs and `findings=` are for one set of parameters. Leave them out, or fit by "
+            "group."
+        )
+    if method.by == "participant" and method.hold_out == "odd":
+        raise UsageError(
+            "A fit by participant holds out responses, and no people. Leave out `hold_out=`."
         )
     if recovery and penalty.experiments:
         raise UsageError("`recovery=` tests what choices alone reveal. Leave out `findings=`.")
-    for run in runs if recovery else ():
-        if columns := run.record["stand_ins"]:
-            raise UsageError(
-                f"{run.folder} does not say what other choices would have brought (it lacks "
-                f"{', '.join(columns)}), so no model can be simulated on its sessions. Leave out "
-                "`recovery=`, or import a table that has those columns."
-            )
     options = [run.paradigm().task().n_options for run in runs]
     choices = max(sum(s.answered.size * options[s.run] for s in split.fitted) for split in splits)
     if (size := method.search_draws * choices) > MAX_PROBABILITIES:
@@ -192,19 +236,19 @@ def _are_people(run: Run) -> bool:
 
 
 def _search_all(
-    estimators: Sequence[Estimator], splits: Sequence[Split], result: Fit, workers: Workers
+    fitters: Sequence[Fitter], splits: Sequence[Split], result: Fit, workers: Workers
 ) -> int:
     """Run the searches that are not stored, and return their number."""
     count, crew = 0, _CLUSTER if workers.scheduler else workers.jobs or joblib.cpu_count()
     for final in (False, True):
         tasks = []
-        stage = [(each, split) for each in estimators for split in splits if split.final == final]
-        for estimator, split in workers.share(stage):
-            file = partial(result.file, estimator.model.name)
+        stage = [(each, split) for each in fitters for split in splits if split.final == final]
+        for fitter, split in workers.share(stage):
+            file = partial(result.file, fitter.model.name)
             earlier = [read_result(file(name)) for name in split.after]
             if all(earlier) and read_result(file(split.name)) is None:
                 near = [each["values"] for each in earlier]
-                tasks.append(partial(estimator.fit, split, near, file(split.name)))
+                tasks.append(partial(fitter.fit, split, near, file(split.name)))
         count += len(tasks)
         if workers.shard is None and (len(tasks) == 1 or len(tasks) < crew):
             for task in tasks:  # too few to keep the workers busy, so they share each generation
@@ -223,7 +267,7 @@ def _references(
         levels = reference_logs(sessions, run.paradigm()) if _are_people(run) else {}
         for level in filter(lambda level: level != CHANCE, levels):
             for session, logs in zip(sessions, levels[level], strict=True):
-                later = logs[early_responses(session) :] if method.by == "participant" else logs
+                held = logs[held_responses(session, method)] if method.by == "participant" else logs
                 who = {"model": level, "run": session.run, "participant": session.participant}
-                rows.append(who | {"held_out": float(later.sum())})
+                rows.append(who | {"held_out": float(held.sum())})
     return rows

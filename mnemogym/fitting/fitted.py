@@ -1,13 +1,16 @@
 """The runs in which a fitted model is held to the findings."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from mnemogym.core.player import CONDITION
 from mnemogym.core.seeds import derived_seed
 from mnemogym.envs import plain_id
 from mnemogym.files import folder_name
-from mnemogym.fitting.estimator import Estimator
 from mnemogym.fitting.models import ModelSpec
 from mnemogym.fitting.penalty import Penalty
 from mnemogym.fitting.replay import Recorded, has_own_design, schedules_of
@@ -19,7 +22,9 @@ from mnemogym.studies.result import departure
 
 
 def experiments(
-    estimator: Estimator,
+    model: ModelSpec,
+    on_runs: Sequence[ModelSpec],
+    penalty: Penalty,
     sources: Sequence[Run],
     by_run: Sequence[Sequence[Recorded]],
     fitted: int,
@@ -30,7 +35,7 @@ def experiments(
     It is tuned on the findings of the penalty. Having seen people's choices in an experiment, it
     also predicts no finding about them.
     """
-    model, penalised = estimator.model, estimator.penalty.experiments
+    penalised = penalty.experiments
     chosen = {finding.id for each in penalised for finding in each.findings}
     chosen |= {
         finding.id
@@ -41,7 +46,7 @@ def experiments(
     further = [*((each.env, each.options) for each in penalised), *predicted]
     found: dict[str, ModelSpec] = {}
     designs: list[Any] = []
-    taken = map(_as_taken, estimator.on_runs, sources, by_run)
+    taken = map(_as_taken, on_runs, sources, by_run)
     for index, each in enumerate([*taken, *(model.for_design(*pair) for pair in further)]):
         env, own = plain_id(each.job.env), each.job.design
         schedule = own.hand_made and own.hand_made.digest
@@ -77,9 +82,30 @@ def play_fitted(
     workers: Workers,
 ) -> None:
     """Play the fitted model with fresh seeds, for its verdicts."""
-    fitted = result.fitted(model.name)
-    simulated = [each.participants for each in penalty.experiments if each.env == model.job.env]
-    usual = max(model.player.model.participants, len(fitted), *simulated)
     seed = derived_seed(result.record["design"]["seed"], "fitted")
+    fitted = _individuals(model, result, seed)
+    most = max(Counter(each.get(CONDITION) for each in fitted).values())
+    simulated = [each.participants for each in penalty.experiments if each.env == model.job.env]
+    usual = max(model.player.model.participants, most, *simulated)
     model = model.at(fitted).taking(participants=participants or usual, seed=seed)
     model.play(result.folder / "fitted" / name, workers)
+
+
+def _individuals(model: ModelSpec, result: Fit, seed: int) -> list[dict[str, Any]]:
+    """Return the group's settings, or each session's, to be played in its own condition.
+
+    Posterior means differ less than people do, so a hierarchical fit gives a draw for each.
+    """
+    if result.by_group:
+        return result.fitted(model.name)
+    people = result.people(model.name)
+    if not model.job.design.hand_made:  # there, participant p takes the p-th person's session
+        # Shuffled, so that the first few are a fair sample. A person's conditions stay together.
+        labels = [*dict.fromkeys(each["participant"] for each in people)]
+        ranks = dict(zip(labels, np.random.default_rng(seed).permutation(len(labels)), strict=True))
+        people = sorted(people, key=lambda each: ranks[each["participant"]])
+    several = len({each[CONDITION] for each in people}) > 1
+    return [
+        each.get("draw", each["values"]) | ({CONDITION: each[CONDITION]} if several else {})
+        for each in people
+    ]

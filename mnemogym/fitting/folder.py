@@ -7,7 +7,8 @@ from mnemogym.errors import OtherWorkError
 from mnemogym.records import Folder, part_of
 
 NOTHING_LEFT = "Nothing was left to do: {} already holds all of this."
-_COMPARED = ("agent", "preset", "settings", "options", "individuals", "pretraining", "free")
+_FITTED: dict[str, Any] = {"free": {}, "prior": {}}
+_COMPARED = ("agent", "preset", "settings", "options", "individuals", "pretraining", *_FITTED)
 
 
 def claim_models(
@@ -60,7 +61,7 @@ def _same_models(
             if name in known
         }
         # A setting or option that is newer than the folder shows in the model's behaviour.
-        newer = {name: {**about, "free": {}} for name, about in same.items()}
+        newer = {name: about | _FITTED for name, about in same.items()}
         folder.check({key: known | same if key == "begun" else same}, {key: newer})
         found |= {name: known[name] for name in same}
     for name, about in found.items():

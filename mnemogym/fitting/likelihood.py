@@ -1,24 +1,27 @@
 """The log-likelihood of recorded choices, averaged over the draws of a stochastic model."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.optimize import minimize
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 
+from mnemogym.core.seeds import derived_seed
 from mnemogym.fitting.models import ModelLike, ModelSpec
 from mnemogym.fitting.replay import Draws, Recorded, Values, predict, read_sessions
 from mnemogym.interface import Array
 from mnemogym.runs.run import Run
 from mnemogym.settings import check_whole
 
-MAX_DRAWS = 1_000
+MAX_DRAWS, MAX_BUDGET = 1_000, 20_000  # at first, and in the end
+BUDGET = 16  # times the first draws, unless the user says otherwise
+ENOUGH = 10  # effective draws, below which a score is only a lower bound
 SMALLEST = 1e-12  # a probability; without a lapse, a hard rule's one miss would be infinite
-_SESSIONS_AT_ONCE = 16
+SESSIONS_AT_ONCE = 16
 _FAR = 1e100  # behind the others lies an option that a session does not have
 
 Bounds = tuple[float, float]
@@ -29,18 +32,22 @@ def log_likelihood(
     agent: ModelLike,
     draws: int = 32,
     seed: int = 0,
+    max_draws: int | None = None,
     **settings: Any,
 ) -> pd.DataFrame:
     """Score a run's responses under one model, with a row for each response.
 
     `agent` is named as for a fit, and `settings` may include `temperature` and `lapse`.
     `session_error` is the Monte Carlo error of the sum of `log_likelihood` over that row's session.
+    `lower_bound` marks a session whose sum still rests on few of its draws, after `max_draws`.
     """
     check_whole("draws", draws, 2, MAX_DRAWS)
+    if max_draws is not None:
+        check_whole("max_draws", max_draws, draws, MAX_BUDGET)
     run = Run(folder)
     model = ModelSpec.named(agent).fixing(settings).for_run(run)
     sessions = read_sessions(run)
-    found = likelihoods([model], sessions, {}, Draws(draws, seed))
+    found = settled([model], sessions, {}, Draws(draws, seed), max_draws or BUDGET * draws)
     parts = [
         pd.DataFrame(
             {
@@ -49,6 +56,7 @@ def log_likelihood(
                 "trial": session.trials[session.answered],
                 "log_likelihood": likelihood.by_choice(),
                 "session_error": likelihood.total()[1],
+                "lower_bound": likelihood.effective() < ENOUGH,
             }
         )
         for session, likelihood in zip(sessions, found, strict=True)
@@ -63,10 +71,12 @@ class Likelihood:
     Attributes:
         logs: The log-probability of each response under each draw, as (draws, responses).
         diverged: Whether a draw stopped giving numbers. It counts as guessing from then on.
+        exact: Whether the model is deterministic, so that more draws would change nothing.
     """
 
     logs: Array
     diverged: bool = False
+    exact: bool = False
 
     def by_choice(self) -> Array:
         """Return each response's log-likelihood, given those before it.
@@ -75,25 +85,73 @@ class Likelihood:
         """
         return np.diff(_log_mean(self.logs.cumsum(axis=1)), prepend=0)
 
-    def total(self, start: int = 0) -> tuple[float, float]:
-        """Return the sum of `by_choice` from a response on, and its Monte Carlo error.
+    def total(self, given: Array | None = None) -> tuple[float, float]:
+        """Return the log-likelihood of the responses, and its Monte Carlo error.
 
-        The error is the jackknife's, over draws. It is 0 with one draw.
+        `given` marks responses that are not scored, and on which the others are conditional. The
+        error is the jackknife's, over draws. It is 0 with one draw.
         """
-        ends = np.stack([self.logs[:, :start].sum(axis=1), self.logs.sum(axis=1)], axis=1)
+        ends = self._ends(given)
         value, draws = float(np.diff(_log_mean(ends))[0]), len(ends)
         if draws == 1:
             return value, 0.0
-        without = np.where(np.eye(draws, dtype=bool)[..., None], -np.inf, ends[:, None])
-        return value, float(np.sqrt((draws - 1) * np.diff(_log_mean(without)).var()))
+        edge = np.full((1, 2), -np.inf)
+        before = np.logaddexp.accumulate(np.vstack([edge, ends[:-1]]))
+        after = np.logaddexp.accumulate(np.vstack([edge, ends[:0:-1]]))[::-1]
+        return value, float(np.sqrt((draws - 1) * np.diff(np.logaddexp(before, after)).var()))
+
+    def effective(self, given: Array | None = None) -> float:
+        """Return the effective number of draws behind `total`: 1 if one carries all the weight."""
+        shares = softmax(self._ends(given), axis=0)
+        return np.inf if self.exact else float(1 / (shares**2).sum(axis=0).max())
+
+    def _ends(self, given: Array | None) -> Array:
+        known = self.logs[:, slice(0) if given is None else given]
+        return np.stack([known.sum(axis=1), self.logs.sum(axis=1)], axis=1)
+
+
+def settled(
+    models: Sequence[ModelSpec],
+    sessions: Sequence[Recorded],
+    values: Values,
+    draws: Draws,
+    budget: int,
+    given: Sequence[Array | None] = (),
+) -> Iterator[Likelihood]:
+    """Yield what `likelihoods` does, with the draws doubled while few of them are effective.
+
+    The log of a mean over such draws is too low, by more than their spread can show.
+
+    Args:
+        budget: The most draws of one session.
+        given: For each session, what `Likelihood.total` will be given.
+    """
+    given = given or [None] * len(sessions)
+    for start in range(0, len(sessions), SESSIONS_AT_ONCE):
+        weak = [*range(len(sessions))][start : start + SESSIONS_AT_ONCE]
+        first = [*likelihoods(models, [sessions[i] for i in weak], values, draws)]
+        exact = all((each.logs == each.logs[0]).all() for each in first)
+        found = {i: replace(each, exact=exact) for i, each in zip(weak, first, strict=True)}
+        count = draws.count
+        while count < budget and (
+            weak := [i for i in weak if found[i].effective(given[i]) < ENOUGH]
+        ):
+            seed, size = derived_seed(draws.seed, f"after {count}"), min(count, MAX_DRAWS)
+            more = replace(draws, count=min(size, budget - count), seed=seed)
+            added = likelihoods(models, [sessions[i] for i in weak], values, more)
+            for i, each in zip(weak, added, strict=True):
+                logs = np.vstack([found[i].logs, each.logs])
+                found[i] = Likelihood(logs, found[i].diverged or each.diverged)
+            count += more.count
+        yield from found.values()
 
 
 def likelihoods(
     models: Sequence[ModelSpec], sessions: Sequence[Recorded], values: Values, draws: Draws
 ) -> Iterator[Likelihood]:
     """Yield each session's likelihood under these values of the free settings."""
-    for start in range(0, len(sessions), _SESSIONS_AT_ONCE):
-        some = sessions[start : start + _SESSIONS_AT_ONCE]
+    for start in range(0, len(sessions), SESSIONS_AT_ONCE):
+        some = sessions[start : start + SESSIONS_AT_ONCE]
         for session, (p,) in zip(some, predict(models, some, [values], draws), strict=True):
             logs = log_probability(np.nan_to_num(p, nan=1 / p.shape[-1]), session.choices)
             yield Likelihood(logs, bool(np.isnan(p).any()))
@@ -104,6 +162,8 @@ def log_probability(p: Array, responses: Array) -> Array:
 
     The last two axes of `p` are the responses and the options.
     """
+    if (responses == (actions := responses.astype(int))).all():
+        return np.log(np.maximum(p[..., np.arange(len(actions)), actions], SMALLEST))
     shares = np.maximum(1 - np.abs(responses[:, None] - np.arange(p.shape[-1])), 0)
     return (shares * np.log(np.maximum(p, SMALLEST))).sum(axis=-1)
 

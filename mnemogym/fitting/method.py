@@ -1,9 +1,8 @@
 """How a fit is made: its effort, and which sessions each search sees and is scored on."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass
 from itertools import zip_longest
-from math import ceil
 from typing import Any, Literal
 
 import numpy as np
@@ -11,18 +10,21 @@ import numpy as np
 from mnemogym.core.design import MAX_PARTICIPANTS
 from mnemogym.core.seeds import derived_seed
 from mnemogym.errors import UsageError, unknown
-from mnemogym.fitting.likelihood import MAX_DRAWS
+from mnemogym.fitting.likelihood import BUDGET, MAX_BUDGET, MAX_DRAWS
 from mnemogym.fitting.replay import Recorded, by_person, odd_numbered
+from mnemogym.interface import Array
 from mnemogym.settings import check_whole
 
-LATER = 1 / 3  # of a session's responses are held out from one person's fit
+OPEN = 0.5  # of a setting's range. If values further apart fit alike, the data leave it open
+ROUNDS = 24  # of a hierarchical fit, at most
+_HELD = 3  # one in so many of a person's responses is held out from their own fit
 
 
 @dataclass(frozen=True)
 class Method:
     """How models are fitted and scored. `mnemogym.fit` describes each field."""
 
-    by: Literal["group", "participant"] = "group"
+    by: Literal["group", "participant", "hierarchical"] = "group"
     hold_out: Literal["folds", "odd"] = "folds"
     folds: int = 2
     draws: int = 32
@@ -34,10 +36,12 @@ class Method:
     generations: int | None = None
     search_draws: int = 4
     search_people: int | None = None
+    max_draws: int | None = None
+    rounds: int | None = None
 
     def __post_init__(self) -> None:
         for kind, value, choices in (
-            ("way to fit", self.by, ("group", "participant")),
+            ("way to fit", self.by, ("group", "participant", "hierarchical")),
             ("way to hold out", self.hold_out, ("folds", "odd")),
             ("start", self.start, ("default", "neutral")),
         ):
@@ -52,6 +56,8 @@ class Method:
             "population": (1, 100),
             "generations": (0, 10_000),
             "search_people": (1, MAX_PARTICIPANTS),
+            "max_draws": (self.draws, MAX_BUDGET),
+            "rounds": (3, 200),
         }
         for name, ends in limits.items():
             if getattr(self, name) is not None:
@@ -61,8 +67,17 @@ class Method:
         if not 0 < self.step <= 0.5:
             raise UsageError(f"`step=` is {self.step}. Give a share of the range, from 0 to 0.5.")
 
+    @property
+    def most_rounds(self) -> int:
+        return self.rounds or ROUNDS
+
+    def most_draws(self, first: int) -> int:
+        return self.max_draws or BUDGET * first
+
     def record(self) -> dict[str, Any]:
         fields = asdict(self)
+        if self.by == "participant":
+            fields["held_out"] = "one response in three"
         names = ("newton_steps", "population", "generations", "search_draws")
         effort = {name: fields.pop(name) for name in names}
         return fields | {"effort": effort}
@@ -75,6 +90,7 @@ class Split:
     Attributes:
         final: Whether its values are the fit's result. Otherwise it serves only for holding out.
         after: The splits whose results it starts from. None of those saw more than it does.
+        folds: The people whom a hierarchical fit also holds out, in turn.
     """
 
     name: str
@@ -82,6 +98,7 @@ class Split:
     scored: Sequence[Recorded]
     final: bool
     after: Sequence[str] = ()
+    folds: Sequence[Collection[tuple[int, str]]] = ()
 
 
 def make_splits(
@@ -92,9 +109,9 @@ def make_splits(
     if method.by == "participant":
         splits = []
         for i, own in enumerate(people.values()):
-            early = [session.first(early_responses(session)) for session in own]
-            splits.append(Split(f"person-{i}", own, own, True, [f"early-{i}"]))
-            splits.append(Split(f"early-{i}", early, own, False))
+            part = [session.without(held_responses(session, method)) for session in own]
+            splits.append(Split(f"person-{i}", own, own, True, [f"part-{i}"]))
+            splits.append(Split(f"part-{i}", part, own, False))
         return splits
     if method.hold_out == "odd":
         odd = [odd_numbered(own) for own in by_run]
@@ -112,17 +129,28 @@ def make_splits(
         )
     groups = _by_condition(sessions, np.random.default_rng(derived_seed(method.seed, "folds")))
     dealt = [person for group in sorted(groups, key=lambda g: g[0][0]) for person in group]
+    outs = [set(dealt[fold :: method.folds]) for fold in range(method.folds)]
+    if method.by == "hierarchical":
+        return [Split("all", sessions, sessions, True, folds=outs)]
     folds = []
-    for fold in range(method.folds):
-        out = set(dealt[fold :: method.folds])
+    for fold, out in enumerate(outs):
         kept = [session for session in sessions if session.person not in out]
         folds.append(Split(f"fold-{fold}", kept, [s for s in sessions if s.person in out], False))
     return [Split("all", sessions, [*sessions, *left_out], True, [f.name for f in folds]), *folds]
 
 
-def early_responses(session: Recorded) -> int:
-    """Return how many of a session's responses are fitted when the later ones are held out."""
-    return max(1, session.answered.size - ceil(LATER * session.answered.size))
+def held_responses(session: Recorded, method: Method) -> Array:
+    """Return whether each response is held out from its person's fit.
+
+    One is drawn from each run of three, so that both parts cover every phase of the session.
+    """
+    count, rng = (
+        session.answered.size,
+        np.random.default_rng(derived_seed(method.seed, session.name)),
+    )
+    starts, held = np.arange(0, count - 1, _HELD), np.zeros(count, bool)
+    held[starts + rng.integers(np.minimum(count - starts, _HELD))] = True
+    return held
 
 
 def _by_condition(

@@ -54,6 +54,7 @@ class ModelSpec(Derived):
         asked: Its design, with only the options that were asked for. `job` adds the preset's.
         weights: The run that trained it, if it is pretrained.
         tuned_on: Findings that its settings were tuned on.
+        prior: For some free settings, the 95% prior interval of the population's median.
     """
 
     name: str
@@ -62,6 +63,7 @@ class ModelSpec(Derived):
     asked: Design | None = None
     weights: Path | None = None
     tuned_on: Sequence[str] = ()
+    prior: Mapping[str, Range] = field(default_factory=dict)
 
     @classmethod
     def named(cls, model: ModelLike) -> Self:
@@ -157,7 +159,21 @@ class ModelSpec(Derived):
         names = dict.fromkeys([*free, *(name for name in USUAL_BOUNDS if name not in fixed)])
         return replace(self.fixing(fixed), free={n: self._bounds(n, free.get(n)) for n in names})
 
-    def at(self, individuals: Sequence[Mapping[str, float]]) -> Self:
+    def expecting(self, prior: Mapping[str, Range]) -> Self:
+        """Return the model with a prior for some of its free settings."""
+        for name, given in prior.items():
+            if not (bounds := self.free.get(name)):
+                raise UsageError(
+                    f"{name} of {self.name} has a prior, and is not free. Name it in `free=`."
+                )
+            if not bounds.low < given.low < given.high < bounds.high:
+                raise UsageError(
+                    f"The prior of {name} must lie strictly inside its bounds, {bounds.low:g} to "
+                    f"{bounds.high:g}, as 2.5% of it is beyond each end. Narrow `prior=`."
+                )
+        return replace(self, prior=prior)
+
+    def at(self, individuals: Sequence[Mapping[str, Any]]) -> Self:
         """Return the model with values for its free settings: one set, or one a participant."""
         merged = [{**self.shared(), **values} for values in individuals]
         return replace(self, player=replace(self.player, individuals=merged), free={})
@@ -269,6 +285,7 @@ class ModelSpec(Derived):
             "code": self.fingerprint(others),
             "pretraining": self.weights and Run(self.weights).training,
             "free": {name: [b.low, b.high, b.log] for name, b in self.free.items()},
+            "prior": {name: [b.low, b.high] for name, b in self.prior.items()},
         }
 
     def _sample(self) -> list[float]:
@@ -339,12 +356,14 @@ def to_unit(bounds: Range, value: float) -> float:
     return float((scale(inside) - scale(bounds.low)) / (scale(bounds.high) - scale(bounds.low)))
 
 
-def from_unit(bounds: Range, place: float) -> float:
+def from_unit(bounds: Range, place: Any) -> Any:
+    """Return the value at a place between the bounds, or the values at an array of places."""
     if bounds.log:
         value = bounds.low * (bounds.high / bounds.low) ** place
     else:
         value = bounds.low + (bounds.high - bounds.low) * place
-    return float(min(max(value, bounds.low), bounds.high))
+    value = np.clip(value, bounds.low, bounds.high)
+    return value if np.ndim(value) else float(value)
 
 
 def _only_encodes(paradigm: Paradigm, option: str, value: Any) -> bool:

@@ -1,46 +1,67 @@
 """Parameter and model recovery: can a fit find settings and a model that are known to be true?"""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import groupby
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from scipy.stats import qmc
+from scipy.special import ndtr
 
-from mnemogym.core.play import play
-from mnemogym.core.seeds import derived_seed
+from mnemogym.core.play import cohort_size, play
+from mnemogym.core.seeds import Stream, derived_seed
 from mnemogym.errors import AgentError, UsageError
 from mnemogym.files import write_text
 from mnemogym.fitting.estimator import Estimator
+from mnemogym.fitting.hierarchy import Hierarchy
 from mnemogym.fitting.method import Split, some_people
-from mnemogym.fitting.models import ModelSpec, from_unit, to_unit
+from mnemogym.fitting.models import ModelSpec
 from mnemogym.fitting.replay import Recorded, Values
 from mnemogym.fitting.results import Fit
+from mnemogym.records import read_result
 from mnemogym.runs.workers import Workers
 
-SPREAD = 0.2  # true values lie within this share of their range around the fit
+Fitter = Estimator | Hierarchy
 
 
 def recover_all(
-    estimators: Sequence[Estimator], sessions: Sequence[Recorded], result: Fit, workers: Workers
+    fitters: Sequence[Fitter],
+    sessions: Sequence[Recorded],
+    unseen: Sequence[bool],
+    result: Fit,
+    workers: Workers,
 ) -> int:
-    """Simulate and fit the data sets that are not stored, and return their number."""
-    (count, size), work = result.record["recovery"], []
-    for source in estimators if count else ():
-        name, free = source.model.name, source.model.free
+    """Simulate and fit the data sets that are not stored, and return their number.
+
+    True settings lie where people's do: they are drawn from a population that is fitted to them.
+
+    Args:
+        unseen: For each run, whether what other choices would have brought must be drawn.
+    """
+    (count, size, *_), work = result.record["recovery"], []
+    for source in fitters if count else ():
+        name = source.model.name
         rng = np.random.default_rng(derived_seed(source.method.seed, f"recovery of {name}"))
-        fitted = result.fitted(name)
-        for index, shifts in enumerate(qmc.LatinHypercube(len(free), rng=rng).random(count)):
-            centre, values = fitted[int(rng.integers(len(fitted)))], {}
-            for (setting, bounds), shift in zip(free.items(), shifts, strict=True):
-                middle = np.clip(to_unit(bounds, centre[setting]), SPREAD, 1 - SPREAD)
-                values[setting] = from_unit(bounds, middle + SPREAD * (2 * shift - 1))
-            data = some_people(sessions, size, rng), int(rng.integers(2**63))
-            work.append((source, values, *data, result.recovery_folder(name, index)))
+        if isinstance(source, Hierarchy):
+            hierarchy, (stored,) = source, result.searches(name, final=True)
+        else:
+            hierarchy = Hierarchy(source.model, source.on_runs, source.method)
+            file, everyone = result.file(name, "population"), Split("all", sessions, sessions, True)
+            hierarchy.fit(everyone, (), file, workers)
+            stored = read_result(file)
+        for index in range(count):
+            some = some_people(sessions, size, rng)
+            chosen = [_filled(each, source, rng) if unseen[each.run] else each for each in some]
+            # Without a hierarchy, all of a data set's participants share one person's settings.
+            like = chosen if source is hierarchy else [chosen[rng.integers(len(chosen))]]
+            values = draw_truths(hierarchy, stored, like, rng)
+            folder = result.recovery_folder(name, index)
+            work.append((source, values, chosen, int(rng.integers(2**63)), folder))
     tasks = [
-        partial(_recover, estimators, *each)
+        partial(_recover, fitters, *each)
         for each in workers.share(work)
         if not result.is_recovered(each[-1])
     ]
@@ -48,34 +69,78 @@ def recover_all(
     return len(tasks)
 
 
+def draw_truths(
+    hierarchy: Hierarchy,
+    stored: Mapping[str, Any],
+    sessions: Sequence[Recorded],
+    rng: np.random.Generator,
+) -> list[Values]:
+    """Draw new people from a stored population, with the conditions and covariates of these."""
+    if not hierarchy.model.free:
+        return [{}] * len(sessions)
+    people = {(p["run"], p["participant"], p["condition"]): p for p in stored["people"]}
+    covariance, truths = np.add(stored["covariance"], stored["mean_covariance"]), []
+    for person in (people[*session.label.values()] for session in sessions):
+        values = hierarchy.values(ndtr(rng.multivariate_normal(person["expected"], covariance)))
+        valid = all(model.accepts(values) for model in hierarchy.on_runs)
+        truths.append(values if valid else person["draw"])
+    return truths
+
+
+def _filled(session: Recorded, source: Fitter, rng: np.random.Generator) -> Recorded:
+    paradigm = source.on_runs[session.run].job.design.paradigm(session.condition)
+    return replace(session, schedule=session.schedule | paradigm.draw_unseen(session.schedule, rng))
+
+
 def _recover(
-    estimators: Sequence[Estimator],
-    source: Estimator,
-    values: Values,
+    fitters: Sequence[Fitter],
+    source: Fitter,
+    values: Sequence[Values],
     sessions: Sequence[Recorded],
     seed: int,
     folder: Path,
 ) -> None:
     """Let a model with known settings take these sessions, and fit each model to its choices."""
-    models, rng = [model.at([values]) for model in source.on_runs], np.random.default_rng(seed)
+    models, rng = [model.at(values) for model in source.on_runs], np.random.default_rng(seed)
     try:
-        made = [_simulate(models[session.run], session, rng) for session in sessions]
-    except (AgentError, UsageError):  # near the fit, settings may diverge or exclude each other
+        made = simulate(models, sessions, rng)
+    except (AgentError, UsageError):  # the model may diverge on its own choices
         write_text(folder / "truth.json", json.dumps({"values": None}))
         return
-    for estimator in estimators:
-        file = folder / "fits" / f"{estimator.model.slug}.json"
-        estimator.fit(Split(f"recovery-{seed}", made, made, True), (), file)
-    write_text(folder / "truth.json", json.dumps({"values": values}))
+    for fitter in fitters:
+        file = folder / "fits" / f"{fitter.model.slug}.json"
+        fitter.fit(Split(f"recovery-{seed}", made, made, True), (), file)
+    truth = values if isinstance(source, Hierarchy) else values[0]
+    write_text(folder / "truth.json", json.dumps({"values": truth}))
 
 
-def _simulate(model: ModelSpec, session: Recorded, rng: np.random.Generator) -> Recorded:
-    """Return a session with the model's own choices in place of the participant's."""
-    weights, (own,) = model.trained[rng.integers(len(model.trained))], rng.spawn(1)
-    taken = session.to_play(model, lambda name: rng if name == "choice" else own)
-    table = play(model.job.player, [taken], weights=weights).table()
-    actions = np.where(table["asked"], table["action"], np.nan)
-    if taken.paradigm.responds:  # so it may be shorter or longer than the participant's
-        session = replace(session, schedule=taken.paradigm.checked(table), drawn=taken.schedule)
-    trials, correct = table["trial"], table["correct_action"]
-    return replace(session, trials=trials, actions=actions, responses=actions, correct=correct)
+def simulate(
+    models: Sequence[ModelSpec], sessions: Sequence[Recorded], rng: np.random.Generator
+) -> list[Recorded]:
+    """Return the sessions with a model's own choices. Session i is taken by its individual i."""
+    trained, seeds = models[0].trained, rng.integers(2**63, size=len(sessions)).tolist()
+
+    def kind(i: int) -> tuple[int, str, int]:
+        return sessions[i].run, sessions[i].condition, seeds[i] % len(trained)
+
+    made = list(sessions)
+    for (run, _, weights), alike in groupby(sorted(range(len(made)), key=kind), kind):
+        model, members = models[run], list(alike)
+        size = cohort_size(model.job.player, model.job.design)
+        for some in (members[start : start + size] for start in range(0, len(members), size)):
+            taken = [sessions[i].to_play(model, partial(_stream, seeds[i]), i) for i in some]
+            played = play(model.job.player, taken, weights=trained[weights])
+            for member, (i, own) in enumerate(zip(some, taken, strict=True)):
+                table = played.table(slice(member, member + 1))
+                actions = np.where(table["asked"], table["action"], np.nan)
+                changes = {"trials": table["trial"], "correct": table["correct_action"]}
+                if own.paradigm.responds:  # so it may be shorter or longer than the participant's
+                    made[i] = replace(
+                        made[i], schedule=own.paradigm.checked(table), drawn=own.schedule
+                    )
+                made[i] = replace(made[i], actions=actions, responses=actions, **changes)
+    return made
+
+
+def _stream(seed: int, name: Stream) -> np.random.Generator:
+    return np.random.default_rng(derived_seed(seed, name))

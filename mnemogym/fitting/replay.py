@@ -2,11 +2,11 @@
 
 import hashlib
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache, partial
-from itertools import count, product
+from itertools import count
 from math import ceil
 from pathlib import Path
 from typing import Any, Self
@@ -17,19 +17,24 @@ import pyarrow.parquet as pq
 from scipy.special import ndtr
 
 from mnemogym.core.design import Schedules, Session
-from mnemogym.core.play import WIDER, cohort_size, play
+from mnemogym.core.play import CHUNK_BYTES, WIDER
+from mnemogym.core.player import LAPSE, TEMPERATURE
+from mnemogym.core.playthrough import Playthrough, blamed
 from mnemogym.core.seeds import Stream, derived_seed, stream
-from mnemogym.envs.paradigm import Schedule
+from mnemogym.envs.paradigm import Paradigm, Schedule
+from mnemogym.envs.sessions import lay_out
 from mnemogym.errors import UsageError
 from mnemogym.fitting.models import ModelSpec
-from mnemogym.interface import Array
+from mnemogym.interface import Array, Reads, Script, Setup, Tensors
 from mnemogym.people.session import difference
 from mnemogym.runs.run import Run
 from mnemogym.runs.store import schedule_file
 from mnemogym.runs.trials import SESSION, without_probes
+from mnemogym.settings import Lazy, Settings, Varied
 
 Values = Mapping[str, float]  # of a model's free settings
 MAX_STEPS = 5_000_000  # of all sessions together
+_ANSWER_BYTES = 40  # for each option on each step of a replay
 
 
 @dataclass(frozen=True)
@@ -56,10 +61,21 @@ class Recorded:
     run: int = 0
     names_rng: np.random.Generator | None = None
     drawn: Schedule | None = None
+    _scripts: dict[str, Script] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def person(self) -> tuple[int, str]:
         return self.run, self.participant
+
+    @property
+    def name(self) -> str:
+        """What tells it from the other sessions of its run."""
+        return f"{self.condition}/{self.participant}"
+
+    @property
+    def label(self) -> dict[str, Any]:
+        """How a fit's results name it."""
+        return {"run": self.run, "participant": self.participant, "condition": self.condition}
 
     @cached_property
     def answered(self) -> Array:
@@ -71,17 +87,17 @@ class Recorded:
         """The responses on those steps."""
         return self.responses[self.answered]
 
-    def first(self, choices: int) -> Self:
-        """Return the session as far as this many responses."""
-        end = self.answered[choices - 1] + 1
-        return replace(
-            self,
-            schedule={name: values[:end] for name, values in self.schedule.items()},
-            trials=self.trials[:end],
-            actions=self.actions[:end],
-            responses=self.responses[:end],
-            correct=self.correct[:end],
-        )
+    def script(self, paradigm: Paradigm) -> Script | None:
+        """Return a session that responds, laid out under its actions. That is done only once."""
+        if paradigm.responds and (key := repr(paradigm)) not in self._scripts:
+            self._scripts[key] = lay_out(paradigm, self.drawn or self.schedule, self.actions)
+        return self._scripts[key] if paradigm.responds else None
+
+    def without(self, held: Array) -> Self:
+        """Return the session with some responses unscored. A model still learns from them."""
+        responses = self.responses.copy()
+        responses[self.answered[held]] = np.nan
+        return replace(self, responses=responses)
 
     def to_play(
         self, model: ModelSpec, rng: Callable[[Stream], np.random.Generator], individual: int = 0
@@ -226,34 +242,127 @@ def predict(
 
     They are NaN where the model has diverged. `models` is the model on each run's design.
     """
-    trained, found = models[0].trained, []
+    for run in {session.run for session in sessions}:
+        models[run].at(candidates).job  # noqa: B018  # refuses a bad value by its name
+    shape, found = (len(sessions), len(candidates) * draws.count), []
+    values = {
+        name: np.broadcast_to(np.repeat([own[name] for own in candidates], draws.count), shape)
+        for name in (candidates[0] if candidates else ())
+    }
     for session in sessions:
         options = models[session.run].job.design.base.task().n_options
-        found.append(np.empty((len(candidates), draws.count, session.answered.size, options)))
-    alike: dict[tuple[int, str, int], list[tuple[int, int, int]]] = {}
-    by_length = sorted(range(len(sessions)), key=lambda i: len(sessions[i].trials))
-    for i, candidate, draw in product(by_length, range(len(candidates)), range(draws.count)):
-        kind = sessions[i].run, sessions[i].condition, draw % len(trained)
-        alike.setdefault(kind, []).append((i, candidate, draw))
-    players = {run: models[run].at(candidates).job.player for run in {kind[0] for kind in alike}}
-    for (run, _, weights), members in alike.items():
-        model, design = models[run], models[run].job.design
-        size = cohort_size(players[run], design, WIDER)
-        for cohort in np.array_split(members, ceil(len(members) / size)):
-            taken = [
-                sessions[i].to_play(
-                    model, partial(draws.rng, sessions[i], design.base.PAIRED, draw), candidate
-                )
-                for i, candidate, draw in cohort.tolist()
-            ]
-            actions = [sessions[i].actions for i in cohort[:, 0]]
-            with np.errstate(all="ignore"):
-                p = play(
-                    players[run], taken, actions, weights=trained[weights]
-                ).main.probabilities()
-            for member, (i, candidate, draw) in enumerate(cohort.tolist()):
-                found[i][candidate, draw] = p[sessions[i].answered, member]
-    return found
+        found.append(np.empty((shape[1], session.answered.size, options)))
+    for i, copies, p in replays(models, sessions, values, draws, shape[1]):
+        found[i][copies] = p
+    return [each.reshape(len(candidates), draws.count, *each.shape[1:]) for each in found]
+
+
+def replays(
+    models: Sequence[ModelSpec],
+    sessions: Sequence[Recorded],
+    values: Mapping[str, Array],
+    draws: Draws,
+    width: int | None = None,
+) -> Iterator[tuple[int, Array, Array]]:
+    """Take many copies of a model through each session, each with settings of its own.
+
+    Yields a session's index, some copies' indices, and their probabilities as (copies, responses,
+    options). Those are NaN where a copy has diverged, or where its settings exclude each other.
+
+    Args:
+        values: The settings that differ, each as (sessions, copies). Copy c has draw c, modulo
+            the number of draws.
+        width: The number of copies; one for each draw if left out.
+    """
+    trained = models[0].trained
+    weights_of = np.arange(draws.count if width is None else width) % draws.count % len(trained)
+    alike: dict[tuple[int, str], list[int]] = {}
+    for i in sorted(range(len(sessions)), key=lambda i: len(sessions[i].trials)):
+        alike.setdefault((sessions[i].run, sessions[i].condition), []).append(i)
+    for (run, _), indices in alike.items():
+        size = cohort_members(models[run], len(sessions[indices[-1]].trials))
+        for weights in np.unique(weights_of):
+            for copies in _parts(np.flatnonzero(weights_of == weights), size):
+                for some in _parts(np.array(indices), max(1, size // len(copies))):
+                    own = {name: each[some][:, copies].T.ravel() for name, each in values.items()}
+                    taken = [sessions[i] for i in some]
+                    p = _follow(models[run], taken, own, draws, copies, trained[weights])
+                    for column, i in enumerate(some.tolist()):
+                        yield i, copies, p[sessions[i].answered, :, column].swapaxes(0, 1)
+
+
+def cohort_members(model: ModelSpec, steps: int = 0) -> int:
+    """Return how many copies are replayed together. A model with large chunks is a light one."""
+    player, design = model.job.player, model.job.design
+    steps, task, chunk = steps or max(design.lengths), design.base.task(), player.model.chunk
+    needed = steps * _ANSWER_BYTES * task.n_options + player.model.memory(
+        player.config, task, steps
+    )
+    return int(max(1, min(chunk * max(WIDER, chunk // 3), CHUNK_BYTES // needed)))
+
+
+def _parts(items: Array, most: int) -> list[Array]:
+    return np.array_split(items, ceil(len(items) / most))
+
+
+def _follow(
+    model: ModelSpec,
+    sessions: Sequence[Recorded],
+    values: dict[str, Array],
+    draws: Draws,
+    copies: Array,
+    weights: Tensors,
+) -> Array:
+    """Replay one cohort, and return its probabilities as (steps, copies, sessions, options)."""
+    model.shared()  # refuses a model whose participants differ
+    player, size = model.job.player, len(sessions) * len(copies)
+    usual, paradigm = player.member(0), model.job.design.paradigm(sessions[0].condition)
+    rule = {LAPSE: usual.lapse, TEMPERATURE: usual.temperature}
+    rule |= {name: values.pop(name) for name in model.choice_rule() if name in values}
+    configs, refused = _configs(Varied(usual.config, values, size))
+
+    def rng(name: Stream, member: int) -> np.random.Generator:
+        copy, session = divmod(member, len(sessions))
+        own = partial(draws.rng, sessions[session], paradigm.PAIRED, copies[copy] % draws.count)
+        return sessions[session].to_play(model, own).rng(name)
+
+    taken = [session.to_play(model, partial(draws.rng, session, False, 0)) for session in sessions]
+    setup = Setup(paradigm.task(), Lazy(partial(rng, "agent"), size), weights, player.device)
+    with np.errstate(all="ignore"):
+        with blamed(taken, "before the first trial", spared=UsageError):
+            cohort = player.model.build(configs, setup)
+        # A reader is told of each action, which a script does not record.
+        scripts = [] if isinstance(cohort, Reads) else [s.script(paradigm) for s in sessions]
+        played = Playthrough(
+            cohort,
+            paradigm,
+            [each.schedule for each in taken],
+            taken * len(copies),
+            actions=[session.actions for session in sessions],
+            copies=len(copies),
+            scripts=[*filter(None, scripts)],
+            lapse=np.full(size, rule[LAPSE], float),
+            temperature=np.full(size, rule[TEMPERATURE], float),
+            name_rngs=lambda: Lazy(partial(rng, "names"), size),
+        )
+        played.run()
+        p = played.probabilities()
+    p[:, refused] = np.nan
+    return p.reshape(len(p), len(copies), len(sessions), -1)
+
+
+def _configs(varied: Varied) -> tuple[Sequence[Settings], list[int]]:
+    """Return a cohort's configs, and the members whose settings are refused, and so replaced."""
+    if type(varied.config).__post_init__ is Settings.__post_init__:  # it checks only the bounds
+        return varied, []
+    configs, refused = [], []
+    for member in range(len(varied)):
+        try:
+            configs.append(varied[member])
+        except UsageError:
+            configs.append(varied.config)
+            refused.append(member)
+    return configs, refused
 
 
 @lru_cache(maxsize=10_000)

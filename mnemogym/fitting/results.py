@@ -1,5 +1,6 @@
 """A fit's folder, for reading: parameters, scores, the comparison of models, and recovery."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from os import PathLike
@@ -13,8 +14,10 @@ from scipy.stats import pearsonr
 from mnemogym import __version__
 from mnemogym.envs import plain_id
 from mnemogym.errors import OtherWorkError, UsageError
+from mnemogym.fitting.likelihood import ENOUGH
 from mnemogym.fitting.models import CHANCE, ModelSpec, to_unit
 from mnemogym.fitting.replay import fingerprint, has_own_design, read_sessions, schedules_of
+from mnemogym.fitting.selection import Selection, select
 from mnemogym.records import Folder, part_of, read_record, read_result
 from mnemogym.runs.job import Job
 from mnemogym.runs.run import Run
@@ -25,6 +28,9 @@ from mnemogym.runs.workers import Workers
 from mnemogym.studies.estimate import Estimate, mean
 
 _PERSON = ["run", "participant"]
+_INTERVAL = ["setting", "estimate", "low", "high"]
+FEW = 0.05  # of the participants may be left out of a comparison, as their scores are lower bounds
+UNDECIDED = "undecided"
 
 
 @dataclass(frozen=True)
@@ -40,6 +46,10 @@ class Score:
         best_for: The participants whom it predicts best, of the models and chance.
         bic: On the choices that were fitted, summed over participants.
         bic_behind: `bic` minus the lowest, paired by participant.
+        frequency: The share of people whom it explains, by random-effects model selection.
+        exceedance: Its protected exceedance probability: that no model is more frequent.
+        lower_bound: Whether more than a few participants' scores are only lower bounds. It then
+            has no rank and no intervals.
     """
 
     held_out: float
@@ -50,6 +60,9 @@ class Score:
     best_for: int | None
     bic: float | None
     bic_behind: Estimate | None
+    frequency: float | None
+    exceedance: float | None
+    lower_bound: bool
 
 
 def check_nobody_left(folder: Path, index: int, run: Run) -> None:
@@ -85,7 +98,9 @@ class Fit:
         self.models: dict[str, Any] = self.record["models"]
         if not self.models:
             raise self._unfinished()
-        self.by_group: bool = self.record["design"]["by"] == "group"
+        self.by: str = self.record["design"]["by"]
+        self.by_group = self.by == "group"
+        self._stored: dict[Path, Any] = {}
         self.sources: list[dict[str, Any]] = self.record.get("runs") or [
             {"label": Path(self.record["run"]).name, "folder": self.record["run"], "fitted": True}
             | {"people": self.record["people"], "trials": self.record["trials"]}
@@ -112,63 +127,165 @@ class Fit:
                     else:
                         row[key] = value
                 rows.append(row)
-        return pd.DataFrame(rows).astype({"free": "Int64", "best_for": "Int64"})
+        shares = dict.fromkeys(("frequency", "exceedance"), float)
+        return pd.DataFrame(rows).astype({"free": "Int64", "best_for": "Int64"} | shares)
 
     @property
     def parameters(self) -> pd.DataFrame:
-        """A row for each model and free setting: its value, or the participants' median."""
-        rows = [
-            (model, name, np.median([each[name] for each in self.fitted(model)]), b.low, b.high)
-            for model in self.models
-            for name, b in self.bounds(model).items()
-        ]
+        """A row for each model and free setting, with its bounds as `low` and `high`.
+
+        The value is the group's, the population's mean, or the participants' median. It is NaN
+        where the data leave it open, or do so for most participants.
+        """
+        rows = []
+        for model in self.models:
+            for name, values in self.determined(model).items():
+                value = values.median() if values.count() * 2 >= len(values) else np.nan
+                bounds = self.bounds(model)[name]
+                rows.append((model, name, value, bounds.low, bounds.high))
         return pd.DataFrame(rows, columns=["model", "setting", "value", "low", "high"])
+
+    def determined(self, model: str) -> pd.DataFrame:
+        """Return a row of values for each final search, with NaN where the data leave one open."""
+        return pd.DataFrame([*map(_determined, self.searches(model, final=True))])
+
+    @cached_property
+    def estimates(self) -> pd.DataFrame:
+        """A row for each model, session and free setting. A fit by group has none.
+
+        Only a hierarchical fit has 95% intervals. By participant, an open setting is NaN.
+        """
+        rows = [
+            (model, each["participant"], each["condition"], name, value, low, high)
+            for model in (() if self.by_group else self.models)
+            for each in self.people(model)
+            for name, value in _determined(each).items()
+            for low, high in [[each.get(end, {}).get(name, np.nan) for end in ("low", "high")]]
+        ]
+        return pd.DataFrame(rows, columns=["model", "participant", "condition", *_INTERVAL])
+
+    @property
+    def group(self) -> pd.DataFrame:
+        """The population's mean of each setting in each condition, and the SD between people."""
+        return self._of_population("group", ["condition", *_INTERVAL, "spread"])
+
+    @property
+    def differences(self) -> pd.DataFrame:
+        """The differences of those means between conditions, and along covariates."""
+        return self._of_population("differences", ["contrast", *_INTERVAL])
 
     @cached_property
     def scores(self) -> pd.DataFrame:
         """A row for each model or reference level and each participant, with their parameters.
 
         `log_likelihood` is of choices that were fitted, and `held_out` of choices that were not.
+        `lower_bound` marks a row where either rests on too few effective Monte Carlo draws.
         """
         tables = {model: self._scores(model) for model in self.models}
-        counts = next(iter(tables.values()))[["choices", "held_out_choices"]]
+        counts = next(iter(tables.values()))[["condition", "choices", "held_out_choices"]]
         guess = self._guess[counts.index.get_level_values("run")]
         fitted, held_out = guess * counts["choices"], guess * counts["held_out_choices"]
-        tables[CHANCE] = counts.assign(diverged=0).assign(
+        tables[CHANCE] = counts.assign(diverged=0, lower_bound=False).assign(
             log_likelihood=fitted, error=0.0, held_out=held_out, held_out_error=0.0, bic=-2 * fitted
         )
         if stored := read_result(self.references_file):
             for level, rows in pd.DataFrame(stored).groupby("model", sort=False):
                 own = rows.groupby(_PERSON)["held_out"].sum()
-                table = counts[["held_out_choices"]].assign(held_out=own, held_out_error=0.0)
-                tables[level] = table.dropna()
+                table = counts[["condition", "held_out_choices"]].assign(
+                    held_out=own, held_out_error=0.0, lower_bound=False
+                )
+                tables[level] = table.dropna(subset=["held_out", "held_out_choices"])
         table = pd.concat(tables, names=["model"]).reset_index()
         return table.assign(run=[self.sources[index]["label"] for index in table["run"]])
 
     def fitted(self, model: str) -> list[dict[str, float]]:
-        """Return the group's parameters, or each participant's."""
-        return [search["values"] for search in self.searches(model, final=True)]
+        """Return the group's parameters, or each participant's; if hierarchical, each session's."""
+        found = self.people(model) if self.by == "hierarchical" else self.searches(model, True)
+        return [dict(each["values"]) for each in found]
+
+    def people(self, model: str) -> list[dict[str, Any]]:
+        """Return each scored session's `run`, `participant`, `condition` and fitted `values`.
+
+        Before release 0.3.0 the condition was not stored, and is None.
+        """
+        searches = self.searches(model, final=True)
+        if self.by == "hierarchical":
+            return searches[0]["people"]
+        return [
+            {"run": score.get("run", 0), "participant": score["participant"]}
+            | {"condition": score.get("condition"), "values": search["values"]}
+            | {"open": search.get("open", [])}
+            for search in searches
+            for score in search["scores"]
+        ]
+
+    def values(
+        self, model: str, participant: str, condition: str, run: int = 0
+    ) -> dict[str, float]:
+        """Return the fitted settings for one session of the run with this index."""
+        if self.by_group:
+            return self.fitted(model)[0]
+        for key in (condition, None):
+            if (values := self._by_session[model].get((run, participant, key))) is not None:
+                return dict(values)
+        raise UsageError(
+            f"The fit in {self.folder} has no settings for participant {participant} of "
+            f"{condition}. Fit a run that holds them."
+        )
 
     def compare(self, run: str) -> dict[str, Score]:
         """Return the scores on the run with this label, from the best on held-out choices."""
         scores = self.scores[self.scores["run"] == run].set_index(["model", "participant"])
-        held_out, bic = (scores[key].dropna().unstack("model") for key in ("held_out", "bic"))
+        held_out, bic, bounded = self._comparable(run)
         order = held_out.mean().sort_values(ascending=False, kind="stable").index
-        ranked = [name for name in order if name in self.models or name == CHANCE]
+        ranked = [name for name in order if name in {*self.models, CHANCE} - bounded]
         winners, found = held_out[ranked].idxmax(axis=1), {}
+        rivals, selection = self.selection(run)
+        lowest = bic.drop(columns=[*bounded], errors="ignore").sum().idxmin() if len(bic) else None
         for name in order:
-            own, has_bic = scores.loc[name].dropna(subset="held_out"), name in bic
+            own, has_bic = scores.loc[name], name in bic
+            totals, own = own["bic"].sum(), own.dropna(subset="held_out")
+
+            def difference(values: pd.Series, decides: bool = name not in bounded) -> Estimate:
+                return mean(values) if decides else replace(mean(values), error=None, interval=None)
+
+            rival = rivals.index(name) if name in rivals else None
             found[name] = Score(
                 own["held_out"].mean(),
                 float(np.linalg.norm(own["held_out_error"]) / len(own)),
                 np.exp(own["held_out"].sum() / max(own["held_out_choices"].sum(), 1)),
-                mean(held_out[name] - held_out[ranked[0]]),
-                mean(held_out[name] - held_out[CHANCE]),
+                difference(held_out[name] - held_out[ranked[0]]),
+                difference(held_out[name] - held_out[CHANCE]),
                 int((winners == name).sum()) if name in ranked else None,
-                bic[name].sum() if has_bic else None,
-                mean((bic[name] - bic[bic.sum().idxmin()]) * len(bic)) if has_bic else None,
+                totals if has_bic else None,
+                difference((bic[name] - bic[lowest]) * len(bic)) if has_bic else None,
+                None if selection is None or rival is None else float(selection.frequency[rival]),
+                None if selection is None or rival is None else float(selection.protected[rival]),
+                name in bounded,
             )
         return found
+
+    def selection(self, run: str) -> tuple[list[str], Selection | None]:
+        """Return the models that can be compared by person on a run, and that comparison.
+
+        Chance is not among them, or they would never seem equally frequent.
+        """
+        held_out, _, bounded = self._comparable(run)
+        rivals = [model for model in self.models if model not in bounded]
+        return rivals, select(held_out[rivals].to_numpy()) if rivals[1:] else None
+
+    def _comparable(self, run: str) -> tuple[pd.DataFrame, pd.DataFrame, set[str]]:
+        """Return the held-out scores and BICs by participant, and the models that are set aside.
+
+        A lower bound decides nothing. A model with many is set aside, and otherwise the person is.
+        """
+        scores = self.scores[self.scores["run"] == run].set_index(["model", "participant"])
+        flags = scores["lower_bound"].unstack("model", fill_value=False)
+        bounded = flags.columns[flags.mean() > FEW]
+        out = flags.index[flags.drop(columns=bounded).any(axis=1)]
+        kept = scores[~scores.index.get_level_values("participant").isin(out)]
+        held_out, bic = (kept[key].dropna().unstack("model") for key in ("held_out", "bic"))
+        return held_out, bic, set(bounded)
 
     def source(self, index: int) -> Run | None:
         """Return one of the runs, unless it has moved. One that has changed is refused."""
@@ -250,8 +367,11 @@ class Fit:
         return [search for search in stored if search["held_out"] != final]
 
     @cached_property
-    def recovered(self) -> list[tuple[str, dict[str, float], dict[str, float], str]]:
-        """For each simulated data set: its model, true and fitted values, and the BIC's choice."""
+    def recovered(self) -> list[tuple[str, list[tuple[Any, Any]], str]]:
+        """For each simulated data set: its model, true and fitted values, and the BIC's choice.
+
+        The values are one pair of mappings, or in a hierarchical fit a pair for each session.
+        """
         found = []
         for source in self.models:
             for index in range(self.record["recovery"][0]):
@@ -263,18 +383,24 @@ class Fit:
                 choices = sum(score["choices"] for score in scores)
                 guessed = sum(self._guess[s.get("run", 0)] * s["choices"] for s in scores)
                 bics = {
-                    model: len(fit["values"]) * np.log(choices)
+                    model: _parameters(fit) * np.log(choices)
                     - 2 * sum(score["log_likelihood"] for score in fit["scores"])
                     for model, fit in fits.items()
                 } | {CHANCE: -2 * guessed}
-                found.append(
-                    (source, truth, fits[source]["values"], min(bics, key=bics.__getitem__))
-                )
+                pairs = [(truth, fits[source]["values"])]
+                if self.by == "hierarchical":
+                    pairs = [
+                        *zip(truth, (p["values"] for p in fits[source]["people"]), strict=True)
+                    ]
+                bounded = (np.mean([*map(_is_bound, fit["scores"])]) for fit in fits.values())
+                winner = UNDECIDED if max(bounded) > FEW else min(bics, key=bics.__getitem__)
+                found.append((source, pairs, winner))
         return found
 
     def recovery(self, model: str, name: str) -> tuple[np.ndarray, Estimate | None]:
         """Return rows of true and fitted values, and their correlation on the search's scale."""
-        pairs = np.array([(t[name], f[name]) for m, t, f, _ in self.recovered if m == model])
+        own = (pair for source, found, _ in self.recovered if source == model for pair in found)
+        pairs = np.array([(true[name], fitted[name]) for true, fitted in own])
         if len(pairs) < 4:
             return pairs.reshape(-1, 2), None
         true, fitted = np.vectorize(to_unit)(self.bounds(model)[name], pairs).T
@@ -292,9 +418,9 @@ class Fit:
         return self.folder / "references.json"
 
     def recovery_folder(self, model: str, index: int) -> Path:
-        count, size = self.record["recovery"]
+        count, *kind = self.record["recovery"]  # older truths, which are not people's, lie apart
         name = f"{self.models[model]['folder']}.{index}"
-        return self.folder / "recovery" / f"{count}-of-{size}" / name
+        return self.folder / "recovery" / "-".join(map(str, [count, "of", *kind])) / name
 
     def is_searched(self, model: str) -> bool:
         return all(read_result(self.file(model, name)) for name in self.record["parts"])
@@ -306,37 +432,74 @@ class Fit:
     def _refits(self, folder: Path) -> dict[str, Path]:
         return {name: folder / "fits" / f"{m['folder']}.json" for name, m in self.models.items()}
 
+    @cached_property
+    def _by_session(self) -> dict[str, dict[tuple[int, str, str | None], dict[str, float]]]:
+        return {
+            model: {(p["run"], p["participant"], p["condition"]): p["values"] for p in people}
+            for model in self.models
+            for people in [self.people(model)]
+        }
+
+    def _of_population(self, key: str, columns: list[str]) -> pd.DataFrame:
+        rows = [
+            {"model": model, **row}
+            for model in (self.models if self.by == "hierarchical" else ())
+            for row in self.searches(model, final=True)[0][key]
+        ]
+        return pd.DataFrame(rows, columns=["model", *columns])
+
     def _scores(self, model: str) -> pd.DataFrame:
         final = self.searches(model, final=True)
         rows = pd.DataFrame(
-            {"run": 0, "held_out": search["held_out"], **score}
+            {"run": 0, "held_out": search["held_out"], **score, "lower_bound": _is_bound(score)}
             for search in (*final, *self.searches(model, final=False))
             for score in search["scores"]
         )
         rows["error"] **= 2
-        sums = rows.groupby(["held_out", *_PERSON], sort=False).sum()
+        counted = ["choices", "log_likelihood", "error"]
+        sums = rows.groupby(["held_out", *_PERSON], sort=False)[counted].sum()
         sums["error"] **= 0.5
-        held_out = sums.loc[True, ["choices", "log_likelihood", "error"]]
-        held_out.columns = ["held_out_choices", "held_out", "held_out_error"]
-        table = pd.concat([sums.loc[False].drop(columns="diverged"), held_out], axis=1)
-        # A group's penalty is shared out equally, so that differences can be paired.
+        held_out = sums.loc[True].set_axis(
+            ["held_out_choices", "held_out", "held_out_error"], axis=1
+        )
+        table = pd.concat([sums.loc[False], held_out], axis=1)
+        # A shared penalty is dealt out equally, so that differences can be paired.
         choices = table["choices"]
-        cost = np.log(choices.sum()) / choices.count() if self.by_group else np.log(choices)
-        table["bic"] = len(self.bounds(model)) * cost - 2 * table["log_likelihood"]
-        table["diverged"] = sums["diverged"].groupby(_PERSON).sum()
-        values = {
-            (score.get("run", 0), score["participant"]): search["values"]
-            for search in final
-            for score in search["scores"]
-        }
-        settings = pd.DataFrame([values[person] for person in table.index], table.index)
+        cost = (
+            np.log(choices) if self.by == "participant" else np.log(choices.sum()) / choices.count()
+        )
+        table["bic"] = _parameters(final[0]) * cost - 2 * table["log_likelihood"]
+        table["diverged"] = rows.groupby(_PERSON)["diverged"].sum()
+        table["lower_bound"] = rows.groupby(_PERSON)["lower_bound"].any()
+        people = self.people(model)
+        index = pd.MultiIndex.from_frame(pd.DataFrame(people)[_PERSON])
+        conditions = pd.Series([each["condition"] for each in people], index).dropna()
+        table.insert(0, "condition", conditions.groupby(_PERSON).agg("+".join))
+        settings = pd.DataFrame([*map(_determined, people)], index).groupby(_PERSON).mean()
         taken = {name: f"{name}_setting" for name in (*table, "model", *_PERSON)}
         return table.join(settings.rename(columns=taken))
 
     def _read(self, file: Path) -> Any:
-        if (result := read_result(file)) is None:
-            raise self._unfinished()
-        return result
+        if file not in self._stored:
+            if (result := read_result(file)) is None:
+                raise self._unfinished()
+            self._stored[file] = result
+        return self._stored[file]
 
     def _unfinished(self) -> UsageError:
         return UsageError(f"The fit in {self.folder} is unfinished. Repeat its command.")
+
+
+def _determined(found: Mapping[str, Any]) -> dict[str, float]:
+    left_open = found.get("open", ())
+    return {name: np.nan if name in left_open else value for name, value in found["values"].items()}
+
+
+def _is_bound(score: Mapping[str, Any]) -> bool:
+    """A deterministic model has no effective number of draws, nor has a fit before 0.3.0."""
+    return (score.get("effective") or ENOUGH) < ENOUGH
+
+
+def _parameters(search: Mapping[str, Any]) -> int:
+    """Those of a hierarchical fit are the population's means and covariances."""
+    return search.get("parameters", len(search["values"]))

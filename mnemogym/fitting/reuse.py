@@ -53,6 +53,4 @@ def for_people(
 
 def own_values(fit: Fit, model: str, index: int, sessions: Sequence[Recorded]) -> list[Values]:
     """Return the fitted settings for each session of the fit's run with this index."""
-    searches = fit.searches(model, final=True)
-    own = {score["participant"]: each["values"] for each in searches for score in each["scores"]}
-    return [searches[0]["values"] if fit.by_group else own[each.participant] for each in sessions]
+    return [fit.values(model, each.participant, each.condition, index) for each in sessions]

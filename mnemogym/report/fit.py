@@ -10,12 +10,19 @@ import numpy as np
 import pandas as pd
 
 from mnemogym.files import as_csv
+from mnemogym.fitting.likelihood import ENOUGH
 from mnemogym.fitting.models import CHANCE, to_unit
-from mnemogym.fitting.results import Fit, Score
+from mnemogym.fitting.results import UNDECIDED, Fit, Score
+from mnemogym.report.hierarchy import (
+    NOT_DETERMINED,
+    PEOPLE_FIGURE,
+    population_tables,
+    population_warnings,
+)
 from mnemogym.report.predictive import add_predictive_check
 from mnemogym.report.report import Report, draw
 from mnemogym.report.runs import runs_report
-from mnemogym.report.table import NONE, Table, interval, number
+from mnemogym.report.table import NONE, Rounded, Table, interval, number
 from mnemogym.report.verdicts import in_words
 from mnemogym.studies import plot
 from mnemogym.studies.estimate import Missing
@@ -35,12 +42,19 @@ class FitReport(Report):
     is in nats a participant, and `behind` is its distance from the best model's.
 
     Attributes:
-        parameters: A row for each model and free setting: its value, or the participants' median.
+        parameters: A row for each model and free setting: the group's value, the population's mean
+            or the participants' median. It is NaN where the data leave it open.
         scores: A row for each model and participant, with their log-likelihoods and parameters.
+        estimates: A row for each model, session and setting, with a 95% interval if hierarchical.
+        group: The population's mean of each setting in each condition, and its spread.
+        differences: Those of the means, between conditions and along covariates.
     """
 
     parameters: pd.DataFrame = field(default_factory=pd.DataFrame)
     scores: pd.DataFrame = field(default_factory=pd.DataFrame)
+    estimates: pd.DataFrame = field(default_factory=pd.DataFrame)
+    group: pd.DataFrame = field(default_factory=pd.DataFrame)
+    differences: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     def fitted(self, model: str) -> list[dict[str, float]]:
         """Return a model's parameters: one set for the group, or one for each participant."""
@@ -52,7 +66,9 @@ def fit_report(folder: Path) -> FitReport:
     sources, played = fit.runs()
     labels = [*sources, *(label for label, _ in played)]
     verdicts = runs_report([*sources.values(), *(run for _, run in played)], labels)
-    report = FitReport(**vars(verdicts), parameters=fit.parameters, scores=fit.scores)
+    frames = {name: getattr(fit, name) for name in ("estimates", "group", "differences")}
+    report = FitReport(**vars(verdicts), parameters=fit.parameters, scores=fit.scores, **frames)
+    report.files |= {f"{name}.csv": as_csv(rows) for name, rows in frames.items() if len(rows)}
     compared = {source["label"]: fit.compare(source["label"]) for source in fit.sources}
     report.title, report.frame = f"Models fitted on {report.title}", fit.table
     report.headline = " ".join(_headline(fit, run, scores) for run, scores in compared.items())
@@ -71,6 +87,8 @@ def fit_report(folder: Path) -> FitReport:
     report.summary = comparisons[0]
     report.key_tables = [
         *comparisons,
+        *filter(None, (_by_person(fit, run) for run in compared)),
+        *(population_tables(fit) if fit.by == "hierarchical" else []),
         _parameters(fit),
         *([_confusion(fit)] if fit.recovered else []),
     ]
@@ -83,29 +101,29 @@ def fit_report(folder: Path) -> FitReport:
 
 
 def _headline(fit: Fit, run: str, scores: dict[str, Score]) -> str:
-    best, *others = (name for name in scores if name in fit.models or name == CHANCE)
-    where = f"On {run}, " if fit.sources[1:] else ""
+    best, *others = (name for name, score in scores.items() if score.best_for is not None)
+    bounded = [name for name, score in scores.items() if score.lower_bound]
+    text, where = "", f"On {run}, " if fit.sources[1:] else ""
+    if bounded:
+        least = (f"{name} (at least {number(scores[name].held_out)} nats)" for name in bounded)
+        text = f"{where}{'the' if where else 'The'} held-out scores of {in_words([*least])} are "
+        text, where = text + "lower bounds, which decide no comparison.", " Of the others, "
+        if not others:
+            return text
     if best == CHANCE:
-        return (
-            f"{where}{'no' if where else 'No'} model predicts held-out choices better than chance."
-        )
-    text = f"{where}{best} predicts held-out choices best, at {number(scores[best].held_out)} nats"
+        text += f"{where}{'no' if where else 'No'} model"
+        return f"{text} predicts held-out choices better than chance."
+    text += f"{where}{best} predicts held-out choices best, at {number(scores[best].held_out)} nats"
     text += " a participant"
     if close := [name for name in others if (scores[name].behind.interval or (0, 0))[1] >= 0]:
         text += f", but cannot be told apart from {in_words(close)}"
-    if (top := next(iter(scores))) != best:
+    if (top := next(name for name in scores if name not in bounded)) != best:
         text += f". The reference level “{top}” reaches {number(scores[top].held_out)}"
     return f"{text}."
 
 
 def _warnings(fit: Fit) -> list[str]:
     found, effort = [], fit.record["design"]["effort"]
-    if runs := fit.played_elsewhere():
-        found.append(
-            f"The sessions of {in_words(runs)} have their own design, but the fitted models were "
-            "played on the built-in one. The scores are right; for the models' verdicts, fit again "
-            "into another folder."
-        )
     more = "newton_steps" if effort.get("generations") == 0 else "generations"
     for model in fit.models:
         # The comparison rests on the searches that held data out, so those count too.
@@ -122,6 +140,29 @@ def _warnings(fit: Fit) -> list[str]:
                 f"{model} diverged in some draws for {diverged} participants, and is scored as "
                 "guessing there. Narrow its bounds."
             )
+        if bounded := scores["lower_bound"].sum():
+            found.append(
+                f"The scores of {model} are lower bounds for {bounded} of {len(scores)} "
+                f"participants, because fewer than {ENOUGH} of their Monte Carlo draws carry the "
+                "weight. They may be too low by far more than their ±, so they enter no "
+                "comparison. Fit again with more `max_draws=`."
+            )
+        if fit.models[model].get("has_chance") and "effective" not in searches[0]["scores"][0]:
+            found.append(
+                f"The scores of {model} are from before release 0.3.0, which never added Monte "
+                "Carlo draws. They may be too low by far more than their ±. Fit again."
+            )
+        left_open = fit.determined(model).isna().sum()
+        if names := [
+            f"{name} for {count} of {len(scores)} participants" if fit.by == "participant" else name
+            for name, count in left_open[left_open > 0].items()
+        ]:
+            found.append(
+                f"The data do not determine {in_words(names)} in {model}: values more than half "
+                "of the range apart fit alike."
+            )
+        if fit.by == "hierarchical":
+            found += population_warnings(fit, model)
     return found
 
 
@@ -129,24 +170,32 @@ def _notes(fit: Fit) -> list[str]:
     design, scores = fit.record["design"], fit.scores[fit.scores["model"] == CHANCE]
     who = "people" if all(each["people"] for each in fit.sources) else "participants"
     who = who if any(each["people"] for each in fit.sources) else "simulated participants"
-    if not fit.by_group:
+    if fit.by == "participant":
+        held = "A third of each session's choices, spread over all of it,"
+        held = held if "held_out" in design else "The last third of each session's choices"
         method = (
-            "Each participant has their own parameters. The last third of each session's choices "
-            "is held out of a second fit, and scored under it."
+            f"Each participant has their own parameters. {held} is held out of a second fit, and "
+            "scored under it."
         )
     elif design.get("hold_out") == "odd":
         method = "They are the even-numbered ones. The odd-numbered are held out and scored."
     else:
-        method = (
-            "One set of parameters serves the group. Each participant is held out of one of "
-            f"{design['folds']} further fits, and scored under it."
+        method = "One set of parameters serves the group. " if fit.by_group else ""
+        method += (
+            f"Each participant is held out of one of {design['folds']} further fits, and scored "
+            "under it."
+        )
+    if fit.by == "hierarchical":
+        method += (
+            " Each session has settings of its own, from a population that is fitted with them. A "
+            "score is a marginal likelihood, which averages over that population."
         )
     choices = scores["choices"].dropna()
     notes = [
         f"The fit is to {choices.sum():,.0f} responses of {len(choices):,} {who}. {method}",
         "Log-likelihoods are in nats for a participant, on average; higher is better. ± is the "
-        f"Monte Carlo error of {design['draws']} draws of a model's own chance. Differences are "
-        "paired by participant, with 95% intervals. BIC is on the fitted choices; lower is better.",
+        "Monte Carlo error, and ≥ marks a lower bound. Differences are paired by participant, with "
+        "95% intervals. BIC is on the fitted choices; lower is better.",
     ]
     if left_out := [each["label"] for each in fit.sources if not each["fitted"]]:
         notes.append(f"Nothing was fitted to {in_words(left_out)}.")
@@ -169,18 +218,22 @@ def _notes(fit: Fit) -> list[str]:
 
 
 def _comparison(fit: Fit, run: str, scores: dict[str, Score]) -> Table:
-    best = next(name for name in scores if name in fit.models or name == CHANCE)
+    best = next(name for name, score in scores.items() if score.best_for is not None)
     rows = [
         [
             name if name in fit.models or name == CHANCE else f"reference: {name}",
             str(len(fit.bounds(name))) if name in fit.models else "0" if name == CHANCE else NONE,
-            number(score.held_out, score.error or None),
+            Rounded.of(f"≥ {number(score.held_out)}", value=score.held_out)
+            if score.lower_bound
+            else number(score.held_out, score.error or None),
             f"{score.per_choice:.3f}",
-            "best" if name == best else interval(score.behind),
-            NONE if name == CHANCE else interval(score.above_chance),
+            UNDECIDED if score.lower_bound else "best" if name == best else interval(score.behind),
+            NONE if name == CHANCE or score.lower_bound else interval(score.above_chance),
             NONE if score.best_for is None else str(score.best_for),
             NONE if score.bic is None else f"{score.bic:,.0f}",
-            "lowest"
+            UNDECIDED
+            if score.lower_bound
+            else "lowest"
             if score.bic_behind and not score.bic_behind.value
             else interval(score.bic_behind),
         ]
@@ -191,31 +244,51 @@ def _comparison(fit: Fit, run: str, scores: dict[str, Score]) -> Table:
     return Table(f"Comparison on {run}" if fit.sources[1:] else "Comparison", header, rows)
 
 
+def _by_person(fit: Fit, run: str) -> Table | None:
+    models, found = fit.selection(run)
+    if found is None:
+        return None
+    rows = [[model, *map(number, own)] for model, *own in zip(models, *found[:3], strict=True)]
+    header = ["Model", "Frequency", "Exceedance probability", "Protected"]
+    note = (
+        "Random-effects model selection, from each held-out participant's score. The frequency is "
+        "the share of people whom a model explains, and the exceedance probability is that no "
+        "other is more frequent. The protected one allows that all are equally frequent, which "
+        f"has probability {number(found.omnibus_risk)}."
+    )
+    title = f"Comparison by person on {run}" if fit.sources[1:] else "Comparison by person"
+    return Table(title, header, rows, note)
+
+
 def _parameters(fit: Fit) -> Table:
-    rows = []
+    rows, typical = [], fit.parameters.set_index(["model", "setting"])["value"]
     for model in fit.models:
-        fitted, folds = fit.fitted(model), fit.searches(model, final=False)
+        folds = fit.searches(model, final=False)
+        fitted = (
+            pd.DataFrame(fit.fitted(model)) if fit.by == "hierarchical" else fit.determined(model)
+        )
         for name, bounds in fit.bounds(model).items():
-            values = np.array([each[name] for each in fitted])
+            values, value = fitted[name].dropna(), typical[model, name]
             places = np.array([to_unit(bounds, value) for value in values])
             stuck = int((np.minimum(places, 1 - places) < _AT_BOUND).sum())
             if fit.by_group:
                 others = [fold["values"][name] for fold in folds]
                 ends, at_bound = others and [min(others), max(others)], "yes" if stuck else "no"
             else:
-                ends, at_bound = [*np.quantile(values, (0.25, 0.75))], f"{stuck} of {len(values)}"
+                ends, at_bound = [*values.quantile([0.25, 0.75])], f"{stuck} of {len(values)}"
             rows.append(
                 [
                     model,
                     name,
                     f"{bounds.low:g} to {bounds.high:g}{' (log)' if bounds.log else ''}",
-                    f"{np.median(values):.3g}",
-                    "{:.3g} to {:.3g}".format(*ends) if ends else NONE,
+                    NOT_DETERMINED if np.isnan(value) else f"{value:.3g}",
+                    "{:.3g} to {:.3g}".format(*ends) if ends and not np.isnan(value) else NONE,
                     at_bound,
                     *_recovered(fit, model, name),
                 ]
             )
-    spread = ["Fitted", "Over folds"] if fit.by_group else ["Median", "Quartiles"]
+    middle = {"group": "Fitted", "participant": "Median", "hierarchical": "Mean"}[fit.by]
+    spread = [middle, "Over folds" if fit.by_group else "Quartiles"]
     header = ["Model", "Setting", "Bounds", *spread, "At a bound", "Recovered", "r [95%]"]
     return Table("Parameters", header, rows)
 
@@ -230,11 +303,12 @@ def _recovered(fit: Fit, model: str, name: str) -> list[str]:
 
 
 def _confusion(fit: Fit) -> Table:
-    counts = Counter((source, winner) for source, _, _, winner in fit.recovered)
-    chosen = [*fit.models, CHANCE]
+    counts = Counter((source, winner) for source, _, winner in fit.recovered)
+    chosen = [*fit.models, CHANCE, *{winner for _, winner in counts} & {UNDECIDED}]
     rows = [[source, *(str(counts[source, winner]) for winner in chosen)] for source in fit.models]
     title = f"Model recovery by BIC, on data sets of {fit.record['recovery'][1]} participants"
-    return Table(title, ["Simulated from", *(f"{name} wins" for name in chosen)], rows)
+    header = [name if name == UNDECIDED else f"{name} wins" for name in chosen]
+    return Table(title, ["Simulated from", *header], rows)
 
 
 def _draw_held_out(fit: Fit) -> matplotlib.figure.Figure:
@@ -298,10 +372,11 @@ _FIGURES = (
         "each participant, and the mean with its 95% interval. Reference levels are grey.",
         _draw_held_out,
     ),
+    PEOPLE_FIGURE,
     Figure(
         "fit-recovery",
-        "Parameter recovery: fitted against true values, with a dot for each simulated data set. "
-        "On the dotted line they are equal.",
+        "Parameter recovery: fitted against true values, with a dot for each simulated data set, "
+        "or each of its participants in a hierarchical fit. On the dotted line they are equal.",
         _draw_recovery,
     ),
 )

@@ -43,7 +43,8 @@ class Job(Derived):
         checkpoint: The step of pretraining whose weights play, in place of the last.
         individuals: Numeric settings that differ between participants, such as those of a fit.
             Participant p takes entry p modulo their number. `lapse` is the share of guesses,
-            and `temperature` applies to any model.
+            and `temperature` applies to any model. Where some entries name a `condition`, its
+            participants take only those.
         tuned_on: Findings that `settings` or `individuals` were tuned on.
         schedule: A hand-made design, in place of the schedules that the paradigm draws.
     """
@@ -63,7 +64,7 @@ class Job(Derived):
     train_options: Mapping[str, Any] | None = None
     train_seed: int | None = None
     checkpoint: int | None = None
-    individuals: Sequence[Mapping[str, float]] = ()
+    individuals: Sequence[Mapping[str, Any]] = ()
     tuned_on: Sequence[str] = ()
     schedule: Schedules | None = None
 

@@ -15,6 +15,7 @@ TOYS = """
 
     from mnemogym.agents.choice import choose
     from mnemogym.agents.model import Model, Pretraining
+    from mnemogym.errors import UsageError
     from mnemogym.settings import Settings, each, setting
 
 
@@ -23,6 +24,12 @@ TOYS = """
         rate: float = setting(0.3, "", low=0, high=1)
         idle: float = setting(0.5, "Does nothing.", low=0, high=1)
         temperature: float = setting(0.25, "", low=0)
+
+
+    class Exclusive(Config):
+        def __post_init__(self):
+            if self.rate + self.idle > 1:
+                raise UsageError("They add up to more than 1.")
 
 
     class Tracking:
@@ -56,6 +63,7 @@ TOYS = """
     TRACKING = Model("", Config, Tracking, chunk=100)
     REPEATING = Model("", Config, Repeating, chunk=100)
     EXPLODING = Model("", Config, Exploding, chunk=100)
+    EXCLUSIVE = Model("", Exclusive, Tracking)
     TRAINED = Model("", Config, Tracking, participants=4, pretraining=Pretraining(pretrain, 1, 2))
 
 
@@ -120,6 +128,13 @@ TOYS = """
 
         def __init__(self, rng):
             self.p = 1 / (1 + np.exp(-2 * rng.normal()))
+
+
+    class Rare(Leaning):
+        "Few of its draws lean to action 1."
+
+        def __init__(self, rng):
+            self.p = 0.1 + 0.8 * rng.random() ** 8
 
 
     class Sulking(Leaning):

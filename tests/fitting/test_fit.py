@@ -12,7 +12,7 @@ from mnemogym.errors import UsageError
 from mnemogym.fitting import fit as fitting
 from mnemogym.fitting import search
 from mnemogym.fitting.estimator import INVALID, Estimator
-from mnemogym.fitting.method import Method
+from mnemogym.fitting.method import Method, held_responses
 from mnemogym.fitting.models import ModelSpec
 from mnemogym.fitting.penalty import Penalty, bounds, shortfalls
 from mnemogym.fitting.replay import predict, read_sessions
@@ -69,13 +69,69 @@ def test_a_group_is_scored_on_people_whom_its_fit_did_not_see(answered):
     assert result.compare("run")["toys:Flat"].bic == pytest.approx(bic, abs=0.1)
 
 
-def test_a_person_is_scored_on_later_choices_than_their_fit_saw(answered):
-    run = answered(a=[1] * 15 + [0] * 15)
-    result = fitted(run, ["toys:Flat"], {}, {"lapse": 0}, method={"by": "participant"})
-    scores = scores_of(result, "toys:Flat")
+def test_a_person_is_scored_on_choices_from_all_over_the_session_that_their_fit_did_not_see(
+    answered,
+):
+    run, method = answered(a=(actions := [1] * 21 + [0] * 9)), {"by": "participant"}
+    scores = scores_of(fitted(run, ["toys:Flat"], {}, {"lapse": 0}, method=method), "toys:Flat")
     assert scores["held_out_choices"].tolist() == [10]
-    assert scores["held_out"].tolist() == pytest.approx([10 * np.log(5 / 20)], rel=0.1)
-    assert scores["temperature"].tolist() == pytest.approx([1], rel=0.1)
+    # Whichever one of each three is held out, 7 of them are ones, as are 14 of the other 20.
+    by_hand = 7 * np.log(0.7) + 3 * np.log(0.3)
+    assert scores["held_out"].tolist() == pytest.approx([by_hand], rel=0.02)
+    assert scores["temperature"].tolist() == pytest.approx([3 / 7], rel=0.1)
+    (session,) = read_sessions(Run(run))
+    held = held_responses(session, Method())
+    assert len(set(np.flatnonzero(held) % 3)) == 3  # so that it follows no rhythm of a design
+    assert session.without(held).actions.tolist() == actions
+    assert not np.isin(np.flatnonzero(held), session.without(held).answered).any()
+
+
+def test_fitted_people_are_played_in_their_own_conditions(folder):
+    lines = ["participant,condition,trial,phase,context,leafiness,branchiness,"]
+    lines[0] += "reward_if_accepted,action"
+    for person, ones in enumerate([9, 9, 2, 2]):
+        condition = "blocked" if person < 2 else "interleaved"
+        lines += [f"{person},{condition},{t},test,1,4,1,25,{int(t < ones)}" for t in range(10)]
+    Path("t.csv").write_text("\n".join(lines))
+    run = mnemogym.import_trials("t.csv", env="EGO-Flesch-v0", out="run")
+    free, method = {"p": Range(0, 1)}, {"by": "participant"}
+    result = fitted(run, ["toys:Leaning"], free, PLAIN, method=method)  # and plays one of each
+    played = result.played("toys:Leaning")[0].table().groupby("condition")["p_action_1"].mean()
+    assert played.to_dict() == pytest.approx({"blocked": 0.9, "interleaved": 0.2}, abs=0.05)
+    conditions = scores_of(result, "toys:Leaning")["condition"]
+    assert conditions.tolist() == ["blocked"] * 2 + ["interleaved"] * 2
+
+
+@pytest.mark.parametrize("by", ["group", "participant"])
+def test_a_setting_that_does_nothing_is_given_no_number(simulated, by):
+    run, free = simulated(participants=2, trials=300), {"rate": None, "idle": None}
+    result = fitted(run, ["toys:TRACKING"], free, {"lapse": 0.01}, method={"by": by})
+    values = result.parameters.set_index("setting")["value"]
+    assert values.isna().to_dict() == {"rate": False, "idle": True, "temperature": False}
+    assert scores_of(result, "toys:TRACKING")["idle"].isna().all()
+    assert _parameters(result).rows[1][3] == "not determined"
+    assert any("do not determine idle" in text for text in _warnings(result))
+
+
+def test_a_lower_bound_is_flagged_and_decides_no_comparison(answered):
+    run = answered(**{f"p{i}": [1] * 20 for i in range(4)})
+    agents = ["toys:Rare", "toys:Leaning", "random"]
+    report = mnemogym.fit(run, agents, settings=PLAIN, max_draws=64, **QUICK)
+    flags = report.scores.groupby("model")["lower_bound"].mean()
+    assert flags[flags > 0].to_dict() == {"toys:Rare": 1}
+    row = report.table.set_index("model").loc["toys:Rare"]
+    assert row["lower_bound"] and row[["behind_high", "best_for", "exceedance"]].isna().all()
+    assert "lower bounds, which decide no comparison. Of the others, toys:Lean" in report.headline
+    assert any("toys:Rare are lower bounds for 4 of 4" in text for text in report.warnings)
+
+
+def test_a_few_lower_bounds_leave_only_those_people_out(answered):
+    run = answered(odd=[1] * 20, **{f"p{i}": [0] * 5 for i in range(20)})
+    result = fitted(run, ["toys:Rare", "toys:Leaning"], {}, PLAIN)
+    assert scores_of(result, "toys:Rare")["lower_bound"].sum() == 1
+    scores = result.compare("run")
+    assert scores["toys:Leaning"].behind.n == scores["toys:Rare"].best_for == 20
+    assert scores["toys:Rare"].exceedance > 0.99 > scores["toys:Rare"].frequency > 0.9
 
 
 def test_a_class_without_a_temperature_is_fitted_and_played_with_one(answered):
@@ -215,7 +271,11 @@ def test_all_findings_are_those_about_people_on_the_default_designs():
 
 def test_recovery_names_a_setting_that_does_nothing(simulated):
     fixed, free = {"temperature": 0.25, "lapse": 0.05}, {"rate": None, "idle": None}
-    result = fitted(simulated(), ["toys:TRACKING"], free, fixed, recovery=16)
+    run = simulated(trials=200, individuals=[{"rate": rate} for rate in (0.05, 0.1, 0.3)])
+    result = fitted(run, ["toys:TRACKING"], free, fixed, recovery=16, recovery_size=2)
+    # The truths lie where the participants do: skewed, and some far below the group's value.
+    true = result.recovery("toys:TRACKING", "rate")[0][:, 0]
+    assert true.min() < 0.06 and 0.05 < np.median(true) < 0.2
     assert {row[1]: row[-2] for row in _parameters(result).rows} == {
         "rate": "yes",
         "idle": "cannot be",
@@ -323,12 +383,12 @@ def test_a_stored_fit_opens_with_its_numbers_and_gains_a_model(cli, stored):
     before = pd.read_csv("fit/participants.csv")
     shutil.copytree("fit", "unfinished", ignore=shutil.ignore_patterns("fitted"))
     mnemogym.evaluate("fit")
-    pd.testing.assert_frame_equal(pd.read_csv("fit/participants.csv"), before)
+    pd.testing.assert_frame_equal(pd.read_csv("fit/participants.csv")[before.columns], before)
     words = "fit people --agent successor --free successor.learning_rate --participants 2 --jobs 1"
     assert "does not record" in cli(*words.split(), "--out", "unfinished")[1]
     assert cli(*words.split(), "--agent", "random", "--out", "fit")[0] == 0
     after = pd.read_csv("fit/participants.csv")
-    pd.testing.assert_frame_equal(after.head(4), before.head(4), check_dtype=False)
+    pd.testing.assert_frame_equal(after[before.columns].head(4), before.head(4), check_dtype=False)
     assert "random" in set(after["model"])
 
 

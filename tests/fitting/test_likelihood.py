@@ -47,7 +47,29 @@ def test_chance_is_averaged_over_whole_sessions_and_a_miss_adds_nothing(answered
 
 def test_later_choices_are_scored_given_the_earlier_ones():
     likelihood = Likelihood(np.log([[0.8, 0.8, 0.8], [0.2, 0.2, 0.2]]))
-    assert np.exp(likelihood.total(start=1)[0]) == pytest.approx(0.26 / 0.5)
+    assert np.exp(likelihood.total(np.arange(3) < 1)[0]) == pytest.approx(0.26 / 0.5)
+
+
+def test_the_error_is_the_jackknifes_even_where_one_draw_has_all_the_weight():
+    logs = np.array([0.0, -800, -801])
+    without = [np.logaddexp(-800, -801), 0, 0]
+    likelihood = Likelihood(logs[:, None])
+    assert likelihood.total()[1] == pytest.approx(np.sqrt(2 * np.var(without)))
+    assert likelihood.effective() == 1
+
+
+def test_draws_are_added_until_a_mixtures_rare_part_is_found(answered):
+    run = answered(**{f"p{i}": [1] * 20 for i in range(15)}, usual=[0] * 20)
+    exact = np.log(np.mean((0.1 + 0.8 * np.linspace(0, 1, 100_000) ** 8) ** 20))
+
+    def scored(**budget):
+        rows = log_likelihood(run, "toys:Rare", **budget).groupby("participant")
+        return rows["log_likelihood"].sum().drop("usual"), rows["lower_bound"].first()
+
+    few, flagged = scored(max_draws=32)
+    assert few.mean() < exact - 1.5 and flagged.drop("usual").all() and not flagged["usual"]
+    enough, flagged = scored(max_draws=4_000)
+    assert enough.mean() == pytest.approx(exact, abs=0.25) and not flagged.any()
 
 
 def test_a_lapse_mixes_in_guesses(answered):

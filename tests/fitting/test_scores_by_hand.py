@@ -9,6 +9,9 @@ import pytest
 import mnemogym
 from mnemogym.fitting import search
 from mnemogym.fitting.likelihood import log_likelihood
+from mnemogym.fitting.method import Method, held_responses
+from mnemogym.fitting.replay import read_sessions
+from mnemogym.runs.run import Run
 
 PLAIN = {"temperature": 1, "lapse": 0}
 QUIET = {"jobs": 1, "progress": False}
@@ -63,11 +66,18 @@ def test_a_fit_by_participant_is_compared_person_by_person(answered):
         for n, p in ((30, 0.8), (12, 0.75), (6, 0.5))
     ]
     assert table.loc["toys:Leaning", "bic"] == pytest.approx(sum(bics), abs=0.3)
-    # Only c's last third belies the choices before it.
-    assert table["best_for"].dropna().to_dict() == {"toys:Leaning": 2, "chance": 1}
-    # A reference level is scored on that third too: 8 ones of a's 10, by the others' 12 of 18.
-    scores = report.scores.set_index(["model", "participant"])["held_out"]
-    by_hand = 8 * np.log(12.5 / 19) + 2 * np.log(6.5 / 19)
+    # Each is scored on one response in three, by their share of ones in the other two.
+    scores, ones = report.scores.set_index(["model", "participant"])["held_out"], {}
+    for session in read_sessions(Run("run")):
+        held = held_responses(session, Method())
+        ones[session.participant] = k = session.choices[held].sum()
+        p = np.clip(session.choices[~held].mean(), 0.01, 0.99)
+        by_hand = k * np.log(p) + (held.sum() - k) * np.log(1 - p)
+        assert scores["toys:Leaning", session.participant] == pytest.approx(by_hand, rel=0.1)
+    wins = (scores["toys:Leaning"] > scores["chance"]).sum()
+    assert table["best_for"].dropna().to_dict() == {"toys:Leaning": wins, "chance": 3 - wins}
+    # A reference level is scored on that third too: a's 10, by the others' 12 ones of 18.
+    by_hand = ones["a"] * np.log(12.5 / 19) + (10 - ones["a"]) * np.log(6.5 / 19)
     assert scores["other people's rates", "a"] == pytest.approx(by_hand)
 
 

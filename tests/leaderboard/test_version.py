@@ -99,7 +99,9 @@ def scores(folder):
         if estimate:
             found[f"{finding.id} measured"] = estimate.value
             found[f"{finding.id} error"] = estimate.error or 0.0
-    fitting = asdict(prediction.METHOD), prediction.MOST_FREE, prediction.DATASETS
+    method = asdict(prediction.METHOD)
+    assert method.pop("max_draws") is method.pop("rounds") is None  # the leaderboard uses neither
+    fitting = method, prediction.MOST_FREE, prediction.DATASETS
     return found | {"fitting": digest(*fitting), "findings": studies.VERSION}
 
 

@@ -1,0 +1,212 @@
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import ndtr
+
+import mnemogym
+from mnemogym.errors import AgentError
+from mnemogym.fitting import fit as fitting
+from mnemogym.fitting import hierarchy
+from mnemogym.fitting.method import Method
+from mnemogym.fitting.models import ModelSpec
+from mnemogym.fitting.replay import Draws, read_sessions, replays
+from mnemogym.fitting.results import Fit
+from mnemogym.report.fit import _warnings
+from mnemogym.runs.run import Run
+from mnemogym.runs.sweep import Range
+from mnemogym.runs.workers import Workers
+
+PLAIN = {"temperature": 1, "lapse": 0}
+RULE = {"temperature": 0.25, "lapse": 0.02}
+COIN = {"p": Range(0, 1)}
+
+
+def fitted(run, agents, free, fixed, folder="fit", jobs=1, recovery=0, **method):
+    models = [ModelSpec.named(agent).freeing(free, fixed) for agent in agents]
+    method = Method("hierarchical", **{"draws": 16, "hold_out": "odd"} | method)
+    workers, more = Workers(jobs, progress=False), {"participants": 1, "recovery": recovery}
+    return fitting.fit([Run(run)], models, Path(folder), method, workers, **more)
+
+
+@pytest.fixture
+def coins(cli, folder):
+    """Import people whose rates of accepting trees rise with age and interleaving."""
+    rng = np.random.default_rng(0)
+    people = pd.DataFrame({"participant": range(40), "age": rng.integers(20, 60, 40)})
+    people["condition"] = np.repeat(["blocked", "interleaved"], 20)
+    people["hand"], people["site"] = ["left", "right"] * 20, 1
+    shifts = 0.8 * (people["condition"] == "interleaved") + 0.03 * (people["age"] - 40)
+    people["p"] = ndtr(shifts - 0.4 + rng.normal(0, 0.3, 40))
+    rows = people.merge(pd.DataFrame({"trial": range(30)}), how="cross")
+    rows = rows.assign(phase="test", context=1, leafiness=4, branchiness=1, reward_if_accepted=25)
+    rows["action"] = (rng.random(len(rows)) < rows.pop("p")).astype(int)
+    rows["iq"] = rows["age"].where(rows["participant"] != 3)
+    rows.to_csv("t.csv", index=False)
+    keep = ["age", "hand", "site", "iq"]
+    mnemogym.import_trials("t.csv", env="EGO-Flesch-v0", keep=keep, out="run")
+    return people
+
+
+def test_a_plain_class_gives_people_conditions_and_covariates_their_planted_values(coins, cli):
+    words = "fit run --agent toys:Leaning --free p=0:1 --set lapse=0 --set temperature=1 --jobs 1"
+    words += " --by hierarchical --covariate age --covariate hand --participants 2 --draws 16"
+    status, printed = cli(*words.split(), "--out", "fit", "--prior", "p=0.1:0.9")
+    assert status == 0 and "interleaved - blocked" in printed
+    report = mnemogym.evaluate("fit")
+    assert "--covariate age" in report.commands[0] and "--prior p=0.1:0.9" in report.commands[0]
+    assert not [text for text in report.warnings if "converge" in text or "determine" in text]
+
+    people = report.estimates.assign(participant=lambda rows: rows["participant"].astype(int))
+    people = people.merge(coins, on=["participant", "condition"])
+    rates = mnemogym.load("run").groupby("participant")["action"].mean().rename(int)
+    assert people["p"].between(people["low"], people["high"]).mean() >= 0.85
+    assert people["estimate"].std() < 0.95 * rates.std()  # as they are shrunk
+    assert (people["estimate"] - people["p"]).std() < np.sqrt((rates * (1 - rates)).mean() / 30)
+    assert report.group["estimate"].tolist() == pytest.approx(ndtr([-0.4, 0.4]), abs=0.07)
+    found = report.differences.set_index("contrast")
+    assert (found["low"] > 0).tolist() == [True, True, False] and found["high"].iloc[2] > 0
+    per_sd = 0.03 * coins["age"].std() / np.sqrt(2 * np.pi)  # the normal density at its middle
+    assert found["estimate"].tolist() == pytest.approx([0.31, per_sd, 0], abs=0.06)
+
+    scores = report.scores.query("model == 'toys:Leaning'")
+    assert scores["condition"].value_counts().tolist() == [20, 20]
+    assert scores["held_out"].sum() < scores["log_likelihood"].sum()
+    assert len(pd.read_csv("fit/estimates.csv")) == 40 and Path("fit/differences.csv").exists()
+    played = Fit("fit").played("toys:Leaning")[0].record["individuals"]
+    means = pd.DataFrame(played).groupby("condition")["p"].mean()
+    assert means.tolist() == pytest.approx(
+        coins.groupby("condition")["p"].mean().tolist(), abs=0.06
+    )
+    for changed in (["--prior", "p=0.2:0.9"], [], ["--prior", "p=0.1:0.9", "--draws", "16"]):
+        status, printed = cli(*words.split(), "--out", "fit", *changed)
+        assert ("Nothing was left" if changed[2:] else "different fit") in printed
+
+
+def test_a_held_out_score_is_the_integral_over_the_population(coins):
+    result = fitted("run", ["toys:Leaning"], COIN, PLAIN)
+    (stored,) = result.searches("toys:Leaning", final=True)
+    sd = np.sqrt(stored["covariance"][0][0] + 2 * stored["mean_covariance"][0][0])
+    nodes, weights = np.polynomial.hermite_e.hermegauss(60)
+    ones = mnemogym.load("run").groupby("participant")["action"].sum()
+    scores = result.scores.query("model == 'toys:Leaning'").set_index("participant")["held_out"]
+    assert sorted(map(int, scores.dropna().index)) == [*range(1, 40, 2)]
+    for person in stored["people"][1::2]:
+        p, k = ndtr(person["expected"][0] + sd * nodes), ones[person["participant"]]
+        exact = np.log(np.average(p**k * (1 - p) ** (30 - k), weights=weights))
+        assert scores[person["participant"]] == pytest.approx(exact, abs=0.2)
+
+
+def test_a_stochastic_model_without_free_settings_gets_its_mixtures_likelihood(answered):
+    result = fitted(answered(p0=[1, 0], p1=[1, 1, 1]), ["toys:Stubborn"], {}, PLAIN, draws=64)
+    held_out = result.table.set_index("model").loc["toys:Stubborn", "held_out"]
+    assert np.exp(held_out) == pytest.approx((0.8**3 + 0.2**3) / 2, rel=0.15)
+
+
+def test_people_are_told_apart_by_their_model_and_an_idle_setting_is_named(simulated):
+    run = simulated(participants=24, individuals=[{"rate": 0.1}, {"rate": 0.3}, {"rate": 0.6}])
+    agents, free = ["toys:TRACKING", "toys:REPEATING"], {"rate": None, "idle": None}
+    result = fitted(run, agents, free, RULE, hold_out="folds", rounds=8, recovery=1)
+    table = result.table.set_index("model")
+    assert table.loc[agents[0], "frequency"] > 0.85 and table.loc[agents[0], "exceedance"] > 0.99
+    assert any(f"do not determine idle in {agents[0]}" in text for text in _warnings(result))
+    assert not any(f"rate of {agents[0]}" in text for text in _warnings(result))
+    assert result.recovery(agents[0], "rate")[1].value > 0.8
+    assert result.recovered[0][2] == agents[0]
+
+
+def test_a_short_fit_says_that_it_has_not_converged(simulated):
+    result = fitted(simulated(), ["toys:TRACKING"], {"rate": None}, RULE, rounds=3)
+    assert any("has not converged in 3 rounds, for rate" in text for text in _warnings(result))
+
+
+def test_a_stopped_fit_resumes_and_workers_change_nothing(simulated, monkeypatch):
+    run, calls = simulated(), []
+    monkeypatch.setattr(hierarchy, "_MEMBERS_AT_ONCE", 1)
+    monkeypatch.setattr(hierarchy, "cohort_members", lambda model: 48)
+
+    class Noisy:
+        def __init__(self, rng, p=0.5):
+            self.p = p * rng.uniform(0.9, 1)
+
+        def act(self, observation):
+            return [1 - self.p, self.p]
+
+        def learn(self, observation, action, after):
+            pass
+
+    def fit(folder, jobs=1):
+        return fitted(run, [Noisy], COIN, PLAIN, folder, jobs, rounds=4, max_draws=16)
+
+    def counting(*arguments):
+        calls.append(1)
+        if len(calls) == 6:
+            raise KeyboardInterrupt
+        return replays(*arguments)
+
+    shared = fit("shared", jobs=2)
+    monkeypatch.setattr(hierarchy, "replays", counting)
+    with pytest.raises(KeyboardInterrupt):
+        fit("fit")
+    resumed, needed = fit("fit"), len(calls) - 1
+    fit("again")
+    assert len(calls) == 2 * needed + 1  # no batch was replayed twice
+    for name in ("scores", "estimates", "group"):
+        pd.testing.assert_frame_equal(getattr(resumed, name), getattr(shared, name))
+    assert not [*Path("fit").rglob("*.rounds")]
+
+
+def test_settings_that_diverge_get_no_weight(simulated):
+    run = simulated(settings={"rate": 0.9})
+    result = fitted(run, ["toys:EXPLODING"], {"rate": None}, RULE, rounds=6)
+    assert result.estimates["high"].max() <= 0.6 and result.estimates["estimate"].min() > 0.45
+    shutil.rmtree("fit")
+    with pytest.raises(AgentError, match="diverge"):
+        fitted(run, ["toys:EXPLODING"], {"rate": Range(0.599999, 1)}, RULE, rounds=3)
+
+
+@pytest.mark.parametrize("agent", ["toys:Restless", "random"])
+def test_copies_of_ragged_responding_sessions_get_what_each_would_alone(agent):
+    env, short = "Classic-CardSort-v0", {"participants": 3, "jobs": 1, "progress": False}
+    run = mnemogym.train("random", env, **short)
+    sessions, models = read_sessions(run), [ModelSpec.named(agent).for_run(run)]
+    for session, steps in zip(sessions, (20, 9, 14), strict=True):
+        session.responses[steps:] = session.responses[3] = np.nan
+        vars(session).update(actions=session.responses[:steps])
+        del vars(session)["answered"]
+    lapses = np.random.default_rng(0).random((3, 2))
+    together = {i: p for i, _, p in replays(models, sessions, {"lapse": lapses}, Draws(2))}
+    for i, session in enumerate(sessions):
+        ((_, _, alone),) = replays(models, [session], {"lapse": lapses[i : i + 1, :1]}, Draws(1))
+        np.testing.assert_array_equal(together[i][:1], alone)
+
+
+def test_settings_that_exclude_each_other_spare_the_other_copies(simulated):
+    run = simulated(participants=1, trials=4)
+    model = ModelSpec.named("toys:EXCLUSIVE").for_run(run)
+    values = {"rate": np.array([[0.3, 0.8]]), "idle": np.array([[0.3, 0.8]])}
+    ((_, _, p),) = replays([model], read_sessions(run), values, Draws(2))
+    assert np.isfinite(p[0]).all() and np.isnan(p[1]).all()
+
+
+def test_a_bad_request_is_refused_before_any_work(coins, cli):
+    for flags, words in [
+        ("--by group --covariate age", "--by hierarchical"),
+        ("--by group --prior p=0.2:0.4", "--by hierarchical"),
+        ("--covariate ag", "Did you mean 'age'"),
+        ("--covariate iq", "Participant 3 has 0 values"),
+        ("--covariate trial", "has 30 values"),
+        ("--covariate site", "the same site"),
+        ("--prior p=0:0.5", "strictly inside"),
+        ("--prior p", "two ends"),
+        ("--set lapse=0 --prior lapse=0.1:0.2", "is not free"),
+        ("--generations 3", "--rounds"),
+        ("--rounds 1", "from 3 to 200"),
+        ("--max-draws 8", "from 32"),
+        ("--finding all", "one set of parameters"),
+    ]:
+        given = flags if "--by" in flags else f"{flags} --by hierarchical"
+        status, printed = cli(*f"fit run --agent toys:Leaning --free p=0:1 --out f {given}".split())
+        assert status == 2 and words in printed and not Path("f").exists(), flags
