@@ -84,9 +84,7 @@ def fit(
     _check(method, splits, sources, penalty, recovery)
     for run, own in zip(runs, by_run, strict=False):
         if recovery and (reason := cannot_simulate(run, own)):
-            raise UsageError(
-                f"{reason} Leave out `recovery=`, or import a table with those columns."
-            )
+            raise UsageError(f"{reason} Leave out `recovery=`.")
     shifts = read_covariates(runs[0], sessions, covariates)
     workers.check()
     workers = workers.for_one_call()

@@ -180,6 +180,8 @@ def test_nothing_is_simulated_on_the_rows_that_people_reached():
     run = mnemogym.import_trials(table, ID)
     with pytest.raises(UsageError, match="only the rows that each participant reached"):
         mnemogym.replay(run, "random", simulate=1, **QUIET)
+    with pytest.raises(UsageError, match=r"reached.*Leave out `recovery=`"):
+        mnemogym.fit(run, "random", folds=2, recovery=1, **QUIET)
     assert not lacks_rows(mnemogym.train("random", ID, participants=1, **QUIET))
     with pytest.raises(UsageError, match="only the rows that someone reached"):
         mnemogym.train("random", ID, schedule=table, **QUIET)
