@@ -1,5 +1,7 @@
 """The cards of the hidden feature task, in words and as pictures. Each feature is 0, 1 or 2."""
 
+from functools import cache
+
 import numpy as np
 
 from mnemogym.interface import Array
@@ -16,6 +18,7 @@ def name_card(colour: int, shape: int, pattern: int) -> str:
     return f"{list(_COLOURS)[colour]} {_SHAPES[shape]} with {_PATTERNS[pattern]}"
 
 
+@cache  # there are few cards, and a server draws each on many steps
 def draw_card(colour: int, shape: int, pattern: int) -> Array:
     """Draw a coloured shape, with a white pattern inside its rim."""
     from PIL import Image

@@ -1,5 +1,7 @@
 """The cards of the card sort, in words and as pictures. Each feature runs from 0 to 3."""
 
+from functools import cache
+
 import numpy as np
 
 from mnemogym.interface import Array
@@ -27,6 +29,7 @@ def name_card(colour: int, shape: int, number: int) -> str:
     return f"{_NUMBERS[number]} {list(_COLOURS)[colour]} {shapes[shape]}"
 
 
+@cache  # there are few cards, and a server draws each on many steps
 def draw_card(colour: int, shape: int, number: int) -> Array:
     from PIL import Image, ImageDraw
 
