@@ -49,11 +49,11 @@ def models_of(fits: Sequence[Any], model: str | Sequence[str] | None) -> list[tu
 
 def one_of_a_fit(agent: Any, model: str | None) -> tuple[Fit, str] | None:
     """Return the fit and its one model that is meant, or None if the agent is no fit."""
-    first, *others = models_of([agent] if is_fit(agent) else [], model) or [None]
-    if first and others:
-        names = ", ".join(first[0].models)
-        raise UsageError(f"{first[0].folder} has several models: {names}. Name one in `model=`.")
-    return first
+    pairs = models_of([agent] if is_fit(agent) else [], model)
+    if pairs[1:]:
+        names = ", ".join(name for _, name in pairs)
+        raise UsageError(f"{pairs[0][0].folder} has several models: {names}. Name one in `model=`.")
+    return next(iter(pairs), None)
 
 
 def _is_named(model: str, name: str) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,8 +21,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from mnemogym.report.response_times import TimesReport
-
-MAX_DRAWS = 1_000
 
 
 def replay(
@@ -59,6 +58,8 @@ def replay(
         One row a step: the person's columns, `p_action_0` and so on, `log_likelihood`, the
         `entropy` of the model's choice, and the model's latent variables.
     """
+    from mnemogym.fitting.likelihood import ENOUGH, MAX_DRAWS
+
     check_whole("draws", draws, 1, MAX_DRAWS)
     check_whole("simulate", simulate, 0, MAX_DRAWS)
     check_whole("seed", seed, 0, 2**63 - 1)
@@ -82,6 +83,15 @@ def replay(
         values = [{}] * len(sessions)
     work = latents.simulate if simulate else latents.replay
     table = work(spec.for_run(run), run, sessions, values, Draws(simulate or draws, seed), workers)
+    if "effective_draws" in table:
+        last = table.groupby(["condition", "participant"])["effective_draws"].last()
+        if weak := int((last < ENOUGH).sum()):
+            warnings.warn(
+                f"In {weak:,} sessions, fewer than {ENOUGH} Monte Carlo samples of {spec.name} end "
+                "up with the weight. Their log-likelihoods are too low, and their latent variables "
+                "are rough. Raise `draws=`.",
+                stacklevel=2,
+            )
     if file:
         write_new(file, as_csv(table))
     return table

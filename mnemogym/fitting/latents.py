@@ -26,6 +26,7 @@ from mnemogym.runs.workers import Workers
 from mnemogym.tensors import joined
 
 MAX_ROWS = 20_000_000  # of a simulation, which is held in memory
+_ALWAYS_OURS = ("log_likelihood", "entropy", TIME_COLUMN)  # which `response_times` reads
 _WHO = ["condition", "participant"]
 
 
@@ -63,6 +64,7 @@ def replay(
         )
     rows = np.concatenate([places[i] for batch in batches for i in batch])
     ours = pd.concat([pd.DataFrame(each.columns()) for each in found]).set_axis(rows)
+    table = table.rename(columns={name: f"person_{name}" for name in _ALWAYS_OURS})
     ours = ours.rename(columns=lambda name: f"model_{name}" if name in table else name)
     return table.join(ours, how="inner").reset_index(drop=True)
 

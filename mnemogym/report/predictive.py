@@ -68,7 +68,7 @@ def _rows(tables: dict[str, pd.DataFrame]) -> list[list[str]]:
 
 
 def _draw(measure: str, tables: dict[str, pd.DataFrame]) -> matplotlib.figure.Figure:
-    first, colours = next(iter(tables.values())), plot.colours(tables)
+    first, colours = next(iter(tables.values())), plot.colours(["observed", *tables])
     conditions = first["condition"].unique()
     counts = len(conditions), len(tables)
     heights = [ceil(count / _ACROSS) for count in counts]
@@ -80,7 +80,7 @@ def _draw(measure: str, tables: dict[str, pd.DataFrame]) -> matplotlib.figure.Fi
         panels.append(own + [figure.add_subplot(cells[i], sharey=own[0]) for i in range(1, count)])
 
     for axes, condition in zip(panels[0], conditions, strict=True):
-        series = [(first, "person", "observed", plot.PEOPLE)]
+        series = [(first, "person", "observed", colours["observed"])]
         series += [(rows, "model", model, colours[model]) for model, rows in tables.items()]
         for table, column, label, colour in series:
             rows = table[table["condition"] == condition].set_index("participant")
@@ -90,7 +90,8 @@ def _draw(measure: str, tables: dict[str, pd.DataFrame]) -> matplotlib.figure.Fi
         axes.set_title(condition if conditions[1:].size else "", parse_math=False)
     for axes, (model, rows) in zip(panels[1], tables.items(), strict=True):
         people, label = _by_person(rows), f"_{plot.literal(model)}"
-        axes.scatter(*people.to_numpy().T, s=10, c=colours[model], alpha=0.6, lw=0, label=label)
+        x, y = people.to_numpy().T
+        axes.scatter(x, y, s=10, c=colours[model], alpha=0.6, lw=0, label=label)
         ends = [people.min(axis=None), people.max(axis=None)]
         axes.plot(ends, ends, color=plot.PEOPLE, linewidth=0.8, linestyle=":", gid="chance")
         axes.set(xlabel=f"Observed {measure}", box_aspect=1)

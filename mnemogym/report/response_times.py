@@ -70,7 +70,7 @@ def times_report(scores: Scores, controls: list[str]) -> TimesReport:
     caption = "Each participant's gain on held-out response times."
     if "predicted_time" in scores.trials:
         caption += (
-            " Right: each participant's responses, sorted into fifths by their predicted time, "
+            " Right: the held-out responses of each part, sorted into fifths by predicted time, "
             "with the standard error over participants."
         )
     report.pictures = [*filter(None, [draw(Figure("response-times", caption, _draw), scores)])]
@@ -82,13 +82,16 @@ def _draw(scores: Scores) -> matplotlib.figure.Figure:
     figure, (left, *right) = plot.panels(1 + predicts, size=(3.8, 3))
     left.hist(scores.participants["gain"], bins=30)
     left.axvline(0, color=plot.PEOPLE, linewidth=0.8, linestyle=":", gid="chance")
-    left.set(xlabel="Gain over the own distribution (nats)", ylabel="Participants")
+    left.set(xlabel="Gain (nats)", ylabel="Participants")
     left.locator_params("y", integer=True)
     for axes in right:
-        rows = scores.trials.dropna(subset="predicted_time").set_index("participant")
-        rank = rows.groupby(level=0)["predicted_time"].rank(method="first")
-        size = rows.groupby(level=0)["predicted_time"].transform("size")
-        rows = rows.assign(part=(rank.to_numpy() - 1) * _PARTS // size.to_numpy() + 1)
+        rows = scores.trials.dropna(subset="predicted_time")
+        # Within a fold: a fit without a slow stretch predicts that stretch to be fast.
+        person = rows.groupby("participant")["predicted_time"]
+        fold = person.cumcount() * FOLDS // person.transform("size")
+        own = rows.groupby(["participant", fold])["predicted_time"]
+        part = (own.rank(method="first") - 0.5) * _PARTS // own.transform("size") + 1
+        rows = rows.assign(part=part).set_index("participant")
         plot.curve(axes, rows, "part", "response_time", label="observed", color=plot.PEOPLE)
         plot.curve(axes, rows, "part", "predicted_time", label="predicted")
         axes.set(xlabel="Fifth, by predicted time", ylabel="Mean response time (s)")

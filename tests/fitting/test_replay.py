@@ -1,6 +1,9 @@
 """`mnemogym.replay`, and a fit in the place of an agent."""
 
 import json
+import re
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -54,7 +57,9 @@ def trees(**responses):
     ]
     tree = {"phase": "test", "context": 1, "leafiness": 4, "branchiness": 1}
     table = pd.DataFrame(rows).assign(condition="blocked", reward_if_accepted=25, **tree)
-    return mg.import_trials(table, "EGO-Flesch-v0", progress=False)
+    return mg.import_trials(
+        table.assign(entropy=9), "EGO-Flesch-v0", keep="entropy", progress=False
+    )
 
 
 def test_a_replay_gives_each_steps_probabilities_with_the_lapse():
@@ -68,6 +73,7 @@ def test_a_replay_gives_each_steps_probabilities_with_the_lapse():
     expected = np.log([0.7, np.nan, 0.3, 0.3])
     assert table["log_likelihood"].to_numpy() == pytest.approx(expected, nan_ok=True)
     assert table["entropy"].to_numpy() == pytest.approx(0.61086, abs=1e-5)
+    assert (table["person_entropy"] == 9).all()
     assert "effective_draws" not in table  # it took no random number
 
 
@@ -91,10 +97,11 @@ def test_a_stochastic_models_columns_follow_the_posterior_over_its_draws():
     assert table["time_log_likelihood"][0] == pytest.approx(np.log(density))
 
 
-def test_a_replay_agrees_with_the_likelihood_on_any_workers():
+def test_a_replay_agrees_with_the_likelihood_and_warns_of_few_draws():
     run = mg.train("toys:Restless", "Classic-CardSort-v0", participants=3, **QUIET)
-    table = mg.replay(run, "toys:Restless", draws=3, **QUIET)
-    theirs = log_likelihood(run, "toys:Restless", draws=3)
+    with pytest.warns(UserWarning, match="In 3 sessions"):
+        table = mg.replay(run, "toys:Restless", draws=3, **QUIET)
+    theirs = log_likelihood(run, "toys:Restless", draws=3, max_draws=3)
     assert table["log_likelihood"].to_numpy() == pytest.approx(theirs["log_likelihood"].to_numpy())
     assert table.filter(like="p_action_").sum(axis=1).to_numpy() == pytest.approx(1)
     assert table["action"].equals(run.table()["action"])
@@ -117,15 +124,16 @@ OURS = [
 ]
 
 
+@pytest.mark.filterwarnings("ignore:In 2 sessions")
 @pytest.mark.parametrize(("agent", "env", "latents"), OURS)
-def test_our_models_report_latents_that_change_no_answer(agent, env, latents, monkeypatch):
+def test_our_models_report_latents_that_change_no_answer(agent, env, latents):
     options = mg.envs.make_paradigm(env, {}).SHORT
     condition = mg.envs.make_paradigm(env, options).conditions()[0]
     run = mg.train("random", env, participants=2, conditions=condition, options=options, **QUIET)
     table = mg.replay(run, agent, draws=2, **QUIET)
     for name in latents.split():
         assert table[name].std() > 0, name
-    without = log_likelihood(run, agent, draws=2)["log_likelihood"]
+    without = log_likelihood(run, agent, draws=2, max_draws=2)["log_likelihood"]
     assert table["log_likelihood"].dropna().to_numpy() == pytest.approx(without.to_numpy())
 
 
@@ -232,6 +240,20 @@ def test_every_command_takes_a_fit_with_its_lapse(folder, cli):
     mg.power(fit, out="power", **question, **short, **small | {"participants": 10})
     (model,) = json.loads((folder / "power/power.json").read_text())["models"].values()
     assert model["individuals"][0]["lapse"] == pytest.approx(0.5, abs=0.01)
+
+
+def test_the_tutorial_runs_on_simulated_participants(monkeypatch, capsys):
+    people = mg.import_trials(two_step_people(), "Classic-TwoStep-v0", progress=False)
+    monkeypatch.setattr(mg, "dataset", lambda name, out: people, raising=False)
+    monkeypatch.setattr(mg, "fit", partial(mg.fit, participants=2, **QUIET), raising=False)
+    page = Path(__file__).parents[2] / "docs/tutorials/fit-people.md"
+    names = {}
+    exec(re.search(r"```py\n(.*?)```", page.read_text("utf-8"), re.S)[1], names)
+    # The first reward's error, times the person's own rate, is that alien's next value.
+    rates = pd.read_csv("parameters.csv").query("setting == 'learning_rate'")["estimate"]
+    aliens = names["trials"].query("stage == 2 and value > 0").groupby("participant")
+    assert aliens["value"].first().tolist() == pytest.approx(rates.tolist())
+    assert len(pd.read_csv("regressors.csv")) == 4 * 80
 
 
 def test_a_fit_of_trained_weights_plays_those_weights(simulated):

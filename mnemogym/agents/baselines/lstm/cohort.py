@@ -76,7 +76,7 @@ class Lstm:
         if self.earns:  # the chosen option's output learns its payoff
             target, taught = target[:, -1:], taught * observation["asked"] * self.one_hot[action]
         if self.latents:
-            self._note_latents(action, target.reshape(len(target), -1), taught.any(axis=1))
+            self._note_latents(action, target.reshape(len(target), -1), taught.sum(axis=1) > 0)
         window.targets[self.members, window.length] = target.reshape(len(target), -1)
         window.taught[self.members, window.length] = taught
         window.length[:] += 1
