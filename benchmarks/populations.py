@@ -3,7 +3,7 @@
     python -m benchmarks.populations DATA OUT
 
 DATA holds the four classic datasets as runs, each in a folder of its name. Results are kept in OUT,
-and the same command resumes. It takes about 15 CPU-minutes.
+and the same command resumes. It takes about 25 CPU-minutes.
 
 The rule of the recovery study, fixed before it was run:
 
@@ -62,9 +62,10 @@ def kept(file: Path, work: Callable[[], Any]) -> Any:
 
 def held_out(run: Path) -> dict[str, Any]:
     """Fit the even-numbered people, and return what the odd-numbered cost. The report is timed."""
-    start, how = time.process_time(), {"by": "hierarchical", "hold_out": "odd", "jobs": 1}
-    report = mnemogym.fit(run, MODELS[run.name], progress=False, **how)
-    (model,) = MODELS[run.name]
+    start, agents = time.process_time(), MODELS[run.name]
+    report = mnemogym.fit(run, agents, by="hierarchical", hold_out="odd", jobs=1, progress=False)
+    assert report
+    (model,) = agents
     costs = -np.log(report.table.set_index("model")["per_choice"])
     scores = report.scores[report.scores["model"] == model]
     return {
@@ -101,8 +102,8 @@ def sample(hierarchy: Hierarchy, truth: dict, seed: int, shift: float, out: Path
     method = replace(hierarchy.method, seed=seed)
     hierarchy = replace(hierarchy, method=method, covariates={"group": groups})
     stored = fitted(hierarchy, sessions, out / "fits" / f"{seed}.json")
-    found = {key: [each[key] for each in stored["people"]] for key in ("values", "low", "high")}
-    found |= {key: stored[key] for key in ("differences", "rounds", "drift", "r_hat")}
+    found = {key: stored[key] for key in ("differences", "rounds", "drift", "r_hat")}
+    found |= {key: [each[key] for each in stored["people"]] for key in ("values", "low", "high")}
     if not shift:
         places, logs = separately(hierarchy, sessions, rng)
         at_truth = hierarchy.log_likelihoods(sessions, ndtr(points)[:, None], Draws(1))[:, 0]

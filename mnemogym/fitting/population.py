@@ -32,9 +32,9 @@ _CALM = 0.75  # a drift that ends the rounds
 _PARTS = 8  # of a round's draws, two of which are as wide as the population
 _INFLATION = 1.5  # of a proposal's covariance over the posterior's
 _WIDEST = 1.2  # and at most over the population's
-_REACH = 4  # posterior SDs of a spread's logarithm
-_THIN, _SOME = 15, 0.1  # with so few effective draws for this share of people, rounds grow
-_WANTED = 50  # effective draws, below which a person gets more
+_AHEAD = 2  # posterior SDs, by which proposals allow for larger spreads
+_THIN, _SOME = 10, 0.1  # effective draws, and the share of people who may have fewer
+_WANTED = 30  # effective draws, below which a person gets more
 _CHAINS, _SWEEPS, _LAST_SWEEPS = 8, 80, 300
 _POPULATIONS = 48  # over which a person's posterior is averaged
 _RESAMPLED = 1024
@@ -163,8 +163,7 @@ def estimate(
         predictors: A row for each person. The first column is 1, and the others are centred.
         draws: For each person in each round; a power of two.
         rounds: The most to run.
-        extra_draws: The most that are added for a person while few are effective: once for the
-            population, and once for each score.
+        extra_draws: The most that are added for a person while few of theirs are effective.
         fitted: Whether each person informs the population. The others are only scored.
         folds: The indices of people who are held out together. That needs few further draws.
     """
@@ -178,10 +177,9 @@ def estimate(
     sample = _Sample(np.arange(people), predictors, [])
     means: list[Array] = []
     recent = chains
-    drift, width, spare = np.full(size, np.inf), draws, extra_draws
+    drift = np.full(size, np.inf)
     for count in range(1, rounds + 1):
-        sample = sample.grown(likelihood, proposal, width, rng, _KEPT)
-        spare -= width - draws
+        sample = sample.grown(likelihood, proposal, draws, rng, _KEPT)
         if count > _WARM_UP:
             visited = _gibbs(sample[fitted], chains, prior, _SWEEPS, rng)
             chains, recent = visited[-1], visited.pooled()
@@ -189,14 +187,10 @@ def estimate(
             means.append(traces.mean(axis=0))
             if len(means) > _LAG:
                 drift = (np.abs(means[-1] - means[-1 - _LAG]) / traces.std(axis=0)).max(axis=0)
-        effective = 1 / (sample.given(chains[0])[0][fitted] ** 2).sum(axis=1)
-        thin = bool((effective < _THIN).mean() > _SOME)
-        if count >= _WARM_UP + _KEPT + size // 3:  # proposals take longer to find more settings
-            wider = thin and spare >= 2 * width - draws
-            if not wider and (drift < _CALM).all():
-                break
-            width = 2 * width if wider else width if spare >= width - draws else draws
-        proposal = sample.adapted(recent)
+        # The proposals take longer to find more settings.
+        if count >= _WARM_UP + _KEPT + size // 3 and (drift < _CALM).all():
+            break
+        proposal = sample.adapted(recent, _AHEAD)
 
     def conclude(inside: Array, scored: Array) -> tuple[Populations, Posteriors]:
         visited = _gibbs(sample[inside], chains, prior, _LAST_SWEEPS, rng)
@@ -205,6 +199,7 @@ def estimate(
         few = visited.pooled(_POPULATIONS)
         return visited, _refined(sample[scored], few, likelihood, draws, extra_draws, rng)
 
+    thin = bool((sample[fitted].posteriors(chains, rng).effective < _THIN).mean() > _SOME)
     visited, everyone = conclude(fitted, sample.people)
     held_out = [conclude(fitted & ~np.isin(sample.people, fold), fold)[1] for fold in folds]
     return Result(
@@ -300,13 +295,16 @@ class _Sample:
         total = weights.sum(axis=1, keepdims=True)
         return weights / total, (top + np.log(total))[:, 0]
 
-    def adapted(self, populations: Populations) -> _Proposal:
-        """Return a proposal for each person that is a little wider than their posterior."""
+    def adapted(self, populations: Populations, ahead: float = 0) -> _Proposal:
+        """Return a proposal for each person that is a little wider than their posterior.
+
+        A spread is underestimated unless the draws also serve larger ones, so each is first raised
+        by `ahead` posterior SDs of its logarithm.
+        """
         size, coefficients = self.points.shape[2], populations.coefficients.mean(axis=0)
         unsure = populations.coefficients[:, 0] - coefficients[0]
         wide = populations.covariance.mean(axis=0) + unsure.T @ unsure / len(unsure)
-        # A spread is underestimated unless the draws also serve the largest that is plausible.
-        reach = np.exp(np.minimum(_REACH * np.log(populations.spread).std(axis=0), 1))
+        reach = np.exp(np.minimum(ahead * np.log(populations.spread).std(axis=0), 1))
         wide *= np.outer(reach, reach)
         logs = self.logs(Populations(coefficients, wide))
         # Without a ceiling on the weights, the proposal collapses on to the best draw.

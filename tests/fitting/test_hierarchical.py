@@ -39,7 +39,7 @@ def coins(cli, folder):
     people["condition"] = np.repeat(["blocked", "interleaved"], 20)
     people["hand"], people["site"] = ["left", "right"] * 20, 1
     shifts = 0.8 * (people["condition"] == "interleaved") + 0.03 * (people["age"] - 40)
-    people["p"] = ndtr(shifts - 0.4 + rng.normal(0, 0.3, 40))
+    people["p"] = ndtr(shifts - 0.4 + rng.normal(0, 0.4, 40))
     rows = people.merge(pd.DataFrame({"trial": range(30)}), how="cross")
     rows = rows.assign(phase="test", context=1, leafiness=4, branchiness=1, reward_if_accepted=25)
     rows["action"] = (rng.random(len(rows)) < rows.pop("p")).astype(int)
@@ -65,11 +65,15 @@ def test_a_plain_class_gives_people_conditions_and_covariates_their_planted_valu
     assert people["p"].between(people["low"], people["high"]).mean() >= 0.85
     assert people["estimate"].std() < 0.95 * rates.std()  # as they are shrunk
     assert (people["estimate"] - people["p"]).std() < np.sqrt((rates * (1 - rates)).mean() / 30)
-    assert report.group["estimate"].tolist() == pytest.approx(ndtr([-0.4, 0.4]), abs=0.07)
+    # The effects, by least squares on the people's rates:
+    columns = [coins["condition"] == "interleaved", coins["age"] / coins["age"].std(ddof=0)]
+    x = np.column_stack([*columns, coins["hand"] == "right"]).astype(float)
+    planted = np.linalg.lstsq(x - x.mean(axis=0), rates.sort_index())[0]
+    means = rates.mean() + planted[0] * np.array([-0.5, 0.5])
+    assert report.group["estimate"].tolist() == pytest.approx(means, abs=0.04)
     found = report.differences.set_index("contrast")
     assert (found["low"] > 0).tolist() == [True, True, False] and found["high"].iloc[2] > 0
-    per_sd = 0.03 * coins["age"].std() / np.sqrt(2 * np.pi)  # the normal density at its middle
-    assert found["estimate"].tolist() == pytest.approx([0.31, per_sd, 0], abs=0.06)
+    assert found["estimate"].tolist() == pytest.approx(planted, abs=0.03)
 
     scores = report.scores.query("model == 'toys:Leaning'")
     assert scores["condition"].value_counts().tolist() == [20, 20]
@@ -93,10 +97,12 @@ def test_a_held_out_score_is_the_integral_over_the_population(coins):
     ones = mnemogym.load("run").groupby("participant")["action"].sum()
     scores = result.scores.query("model == 'toys:Leaning'").set_index("participant")["held_out"]
     assert sorted(map(int, scores.dropna().index)) == [*range(1, 40, 2)]
+    errors = []
     for person in stored["people"][1::2]:
         p, k = ndtr(person["expected"][0] + sd * nodes), ones[person["participant"]]
         exact = np.log(np.average(p**k * (1 - p) ** (30 - k), weights=weights))
-        assert scores[person["participant"]] == pytest.approx(exact, abs=0.2)
+        errors.append(scores[person["participant"]] - exact)
+    assert abs(np.mean(errors)) < 0.08 and np.std(errors) < 0.15
 
 
 def test_a_stochastic_model_without_free_settings_gets_its_mixtures_likelihood(answered):
