@@ -3,7 +3,7 @@
     python -m benchmarks.populations DATA OUT
 
 DATA holds the four classic datasets as runs, each in a folder of its name. Results are kept in OUT,
-and the same command resumes. It takes about 25 CPU-minutes.
+and the same command resumes. It takes about 20 CPU-minutes.
 
 The rule of the recovery study, fixed before it was run:
 
@@ -161,6 +161,9 @@ def main(data: Path, out: Path) -> None:
     ]
     print(summary(samples[:SAMPLES], samples[SAMPLES:]).round(3).to_string())
     share = np.mean([each["above the truth"] for each in samples[:SAMPLES]])
+    planted = [pd.DataFrame(each["truth"])[PLANTED] for each in samples[SAMPLES:]]
+    apart = np.mean([own[1::2].mean() - own[::2].mean() for own in planted])
+    print(f"The planted conditions differ by {apart:.2f} in {PLANTED}.")
     print(f"Separate fits reach the likelihood of the true settings for {share:.1%} of people.")
 
 

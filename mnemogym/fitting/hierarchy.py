@@ -202,6 +202,7 @@ class Hierarchy:
             "reliability": between / (between + within),
             "drift": np.minimum(found.drift, 1e9),  # JSON has no infinity
             "r_hat": found.r_hat,
+            "fold_r_hat": found.fold_r_hat,
         }
         size, rank = len(names), int(np.linalg.matrix_rank(predictors.matrix[fitted]))
         return {

@@ -134,6 +134,7 @@ class Result(NamedTuple):
         drift: For each setting, how far its population moved in the last rounds, in posterior SDs.
         r_hat: For each setting, the largest potential scale reduction of the chains.
         thin: Whether the population rests on too few effective draws.
+        fold_r_hat: The largest `r_hat` of the folds' chains; 1 without folds.
     """
 
     populations: Populations
@@ -143,6 +144,7 @@ class Result(NamedTuple):
     drift: Array
     r_hat: Array
     thin: bool
+    fold_r_hat: Array
 
 
 def estimate(
@@ -201,10 +203,12 @@ def estimate(
 
     thin = bool((sample[fitted].posteriors(chains, rng).effective < _THIN).mean() > _SOME)
     visited, everyone = conclude(fitted, sample.people)
-    held_out = [conclude(fitted & ~np.isin(sample.people, fold), fold)[1] for fold in folds]
-    return Result(
-        visited.pooled(), everyone, held_out, count, drift, _r_hat(visited.traces()), thin
-    )
+    held_out, worst = [], np.ones(size)
+    for fold in folds:
+        own, scored = conclude(fitted & ~np.isin(sample.people, fold), fold)
+        held_out, worst = [*held_out, scored], np.maximum(worst, _r_hat(own.traces()))
+    r_hat = _r_hat(visited.traces())
+    return Result(visited.pooled(), everyone, held_out, count, drift, r_hat, thin, worst)
 
 
 class _Proposal(NamedTuple):
