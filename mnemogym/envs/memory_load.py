@@ -1,8 +1,10 @@
 """Learning under memory load: which key goes with each of a few, or of many, pictures."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
+from itertools import permutations
 from typing import Any, ClassVar
 
 import numpy as np
@@ -35,6 +37,16 @@ from mnemogym.interface import Array, Fork, Script
 from mnemogym.settings import setting
 
 KEYS, MAX_SET_SIZE, MAX_PICTURES = 3, 12, 1000
+# How many pictures each key had, in the blocks of collins2012. Other sizes are split evenly.
+_SPLITS = {
+    2: [(2, 0, 0)] + [(1, 1, 0)] * 5,
+    3: [(2, 1, 0), (1, 1, 1)],
+    4: [(3, 1, 0), (2, 2, 0), (2, 1, 1)],
+    5: [(3, 2, 0), (3, 1, 1), (2, 2, 1)],
+    6: [(3, 2, 1), (2, 2, 2), (2, 2, 2)],
+}
+_CYCLE = 6  # after which every list of splits repeats
+_KEY_ORDERS = np.array(list(permutations(range(KEYS))), np.int8)
 _KEY_TILES = Tile("Left"), Tile("Middle"), Tile("Right")
 # Row 2k + r is key k, followed by the payoff r. The last row, -1, is no feedback.
 _FEEDBACK = np.array(
@@ -50,9 +62,10 @@ class MemoryLoad(BatchParadigm):
         draw ourselves. People saw each picture 9 to 15 times, until they met a criterion. Here
         each has the nine showings that everyone had; a recorded session keeps its own length.
     Trial: One step: a picture, a key, and whether it was right. A block opens with a step that
-        shows all its pictures and asks nothing. They then come in mixed order, twice each in every
-        round. Each picture's key is drawn on its own, so several may share one. No picture returns
-        in a later block. There are 18 blocks in random order, and no separate test.
+        shows all its pictures and asks nothing. They then come in mixed order. As for people, a
+        picture in a set of n returns after 1 to 2n - 1 trials, each delay about equally often, and
+        the pictures share the keys in the same proportions as theirs did. No picture returns in a
+        later block. There are 18 blocks in random order, and no separate test.
     Observation: The picture, one-hot among the session's 66. On a block's opening step, which
         `start` marks, all its pictures are on. The options are the keys, one-hot. Feedback is the
         pressed key, then 1 for right or 0 for wrong.
@@ -100,15 +113,22 @@ class MemoryLoad(BatchParadigm):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        words = str(np.ravel(np.array(self.set_sizes, object)).tolist())
-        sizes = words.translate(str.maketrans("[],'", "    ")).split()
-        valid = set(map(str, range(1, MAX_SET_SIZE + 1)))
-        if not (sizes and valid.issuperset(sizes) and sum(map(int, sizes)) <= MAX_PICTURES):
+        given = self.set_sizes
+        words = (
+            re.findall(r"[^][,\s]+", given)
+            if isinstance(given, str)
+            else np.array(given, object).flat
+        )
+        sizes = [int(word) if str(word).isdecimal() else 0 for word in words]
+        if (
+            not (sizes and min(sizes) > 0 and max(sizes) <= MAX_SET_SIZE)
+            or sum(sizes) > MAX_PICTURES
+        ):
             raise UsageError(
                 f"set_sizes={self.set_sizes!r:.80} must be whole numbers from 1 to {MAX_SET_SIZE} "
                 f"that add up to at most {MAX_PICTURES:,}, such as 2,3,6."
             )
-        object.__setattr__(self, "set_sizes", " ".join(sizes))
+        object.__setattr__(self, "set_sizes", " ".join(map(str, sizes)))
 
     @property
     def sizes(self) -> Array:
@@ -130,23 +150,20 @@ class MemoryLoad(BatchParadigm):
         if not self.shuffle_roles:
             streams = Streams([np.random.default_rng(0) for _ in range(len(streams))])
         sizes, steps = self.sizes, self.n_steps()
-        # The steps before they are shuffled. Round 0 is a block's opening.
+        # The steps before the blocks are shuffled. An item is one of the session's pictures.
         block = np.repeat(np.arange(len(sizes)), 1 + self.showings * sizes)
-        within = np.arange(steps) - block.searchsorted(block) - 1
-        showing, slot = np.divmod(within, sizes[block])
-        first, rounds = (sizes.cumsum() - sizes)[block], showing // 2 + 1
-        item = np.where(within < 0, -1, first + slot)
+        first, slot = (sizes.cumsum() - sizes)[block], _mixed(sizes, self.showings, streams)
+        item = own(_shuffled_items(sizes, streams), first[:, None] + slot)
+        item = np.where(slot < 0, -1, item)
 
         rank = streams.shuffled(np.arange(len(sizes)))[block]
-        groups = rank * np.int32(rounds.max() + 1) + narrowed(rounds)[:, None]
-        order = streams.shuffled_within(np.arange(steps), groups)
-        item = narrowed(item).take(order)
+        order = narrowed(rank.argsort(axis=0, kind="stable"))
+        item = own(narrowed(item), order)
         # Neighbouring pictures are the least alike, so the numbers are turned and not shuffled.
         turned = (np.arange(self.width)[:, None] + streams.integers(self.width, 1)) % self.width
         none = np.full((1, len(streams)), -1, np.int8)
         pictures, keys = (
-            np.vstack([narrowed(table), none])
-            for table in (turned, streams.integers(KEYS, self.width))
+            np.vstack([narrowed(table), none]) for table in (turned, _keys(sizes, streams))
         )
         return {
             "phase": np.full((steps, 1), "test"),
@@ -229,6 +246,55 @@ class MemoryLoad(BatchParadigm):
         )
         verdict = Tile("Correct" if info["chosen"] == info["key"] else "Wrong")
         return View("Which button goes with this picture?", picture, _KEY_TILES, verdict, notice)
+
+
+def _shuffled_items(sizes: Array, streams: Streams) -> Array:
+    """Return the items of one block after another, in a random order within each block."""
+    block = np.repeat(np.arange(len(sizes)), sizes)
+    return streams.shuffled_within(np.arange(len(block)), block[:, None])
+
+
+def _keys(sizes: Array, streams: Streams) -> Array:
+    """Return each item's key. The blocks of one size take that size's splits in turn."""
+    dealt = np.empty((sizes.sum(), _CYCLE), np.int8)  # a column for each split to begin with
+    for block, (size, end) in enumerate(zip(sizes.tolist(), sizes.cumsum(), strict=True)):
+        splits = _SPLITS.get(size) or [np.bincount(np.arange(size) % KEYS, minlength=KEYS)]
+        keys = np.array([np.arange(KEYS).repeat(split) for split in splits])
+        turns = np.arange(_CYCLE) + np.count_nonzero(sizes[:block] == size)
+        dealt[end - size : end] = keys[turns % len(splits)].T
+    renamed = streams.integers(len(_KEY_ORDERS), len(sizes)).repeat(sizes, axis=0)
+    return _KEY_ORDERS[renamed, dealt[_shuffled_items(sizes, streams), streams.integers(_CYCLE, 1)]]
+
+
+def _mixed(sizes: Array, showings: int, streams: Streams) -> Array:
+    """Return which of its block's pictures each step shows, with -1 on an opening step.
+
+    A picture that has waited 2n - 1 trials comes next. Otherwise its weight doubles with each
+    showing that it has left, and is quartered for each time that the block has had its delay.
+    These two factors match the delays, and the pictures' even progress, in collins2012.
+    """
+    lengths, most = 1 + showings * sizes, sizes.max()
+    draws = 1 - streams.random(lengths.sum())
+    shown = np.full(draws.shape, -1, np.int8)
+    # All blocks advance together. The axes are picture (or delay), block and session.
+    slots, size = np.arange(most)[:, None, None], sizes[:, None].repeat(len(streams), axis=1)
+    left, delay = showings * (slots < size), (slots + 1) * (slots < size)
+    used, opening = np.zeros((2 * most, *size.shape), int), lengths.cumsum() - lengths
+    block, session = np.indices(size.shape, sparse=True)
+    for trial in range(1, lengths.max()):
+        running = trial < lengths
+        step = opening + trial * running
+        weights = np.exp2(left - 2 * used[delay, block, session]) * (left > 0)
+        weights[delay == 2 * size - 1] = 1e200
+        sums = weights.cumsum(axis=0)
+        slot = (sums < draws[step] * sums[-1]).sum(axis=0)
+        shown[step[running]] = slot[running]
+        taken = slot, block, session
+        used[delay[taken], block, session] += left[taken] < showings
+        left[taken] -= 1
+        delay[taken] = 0
+        delay = (delay + 1) * (left > 0)
+    return shown
 
 
 def _runs(width: int, codes: Array) -> Array:

@@ -52,10 +52,50 @@ def test_each_block_shows_new_pictures_nine_times(how):
     orders = blocks["set_size"].first().unstack()
     assert len(orders.drop_duplicates()) == 30
     assert sorted(orders.iloc[0]) == sorted([2, 3, 2, 5, 6, 4, 2, 3, 6, 5, 4, 2, 3, 2, 5, 6, 4, 2])
-    # No picture's number tells its key, and none comes a third time before all have come twice.
     assert (trials.groupby("picture")["key"].nunique() == 3).all()
-    rounds = trials.groupby(["session", "picture"]).cumcount() // 2
-    assert (rounds.groupby([trials["session"], trials["block"]]).diff().dropna() >= 0).all()
+
+
+# Counted in collins2012: the share of blocks in which the keys have so many pictures each, and the
+# share of each delay, from 1 up, in the first nine showings.
+PEOPLES_SPLITS = {
+    2: {"2": 0.18, "11": 0.82},
+    3: {"21": 0.5, "111": 0.5},
+    4: {"31": 0.34, "22": 0.35, "211": 0.32},
+    5: {"32": 0.32, "311": 0.34, "221": 0.34},
+    6: {"321": 0.33, "222": 0.67},
+}
+PEOPLES_DELAYS = {
+    2: [0.366, 0.325, 0.309],
+    3: [0.225, 0.207, 0.198, 0.188, 0.182],
+    4: [0.168, 0.156, 0.142, 0.132, 0.139, 0.134, 0.129],
+    5: [0.141, 0.113, 0.113, 0.111, 0.105, 0.105, 0.106, 0.102, 0.103],
+    6: [0.111, 0.101, 0.095, 0.091, 0.090, 0.086, 0.090, 0.084, 0.088, 0.081, 0.084],
+}
+
+
+@pytest.mark.parametrize("how", STREAMS)
+def test_keys_and_delays_are_those_that_people_had(how):
+    trials = drawn(MemoryLoad(), 100, how).query("asked")
+    for size, rows in trials.groupby("set_size"):
+        keys = rows.drop_duplicates(["session", "picture"]).groupby(["session", "block"])["key"]
+        splits = keys.agg(lambda key: "".join(map(str, key.value_counts())))
+        shares = splits.value_counts(normalize=True).to_dict()
+        assert shares == pytest.approx(PEOPLES_SPLITS[size], abs=0.04)
+        delays = rows.reset_index().groupby(["session", "picture"])["index"].diff()
+        shares = delays.value_counts(normalize=True).sort_index().tolist()
+        assert shares == pytest.approx(PEOPLES_DELAYS[size], abs=0.035)
+        # Neither a picture's place in its set, nor coming first, tells its key.
+        place = (rows["picture"] - rows["first_picture"]) % 66
+        assert pd.crosstab(place, rows["key"], normalize="index").to_numpy().max() < 0.43
+        assert keys.first().value_counts(normalize=True).max() < 0.43
+
+
+@pytest.mark.parametrize(("sizes", "showings"), [([1], 1), ([1, 12, 7], 2), ([12, 1, 2], 100)])
+def test_any_set_shows_each_picture_equally_often_and_without_a_long_wait(sizes, showings):
+    trials = drawn(MemoryLoad(set_sizes=sizes, showings=showings), 5).query("asked").reset_index()
+    pictures = trials.groupby(["session", "picture"])["index"]
+    assert pictures.size().tolist() == [showings] * (5 * sum(sizes))
+    assert (pictures.diff().fillna(0) < 2 * trials["set_size"]).all()
 
 
 def test_a_block_opens_with_its_pictures_and_feedback_tells_only_right_or_wrong():
