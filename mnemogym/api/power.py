@@ -81,6 +81,8 @@ def power(
     question = fitting.Question(finding, contrast, within, experiments, participants, seed)
     sizes = [size.item() if hasattr(size, "item") else size for size in listed(sizes)]
     if made := hand_made(schedule, env, options, progress):
+        if made.options:
+            models = [each.on(env, {**(options or {}), **made.options}) for each in named]
         models = [each.taking(hand_made=made) for each in models]
     folder, workers = out_folder(out), Workers(jobs, scheduler, shard, progress)
     command = rerun("power", named, given | {"out": folder, "sizes": sizes})

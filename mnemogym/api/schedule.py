@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from mnemogym.api import PathArgument, listed
 from mnemogym.core.design import UNNAMED, Design, Drawer, Schedules
 from mnemogym.envs import make_paradigm
-from mnemogym.envs.paradigm import Paradigm, Schedule
+from mnemogym.envs.paradigm import Paradigm
 from mnemogym.errors import UsageError
 from mnemogym.files import as_csv, write_new
 from mnemogym.settings import check_whole
@@ -87,21 +88,35 @@ def hand_made(
     by_condition = isinstance(given, Mapping) and "phase" not in given
     sources: dict[str, Any] = {}
     notes: list[str] = []
+    drawn = False
     for name, each in given.items() if by_condition else [(UNNAMED, given)]:  # type: ignore[union-attr]
         if callable(each):
             sources[name] = each
-        else:
-            sources |= _read(each, paradigm, str(name) if by_condition else None, notes)
+            continue
+        read = _read(each, paradigm, str(name) if by_condition else None, notes)
+        if read.options:
+            return _widened(given, env, options or {}, read.options, progress)
+        sources, drawn = {**sources, **read.sources}, drawn or read.drawn
     if not sources:
         raise UsageError("`schedule=` names no condition. Give it at least one.")
     for note in dict.fromkeys(notes) if progress else ():
         print(f"Schedule: {note}")
-    return Schedules(sources)
+    return Schedules(sources, drawn=drawn)
 
 
-def _read(
-    given: Any, paradigm: Paradigm, condition: str | None, notes: list[str]
-) -> dict[str, list[Schedule]]:
+def _widened(
+    given: Any, env: str, options: Mapping[str, Any], needed: Mapping[str, Any], progress: bool
+) -> Schedules:
+    """Read a design again, with the options that it needs."""
+    words = ", ".join(f"{name}={value}" for name, value in needed.items())
+    if progress:
+        print(f"Schedule: It needs {words}, and the run has that option.")
+    made = hand_made(given, env, {**options, **needed}, progress)
+    assert made is not None
+    return replace(made, options={**needed, **made.options})
+
+
+def _read(given: Any, paradigm: Paradigm, condition: str | None, notes: list[str]) -> Schedules:
     import pandas as pd
 
     from mnemogym.people.schedules import read_schedule

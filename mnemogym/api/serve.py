@@ -168,7 +168,9 @@ def serve(
     given = given_options(env, options, short, folder)
     if "condition" in given:
         raise UsageError("The condition is no option here. Give it as `conditions=`.")
-    paradigm, made = make_paradigm(env, given), hand_made(schedule, env, given, progress)
+    if made := hand_made(schedule, env, given, progress):
+        given = {**given, **made.options}
+    paradigm = make_paradigm(env, given)
     if participants is None:
         usual = PLACES if simulate is None else SIMULATED_PLACES
         participants = made.sessions if made and made.sessions > 1 else usual

@@ -90,6 +90,7 @@ def train(
         raise UsageError("Name the experiment with `env=`, such as EGO-Beukers-v0.")
     else:
         player = _player(agent, preset, dict(settings or {}))
+    made = hand_made(schedule, env, options, progress)
     job = Job(
         env,
         player.agent,
@@ -98,14 +99,14 @@ def train(
         conditions=listed(conditions),
         preset=player.named_preset,
         settings=player.settings,
-        options=options or {},
+        options={**(options or {}), **(made.options if made else {})},
         device=device,
         steps=steps,
         models=models,
         train_condition=",".join(listed(train_condition)) or None,
         individuals=player.individuals,
         tuned_on=spec.tuned_on if spec else (),
-        schedule=hand_made(schedule, env, options, progress),
+        schedule=made,
     )
     preset_options = job.checked().player.preset.train_options  # before the slow imports
     if train_options:

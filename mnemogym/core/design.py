@@ -48,9 +48,15 @@ class Schedules:
     """A hand-made design: by condition, checked sessions, or a function that draws one.
 
     Participant p takes session p modulo their number.
+
+    Attributes:
+        options: Those that the sessions need, beside the ones that were given.
+        drawn: Whether they are people's sessions, in which an import drew what was not recorded.
     """
 
     sources: Mapping[str, list[Schedule] | Drawer]
+    options: Mapping[str, Any] = field(default_factory=dict)
+    drawn: bool = False
 
     def __post_init__(self) -> None:
         for name in self.sources:

@@ -49,7 +49,8 @@ class HiddenFeature(BatchParadigm):
         stay within a dimension. There are 410 trials, and no separate test.
     Observation: The options are the cards: colour, shape and pattern, each one-hot. Nothing else
         is shown, so the stimulus is a single 0. Feedback is the chosen card, then its payoff.
-    Action: The left, middle or right card, from 0 to 2. `correct_action` has the hidden feature.
+    Action: The left, middle or right card, from 0 to 2. `correct_action` is the place of the card
+        that has the hidden feature.
     Reward: 1 point or none.
     """
 
@@ -77,6 +78,7 @@ class HiddenFeature(BatchParadigm):
         "point than the others. The place of a card does not matter.\n\n"
         f"{_CHANGES} Win all you can."
     )
+    DRAWN_FROM = ("feature",)
     LENGTH_OPTIONS = ("trials",)
     SHORT: ClassVar[Mapping[str, Any]] = {"trials": 60}
 

@@ -37,6 +37,7 @@ from mnemogym.interface import Array, Fork, Script
 from mnemogym.settings import setting
 
 KEYS, MAX_SET_SIZE, MAX_PICTURES = 3, 12, 1000
+SIZES_OF_2014 = "2 2 2 2 3 3 4 4 5 5 5 6 6"  # the blocks of Collins et al. (2014)
 # How many pictures each key had, in the blocks of collins2012. Other sizes are split evenly.
 _SPLITS = {
     2: [(2, 0, 0)] + [(1, 1, 0)] * 5,
@@ -61,6 +62,8 @@ class MemoryLoad(BatchParadigm):
     Source study: Collins & Frank (2012), European Journal of Neuroscience, with pictures that we
         draw ourselves. People saw each picture 9 to 15 times, until they met a criterion. Here
         each has the nine showings that everyone had; a recorded session keeps its own length.
+        In a browser, a block's preview lasts as long as feedback does (`--pace`, 1.2 seconds by
+        default) and cannot be held, which is short for six pictures.
     Trial: One step: a picture, a key, and whether it was right. A block opens with a step that
         shows all its pictures and asks nothing. They then come in mixed order. As for people, a
         picture in a set of n returns after 1 to 2n - 1 trials, each delay about equally often, and
@@ -223,7 +226,7 @@ class MemoryLoad(BatchParadigm):
             "not the one pressed.",
         )
 
-    def evident_options(self, recorded: Mapping[str, Array]) -> dict[str, Any]:
+    def needed_options(self, recorded: Mapping[str, Array]) -> dict[str, Any]:
         needed = int(np.max(recorded.get("picture", 0))) + 1
         return {"pictures": needed} if needed > self.width else {}
 

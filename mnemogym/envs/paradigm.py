@@ -102,6 +102,7 @@ class Paradigm(Settings, ABC):
     SHORT: ClassVar[Mapping[str, Any]]  # options for a session of a few minutes
     LENGTH_OPTIONS: ClassVar[tuple[str, ...]] = ()  # those that make a session longer
     TRIAL_COLUMN: ClassVar[str | None] = None  # numbers the trials, if one takes several steps
+    DRAWN_FROM: ClassVar[tuple[str, ...]] = ()  # the columns that `draw_unseen` needs
     TRAIN_CONDITION: ClassVar[str | None] = None  # for pretraining, if not the default
     PAIRED: ClassVar[bool] = False  # whether participant i has the same seeds in all conditions
     RATED: ClassVar[bool] = False  # whether people gave a graded preference, not a choice
@@ -290,6 +291,10 @@ class Paradigm(Settings, ABC):
 
     def evident_options(self, recorded: Mapping[str, Array]) -> dict[str, Any]:
         """Return the options that recorded rows show to have been in force."""
+        return self.needed_options(recorded)
+
+    def needed_options(self, recorded: Mapping[str, Array]) -> dict[str, Any]:
+        """Return the options that must change before these rows can be played."""
         return {}
 
     def picture(self, code: Array) -> Array:
@@ -326,7 +331,10 @@ class Paradigm(Settings, ABC):
         if missing:
             unseen = all(self.COLUMNS[name].stand_in is not None for name in missing)
             why = "A simulation needs what other choices would have brought. " * unseen
-            raise UsageError(f"The schedule lacks the columns {', '.join(missing)}. {why}Add them.")
+            fix = "Add them."
+            if unseen and (sources := [k for k in self.DRAWN_FROM if k not in recorded]):
+                fix = f"Import the trials again with {', '.join(sources)}, to have them drawn."
+            raise UsageError(f"The schedule lacks the columns {', '.join(missing)}. {why}{fix}")
         schedule = {
             name: _checked_column(name, recorded[name], column)
             for name, column in self.COLUMNS.items()

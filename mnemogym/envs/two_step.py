@@ -52,7 +52,8 @@ class TwoStep(Paradigm):
         are its aliens, and feedback is the chosen alien, then its payoff.
     Action: The left or the right option. `correct_action` is the alien that is likelier to pay, or
         the ship whose usual planet has the likeliest of all four.
-    Reward: 1 point or none, from the alien.
+    Reward: 1 point or none, from the alien. The return does not measure planning: an agent that
+        picks its ship at random, and learns only which aliens pay, has a normalised return of 0.42.
     Measures: The usual one is how often the last ship is chosen again, by whether that flight won
         and whether it was common. On the second step, `info` has the `ship` and the `planet`.
     """
@@ -93,6 +94,7 @@ class TwoStep(Paradigm):
         "The side on which a ship or an alien appears does not matter. Win all you can."
     )
     TRIAL_COLUMN = "flight"
+    DRAWN_FROM = tuple(f"chance_{i}" for i in ALIENS)
     LENGTH_OPTIONS = ("trials",)
     SHORT: ClassVar[Mapping[str, Any]] = {"trials": 30}
 

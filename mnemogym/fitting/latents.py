@@ -114,7 +114,7 @@ def cannot_simulate(run: Run, sessions: Sequence[Recorded]) -> str:
         return ""
     return (
         f"{run.folder} does not say what other choices would have brought: it lacks "
-        f"{', '.join(columns)}."
+        f"{', '.join(run.paradigm().DRAWN_FROM or columns)}."
     )
 
 

@@ -169,7 +169,7 @@ def number(cell: str, column: Column, blank: float | None) -> float:
     value = float(text.replace(",", "."))
     inside = column.low <= value <= column.high and abs(value) < 2**53
     if not inside or (column.whole and value != math.floor(value)):
-        raise Unfit(f". {_wanted(column)}.")
+        raise Unfit(f". {_wanted(column)}{', or translate it with `recode=`' * column.whole}.")
     return value
 
 

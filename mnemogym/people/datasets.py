@@ -19,12 +19,16 @@ from zlib import crc32
 import numpy as np
 import pandas as pd
 
+from mnemogym.envs.hidden_feature import HiddenFeature
+from mnemogym.envs.memory_load import SIZES_OF_2014
+from mnemogym.envs.two_step import TwoStep
 from mnemogym.errors import UsageError
 from mnemogym.interface import Array
 from mnemogym.people import classics
 from mnemogym.people.importer import import_table
 from mnemogym.people.layout import Layout
 from mnemogym.people.sheet import read_bytes
+from mnemogym.people.trialwise import FORMS
 from mnemogym.records import Folder
 from mnemogym.runs.run import Run
 
@@ -277,10 +281,6 @@ def _stories(threshold: int, who: str) -> Dataset:
 _MISSES = "A missed response counts as an error."
 _TREES = [_MISSES, "Accuracy leaves out the trees that pay 0."]
 _BLOCKS = "A block ended after 9 to 15 showings of each picture, so sessions differ in length."
-_UNCHOSEN = (
-    "What the options that were not chosen would have paid is drawn at random, with their "
-    "probabilities. The column drawn marks it. No likelihood depends on it."
-)
 DATASETS = {
     "beukers2024": _stories(90, "These are the 45% of people who passed the attention check."),
     "beukers2024-all": _stories(0, "This is everyone, whether or not they paid attention."),
@@ -312,7 +312,7 @@ DATASETS = {
             _BLOCKS,
             _MISSES,
         ],
-        {"set_sizes": "2 2 2 2 3 3 4 4 5 5 5 6 6"},
+        {"set_sizes": SIZES_OF_2014},
     ),
     "eisenberg2019": Dataset(
         EISENBERG,
@@ -322,14 +322,18 @@ DATASETS = {
             "Their 65 practice trials are left out.",
             "Right answers follow from the hidden feature. The release's own column of them is "
             "wrong in 7% of the games.",
-            _UNCHOSEN,
+            FORMS[HiddenFeature].note(HiddenFeature()),
             _MISSES,
         ],
     ),
     "kool2016": Dataset(
         KOOL,
         ["data/daw paradigm/groupdata.mat"],
-        ["These are the 197 of 206 people whom the authors kept.", _UNCHOSEN, _MISSES],
+        [
+            "These are the 197 of 206 people whom the authors kept.",
+            FORMS[TwoStep].note(TwoStep()),
+            _MISSES,
+        ],
     ),
 }
 

@@ -68,6 +68,7 @@ def import_table(
     )
     if form and not form.fits(sheet.cells, layout):
         form = None
+    layout = form.layout(layout, paradigm) if form else layout
     reader = form.reader(paradigm) if form else paradigm
     unused = [Confidential("Columns left out", sheet.unused)] if sheet.unused else []
     notes = [*sheet.notes, *unused]

@@ -81,9 +81,10 @@ def rebuild(trials: pd.DataFrame, paradigm: Paradigm, notes: list[str]) -> Rebui
     lacking = [*dict.fromkeys(lacking), *["action"] * ("action" not in trials)]
     if not lacking:
         if stand_ins:
+            unseen = [name for name in paradigm.DRAWN_FROM if name not in trials] or stand_ins
             notes.append(
-                f"The table lacks {', '.join(stand_ins)}, which people did not see. A likelihood "
-                "needs none of them, but no model can be simulated on these schedules, and only "
+                f"The table lacks {', '.join(unseen)}, which people did not see. A likelihood "
+                "needs no such column, but no model can be simulated on these schedules, and only "
                 "a column correct tells which answers were right."
             )
         rebuilt = _from_schedules(trials.assign(**stand_ins), paradigm, list(stand_ins))

@@ -7,15 +7,16 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from mnemogym.core.design import UNNAMED
-from mnemogym.envs.paradigm import Paradigm, Schedule
+from mnemogym.core.design import UNNAMED, Schedules
+from mnemogym.envs.paradigm import Paradigm
 from mnemogym.errors import UsageError
-from mnemogym.people.cells import convert, key, label, listing, refuse
+from mnemogym.people.cells import convert, key, label, listing, plain, refuse
 from mnemogym.people.layout import Layout, clues
 from mnemogym.people.rebuild import counted_on, schedule_columns, sessions
 from mnemogym.people.session import leaves_rows
 from mnemogym.people.sheet import WHO, Source, Wanted, read_source
 from mnemogym.people.trials import in_order, read_column
+from mnemogym.people.trialwise import form_of
 from mnemogym.runs.trials import SESSION
 
 _PART = re.compile("run|session")  # headings that may also number the parts of one session
@@ -23,14 +24,15 @@ _PART = re.compile("run|session")  # headings that may also number the parts of 
 
 def read_schedule(
     source: Source, paradigm: Paradigm, condition: str | None, notes: list[str]
-) -> dict[str, list[Schedule]]:
-    """Return a design's sessions by condition. Assumptions go into `notes`.
+) -> Schedules:
+    """Return a design, or only the `options` that it needs first. Assumptions go into `notes`.
 
     Args:
         condition: That of every row, whatever the table says.
     """
     names = [*SESSION, "trial", *paradigm.COLUMNS]
-    sheet = read_source(source, Wanted(names), Layout())
+    marks = ["drawn"] if form_of(paradigm) else []
+    sheet = read_source(source, Wanted([*names, *marks]), Layout())
     if "action" in map(key, sheet.unused) and leaves_rows(paradigm):
         raise UsageError(
             "This schedule has a column action, so it seems to hold only the rows that someone "
@@ -64,10 +66,13 @@ def read_schedule(
         )
     table = counted_on(ordered, paradigm, notes)
     columns, rows = schedule_columns(table, paradigm), table["_row"].to_numpy()
+    if needed := paradigm.needed_options(columns):
+        return Schedules({}, needed)
     design = defaultdict(list)
     for session in sorted(sessions(table), key=lambda session: rows[session.rows].min()):
         design[session.condition].append(session.checked(paradigm.checked, columns, table.index))
-    return dict(design)
+    drawn = "drawn" in sheet.cells and bool({"true", "1"} & {*convert(sheet.cells["drawn"], plain)})
+    return Schedules(dict(design), drawn=drawn)
 
 
 def _check_sessions(table: pd.DataFrame, people: Mapping[str, pd.Series], unused: bool) -> None:

@@ -91,6 +91,8 @@ def dropouts(rebuilt: Rebuilt, paradigm: Paradigm, notes: list[str]) -> pd.Serie
     if rebuilt.ended:
         limits = condition.map({name: each.n_steps() for name, each in paradigms.items()})
         return _short(steps, limits, ended, condition)
+    if paradigm.responds:  # a miss may leave a later step of its trial without a question
+        asked = steps
     usual = asked.groupby(condition).transform("quantile", 0.5, interpolation="higher")
     # Where the number of questions is itself drawn, only a clear shortfall counts.
     fixed = (asked == usual).groupby(condition).transform("mean") >= 0.5

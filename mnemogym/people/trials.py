@@ -21,6 +21,10 @@ class Label(Column):
     """A lab's column that names things in its own words or numbers."""
 
 
+class Flag(Column):
+    """A lab's column of 1 or 0, in which an empty cell or a negative number is none: -1."""
+
+
 class Seconds(Column):
     """A lab's further column of response times."""
 
@@ -89,6 +93,9 @@ def read_column(
         return convert(partial(cells.number, column=_BETTER_SIDE, blank=-1)).astype(np.int64)
     if isinstance(paradigm.COLUMNS.get(name), Label):
         return convert(cells.thing)
+    if isinstance(paradigm.COLUMNS.get(name), Flag):
+        flags = convert(lambda cell: cells.number(cell, _FLAG, -1) if cells.thing(cell) else -1)
+        return flags.astype(np.int64)
     if name == "response_time" or isinstance(paradigm.COLUMNS.get(name), Seconds):
         times, other = cells.measurements(column)
         if other.any():
@@ -126,6 +133,11 @@ def _outcome(column: pd.Series, unseen: Column) -> pd.Series:
 
 def _phase(cell: str, known: tuple[str, ...]) -> str:
     """Return one of the paradigm's phases, or else the lab's own word for a part of training."""
+    if known == ("test",) and key(cell) != "test":
+        raise cells.Unfit(
+            ". This experiment has only the phase test, and every row counts. Leave out practice "
+            "with `exclude=`, and translate your word for the other trials with `recode=`."
+        )
     if not key(cell):
         raise cells.Unfit(". Write test, or any other word for training.")
     return next((name for name in known if key(name) == key(cell)), key(cell))

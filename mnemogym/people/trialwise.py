@@ -6,24 +6,30 @@ options would have paid is drawn where the table gives its probabilities.
 
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import permutations
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from mnemogym.envs import hidden_feature, memory_load, two_step
-from mnemogym.envs.hidden_feature import DIMENSIONS, PLACES
+from mnemogym.envs import hidden_feature, memory_load
+from mnemogym.envs.hidden_feature import DIMENSIONS, PLACES, HiddenFeature
 from mnemogym.envs.paradigm import Column, Paradigm
+from mnemogym.envs.two_step import TwoStep
 from mnemogym.errors import NoColumnError, UsageError
 from mnemogym.interface import Array
 from mnemogym.people.cells import listing, refuse
 from mnemogym.people.layout import Layout
-from mnemogym.people.trials import Label, Seconds
+from mnemogym.people.trials import Flag, Label, Seconds
 from mnemogym.runs.trials import SESSION
 
 _KEPT = [*SESSION, "_session", "trial", "phase"]
-_REWARD = Column("What the trial paid: 1 or 0.", -1, 1)
+_REWARD = Flag("What the trial paid.", -1, 1)
+# Outcomes contradict their probabilities if others explain them this many nats better. With the
+# right probabilities, that befalls about one table in a thousand at most.
+_EVIDENCE = 10.0
+_FEWEST_FLIGHTS = 20  # for a person's majority to tell a ship's usual planet
 
 
 @dataclass(frozen=True)
@@ -31,16 +37,16 @@ class Form:
     """How labs record one paradigm.
 
     Attributes:
-        marks_steps: A column that only a table of our own steps has, such as an export.
+        marks_steps: Columns that, together, only a table of our own steps has, such as an export.
         columns: The lab's columns, beside those that every import reads.
-        unfold: Returns the steps, from the trials, the paradigm and a generator. Where it draws
-            anything, they have a column `drawn`.
-        drawn: What it draws.
+        unfold: Returns the steps, from the trials, the paradigm, a generator and the notes so far.
+            Where it draws anything, the steps have a column `drawn`.
+        drawn: What it draws. Names in braces are the paradigm's options.
     """
 
-    marks_steps: str
+    marks_steps: Sequence[str]
     columns: Mapping[str, Column]
-    unfold: Callable[[pd.DataFrame, Any, np.random.Generator], pd.DataFrame]
+    unfold: Callable[[pd.DataFrame, Any, np.random.Generator, list[str]], pd.DataFrame]
     drawn: str
 
     def reader(self, paradigm: Paradigm, steps_too: bool = False) -> Paradigm:
@@ -52,8 +58,20 @@ class Form:
 
     def fits(self, cells: pd.DataFrame, layout: Layout) -> bool:
         """Whether a table has a row a trial, and not our steps."""
-        headings = layout.columns.get(self.marks_steps, [self.marks_steps])
-        return not any(heading in cells for heading in headings)
+        headings = (layout.columns.get(name, [name]) for name in self.marks_steps)
+        return not all(any(heading in cells for heading in own) for own in headings)
+
+    def layout(self, given: Layout, paradigm: Paradigm) -> Layout:
+        """Drop the empty headings that say that a lab's column is not one of our steps'."""
+        unread = paradigm.COLUMNS.keys() - self.reader(paradigm).COLUMNS.keys()
+        kept = {name: own for name, own in given.columns.items() if own or name not in unread}
+        return replace(given, columns=kept)
+
+    def note(self, paradigm: Paradigm) -> str:
+        return (
+            f"{self.drawn.format(**vars(paradigm))} The column drawn marks the rows with a draw. "
+            "No likelihood depends on it, but a simulation on these schedules does."
+        )
 
     def steps(
         self,
@@ -64,14 +82,13 @@ class Form:
         notes: list[str],
     ) -> tuple[pd.DataFrame, pd.DataFrame]:
         """Return the steps, each under its trial's row, and the covariates with `drawn` added."""
-        steps = self.unfold(trials, paradigm, np.random.default_rng(seed))
+        steps = self.unfold(trials, paradigm, np.random.default_rng(seed), notes)
+        if "response_time" in steps:  # a lab may mark a miss with -1, or with the time limit
+            steps.loc[steps["action"].isna().to_numpy(), "response_time"] = np.nan
         if len(steps) > len(trials):
             steps["trial"] = steps.groupby("_session").cumcount().to_numpy()
         if "drawn" in steps and (drawn := steps.pop("drawn")).any():
-            notes.append(
-                f"{self.drawn} is drawn at random, in the rows that the column drawn marks. No "
-                "likelihood depends on it, but a simulation on these schedules does."
-            )
+            notes.append(self.note(paradigm))
             if "drawn" in covariates:
                 covariates = covariates.rename(columns={"drawn": "own_drawn"})
             covariates = covariates.assign(drawn=drawn[~drawn.index.duplicated()])
@@ -90,17 +107,19 @@ def _require(trials: pd.DataFrame, *names: str) -> None:
         )
 
 
-def _numbered(columns: Sequence[pd.Series], count: int, what: str) -> tuple[Array, list[str]]:
+def _numbered(columns: pd.DataFrame) -> tuple[Array, list[str]]:
     """Return the labels of some columns as numbers from 0 in sorted order, with -1 for none."""
-    labels = {label for column in columns for label in column.unique()} - {""}
+    labels = {label for name in columns for label in columns[name].unique()} - {""}
     # By length first, so that 9 comes before 10.
     ordered = sorted(labels, key=lambda label: (len(label) * label.isdigit(), label))
-    if len(ordered) > count:
-        raise UsageError(
-            f"The table has {len(ordered)} {what}, and the experiment {count}: {listing(ordered)}. "
-            "Translate spellings, and empty the mark of a missed response, with `recode=`."
-        )
-    return np.array([pd.Index(ordered).get_indexer(column) for column in columns]), ordered
+    return np.array([pd.Index(ordered).get_indexer(columns[name]) for name in columns]), ordered
+
+
+def _too_many(labels: Sequence[str], what: str, count: int) -> str:
+    return (
+        f"{len(labels)} {what}, and the experiment {count}: {listing(labels)}. Translate "
+        "spellings, and empty the mark of a missed response, with `recode=`."
+    )
 
 
 def _refuse(trials: pd.DataFrame, bad: Any, problem: str) -> None:
@@ -125,7 +144,29 @@ def _payoffs(chances: Array, chosen: Array, received: Array, rng: np.random.Gene
     return {f"pays_{i}": column for i, column in enumerate(pays.T)}
 
 
-def _memory_load(trials: pd.DataFrame, _: Paradigm, rng: np.random.Generator) -> pd.DataFrame:
+def _log_likelihood(chances: Any, outcomes: Array) -> float:
+    # Clipped, so that one mistyped cell does not contradict a probability of 0 or 1.
+    return np.log(np.where(outcomes == 1, chances, 1 - chances).clip(0.01)).sum()
+
+
+def _check_rates(paradigm: Paradigm, rates: Mapping[str, tuple[str, Array]]) -> None:
+    """Refuse outcomes that contradict the options, each of which is given with words for them."""
+    found = []
+    for option, (words, outcomes) in rates.items():
+        assumed, seen = getattr(paradigm, option), outcomes.mean() if len(outcomes) else np.nan
+        evidence = _log_likelihood(seen, outcomes) - _log_likelihood(assumed, outcomes)
+        if evidence > _EVIDENCE and abs(seen - assumed) > 0.02:
+            found.append(f"{seen:.0%} of {len(outcomes):,} {words}, but {option} is {assumed:g}.")
+    if found:
+        raise UsageError(
+            f"{' '.join(found)} Give your design's probabilities with `options=`, or check the "
+            "columns."
+        )
+
+
+def _memory_load(
+    trials: pd.DataFrame, _: Paradigm, rng: np.random.Generator, notes: list[str]
+) -> pd.DataFrame:
     _require(trials, "block", "picture", "action")
     for name in ("block", "picture"):
         _refuse(trials, trials[name] == "", f"has no {name}. Fill it in, or leave the row out.")
@@ -152,10 +193,11 @@ def _memory_load(trials: pd.DataFrame, _: Paradigm, rng: np.random.Generator) ->
         "and picture.",
     )
     if "set_size" in trials:  # a block that was broken off may not have shown them all
+        last = block == block[session.searchsorted(session, "right") - 1]
+        size = np.where(last, np.maximum(size, trials["set_size"].to_numpy()[opens][block]), size)
         _refuse(
             trials,
-            (trials["set_size"] != size)
-            & (block != block[session.searchsorted(session, "right") - 1]),
+            trials["set_size"] != size,
             "has a set_size that is not the number of its block's pictures. Check the columns "
             "block and picture.",
         )
@@ -174,7 +216,7 @@ def _memory_load(trials: pd.DataFrame, _: Paradigm, rng: np.random.Generator) ->
         steps["key"], steps["drawn"] = _keys(steps, item, rng)
     rows = np.arange(len(steps)).repeat(1 + opens)
     steps, opening = steps.iloc[rows].copy(), np.diff(rows, append=-1) == 0
-    for name in steps.columns.intersection(["action", "correct", "response_time"]):
+    for name in steps.columns.intersection(["action", "correct"]):
         steps[name] = np.where(opening, np.nan, steps[name])
     return steps.assign(**{name: np.where(opening, -1, steps[name]) for name in ("picture", "key")})
 
@@ -197,14 +239,17 @@ def _keys(steps: pd.DataFrame, item: Array, rng: np.random.Generator) -> tuple[A
 
 
 def _hidden_feature(
-    trials: pd.DataFrame, paradigm: hidden_feature.HiddenFeature, rng: np.random.Generator
+    trials: pd.DataFrame, paradigm: HiddenFeature, rng: np.random.Generator, notes: list[str]
 ) -> pd.DataFrame:
     _require(trials, *(f"{name}_{k}" for name in DIMENSIONS for k in PLACES), "action", "reward")
     steps = trials.filter([*_KEPT, "action", "correct", "response_time"])
     feature, matches = np.zeros((2, len(trials)), int)
     for i, dimension in enumerate(DIMENSIONS):
         names = [f"{dimension}_{k}" for k in PLACES]
-        levels, labels = _numbered([trials[name] for name in names], 3, f"{dimension}s")
+        levels, labels = _numbered(trials[names])
+        if len(labels) > len(PLACES):
+            raise UsageError(f"The table has {_too_many(labels, f'{dimension}s', len(PLACES))}")
+        notes.append(f"The {dimension}s are numbered from 0: {listing(labels)}.")
         _refuse(trials, (levels < 0).any(axis=0), f"lacks a card's {dimension}. Fill it in.")
         steps = steps.assign(**dict(zip(names, levels, strict=True)))
         if "feature" in trials:
@@ -223,39 +268,81 @@ def _hidden_feature(
     )
     steps["feature"] = feature
     best = hidden_feature.best_card({name: steps[name].to_numpy() for name in steps})
+    right, wrong = received[action == best], received[(action != best) & ~np.isnan(action)]
+    _check_rates(
+        paradigm,
+        {
+            "p_feature": ("choices of the card with the feature paid", right),
+            "p_other": ("choices of another card paid", wrong),
+        },
+    )
     chances = np.where(np.equal.outer(best, PLACES), paradigm.p_feature, paradigm.p_other)
     return steps.assign(**_payoffs(chances, action, received, rng), drawn=True)
 
 
-def _chosen(trials: pd.DataFrame, what: str, side: str, count: int = 2) -> Array:
+def _pair(trials: pd.DataFrame, names: Sequence[str], what: str, notes: list[str]) -> Array:
+    """Return the two ships, planets or aliens in some columns as 0 and 1, with -1 for none."""
+    numbers, labels = _numbered(trials.filter(names))
+    if len(labels) <= 2:
+        notes += [f"The {what} are numbered from 0: {listing(labels)}."] * bool(labels)
+        return numbers
+    # A lab may deal each person two of a larger set.
+    session = trials["_session"].to_numpy()
+    known = pd.Series(numbers.ravel()).where(numbers.ravel() >= 0)
+    ranks = known.groupby(np.tile(session, len(numbers))).rank(method="dense")
+    numbers = ranks.fillna(0).to_numpy(int).reshape(numbers.shape) - 1
+    if (third := (numbers > 1).any(axis=0)).any():
+        _, own = _numbered(trials[session == session[third.argmax()]].filter(names))
+        _refuse(trials, third, f"is of a session that has {_too_many(own, what, 2)}")
+    notes.append(f"The {what} differ between people, and each person's are numbered as they sort.")
+    return numbers
+
+
+def _chosen(trials: pd.DataFrame, name: str, side: str, what: str, notes: list[str]) -> Array:
     """Return which ship or alien was on the left, and which was chosen. -1 is none."""
-    left = trials[f"left_{what}"]
-    if what in trials:
-        return _numbered([left, trials[what]], count, f"{what}s")[0]
-    (left,), taken = _numbered([left], count, f"{what}s")[0], trials[side].fillna(-1).to_numpy(int)
-    return np.array([left, np.where((taken < 0) | (left < 0), -1, left ^ taken)])
+    left, *named = _pair(trials, [f"left_{name}", name], what, notes)
+    if side not in trials:
+        return np.array([left, *named])
+    taken = trials[side].fillna(-1).to_numpy(int)
+    chosen = np.where((taken < 0) | (left < 0), -1, left ^ taken)
+    if named:
+        _refuse(
+            trials,
+            (named[0] != chosen) & (left >= 0),
+            f"has a value of {name} that is not on the side that {side} gives. Check those columns "
+            f"and left_{name}, or give one of the two an empty heading in `columns=`.",
+        )
+    return np.array([left, chosen])
 
 
-def _two_step(trials: pd.DataFrame, _: Paradigm, rng: np.random.Generator) -> pd.DataFrame:
+def _choices(trials: pd.DataFrame, notes: list[str]) -> tuple[Array, Array, Array]:
+    """Return each flight's planet, and by stage what was on the left and what was chosen."""
     ship_column = "action" if "action" in trials else "ship"
     alien_column = "action_2" if "action_2" in trials else "alien"
     _require(trials, "left_ship", ship_column, "planet", "left_alien", alien_column, "reward")
-    left_ship, ship = _chosen(trials, "ship", "action")
-    (planet,), _labels = _numbered([trials["planet"]], 2, "planets")
-    planet = np.where(ship < 0, -1, planet)
+    left_ship, ship = _chosen(trials, "ship", "action", "ships", notes)
+    planet = np.where(ship < 0, -1, _pair(trials, ["planet"], "planets", notes)[0])
     left_alien, alien = np.zeros(len(trials), int), np.full(len(trials), -1)
-    for there in (planet == 0, planet == 1):
-        left_alien[there], alien[there] = _chosen(trials[there], "alien", "action_2")
+    for n in (0, 1):
+        there, what = planet == n, f"aliens of planet {n}"
+        left_alien[there], alien[there] = _chosen(trials[there], "alien", "action_2", what, notes)
     _refuse(
         trials,
         (left_ship < 0) | (left_alien < 0) | ((ship >= 0) & (planet < 0)),
         "lacks left_ship, or has a ship without its planet and left_alien. Fill that in.",
     )
-    received, flew, session = _received(trials, alien >= 0), ship >= 0, trials["_session"]
+    return planet, np.array([left_ship, left_alien]), np.array([ship, alien])
+
+
+def _routes(
+    trials: pd.DataFrame, ship: Array, planet: Array, paradigm: TwoStep, rng: np.random.Generator
+) -> dict[str, Array]:
+    """Return the columns `pairing` and `common`. Where no ship flew, `common` is drawn."""
+    flew, session = ship >= 0, trials["_session"].to_numpy()
     pairs = np.where(flew, ship ^ planet, np.nan)  # the pairing, if the flight was common
     if "common" in trials:
         pairs = np.where(trials["common"] < 0, np.nan, abs(pairs - 1 + trials["common"]))
-    pairing = (pd.Series(pairs).groupby(session.to_numpy()).transform("mean") > 0.5).to_numpy(int)
+    pairing = (pd.Series(pairs).groupby(session).transform("mean") > 0.5).to_numpy(int)
     if "common" in trials:
         _refuse(
             trials,
@@ -263,49 +350,83 @@ def _two_step(trials: pd.DataFrame, _: Paradigm, rng: np.random.Generator) -> pd
             "has a value of common that its ship and planet contradict. Check those columns, or "
             "give common an empty heading in `columns=`.",
         )
-    share = np.mean((ship ^ planet == pairing)[flew]) if flew.any() else 1
-    common = np.where(flew, ship ^ planet == pairing, rng.random(len(ship)) < share)
+    common = np.where(flew, ship ^ planet == pairing, rng.random(len(ship)) < paradigm.p_common)
+    sure = flew & ((np.bincount(session, flew)[session] >= _FEWEST_FLIGHTS) | ("common" in trials))
+    _check_rates(paradigm, {"p_common": ("flights went to the usual planet", common[sure])})
+    return {"pairing": pairing, "common": common.astype(int)}
+
+
+def _check_chances(chances: Array, alien: Array, received: Array) -> None:
+    """Refuse rewards that the chances explain far worse than another order of them, or none."""
+    paid = ~np.isnan(received)
+    if not paid.any():
+        return
+    chances, alien, received = chances[paid], alien[paid], received[paid]
+    fits = {
+        order: _log_likelihood(chances[np.arange(len(alien)), np.take(order, alien)], received)
+        for order in permutations(range(chances.shape[1]))
+    }
+    given, best = next(iter(fits.values())), max(fits, key=fits.__getitem__)
+    without = _log_likelihood(received.mean(), received)
+    if max(fits[best], without) - given > _EVIDENCE:
+        order = ", ".join(f"chance_{i}" for i in best)
+        hint = f"They fit best in the order {order}. " * bool(fits[best] > without)
+        raise UsageError(
+            "The rewards contradict the chances. chance_0 and chance_1 must be those of the "
+            "planet whose label sorts first, and a planet's aliens are in sorted order too. "
+            f"{hint}Give each its heading with `columns=`, or an empty one to do without them."
+        )
+
+
+def _two_step(
+    trials: pd.DataFrame, paradigm: TwoStep, rng: np.random.Generator, notes: list[str]
+) -> pd.DataFrame:
+    planet, left, chosen = _choices(trials, notes)
+    ship, alien = chosen
+    received = _received(trials, alien >= 0)
     flights = trials.filter(_KEPT).assign(
-        flight=trials.groupby("_session").cumcount(), pairing=pairing, common=common.astype(int)
+        flight=trials.groupby("_session").cumcount(),
+        **_routes(trials, ship, planet, paradigm, rng),
     )
-    names = [f"chance_{i}" for i in two_step.ALIENS]
+    names = list(paradigm.DRAWN_FROM)
     if known := any(name in trials for name in names):
         _require(trials, *names)
-        pays = _payoffs(trials[names].to_numpy(), 2 * planet + alien, received, rng)
+        chances, asked = trials[names].to_numpy(), 2 * planet + alien
+        _check_chances(chances, asked, received)
+        pays = _payoffs(chances, asked, received, rng)
         flights = flights.assign(**{name: trials[name] for name in names}, **pays, drawn=True)
 
     def by_stage(first: Any, second: Any) -> Array:
         return np.column_stack(np.broadcast_arrays(first, second)).ravel()
 
-    left, chosen = by_stage(left_ship, left_alien), by_stage(ship, alien)
     steps = flights.iloc[np.arange(len(flights)).repeat(2)].assign(
         stage=by_stage(np.ones_like(ship), 2),
-        left=left,
-        action=np.where(chosen < 0, np.nan, chosen != left),
+        left=by_stage(*left),
+        action=by_stage(*np.where(chosen < 0, np.nan, chosen != left)),
     )
     if not known:
         steps["reward"] = by_stage(0, received)
     if "response_time" in trials or "response_time_2" in trials:
         times = (trials.get(name, np.nan) for name in ("response_time", "response_time_2"))
-        steps["response_time"] = np.where(chosen < 0, np.nan, by_stage(*times))
+        steps["response_time"] = by_stage(*times)
     return steps
 
 
 FORMS: dict[type, Form] = {
     memory_load.MemoryLoad: Form(
-        "first_picture",
+        ("first_picture",),
         {
             "block": Label("The block."),
             "picture": Label("The picture. Labels may start again in each block."),
-            "set_size": Column("The number of pictures in the block.", 1),
+            "set_size": Column("The number of pictures in the block.", 1, memory_load.MAX_SET_SIZE),
             "key": Column("The right key.", 0, memory_load.KEYS - 1),
             "reward": _REWARD,
         },
         _memory_load,
-        "The right key of a picture whose feedback leaves it open",
+        "The right key of a picture whose feedback leaves it open is drawn at random.",
     ),
-    hidden_feature.HiddenFeature: Form(
-        "pays_0",
+    HiddenFeature: Form(
+        ("pays_0",),
         {
             **{f"{name}_{k}": Label(f"Card {k}'s {name}.") for name in DIMENSIONS for k in PLACES},
             "feature": Label("The hidden feature."),
@@ -313,21 +434,24 @@ FORMS: dict[type, Form] = {
             "reward": _REWARD,
         },
         _hidden_feature,
-        "What the other cards would have paid, by the options p_feature and p_other,",
+        "What the other cards would have paid is drawn at random, with the probabilities "
+        "p_feature={p_feature:g} and p_other={p_other:g}.",
     ),
-    two_step.TwoStep: Form(
-        "stage",
+    TwoStep: Form(
+        ("stage", "left", "pairing"),
         {
             **{
                 name: Label(name) for name in ("left_ship", "ship", "planet", "left_alien", "alien")
             },
-            "action_2": Column("The side of the chosen alien.", -1, 1),
-            "common": Column("1 if the flight went to its ship's usual planet.", -1, 1),
+            "action_2": Flag("The side of the chosen alien.", -1, 1),
+            "common": Flag("1 if the flight went to its ship's usual planet.", -1, 1),
             "reward": _REWARD,
             "response_time_2": Seconds("That of the choice of an alien."),
-            **{f"chance_{i}": Column("Of paying.", 0, 1, whole=False) for i in two_step.ALIENS},
+            **{name: Column("Of paying.", 0, 1, whole=False) for name in TwoStep.DRAWN_FROM},
         },
         _two_step,
-        "What the aliens that were not asked would have paid, by their chances,",
+        "What the other aliens would have paid is drawn at random, with chance_0 and chance_1 on "
+        "planet 0, and chance_2 and chance_3 on planet 1. A missed flight is common with the "
+        "probability p_common={p_common:g}.",
     ),
 }

@@ -150,6 +150,11 @@ class Run(Trials):
         notes = list(self.record["left_out"])
         if agent := self.record["simulated"]:
             notes.append(f"These participants are simulated by {agent}; they are not people.")
+        if self.record["drawn"]:
+            notes.append(
+                "This run follows people's schedules. What other choices would have brought was "
+                "not recorded there, and was drawn at random."
+            )
         if unfinished := self.record["unfinished"]:
             notes.append(f"Unfinished, and left out: {', '.join(unfinished)}.")
         if len(releases := sorted(set().union(*self.record["pages"].values()))) > 1:

@@ -65,6 +65,7 @@ def record_of(job: Job) -> dict[str, Any]:
         "cautions": {column: text.format(**settings) for column, text in model.cautions.items()},
         "chunk": cohort_size(player, design),
         "schedule": job.schedule and job.schedule.digest,
+        "drawn": bool(job.schedule and job.schedule.drawn),
         "paired": paradigm.PAIRED,
         "source_hash": Source(job).hash(),
         "origin": preset.origin,

@@ -53,6 +53,7 @@ class ModelRecord(TypedDict):
     backend: str
     chunk: int
     paired: bool
+    drawn: bool  # whether its schedules are people's, with payoffs that an import drew
     graded: dict[str, str]
     cautions: dict[str, str]  # what `Run.notes` says if a column is ever above 0
     source_hash: str
@@ -106,7 +107,7 @@ class RunRecord(ModelRecord, PeopleRecord):
 
 _DEFAULTS: dict[str, Any] = {
     **dict.fromkeys(("unrepeatable", "origin", "knows", "unfit", "dataset", "credit"), ""),
-    **dict.fromkeys(("growing", "served", "played", "ratings"), False),
+    **dict.fromkeys(("growing", "served", "played", "ratings", "drawn"), False),
     **dict.fromkeys(("changes", "schedule", "pretraining", "files", "simulated", "private")),
     **{"licence": "", "instructions": "", "stand_ins": [], "design": {}, "keep_labels": True},
     **{key: [] for key in ("individuals", "tuned_on", "notes", "left_out", "unfinished")},

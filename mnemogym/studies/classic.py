@@ -5,7 +5,7 @@ match must lie within three of people's standard errors.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import matplotlib.figure
@@ -31,7 +31,7 @@ class Classic:
         samples: By the name that they have in the file of people's statistics.
         spread: The sample whose standard deviation between participants is compared. It counts
             choices, also for a model, because people's spread includes the noise of choosing.
-        design: The options under which people's levels can be expected.
+        design: The options under which people's results can be expected.
     """
 
     people: People
@@ -45,8 +45,16 @@ class Classic:
     def effect(self, sample: str, claim: str, figure: str, note: str, **more: Any) -> Finding:
         published = self.people.published(sample, STANDARD)
         rule, name = above(least(published["published"])), sample.replace("_", "-")
-        return self.people.finding(
-            name, claim, self.measure(sample), rule, figure, note=note, **published, **more
+        more = {"note": note, "options": self.design, **published, **more}
+        return self.people.finding(name, claim, self.measure(sample), rule, figure, **more)
+
+    def whole_curve(self, name: str, claim: str, note: str) -> Finding:
+        return replace(
+            self.people.whole_curve(STANDARD, note),
+            id=f"{self.people.name}-{name}",
+            claim=claim,
+            options=self.design,
+            design=other_length,
         )
 
     def level(self, sample: str, claim: str, figure: str, **more: Any) -> Finding:

@@ -1,6 +1,5 @@
 """How quickly is a new hidden feature found? (Eisenberg et al. 2019)"""
 
-from dataclasses import replace
 from functools import partial
 
 import matplotlib.figure
@@ -12,7 +11,7 @@ from mnemogym.studies import plot
 from mnemogym.studies.classic import STANDARD, Classic, Sample
 from mnemogym.studies.estimate import by_unit
 from mnemogym.studies.human import People, chosen_accuracy
-from mnemogym.studies.measures import Runs, accuracy, available, other_length
+from mnemogym.studies.measures import Runs, accuracy, available
 from mnemogym.studies.study import Figure, Study
 from mnemogym.studies.trials import Trials, summary
 
@@ -90,7 +89,6 @@ STUDY = Study(
             "Accuracy recovers after a change of feature.",
             "learning",
             "Accuracy 15 to 24 trials after a change, minus that 1 to 4 trials after it.",
-            options=_DESIGN,
         ),
         CLASSIC.effect(
             "perseveration",
@@ -98,23 +96,20 @@ STUDY = Study(
             "learning",
             "Chance, minus accuracy. No card has two features of one dimension, so whoever follows "
             "the old feature must miss a new one of the same dimension.",
-            options=_DESIGN,
         ),
         CLASSIC.effect(
             "kind_of_change",
             "Accuracy is higher after a change of dimension than after a change within one.",
             "changes",
-            "In the first 15 trials after the change. It is no sign of a shift of attention: the "
-            "old feature's card has a new feature of another dimension on a third of the trials.",
-            options=_DESIGN,
+            "In the first 15 trials after the change. It does not show a shift of attention. "
+            "Someone who keeps following the old feature is never right after a change within a "
+            "dimension, but is right on a third of the trials after a change of dimension.",
         ),
         CLASSIC.level("accuracy", "Accuracy is near people's.", "learning"),
-        replace(
-            PEOPLE.whole_curve(STANDARD, "A bin is one trial."),
-            id="feature-curve",
-            claim="The whole curve of recovery after a change is near people's.",
-            options=_DESIGN,
-            design=other_length,
+        CLASSIC.whole_curve(
+            "curve",
+            "The whole curve of recovery after a change is near people's.",
+            "A bin is one trial.",
         ),
         CLASSIC.differences("The standard deviation of accuracy."),
     ],

@@ -1,18 +1,17 @@
 """Does learning slow down when there is more to hold in mind? (Collins & Frank 2012)"""
 
 from collections.abc import Collection
-from dataclasses import replace
 from functools import partial
 
 import matplotlib.figure
 import pandas as pd
 
-from mnemogym.envs.memory_load import MemoryLoad
+from mnemogym.envs.memory_load import SIZES_OF_2014, MemoryLoad
 from mnemogym.studies import plot
 from mnemogym.studies.classic import STANDARD, Classic, Sample, by_participant
 from mnemogym.studies.estimate import by_unit
 from mnemogym.studies.human import People
-from mnemogym.studies.measures import Runs, other_length, tabulate
+from mnemogym.studies.measures import Runs, tabulate
 from mnemogym.studies.study import Figure, Study
 from mnemogym.studies.trials import Trials, summary
 
@@ -109,42 +108,53 @@ def _draw_learning(runs: Runs) -> matplotlib.figure.Figure:
     return plot.curve_chart(series, "showing", "Showing", people, (0, 1.02), chance=[1 / 3])
 
 
+# The effects are also claimed for the 13 blocks of Collins et al. (2014).
+_EITHER_STUDY = _DESIGN | {"set_sizes": {_DESIGN["set_sizes"], SIZES_OF_2014}}
+_effect = partial(CLASSIC.effect, options=_EITHER_STUDY)
+_LEARNING = _effect(
+    "learning",
+    "Accuracy rises as a picture is shown again.",
+    "learning",
+    "Showings 7 to 9, minus showings 2 to 4.",
+)
+_POST_HOC = (
+    "Post hoc: it holds only where accuracy rises with showings, because an agent that ignores the "
+    "picture was found to meet the rules on load and delay."
+)
 _FINDINGS = [
-    CLASSIC.effect(
-        "learning",
-        "Accuracy rises as a picture is shown again.",
-        "learning",
-        "Showings 7 to 9, minus showings 2 to 4.",
-    ),
-    CLASSIC.effect(
+    _LEARNING,
+    _effect(
         "load",
         "Two pictures are learnt better than six.",
         "set-size",
-        "The difference in accuracy, over the first nine showings.",
+        f"The difference in accuracy, over the first nine showings. {_POST_HOC}",
+        requires=[_LEARNING],
     ),
-    CLASSIC.effect(
+    _effect(
         "load_fades",
         "The cost of a large set shrinks as it is learnt.",
         "learning",
-        "The lead of two pictures over six in showings 2 to 4, minus that in showings 7 to 9.",
+        "The lead of two pictures over six in showings 2 to 4, minus that in showings 7 to 9. "
+        + _POST_HOC,
+        requires=[_LEARNING],
     ),
-    CLASSIC.effect(
+    _effect(
         "forgetting",
         "A right answer is repeated less often after a long delay than after a short one.",
         "delay",
         "In sets of 4 to 6: accuracy 1 or 2 trials after a right answer to the same picture, "
-        "minus that 6 or more trials after it.",
+        "minus that 6 or more trials after it. Repeating the last rewarded key also gives this "
+        f"effect, without any forgetting. {_POST_HOC}",
+        requires=[_LEARNING],
     ),
     *(
         CLASSIC.level(f"set_size_{n}", f"Accuracy with {n} pictures is near people's.", "set-size")
         for n in SIZES
     ),
-    replace(
-        PEOPLE.whole_curve(STANDARD, "A bin is one showing at one set size."),
-        id="rlwm-curves",
-        claim="The learning curves of all five set sizes are near people's.",
-        options=_DESIGN,
-        design=other_length,
+    CLASSIC.whole_curve(
+        "curves",
+        "The learning curves of all five set sizes are near people's.",
+        "A bin is one showing at one set size.",
     ),
     CLASSIC.differences("The standard deviation of accuracy in the first nine showings."),
 ]

@@ -34,7 +34,7 @@ STYLE: Any = {
     "legend.fontsize": 8,
     "savefig.dpi": 130,
 }
-PUBLISHED = "people (published)"
+PUBLISHED = "people (source study)"
 _GUIDE = "#888888"
 _HALO = [withStroke(linewidth=2.2, foreground="white")]
 _MOST_LINES = 20  # of individuals, in a panel

@@ -82,9 +82,9 @@ STUDY = Study(
             "win",
             "A ship is taken again more often after a win than after a loss.",
             "stays",
-            "The two shares after a win, minus the two after a loss. Model-free learning gives "
-            "this.",
-            options=_DESIGN,
+            "The effect of a win is the share that repeat the ship after a win, minus that after a "
+            "loss. The measure adds its values after common and rare flights. Model-free learning "
+            "gives this.",
             **_ANY_ACCURACY,
         ),
         CLASSIC.effect(
@@ -92,8 +92,9 @@ STUDY = Study(
             "A win favours the same ship more after a common flight than after a rare one.",
             "stays",
             "The effect of a win after a common flight, minus that after a rare one. Planning with "
-            "a model of the flights gives this.",
-            options=_DESIGN,
+            "a model of the flights gives this. So can model-free learning at a low rate, more "
+            "weakly: one such learner holds it at 0.026 with 2,000 participants. Compare the size "
+            "with people's.",
             **_ANY_ACCURACY,
         ),
         *(

@@ -48,7 +48,7 @@ def test_bars_keep_their_group_interval_and_individuals():
     data = figure_data(plot.bar_chart({"_$mine": mine}, "Accuracy", people))
     bars = data[data["mark"] == "bar"]
     assert bars[["series", "x_name", "y", "low", "high"]].to_numpy().tolist() == [
-        ["people (published)", "early", 0.75, 0.5, 0.9],
+        ["people (source study)", "early", 0.75, 0.5, 0.9],
         ["_$mine", "early", 0.7, 0.6, 0.8],
     ]
     dots = data[data["mark"] == "individual"]
