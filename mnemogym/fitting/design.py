@@ -79,7 +79,8 @@ def design(
     published = {name: _blocks(paradigm, name) for name in paradigm.studied_conditions()}
     usual = paradigm.n_training
     trials = search.trials or usual
-    models = [model.for_design(env, options) for model in models]
+    # Curricula are compared on the same people, whatever condition those were fitted in.
+    models = [model.pooled().for_design(env, options) for model in models]
     for model in models:
         check_sizes([_taking(model, f"I{trials}").job])
     spread = _people_spread(people, env, options)

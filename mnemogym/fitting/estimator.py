@@ -28,7 +28,7 @@ from mnemogym.fitting.likelihood import (
 from mnemogym.fitting.method import OPEN, Method, Split, some_people
 from mnemogym.fitting.models import ModelSpec, from_unit, to_unit
 from mnemogym.fitting.penalty import Penalty
-from mnemogym.fitting.replay import Draws, Recorded, Values, by_person, predict
+from mnemogym.fitting.replay import Draws, Recorded, Values, Watched, by_person, predict
 from mnemogym.fitting.search import (
     SMALLEST_STEP,
     Journal,
@@ -67,7 +67,7 @@ class Estimator:
     Attributes:
         model: The model, on no paradigm.
         on_runs: The same on the design of each run.
-        has_chance: Whether its draws differ. If not, one is enough.
+        has_chance: Whether it takes random numbers. If not, one draw is enough.
         logistic: Whether its temperature is free, and does nothing but divide its log-odds.
     """
 
@@ -78,8 +78,11 @@ class Estimator:
     has_chance: bool = True
     logistic: bool = False
 
-    def examine(self, sessions: Sequence[Recorded]) -> dict[str, Any]:
-        """Replay the longest session of each run, and return `has_chance` and `logistic`."""
+    def examine(self, sessions: Sequence[Recorded], watch: bool = True) -> dict[str, Any]:
+        """Replay the longest session of each run, and return `has_chance` and `logistic`.
+
+        Without `watch`, a model counts as stochastic only if eight draws differ.
+        """
         free = self.model.free
         ordered = sorted(sessions, key=lambda session: session.answered.size)
         longest = [*{session.run: session for session in ordered}.values()]
@@ -89,8 +92,9 @@ class Estimator:
             trials = [
                 values | {TEMPERATURE: from_unit(free[TEMPERATURE], u)} for u in (1, 0.6, 0.3)
             ]
-        found = predict(self.on_runs, longest, trials, Draws(8))
+        found = predict(self.on_runs, longest, trials, draws := Watched(Draws(8)))
         has_chance = len(self.on_runs[0].trained) > 1 or any((p != p[:, :1]).any() for p in found)
+        has_chance |= watch and any(draws.stochastic(self.on_runs[s.run], s) for s in longest)
         if TEMPERATURE not in free or not free[TEMPERATURE].low > 0:
             return {"has_chance": has_chance, "logistic": False}
         ratios = [each[TEMPERATURE] / trials[0][TEMPERATURE] for each in trials]
@@ -150,7 +154,11 @@ class Estimator:
         draws = Draws(count, derived_seed(method.seed, "scoring"), stratified=True)
         known = [np.isin(s.answered, seen.get((s.run, s.name), ())) for s in split.scored]
         given = [own & (not split.final) for own in known]
-        found = settled(self.on_runs, split.scored, values, draws, method.most_draws(count), given)
+        budget = method.most_draws(count) if self.has_chance else 1
+        found = [*settled(self.on_runs, split.scored, values, draws, budget, given)]
+        if not (self.has_chance or all(each.exact for each in found)):
+            # It takes random numbers only in other sessions, or with other values, than were tried.
+            return replace(self, has_chance=True)._reported(split, values)
         scores = []
         for session, fitted, own, likelihood in zip(split.scored, known, given, found, strict=True):
             value, error = likelihood.total(own)
@@ -182,11 +190,31 @@ class Estimator:
                 scores.append(self._score_at(sessions, point, name, value))
         people = len(by_person(sessions)) / len({session.run for session in sessions})
         alike = (best - np.reshape(scores, (-1, len(_PLACES)))) * people < _ALIKE
-        return [
+        names = [*self.searched, *self.profiled]
+        found = {
             name
-            for name, own in zip([*self.searched, *self.profiled], alike, strict=True)
+            for name, own in zip(names, alike, strict=True)
             if np.ptp([to_unit(free[name], values[name]), *_PLACES[own]]) > OPEN
-        ]
+        }
+        # Settings that are determined one at a time may still trade off against each other.
+        if len(rest := [i for i, name in enumerate(self.searched) if name not in found]) > 1:
+            line = self._flattest_line(sessions, workers, point, rest)
+            along = np.array([own[0] for own in self._scores(sessions, workers, [*line])])
+            spans = np.ptp([point, *line[(best - along) * people < _ALIKE]], axis=0)
+            found |= {self.searched[i] for i in np.flatnonzero(spans > OPEN)}
+        return [name for name in names if name in found]
+
+    def _flattest_line(
+        self, sessions: Sequence[Recorded], workers: Workers | None, point: Array, axes: list[int]
+    ) -> Array:
+        """Return points from bound to bound, the way along these axes that curves the least."""
+        curvature = np.array(self._slopes(sessions, workers, point, 0)[1])
+        way = np.zeros_like(point)
+        way[axes] = np.linalg.eigh(curvature[np.ix_(axes, axes)]).eigenvectors[:, 0]
+        moving = np.abs(way) > 0.1 * np.abs(way).max()  # the others may rest at a bound
+        ends = np.sort(np.array([-point, 1 - point])[:, moving] / way[moving], axis=0)
+        steps = np.linspace(ends[0].max(), ends[1].min(), len(_PLACES))
+        return np.clip(point + np.outer(steps, way), 0, 1)
 
     def _score_at(
         self, sessions: Sequence[Recorded], point: Array, name: str, value: float

@@ -69,10 +69,11 @@ def fit(
     """
     sources = [*runs, *left_out]
     by_run = [read_sessions(run, index) for index, run in enumerate(sources)]
-    splits = make_splits(
-        by_run[: len(runs)], [s for own in by_run[len(runs) :] for s in own], method
-    )
     sessions = [session for own in by_run[: len(runs)] for session in own]
+    _check_hierarchy(method, models, covariates)
+    shifts = read_covariates(runs[0], by_run[0], covariates)
+    only_scored = [session for own in by_run[len(runs) :] for session in own]
+    splits = make_splits(by_run[: len(runs)], only_scored, method, {} if runs[1:] else shifts)
     people = len(by_person(sessions))
     size = (1 if method.by == "participant" else people) if recovery_size is None else recovery_size
     check_models(models)
@@ -80,12 +81,10 @@ def fit(
     check_whole("recovery_size", size, 1, people)
     if participants is not None:
         check_whole("participants", participants, 1, MAX_PARTICIPANTS)
-    _check_hierarchy(method, models, covariates)
     _check(method, splits, sources, penalty, recovery)
     for run, own in zip(runs, by_run, strict=False):
         if recovery and (reason := cannot_simulate(run, own)):
             raise UsageError(f"{reason} Leave out `recovery=`.")
-    shifts = read_covariates(runs[0], sessions, covariates)
     workers.check()
     workers = workers.for_one_call()
     place = Folder(folder, "fit", command)

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import combinations, count
@@ -20,16 +20,14 @@ from mnemogym.errors import AgentError, UsageError, unknown
 from mnemogym.files import write_text
 from mnemogym.fitting import population
 from mnemogym.fitting.likelihood import log_probability
-from mnemogym.fitting.method import OPEN, Method, Split
+from mnemogym.fitting.method import OPEN, Covariates, Method, Split
 from mnemogym.fitting.models import ModelSpec, from_unit, to_unit
 from mnemogym.fitting.population import IMPOSSIBLE, Populations, Posteriors, Prior
-from mnemogym.fitting.replay import Draws, Recorded, Values, cohort_members, replays
+from mnemogym.fitting.replay import Draws, Recorded, Values, by_person, cohort_members, replays
 from mnemogym.interface import Array
 from mnemogym.records import lock, read_result
 from mnemogym.runs.run import Run
 from mnemogym.runs.workers import Workers, one_thread
-
-Covariates = Mapping[str, Mapping[str, float | str]]  # by name, then by `Recorded.name`
 
 MAX_LEVELS = 12  # of a covariate that is no number
 MAX_NUMBERS = 30_000_000  # in one round's draws
@@ -183,12 +181,18 @@ class Hierarchy:
         """Return the population in the settings' own units, and how far the data determine it."""
         samples, names = found.populations, list(self.model.free)
         group, differences = [], []
+        # People of one condition also differ by what their covariates explain.
+        moments = predictors.within.T @ predictors.within / len(predictors.within)
+        explained = (samples.coefficients * (moments @ samples.coefficients)).sum(axis=1)
+        sd = np.sqrt(np.diagonal(samples.covariance, axis1=1, axis2=2) + explained)
         for condition, row in predictors.conditions.items():
-            points = (row @ samples.coefficients)[..., None] + samples.spread[..., None] * _NODES
+            points = (row @ samples.coefficients)[..., None] + sd[..., None] * _NODES
             spreads = self._in_units(ndtr(points).swapaxes(1, 2)).std(axis=1)
             means = _summaries(names, self._in_units(_mean_place(samples, row)))
-            for mean, spread in zip(means, spreads.mean(axis=0), strict=True):
-                group.append({"condition": condition, **mean, "spread": spread})
+            ends = np.quantile(spreads, (0.025, 0.975), axis=0)
+            for mean, spread, low, high in zip(means, spreads.mean(axis=0), *ends, strict=True):
+                between = {"spread": spread, "spread_low": low, "spread_high": high}
+                group.append({"condition": condition, **mean, **between})
         for contrast, rows in predictors.contrasts.items():
             first, second = (self._in_units(_mean_place(samples, row)) for row in rows)
             differences += [{"contrast": contrast, **s} for s in _summaries(names, second - first)]
@@ -196,10 +200,11 @@ class Hierarchy:
         overall, unsure = _mean_place(samples, predictors.average), samples.coefficients[:, 0]
         unsure = unsure - unsure.mean(axis=0)
         widths = np.ptp(np.quantile(overall, (0.025, 0.975), axis=0), axis=0)
-        apart = found.people.mean - predictors.matrix @ samples.coefficients.mean(axis=0)
-        between, within = apart[fitted].var(axis=0), found.people.variance[fitted].mean(axis=0)
+        centres = (predictors.matrix - predictors.within) @ samples.coefficients.mean(axis=0)
+        apart = found.people.mean - centres
+        seen, unseen = apart[fitted].var(axis=0), found.people.variance[fitted].mean(axis=0)
         checks = {
-            "reliability": between / (between + within),
+            "reliability": seen / (seen + unseen),
             "drift": np.minimum(found.drift, 1e9),  # JSON has no infinity
             "r_hat": found.r_hat,
             "fold_r_hat": found.fold_r_hat,
@@ -228,6 +233,7 @@ class _Predictors:
 
     Attributes:
         matrix: A row for each session, which starts with a 1.
+        within: Its covariates' distances from their condition's mean, and 0 in the other columns.
         average: The row of the average session.
         conditions: That row in each condition.
         contrasts: By name, two rows that differ in one predictor.
@@ -250,6 +256,11 @@ class _Predictors:
                 codes = {"below": np.array([-0.5]), "above": np.array([0.5])}
             places[name] = start, codes
         self.matrix = np.hstack(columns)
+        self.within = np.zeros_like(self.matrix)
+        if starts := [start for name, (start, _) in places.items() if name != "condition"]:
+            own = pd.DataFrame(self.matrix[:, starts[0] :])
+            means = own.groupby(np.array(given["condition"])).transform("mean")
+            self.within[:, starts[0] :] = own - means
         self.average = np.eye(self.matrix.shape[1])[0]
         self.conditions = {given["condition"][0]: self.average}
         self.contrasts: dict[str, tuple[Array, Array]] = {}
@@ -277,6 +288,12 @@ def read_covariates(run: Run, sessions: Sequence[Recorded], names: Sequence[str]
             known = [column for column in table if column not in ("participant", "condition")]
             advice = unknown("covariate", name, known)
             raise UsageError(f"{advice} A column of your own is imported with `keep=`.")
+        if len(by_person(sessions)) < len(sessions):
+            raise UsageError(
+                f"Some participants took several conditions. Each session would count as a person, "
+                f"and the interval for {name} would be too narrow. Import each condition as a run "
+                "of its own and fit those, or leave out `covariates=`."
+            )
         values: dict[str, Any] = {}
         own = table.groupby(["condition", "participant"], observed=True)[name].unique()
         held = {f"{condition}/{label}": each for (condition, label), each in own.items()}

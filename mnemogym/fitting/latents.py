@@ -17,7 +17,7 @@ from mnemogym.core.playthrough import TIME_COLUMN
 from mnemogym.errors import UsageError
 from mnemogym.fitting.likelihood import log_probability
 from mnemogym.fitting.models import ModelSpec
-from mnemogym.fitting.replay import Draws, Recorded, Values
+from mnemogym.fitting.replay import Draws, Recorded, Values, Watched
 from mnemogym.interface import Array, Tensors
 from mnemogym.people.session import lacks_rows
 from mnemogym.runs.run import Run
@@ -167,11 +167,9 @@ def _follow(
     model: ModelSpec, sessions: Sequence[Recorded], times: Sequence[Array] | None, draws: Draws
 ) -> list[_Mixture]:
     mixtures: dict[int, _Mixture] = {}
-    stochastic = set(range(len(sessions)) if model.trained[1:] else ())
 
-    def add(members: Sequence[tuple[int, int]]) -> None:
+    def add(members: Sequence[tuple[int, int]], draws: Draws) -> None:
         for cohort, taken, weights in _cohorts(model, sessions, members, draws):
-            untouched = [_position(each.rng("agent")) for each in taken]
             main = play(
                 model.job.player,
                 taken,
@@ -187,18 +185,12 @@ def _follow(
                     mixtures[i] = _Mixture(sessions[i], asked[member, steps])
                 own = {name: column[steps, member] for name, column in main.reported.items()}
                 mixtures[i].add(p[steps, member], own)
-                if _position(taken[member].rng("agent")) != untouched[member]:
-                    stochastic.add(i)
 
     with np.errstate(all="ignore"):
-        add([(i, 0) for i in range(len(sessions))])
-        # A model that takes no random number would give the same on every draw.
-        add(list(product(sorted(stochastic), range(1, draws.count))))
+        add([(i, 0) for i in range(len(sessions))], first := Watched(draws))
+        stochastic = [i for i, each in enumerate(sessions) if first.stochastic(model, each)]
+        add(list(product(stochastic, range(1, draws.count))), draws)
     return [mixtures[i] for i in range(len(sessions))]
-
-
-def _position(rng: np.random.Generator) -> str:
-    return repr((rng.bit_generator.state, rng.bit_generator.seed_seq))
 
 
 def _simulate(

@@ -12,7 +12,7 @@ from scipy.special import logsumexp, softmax
 
 from mnemogym.core.seeds import derived_seed
 from mnemogym.fitting.models import ModelLike, ModelSpec
-from mnemogym.fitting.replay import Draws, Recorded, Values, predict, read_sessions
+from mnemogym.fitting.replay import Draws, Recorded, Values, Watched, predict, read_sessions
 from mnemogym.interface import Array
 from mnemogym.runs.run import Run
 from mnemogym.settings import check_whole
@@ -20,6 +20,7 @@ from mnemogym.settings import check_whole
 MAX_DRAWS, MAX_BUDGET = 1_000, 20_000  # at first, and in the end
 BUDGET = 16  # times the first draws, unless the user says otherwise
 ENOUGH = 10  # effective draws, below which a score is only a lower bound
+_AGREEING = 128  # draws, after which a model's random numbers are taken to have no effect
 SMALLEST = 1e-12  # a probability; without a lapse, a hard rule's one miss would be infinite
 SESSIONS_AT_ONCE = 16
 _FAR = 1e100  # behind the others lies an option that a session does not have
@@ -105,6 +106,11 @@ class Likelihood:
         shares = softmax(self._ends(given), axis=0)
         return np.inf if self.exact else float(1 / (shares**2).sum(axis=0).max())
 
+    @property
+    def alike(self) -> bool:
+        """Whether all draws gave the same."""
+        return bool((self.logs == self.logs[0]).all())
+
     def _ends(self, given: Array | None) -> Array:
         known = self.logs[:, slice(0) if given is None else given]
         return np.stack([known.sum(axis=1), self.logs.sum(axis=1)], axis=1)
@@ -120,7 +126,8 @@ def settled(
 ) -> Iterator[Likelihood]:
     """Yield what `likelihoods` does, with the draws doubled while few of them are effective.
 
-    The log of a mean over such draws is too low, by more than their spread can show.
+    The log of a mean over such draws is too low, by more than their spread can show. They
+    are also doubled while those of a stochastic model all agree, which would give an error of 0.
 
     Args:
         budget: The most draws of one session.
@@ -129,13 +136,9 @@ def settled(
     given = given or [None] * len(sessions)
     for start in range(0, len(sessions), SESSIONS_AT_ONCE):
         weak = [*range(len(sessions))][start : start + SESSIONS_AT_ONCE]
-        first = [*likelihoods(models, [sessions[i] for i in weak], values, draws)]
-        exact = all((each.logs == each.logs[0]).all() for each in first)
-        found = {i: replace(each, exact=exact) for i, each in zip(weak, first, strict=True)}
-        count = draws.count
-        while count < budget and (
-            weak := [i for i in weak if found[i].effective(given[i]) < ENOUGH]
-        ):
+        first = likelihoods(models, [sessions[i] for i in weak], values, draws)
+        found, count = dict(zip(weak, first, strict=True)), draws.count
+        while count < budget and (weak := [i for i in weak if _wants_more(found[i], given[i])]):
             seed, size = derived_seed(draws.seed, f"after {count}"), min(count, MAX_DRAWS)
             more = replace(draws, count=min(size, budget - count), seed=seed)
             added = likelihoods(models, [sessions[i] for i in weak], values, more)
@@ -146,15 +149,23 @@ def settled(
         yield from found.values()
 
 
+def _wants_more(found: Likelihood, given: Array | None) -> bool:
+    unvaried = found.alike and len(found.logs) < _AGREEING
+    return not found.exact and (unvaried or found.effective(given) < ENOUGH)
+
+
 def likelihoods(
     models: Sequence[ModelSpec], sessions: Sequence[Recorded], values: Values, draws: Draws
 ) -> Iterator[Likelihood]:
     """Yield each session's likelihood under these values of the free settings."""
     for start in range(0, len(sessions), SESSIONS_AT_ONCE):
-        some = sessions[start : start + SESSIONS_AT_ONCE]
-        for session, (p,) in zip(some, predict(models, some, [values], draws), strict=True):
+        some, watched = sessions[start : start + SESSIONS_AT_ONCE], Watched(draws)
+        for session, (p,) in zip(some, predict(models, some, [values], watched), strict=True):
             logs = log_probability(np.nan_to_num(p, nan=1 / p.shape[-1]), session.choices)
-            yield Likelihood(logs, bool(np.isnan(p).any()))
+            found = Likelihood(logs, bool(np.isnan(p).any()))
+            # Draws also differ if the model has a generator that cannot be watched.
+            stochastic = watched.stochastic(models[session.run], session) or not found.alike
+            yield replace(found, exact=not stochastic)
 
 
 def log_probability(p: Array, responses: Array) -> Array:

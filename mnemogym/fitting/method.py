@@ -1,6 +1,6 @@
 """How a fit is made: its effort, and which sessions each search sees and is scored on."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from itertools import zip_longest
 from typing import Any, Literal
@@ -14,6 +14,8 @@ from mnemogym.fitting.likelihood import BUDGET, MAX_BUDGET, MAX_DRAWS
 from mnemogym.fitting.replay import Recorded, by_person, odd_numbered
 from mnemogym.interface import Array
 from mnemogym.settings import check_whole
+
+Covariates = Mapping[str, Mapping[str, float | str]]  # by name, then by `Recorded.name`
 
 OPEN = 0.5  # of a setting's range. If values further apart fit alike, the data leave it open
 ROUNDS = 24  # of a hierarchical fit, at most
@@ -102,7 +104,10 @@ class Split:
 
 
 def make_splits(
-    by_run: Sequence[Sequence[Recorded]], left_out: Sequence[Recorded], method: Method
+    by_run: Sequence[Sequence[Recorded]],
+    left_out: Sequence[Recorded],
+    method: Method,
+    covariates: Covariates,
 ) -> list[Split]:
     sessions = [session for own in by_run for session in own]
     people = by_person(sessions)
@@ -121,6 +126,9 @@ def make_splits(
                 "ones. Leave out `hold_out=`."
             )
         even = [s for s, out in zip(sessions, np.concatenate(odd), strict=True) if not out]
+        if method.by == "hierarchical":
+            conditions = {session.name: session.condition for session in sessions}
+            _check_groups({"condition": conditions, **covariates}, even)
         return [Split("even", even, [*sessions, *left_out], True)]
     if (fewest := min(len(by_person(own)) for own in by_run)) < method.folds:
         raise UsageError(
@@ -137,6 +145,18 @@ def make_splits(
         kept = [session for session in sessions if session.person not in out]
         folds.append(Split(f"fold-{fold}", kept, [s for s in sessions if s.person in out], False))
     return [Split("all", sessions, [*sessions, *left_out], True, [f.name for f in folds]), *folds]
+
+
+def _check_groups(columns: Covariates, even: Sequence[Recorded]) -> None:
+    """Refuse to leave a mean or a slope of the population to its prior alone."""
+    for name, values in columns.items():
+        fitted = {values[session.name] for session in even}
+        for value in values.values():
+            if value not in fitted and (isinstance(value, str) or len(fitted) == 1):
+                raise UsageError(
+                    f"All participants whose {name} is {value} are odd-numbered, so none of them "
+                    "would be fitted. Leave out `hold_out=`, to hold people out in folds."
+                )
 
 
 def held_responses(session: Recorded, method: Method) -> Array:

@@ -1,9 +1,11 @@
 """A model specification: an agent, what is fixed about it, and which of its settings are free."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cached_property
+from itertools import count
 from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, get_type_hints
@@ -13,7 +15,7 @@ import numpy as np
 from mnemogym import __version__
 from mnemogym.agents import AGENTS, AgentLike, agent_name, find_model
 from mnemogym.core.design import Design
-from mnemogym.core.player import LAPSE, TEMPERATURE, Player
+from mnemogym.core.player import CONDITION, LAPSE, TEMPERATURE, Player
 from mnemogym.envs import lineage, make_paradigm, plain_id
 from mnemogym.envs.paradigm import Paradigm
 from mnemogym.envs.variants import same_trials
@@ -177,6 +179,22 @@ class ModelSpec(Derived):
         """Return the model with values for its free settings: one set, or one a participant."""
         merged = [{**self.shared(), **values} for values in individuals]
         return replace(self, player=replace(self.player, individuals=merged), free={})
+
+    def shuffled(self) -> Self:
+        """Return the model with its individuals in a random order, so that the first are typical.
+
+        The n-th of each condition stay together, as they may be one person.
+        """
+        individuals = self.player.individuals
+        ranks = np.random.default_rng(0).permutation(len(individuals))
+        places: dict[Any, Iterator[int]] = defaultdict(count)
+        ordered = sorted(individuals, key=lambda own: ranks[next(places[own.get(CONDITION)])])
+        return replace(self, player=replace(self.player, individuals=ordered))
+
+    def pooled(self) -> Self:
+        """Return the model with no individual kept to a condition."""
+        pool = [_without_condition(own) for own in self.player.individuals]
+        return replace(self, player=replace(self.player, individuals=pool))
 
     def accepts(self, values: Mapping[str, float]) -> bool:
         """Settings that are valid alone need not be together."""

@@ -1,6 +1,7 @@
 """A run's sessions, and a model that is taken through them and made to take the same actions."""
 
 import hashlib
+import random
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import deepcopy
@@ -232,6 +233,39 @@ class Draws:
         return stream(_draw_seeds(self.seed, who, self.count, self.stratified)[draw], *who, name)
 
 
+def _position(rng: np.random.Generator) -> str:
+    return repr((rng.bit_generator.state, rng.bit_generator.seed_seq))
+
+
+def _global_positions() -> int:
+    """PyTorch's is left out, as making a network moves it even where weights are then loaded."""
+    _, keys, place, *_ = np.random.get_state()  # noqa: NPY002
+    return hash((random.getstate(), np.asarray(keys).tobytes(), place))
+
+
+class Watched(Draws):
+    """Draws that tell, after a replay, whether the model took a random number.
+
+    That a few draws agree shows nothing, since the one that differs may be rare.
+    """
+
+    def __init__(self, draws: Draws):
+        super().__init__(draws.count, draws.seed, draws.stratified)
+        self._given: dict[tuple[int, str], list[tuple[np.random.Generator, str]]] = {}
+        self._global = _global_positions()
+
+    def rng(self, session: Recorded, paired: bool, draw: int, name: Stream) -> np.random.Generator:
+        rng = super().rng(session, paired, draw, name)
+        if name == "agent":
+            self._given.setdefault((session.run, session.name), []).append((rng, _position(rng)))
+        return rng
+
+    def stochastic(self, model: ModelSpec, session: Recorded) -> bool:
+        given = self._given.get((session.run, session.name), ())
+        moved = any(_position(rng) != start for rng, start in given)
+        return moved or len(model.trained) > 1 or _global_positions() != self._global
+
+
 def predict(
     models: Sequence[ModelSpec],
     sessions: Sequence[Recorded],
@@ -286,7 +320,7 @@ def replays(
                 for some in _parts(np.array(indices), max(1, size // len(copies))):
                     own = {name: each[some][:, copies].T.ravel() for name, each in values.items()}
                     taken = [sessions[i] for i in some]
-                    p = _follow(models[run], taken, own, draws, copies, trained[weights])
+                    p = _replay_cohort(models[run], taken, own, draws, copies, trained[weights])
                     for column, i in enumerate(some.tolist()):
                         yield i, copies, p[sessions[i].answered, :, column].swapaxes(0, 1)
 
@@ -305,7 +339,7 @@ def _parts(items: Array, most: int) -> list[Array]:
     return np.array_split(items, ceil(len(items) / most))
 
 
-def _follow(
+def _replay_cohort(
     model: ModelSpec,
     sessions: Sequence[Recorded],
     values: dict[str, Array],

@@ -104,6 +104,12 @@ def score(trials: pd.DataFrame, predictors: Sequence[str], controls: Sequence[st
             "This table has no response times. Import a column response_time, and replay that run."
         )
     own = TIME_COLUMN in trials and not predictors
+    if own and controls:
+        raise UsageError(
+            "The model's own distribution of response times is scored as it is, so only the "
+            "baseline would get the controls. Leave out `controls=`, or name entropy in "
+            "`predictors=` to use the ready-made distribution."
+        )
     names = [] if own else [n for n in dict.fromkeys(["entropy", *predictors]) if n not in controls]
     known, added = (_terms(trials, each, timed) for each in (controls, names))
     terms = pd.concat([known, added], axis=1)
@@ -163,6 +169,9 @@ def _terms(trials: pd.DataFrame, names: Sequence[str], timed: pd.Series) -> pd.D
             raise UsageError(f"{name} has no value on any response with a time. Leave it out.")
         if not pd.api.types.is_numeric_dtype(columns[name]) and column.nunique() > MAX_PREDICTORS:
             raise UsageError(f"{name} is text with over {MAX_PREDICTORS} values. Leave it out.")
-    table = pd.DataFrame(columns, trials.index[timed])
-    table = pd.get_dummies(table, drop_first=True).astype(float) if names else table
+    parts = [
+        pd.get_dummies(own.to_frame(name), drop_first=True).astype(float).where(own.notna(), axis=0)
+        for name, own in columns.items()
+    ]
+    table = pd.concat([pd.DataFrame(index=trials.index[timed]), *parts], axis=1)
     return table.where(np.isfinite(table))

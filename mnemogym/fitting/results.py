@@ -29,6 +29,7 @@ from mnemogym.studies.estimate import Estimate, mean
 
 _PERSON = ["run", "participant"]
 _INTERVAL = ["setting", "estimate", "low", "high"]
+_UNBOUNDED = {"lower_bound": False, "fitted_lower_bound": False}
 FEW = 0.05  # of the participants may be left out of a comparison, as their scores are lower bounds
 UNDECIDED = "undecided"
 
@@ -45,11 +46,12 @@ class Score:
         above_chance: `held_out` minus chance's, likewise.
         best_for: The participants whom it predicts best, of the models and chance.
         bic: On the choices that were fitted, summed over participants.
-        bic_behind: `bic` minus the lowest, paired by participant.
+        bic_behind: `bic` minus the lowest, paired by participant. There is none if more than a few
+            of the fitted scores are lower bounds.
         frequency: The share of people whom it explains, by random-effects model selection.
         exceedance: Its protected exceedance probability: that no model is more frequent.
-        lower_bound: Whether more than a few participants' scores are only lower bounds. It then
-            has no rank and no intervals.
+        lower_bound: Whether more than a few participants' held-out scores are only lower bounds.
+            It then has no rank and no intervals.
     """
 
     held_out: float
@@ -166,8 +168,16 @@ class Fit:
 
     @property
     def group(self) -> pd.DataFrame:
-        """The population's mean of each setting in each condition, and the SD between people."""
-        return self._of_population("group", ["condition", *_INTERVAL, "spread"])
+        """The population's mean of each setting in each condition, and the SD between people.
+
+        Where the data leave a setting open, both are NaN and only their intervals are given.
+        """
+        spread = ["spread", "spread_low", "spread_high"]
+        table = self._of_population("group", ["condition", *_INTERVAL, *spread])
+        for model in table["model"].unique():
+            left_open = table["setting"].isin(self.searches(model, final=True)[0]["open"])
+            table.loc[left_open & (table["model"] == model), ["estimate", "spread"]] = np.nan
+        return table
 
     @property
     def differences(self) -> pd.DataFrame:
@@ -179,20 +189,21 @@ class Fit:
         """A row for each model or reference level and each participant, with their parameters.
 
         `log_likelihood` is of choices that were fitted, and `held_out` of choices that were not.
-        `lower_bound` marks a row where either rests on too few effective Monte Carlo draws.
+        `lower_bound` marks a `held_out` that rests on too few effective draws, and
+        `fitted_lower_bound` such a `log_likelihood`.
         """
         tables = {model: self._scores(model) for model in self.models}
         counts = next(iter(tables.values()))[["condition", "choices", "held_out_choices"]]
         guess = self._guess[counts.index.get_level_values("run")]
         fitted, held_out = guess * counts["choices"], guess * counts["held_out_choices"]
-        tables[CHANCE] = counts.assign(diverged=0, lower_bound=False).assign(
+        tables[CHANCE] = counts.assign(diverged=0, **_UNBOUNDED).assign(
             log_likelihood=fitted, error=0.0, held_out=held_out, held_out_error=0.0, bic=-2 * fitted
         )
         if stored := read_result(self.references_file):
             for level, rows in pd.DataFrame(stored).groupby("model", sort=False):
                 own = rows.groupby(_PERSON)["held_out"].sum()
                 table = counts[["condition", "held_out_choices"]].assign(
-                    held_out=own, held_out_error=0.0, lower_bound=False
+                    held_out=own, held_out_error=0.0, **_UNBOUNDED
                 )
                 tables[level] = table.dropna(subset=["held_out", "held_out_choices"])
         table = pd.concat(tables, names=["model"]).reset_index()
@@ -236,12 +247,13 @@ class Fit:
     def compare(self, run: str) -> dict[str, Score]:
         """Return the scores on the run with this label, from the best on held-out choices."""
         scores = self.scores[self.scores["run"] == run].set_index(["model", "participant"])
-        held_out, bic, bounded = self._comparable(run)
+        held_out, bounded = self._comparable(run, "held_out", "lower_bound")
+        bic, unsure = self._comparable(run, "bic", "fitted_lower_bound")
         order = held_out.mean().sort_values(ascending=False, kind="stable").index
         ranked = [name for name in order if name in {*self.models, CHANCE} - bounded]
         winners, found = held_out[ranked].idxmax(axis=1), {}
         rivals, selection = self.selection(run)
-        lowest = bic.drop(columns=[*bounded], errors="ignore").sum().idxmin() if len(bic) else None
+        lowest = bic.drop(columns=[*unsure], errors="ignore").sum().idxmin() if len(bic) else None
         for name in order:
             own, has_bic = scores.loc[name], name in bic
             totals, own = own["bic"].sum(), own.dropna(subset="held_out")
@@ -258,7 +270,9 @@ class Fit:
                 difference(held_out[name] - held_out[CHANCE]),
                 int((winners == name).sum()) if name in ranked else None,
                 totals if has_bic else None,
-                difference((bic[name] - bic[lowest]) * len(bic)) if has_bic else None,
+                mean((bic[name] - bic[lowest]) * len(bic))
+                if has_bic and name not in unsure
+                else None,
                 None if selection is None or rival is None else float(selection.frequency[rival]),
                 None if selection is None or rival is None else float(selection.protected[rival]),
                 name in bounded,
@@ -270,22 +284,22 @@ class Fit:
 
         Chance is not among them, or they would never seem equally frequent.
         """
-        held_out, _, bounded = self._comparable(run)
+        held_out, bounded = self._comparable(run, "held_out", "lower_bound")
         rivals = [model for model in self.models if model not in bounded]
         return rivals, select(held_out[rivals].to_numpy()) if rivals[1:] else None
 
-    def _comparable(self, run: str) -> tuple[pd.DataFrame, pd.DataFrame, set[str]]:
-        """Return the held-out scores and BICs by participant, and the models that are set aside.
+    def _comparable(self, run: str, column: str, flag: str) -> tuple[pd.DataFrame, set[str]]:
+        """Return one column of the scores by participant, and the models that are set aside.
 
         A lower bound decides nothing. A model with many is set aside, and otherwise the person is.
         """
         scores = self.scores[self.scores["run"] == run].set_index(["model", "participant"])
-        flags = scores["lower_bound"].unstack("model", fill_value=False)
+        scores = scores.dropna(subset=column)
+        flags = scores[flag].unstack("model", fill_value=False)
         bounded = flags.columns[flags.mean() > FEW]
         out = flags.index[flags.drop(columns=bounded).any(axis=1)]
         kept = scores[~scores.index.get_level_values("participant").isin(out)]
-        held_out, bic = (kept[key].dropna().unstack("model") for key in ("held_out", "bic"))
-        return held_out, bic, set(bounded)
+        return kept[column].unstack("model"), set(bounded)
 
     def source(self, index: int) -> Run | None:
         """Return one of the runs, unless it has moved. One that has changed is refused."""
@@ -336,7 +350,9 @@ class Fit:
                 "fit with that environment in `leave_out=`."
             )
         self._check_code(model, runs[0])
-        return replace(ModelSpec.named(runs[0]), name=f"{model} (fitted)")
+        spec = replace(ModelSpec.named(runs[0]), name=f"{model} (fitted)")
+        # On the run's own sessions, people were played in the run's order.
+        return spec.shuffled() if runs[0].record["schedule"] else spec
 
     def played_elsewhere(self) -> list[str]:
         """Return the runs whose own design the fitted models did not play, as in release 0.2.0."""
@@ -470,12 +486,17 @@ class Fit:
         )
         table["bic"] = _parameters(final[0]) * cost - 2 * table["log_likelihood"]
         table["diverged"] = rows.groupby(_PERSON)["diverged"].sum()
-        table["lower_bound"] = rows.groupby(_PERSON)["lower_bound"].any()
+        for flag, part in zip(_UNBOUNDED, (rows["held_out"], ~rows["held_out"]), strict=True):
+            table[flag] = (
+                rows.assign(bound=rows["lower_bound"] & part).groupby(_PERSON)["bound"].any()
+            )
         people = self.people(model)
         index = pd.MultiIndex.from_frame(pd.DataFrame(people)[_PERSON])
         conditions = pd.Series([each["condition"] for each in people], index).dropna()
         table.insert(0, "condition", conditions.groupby(_PERSON).agg("+".join))
         settings = pd.DataFrame([*map(_determined, people)], index).groupby(_PERSON).mean()
+        if self.by == "hierarchical":
+            settings[final[0]["open"]] = np.nan
         taken = {name: f"{name}_setting" for name in (*table, "model", *_PERSON)}
         return table.join(settings.rename(columns=taken))
 

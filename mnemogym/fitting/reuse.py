@@ -23,8 +23,7 @@ def for_env(fit: Fit, model: str, env: str) -> ModelSpec:
         raise UsageError(
             f"The weights of {model} were trained on {fit.record['env']}, and play only there."
         )
-    pooled = [{k: v for k, v in own.items() if k != "condition"} for own in spec.player.individuals]
-    return replace(spec, player=replace(spec.player, individuals=pooled), asked=None)
+    return replace(spec.pooled().shuffled(), asked=None)
 
 
 def for_people(

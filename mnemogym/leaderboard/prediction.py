@@ -124,7 +124,8 @@ def _scores(played: Run, people: Run, method: Method, file: Path) -> dict[str, A
     fitted = [session for index in chosen for session in even[index]]
 
     estimator = Estimator(model, [model.for_run(people)], method, Penalty())
-    estimator = replace(estimator, **estimator.examine(fitted))
+    # Watching the generator would raise the score of latent-cause, and so needs a new version.
+    estimator = replace(estimator, **estimator.examine(fitted, watch=False))
     values, _ = estimator.search(fitted, "even", file.with_suffix(".journal"))
     # Fresh draws, because the search has chosen settings that suit its own.
     count = method.draws if estimator.has_chance else 1

@@ -46,7 +46,8 @@ class FitReport(Report):
             or the participants' median. It is NaN where the data leave it open.
         scores: A row for each model and participant, with their log-likelihoods and parameters.
         estimates: A row for each model, session and setting, with a 95% interval if hierarchical.
-        group: The population's mean of each setting in each condition, and its spread.
+        group: The population's mean of each setting in each condition, and its spread, with
+            95% intervals.
         differences: Those of the means, between conditions and along covariates.
     """
 
@@ -140,13 +141,7 @@ def _warnings(fit: Fit) -> list[str]:
                 f"{model} diverged in some draws for {diverged} participants, and is scored as "
                 "guessing there. Narrow its bounds."
             )
-        if bounded := scores["lower_bound"].sum():
-            found.append(
-                f"The scores of {model} are lower bounds for {bounded} of {len(scores)} "
-                f"participants, because fewer than {ENOUGH} of their Monte Carlo draws carry the "
-                "weight. They may be too low by far more than their ±, so they enter no "
-                "comparison. Fit again with more `max_draws=`."
-            )
+        found += _lower_bounds(fit, model, scores)
         if fit.models[model].get("has_chance") and "effective" not in searches[0]["scores"][0]:
             found.append(
                 f"The scores of {model} are from before release 0.3.0, which never added Monte "
@@ -157,13 +152,36 @@ def _warnings(fit: Fit) -> list[str]:
             f"{name} for {count} of {len(scores)} participants" if fit.by == "participant" else name
             for name, count in left_open[left_open > 0].items()
         ]:
-            found.append(
-                f"The data do not determine {in_words(names)} in {model}: values more than half "
-                "of the range apart fit alike."
-            )
+            reason = "values more than half of the range apart fit alike"
+            if fit.by == "hierarchical":
+                reason = "the interval of the population's mean covers over half of the range"
+            found.append(f"The data do not determine {in_words(names)} in {model}: {reason}.")
         if fit.by == "hierarchical":
             found += population_warnings(fit, model)
     return found
+
+
+def _lower_bounds(fit: Fit, model: str, scores: pd.DataFrame) -> list[str]:
+    counts = [
+        f"{scores[flag].sum()} of {scores[column].count()} {kind}"
+        for kind, column, flag in (
+            ("held-out participants", "held_out", "lower_bound"),
+            ("fitted participants (which affects only the BIC)", "bic", "fitted_lower_bound"),
+        )
+        if scores[flag].any()
+    ]
+    if not counts:
+        return []
+    draws, advice = "Monte Carlo draws", "more `max_draws=`"
+    if fit.by == "hierarchical":
+        draws = "draws of their settings"
+        draws += " and of the model's random numbers" if fit.models[model]["has_chance"] else ""
+        advice += ", or with fewer free settings"
+    return [
+        f"The scores of {model} are lower bounds for {in_words(counts)}, because fewer "
+        f"than {ENOUGH} {draws} carry the weight. They may be too low by far more than their ±, so "
+        f"they enter no comparison. Fit again with {advice}."
+    ]
 
 
 def _notes(fit: Fit) -> list[str]:
@@ -232,7 +250,7 @@ def _comparison(fit: Fit, run: str, scores: dict[str, Score]) -> Table:
             NONE if score.best_for is None else str(score.best_for),
             NONE if score.bic is None else f"{score.bic:,.0f}",
             UNDECIDED
-            if score.lower_bound
+            if score.bic is not None and score.bic_behind is None
             else "lowest"
             if score.bic_behind and not score.bic_behind.value
             else interval(score.bic_behind),

@@ -2,17 +2,19 @@
 
 import matplotlib.figure
 import numpy as np
-import pandas as pd
+from scipy.special import ndtr, ndtri
 
+from mnemogym.fitting.method import ROUNDS
 from mnemogym.fitting.population import MIXED, SETTLED
 from mnemogym.fitting.results import Fit
-from mnemogym.report.table import Rounded, Table
+from mnemogym.report.table import NONE, Rounded, Table
 from mnemogym.report.verdicts import in_words
 from mnemogym.studies import plot
 from mnemogym.studies.estimate import Missing
 from mnemogym.studies.study import Figure
 
 RELIABLE = 0.25  # below this, estimates are expected to correlate under 0.5 with the truth
+_NEAR, _CROWDED = 0.05, 0.15  # of a setting's range, and the share of people that near each bound
 NOT_DETERMINED = "not determined"
 
 
@@ -20,10 +22,18 @@ def population_warnings(fit: Fit, model: str) -> list[str]:
     (stored,), found = fit.searches(model, final=True), []
     known = [name for name in fit.bounds(model) if name not in stored["open"]]
     if moving := [n for n in known if stored["drift"][n] > SETTLED or stored["r_hat"][n] > MIXED]:
+        # The rounds end when the population rests, whether or not the chains agree.
+        cut_short = stored["rounds"] == (fit.record["design"]["rounds"] or ROUNDS)
+        advice = "more `rounds=`" if cut_short else "another `seed=`"
         found.append(
             f"The fit of {model} has not converged in {stored['rounds']} rounds, for "
-            f"{in_words(moving)}. Fit again with more `rounds=` or `draws=`, give a `prior=`, or "
+            f"{in_words(moving)}. Fit again with {advice} or more `draws=`, give a `prior=`, or "
             "fix a setting."
+        )
+    if unmixed := [name for name in known if stored.get("fold_r_hat", {}).get(name, 1) > MIXED]:
+        found.append(
+            f"In a fold of {model}, the chains have not converged for {in_words(unmixed)}, so the "
+            "held-out scores are rough. Fit again with another `seed=` or more `draws=`."
         )
     if stored["thin"]:
         found.append(
@@ -36,6 +46,16 @@ def population_warnings(fit: Fit, model: str) -> list[str]:
             "Each person's estimate there is mostly the population's, so do not correlate it with "
             "anything."
         )
+    for index, name in enumerate(fit.bounds(model)):
+        centres = np.array([person["expected"][index] for person in stored["people"]])
+        sd = np.sqrt(stored["covariance"][index][index])
+        low, high = ndtr((ndtri(_NEAR) + np.outer([-1, 1], centres)) / sd).mean(axis=1)
+        if name in known and name not in unreliable and min(low, high) > _CROWDED:
+            found.append(
+                f"The population of {name} in {model} is U-shaped: {low:.0%} of people lie in the "
+                f"lowest {_NEAR:.0%} of its range, and {high:.0%} in the highest. Its mean is no "
+                "typical person's value."
+            )
     return found
 
 
@@ -44,24 +64,29 @@ def population_tables(fit: Fit) -> list[Table]:
     rows = [
         [
             *(row.model, row.setting, row.condition),
-            NOT_DETERMINED if row.setting in stored[row.model]["open"] else _interval(row),
-            Rounded.of(f"{row.spread:.3g}", value=row.spread),
+            NOT_DETERMINED
+            if row.setting in stored[row.model]["open"]
+            else _interval(row.estimate, row.low, row.high),
+            NONE
+            if np.isnan(row.spread)
+            else _interval(row.spread, row.spread_low, row.spread_high),
             f"{stored[row.model]['reliability'][row.setting]:.2f}",
         ]
         for _, row in fit.group.iterrows()
     ]
     note = (
-        "The spread is the SD between people. Reliability is the share of its variance that the "
-        "estimates capture. On a log scale, the mean is geometric."
+        "The spread is the SD between the people of a condition. Reliability is the expected "
+        "squared correlation of their estimates with their true values. On a log scale, the mean "
+        "is geometric."
     )
-    header = ["Model", "Setting", "Condition", "Mean [95%]", "Spread", "Reliability"]
+    header = ["Model", "Setting", "Condition", "Mean [95%]", "Spread [95%]", "Reliability"]
     tables = [Table("Population", header, rows, note)]
     rows = [
         [
             row.model,
             row.setting,
             row.contrast,
-            _interval(row),
+            _interval(row.estimate, row.low, row.high),
             "no" if row.low <= 0 <= row.high else "yes",
         ]
         for _, row in fit.differences.iterrows()
@@ -71,9 +96,9 @@ def population_tables(fit: Fit) -> list[Table]:
     return [*tables, Table("Differences", header, rows, note)] if rows else tables
 
 
-def _interval(row: pd.Series) -> str:
-    text = f"{row.estimate:.3g} [{row.low:.3g}, {row.high:.3g}]".replace("-", "−")
-    return Rounded.of(text.replace("e−", "e-"), value=row.estimate, low=row.low, high=row.high)
+def _interval(value: float, low: float, high: float) -> str:
+    text = f"{value:.3g} [{low:.3g}, {high:.3g}]".replace("-", "−")
+    return Rounded.of(text.replace("e−", "e-"), value=value, low=low, high=high)
 
 
 def _draw_people(fit: Fit) -> matplotlib.figure.Figure:

@@ -137,6 +137,31 @@ TOYS = """
             self.p = 0.1 + 0.8 * rng.random() ** 8
 
 
+    class Seldom(Leaning):
+        "One draw in ten nearly always takes action 1, and the others guess."
+
+        def __init__(self, rng):
+            self.p = 0.97 if rng.random() < 0.1 else 0.5
+
+
+    class Provoked(Leaning):
+        "Tosses a coin only after action 1."
+
+        def __init__(self, rng):
+            self.rng, self.p = rng, 0.5
+
+        def learn(self, observation, action, after):
+            if action and self.p == 0.5:
+                self.p = self.rng.choice([0.2, 0.8])
+
+
+    class Averaging(Leaning):
+        "Its settings `a` and `b` trade off exactly."
+
+        def __init__(self, a=0.5, b=0.5):
+            self.p = (a + b) / 2
+
+
     class Sulking(Leaning):
         "Knows when it has missed a response."
 

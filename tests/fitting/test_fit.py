@@ -1,4 +1,5 @@
 import json
+import random
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -113,6 +114,53 @@ def test_a_setting_that_does_nothing_is_given_no_number(simulated, by):
     assert any("do not determine idle" in text for text in _warnings(result))
 
 
+def test_a_model_whose_draws_seldom_differ_is_not_scored_as_deterministic(answered):
+    run = answered(**{f"p{i}": [1] * 30 for i in range(12)})
+    model = ModelSpec.named("toys:Seldom").freeing({}, PLAIN)
+    estimator = Estimator(model, [model.for_run(Run(run))], Method(), Penalty())
+    assert all(estimator.examine([each])["has_chance"] for each in read_sessions(Run(run)))
+    scores = scores_of(
+        fitted(run, ["toys:Seldom"], {}, PLAIN, method={"max_draws": 512}), model.name
+    )
+    exact = np.log(0.1 * 0.97**30 + 0.9 * 0.5**30)
+    assert (scores["held_out"] - exact).abs().max() < 1.2 and (scores["held_out_error"] > 0).all()
+
+
+def test_a_model_that_is_stochastic_only_in_some_sessions_gets_its_draws_there(answered):
+    run = answered(long=[0] * 9, short=[1] * 5)
+    result = fitted(run, ["toys:Provoked", "toys:Leaning"], {}, PLAIN)
+    assert not any(about["has_chance"] for about in result.models.values())
+    scores = scores_of(result, "toys:Provoked")
+    assert scores.loc["long", "held_out_error"] == 0 < scores.loc["short", "held_out_error"]
+    assert scores.loc["short", "held_out"] == pytest.approx(np.log((0.8**4 + 0.2**4) / 4), abs=0.5)
+
+
+@pytest.mark.parametrize(
+    ("take", "stochastic"),
+    [
+        (lambda rng: None, False),
+        (lambda rng: rng.integers(2**63), True),  # as for PyTorch's seed
+        (lambda rng: rng.spawn(1), True),
+        (lambda rng: np.random.rand(), True),  # noqa: NPY002
+        (lambda rng: random.random(), True),
+    ],
+)
+def test_a_model_is_stochastic_if_it_takes_a_random_number(answered, take, stochastic):
+    class Taking:
+        def __init__(self, rng):
+            take(rng)
+
+        def act(self, observation):
+            return [0.5, 0.5]
+
+        def learn(self, observation, action, after):
+            pass
+
+    run, model = Run(answered(a=[1])), ModelSpec.named(Taking)
+    estimator = Estimator(model, [model.for_run(run)], Method(), Penalty())
+    assert estimator.examine(read_sessions(run))["has_chance"] == stochastic
+
+
 def test_a_lower_bound_is_flagged_and_decides_no_comparison(answered):
     run = answered(**{f"p{i}": [1] * 20 for i in range(4)})
     agents = ["toys:Rare", "toys:Leaning", "random"]
@@ -122,7 +170,7 @@ def test_a_lower_bound_is_flagged_and_decides_no_comparison(answered):
     row = report.table.set_index("model").loc["toys:Rare"]
     assert row["lower_bound"] and row[["behind_high", "best_for", "exceedance"]].isna().all()
     assert "lower bounds, which decide no comparison. Of the others, toys:Lean" in report.headline
-    assert any("toys:Rare are lower bounds for 4 of 4" in text for text in report.warnings)
+    assert any("toys:Rare are lower bounds for 4 of 4 held-out" in text for text in report.warnings)
 
 
 def test_a_few_lower_bounds_leave_only_those_people_out(answered):
@@ -132,6 +180,25 @@ def test_a_few_lower_bounds_leave_only_those_people_out(answered):
     scores = result.compare("run")
     assert scores["toys:Leaning"].behind.n == scores["toys:Rare"].best_for == 20
     assert scores["toys:Rare"].exceedance > 0.99 > scores["toys:Rare"].frequency > 0.9
+
+
+def test_a_fitted_persons_lower_bound_leaves_the_held_out_comparison_alone(answered):
+    run = answered(p0=[1] * 20, p1=[0] * 5, p2=[0] * 5, p3=[0] * 5)
+    agents = ["toys:Rare", "toys:Leaning"]
+    report = mnemogym.fit(run, agents, settings=PLAIN, hold_out="odd", max_draws=32, **QUICK)
+    flags = report.scores[["lower_bound", "fitted_lower_bound"]].sum()
+    assert flags.tolist() == [0, 1] and report.headline.startswith("toys:Rare predicts")
+    row = report.table.set_index("model").loc["toys:Rare"]
+    assert row["best_for"] == 2 and pd.isna(row["bic_behind"]) and not row["lower_bound"]
+    assert any("lower bounds for 1 of 2 fitted" in text for text in report.warnings)
+
+
+@pytest.mark.parametrize(("ones", "left_open"), [(20, True), (37, False)])
+def test_settings_that_trade_off_are_open_unless_their_bounds_pin_them(answered, ones, left_open):
+    run = answered(**{f"p{i}": [1] * ones + [0] * (40 - ones) for i in range(6)})
+    free = dict.fromkeys("ab", Range(0, 1))
+    result = fitted(run, ["toys:Averaging"], free, PLAIN, method={"hold_out": "odd"})
+    assert result.parameters["value"].isna().tolist() == [left_open] * 2
 
 
 def test_a_class_without_a_temperature_is_fitted_and_played_with_one(answered):
@@ -508,6 +575,7 @@ def test_imported_people_have_their_own_design_unless_one_took_the_usual(
 ):
     result = fitted(answered(a=[1] * steps[0], b=[0] * steps[1]), ["toys:Leaning"], {})
     (played,) = result.played("toys:Leaning")
-    assert len(played.table(condition="blocked")) == played_steps and not _warnings(result)
+    assert len(played.table(condition="blocked")) == played_steps
+    assert all("do not determine" in text for text in _warnings(result))  # a and b cancel out
     del result.models["toys:Leaning"]["code"]  # as release 0.2.0 stored it
     assert ["built-in" in text for text in _warnings(result)] == [True] * (played_steps == 20)

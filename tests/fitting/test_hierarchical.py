@@ -7,7 +7,7 @@ import pytest
 from scipy.special import ndtr
 
 import mnemogym
-from mnemogym.errors import AgentError
+from mnemogym.errors import AgentError, UsageError
 from mnemogym.fitting import fit as fitting
 from mnemogym.fitting import hierarchy
 from mnemogym.fitting.method import Method
@@ -40,14 +40,56 @@ def coins(cli, folder):
     people["hand"], people["site"] = ["left", "right"] * 20, 1
     shifts = 0.8 * (people["condition"] == "interleaved") + 0.03 * (people["age"] - 40)
     people["p"] = ndtr(shifts - 0.4 + rng.normal(0, 0.4, 40))
+    imported(people.assign(iq=people["age"].where(people["participant"] != 3)), rng)
+    return people
+
+
+def imported(people, rng, out="run"):
     rows = people.merge(pd.DataFrame({"trial": range(30)}), how="cross")
     rows = rows.assign(phase="test", context=1, leafiness=4, branchiness=1, reward_if_accepted=25)
     rows["action"] = (rng.random(len(rows)) < rows.pop("p")).astype(int)
-    rows["iq"] = rows["age"].where(rows["participant"] != 3)
     rows.to_csv("t.csv", index=False)
-    keep = ["age", "hand", "site", "iq"]
-    mnemogym.import_trials("t.csv", env="EGO-Flesch-v0", keep=keep, out="run")
-    return people
+    keep = [*people.columns.drop(["participant", "condition", "p"])]
+    return mnemogym.import_trials("t.csv", env="EGO-Flesch-v0", keep=keep, out=out)
+
+
+def fitted_by_age(people, **more):
+    run = imported(people, np.random.default_rng(0))
+    agents, quick = {"toys:Leaning": PLAIN | COIN}, {"jobs": 1, "participants": 1, "draws": 16}
+    more = {"covariates": "age", "hold_out": "odd", "out": "fit", "progress": False} | more
+    return mnemogym.fit(run, agents, by="hierarchical", **quick, **more)
+
+
+def test_spread_and_reliability_count_what_a_covariate_explains():
+    people = pd.DataFrame({"participant": range(60), "condition": "blocked", "age": range(60)})
+    people["p"] = ndtr((people["age"] - 30) / 25)
+    report = fitted_by_age(people)
+    assert report.group["spread"][0] == pytest.approx(people["p"].std(), abs=0.03)
+    assert Fit("fit").searches("toys:Leaning", True)[0]["reliability"]["p"] > 0.9
+    assert not [text for text in report.warnings if "differ" in text or "U-shaped" in text]
+
+
+def test_a_population_that_gathers_at_both_bounds_is_named():
+    people = pd.DataFrame({"participant": range(24), "condition": "blocked"})
+    imported(people.assign(p=[0.01, 0.01, 0.99, 0.99, 0.4, 0.6] * 4), np.random.default_rng(0))
+    said = _warnings(fitted("run", ["toys:Leaning"], COIN, PLAIN))
+    assert any("p in toys:Leaning is U-shaped" in text for text in said)
+
+
+@pytest.mark.parametrize(
+    ("columns", "words"),
+    [
+        ({"participant": [0, 0, 1, 1], "age": [20, 20, 30, 30]}, "took several conditions"),
+        ({"age": [20, 30, 40, 50]}, "whose condition is interleaved are odd"),
+        ({"condition": "blocked", "age": ["young", "old"] * 2}, "whose age is old are odd"),
+        ({"condition": "blocked", "age": [20, 30, 20, 40]}, "whose age is 30.0 are odd"),
+    ],
+)
+def test_a_predictor_that_the_fitted_people_cannot_inform_is_refused(columns, words):
+    usual = {"participant": range(4), "condition": ["blocked", "interleaved"] * 2, "p": 0.5}
+    with pytest.raises(UsageError, match=words):
+        fitted_by_age(pd.DataFrame(usual | columns))
+    assert not Path("fit").exists()
 
 
 def test_a_plain_class_gives_people_conditions_and_covariates_their_planted_values(coins, cli):
@@ -75,6 +117,9 @@ def test_a_plain_class_gives_people_conditions_and_covariates_their_planted_valu
     assert (found["low"] > 0).tolist() == [True, True, False] and found["high"].iloc[2] > 0
     assert found["estimate"].tolist() == pytest.approx(planted, abs=0.03)
 
+    true = coins.groupby("condition")["p"].var().mean() ** 0.5  # conditions share a covariance
+    assert report.group["spread_low"].max() < true < report.group["spread_high"].min()
+
     scores = report.scores.query("model == 'toys:Leaning'")
     assert scores["condition"].value_counts().tolist() == [20, 20]
     assert scores["held_out"].sum() < scores["log_likelihood"].sum()
@@ -87,6 +132,23 @@ def test_a_plain_class_gives_people_conditions_and_covariates_their_planted_valu
     for changed in (["--prior", "p=0.2:0.9"], [], ["--prior", "p=0.1:0.9", "--draws", "16"]):
         status, printed = cli(*words.split(), "--out", "fit", *changed)
         assert ("Nothing was left" if changed[2:] else "different fit") in printed
+
+
+def test_a_reused_fit_starts_with_a_fair_sample_and_a_design_pools_its_people(coins):
+    result, quick = fitted("run", ["toys:Leaning"], COIN, PLAIN), {"jobs": 1, "progress": False}
+    stored = pd.DataFrame(result.played("toys:Leaning")[0].record["individuals"])
+    assert stored["condition"][:20].nunique() == 1  # as they took their own sessions
+    own = pd.DataFrame(result.fitted_model("toys:Leaning", "EGO-Flesch-v0").player.individuals)
+    assert sorted(own["p"]) == sorted(stored["p"]) and own["condition"][:6].nunique() == 2
+    assert own.query("condition == 'blocked'")["p"].tolist() != stored["p"][:20].tolist()
+    run = mnemogym.train("fit", "EGO-Beukers-v0", participants=20, conditions="blocked", **quick)
+    assert run.table()["p_action_1"].mean() == pytest.approx(stored["p"].mean(), abs=0.07)
+
+    small = {"trials": 4, "segments": 1, "generations": 1, "search_participants": 2}
+    mnemogym.design("random", fit="fit", participants=10, out="design", **small, **quick)
+    (played,) = Path("design/confirmed").glob("*eaning*")
+    rates = Run(played).table().groupby("condition")["p_action_1"].mean()
+    assert len(rates) > 2 and np.ptp(rates) < 1e-6
 
 
 def test_a_held_out_score_is_the_integral_over_the_population(coins):
@@ -119,6 +181,10 @@ def test_people_are_told_apart_by_their_model_and_an_idle_setting_is_named(simul
     assert table.loc[agents[0], "frequency"] > 0.85 and table.loc[agents[0], "exceedance"] > 0.99
     assert any(f"do not determine idle in {agents[0]}" in text for text in _warnings(result))
     assert not any(f"rate of {agents[0]}" in text for text in _warnings(result))
+    group = result.group.set_index(["model", "setting"])["estimate"][agents[0]]
+    scores = result.scores[result.scores["model"] == agents[0]]
+    assert np.isnan([group["idle"], *scores["idle"]]).all()
+    assert np.isfinite([group["rate"], *scores["rate"]]).all()
     assert result.recovery(agents[0], "rate")[1].value > 0.8
     assert result.recovered[0][2] == agents[0]
 
@@ -126,6 +192,9 @@ def test_people_are_told_apart_by_their_model_and_an_idle_setting_is_named(simul
 def test_a_short_fit_says_that_it_has_not_converged(simulated):
     result = fitted(simulated(), ["toys:TRACKING"], {"rate": None}, RULE, rounds=3)
     assert any("has not converged in 3 rounds, for rate" in text for text in _warnings(result))
+    assert "`rounds=`" in " ".join(_warnings(result))
+    result.record["design"]["rounds"] = 4  # as if it had stopped by itself
+    assert "`rounds=`" not in (said := " ".join(_warnings(result))) and "`seed=`" in said
 
 
 def test_a_stopped_fit_resumes_and_workers_change_nothing(simulated, monkeypatch):

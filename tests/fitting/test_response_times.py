@@ -46,6 +46,14 @@ def test_a_control_takes_the_gain_that_it_explains():
     assert controlled["slope_kind_hard"].min() > 0
 
 
+def test_a_missing_text_counts_as_the_mean_and_not_as_the_first_value():
+    table = replayed(0.8, people=2)
+    kinds = table["entropy"].round().map({0: "easy", 1: "hard"}).mask(table.index % 2 == 0)
+    found = score(table.assign(kind=kinds, entropy=0.0), ["kind"], [])
+    assert found.filled == {"kind_hard": 0.5}
+    assert found.participants["slope_kind_hard"].mean() == pytest.approx(0.4, abs=0.07)
+
+
 def test_a_models_own_distribution_is_scored_as_it_is():
     table = replayed(0.6, people=2)
     true = stats.lognorm(SD, SHIFT, np.exp(table["location"]))
@@ -55,6 +63,8 @@ def test_a_models_own_distribution_is_scored_as_it_is():
     expected = np.log(0.98 * true.pdf(times) + 0.02 * outliers).sum()
     assert found["log_likelihood"].sum() == pytest.approx(expected)
     assert (found["gain"] > 40).all() and "slope_entropy" not in found
+    with pytest.raises(UsageError, match="only the baseline"):
+        score(table.assign(time_log_likelihood=0.0), [], ["surprise"])
 
 
 def test_the_command_reads_a_replays_file_and_names_who_was_left_out(cli, folder):

@@ -18,7 +18,8 @@ QUIET = {"jobs": 1, "progress": False}
 
 
 def test_the_monte_carlo_error_of_two_draws_is_half_their_distance(answered):
-    table = log_likelihood(answered(**{f"p{i}": [1] for i in range(20)}), "toys:Stubborn", draws=2)
+    run = answered(**{f"p{i}": [1] for i in range(20)})
+    table = log_likelihood(run, "toys:Stubborn", draws=2, max_draws=2)
     errors = np.unique(table["session_error"].round(9))
     assert errors == pytest.approx([0, (np.log(0.8) - np.log(0.2)) / 2])
 
@@ -45,9 +46,10 @@ def test_reported_likelihoods_rest_on_draws_that_the_search_never_met(answered):
             pass
 
     agents, run = {Marked: {"idle": (0, 1), **PLAIN}}, answered(p0=[1], p1=[1])
-    effort = {"draws": 2, "search_draws": 2, "generations": 1, "participants": 1}
+    effort = {"draws": 2, "max_draws": 2, "search_draws": 2, "generations": 1, "participants": 1}
     report = mnemogym.fit(run, agents, hold_out="odd", **effort, **QUIET)
-    ((model, best),) = report.parameters[["model", "value"]].to_numpy()
+    (model,) = report.parameters["model"]
+    best = report.fitted(model)[0]["idle"]
     searched = {p for idle, p in met if idle != best}
     fresh = {p for _, p in met} - searched
     reported = report.scores.set_index(["model", "participant"]).loc[(model, "p0")]

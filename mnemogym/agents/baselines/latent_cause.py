@@ -34,7 +34,9 @@ class LatentCause:
 
     def __init__(self, configs: Sequence[LatentCauseConfig], setup: Setup):
         size, states = len(configs), setup.task.size("stimulus")
-        spread = each(configs, "concentration_sd") * [rng.normal() for rng in setup.rngs]
+        spread = each(configs, "concentration_sd")
+        if spread.any():  # a model that takes no random number is fitted with one draw
+            spread = spread * [rng.normal() for rng in setup.rngs]
         self.concentration = np.abs(each(configs, "concentration") + spread)
         self.stickiness = each(configs, "stickiness")
         self.smoothing = each(configs, "smoothing")[:, None]

@@ -30,9 +30,10 @@ class EpisodicSchema:
         task, members = setup.task, len(configs)
         self.settings = np.zeros(members, _SETTINGS)  # as the kernels take them
         self.p = {name: each(configs, name) for name in _SETTINGS.names or ()}
-        trait = np.array([rng.standard_normal() for rng in setup.rngs])  # z, the only chance
-        self.p["sensitivity"] *= np.exp(self.p["spread"] * trait)
-        self.p["cue_weight"] *= np.exp(self.p["cue_spread"] * trait)
+        if self.p["spread"].any() or self.p["cue_spread"].any():  # or a fit needs only one draw
+            trait = np.array([rng.standard_normal() for rng in setup.rngs])  # z, the only chance
+            self.p["sensitivity"] *= np.exp(self.p["spread"] * trait)
+            self.p["cue_weight"] *= np.exp(self.p["cue_spread"] * trait)
         for name, values in self.p.items():
             self.settings[name] = values
 
