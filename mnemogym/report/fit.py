@@ -125,6 +125,12 @@ def _headline(fit: Fit, run: str, scores: dict[str, Score]) -> str:
 
 def _warnings(fit: Fit) -> list[str]:
     found, effort = [], fit.record["design"]["effort"]
+    if runs := fit.played_elsewhere():
+        found.append(
+            f"The sessions of {in_words(runs)} have their own design, but the fitted models were "
+            "played on the built-in one. The scores are right; for the models' verdicts, fit again "
+            "into another folder."
+        )
     more = "newton_steps" if effort.get("generations") == 0 else "generations"
     for model in fit.models:
         # The comparison rests on the searches that held data out, so those count too.

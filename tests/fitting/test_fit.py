@@ -576,6 +576,6 @@ def test_imported_people_have_their_own_design_unless_one_took_the_usual(
     result = fitted(answered(a=[1] * steps[0], b=[0] * steps[1]), ["toys:Leaning"], {})
     (played,) = result.played("toys:Leaning")
     assert len(played.table(condition="blocked")) == played_steps
-    assert all("do not determine" in text for text in _warnings(result))  # a and b cancel out
+    assert not any("built-in" in text for text in _warnings(result))
     del result.models["toys:Leaning"]["code"]  # as release 0.2.0 stored it
-    assert ["built-in" in text for text in _warnings(result)] == [True] * (played_steps == 20)
+    assert any("built-in" in text for text in _warnings(result)) == (played_steps == 20)

@@ -195,6 +195,9 @@ def test_a_short_fit_says_that_it_has_not_converged(simulated):
     assert "`rounds=`" in " ".join(_warnings(result))
     result.record["design"]["rounds"] = 4  # as if it had stopped by itself
     assert "`rounds=`" not in (said := " ".join(_warnings(result))) and "`seed=`" in said
+    assert "In a fold" not in said
+    result.searches("toys:TRACKING", final=True)[0]["fold_r_hat"]["rate"] = 1.3
+    assert any("In a fold" in text for text in _warnings(result))
 
 
 def test_a_stopped_fit_resumes_and_workers_change_nothing(simulated, monkeypatch):
