@@ -261,7 +261,7 @@ def _keys(sizes: Array, streams: Streams) -> Array:
     """Return each item's key. The blocks of one size take that size's splits in turn."""
     dealt = np.empty((sizes.sum(), _CYCLE), np.int8)  # a column for each split to begin with
     for block, (size, end) in enumerate(zip(sizes.tolist(), sizes.cumsum(), strict=True)):
-        splits = _SPLITS.get(size) or [np.bincount(np.arange(size) % KEYS, minlength=KEYS)]
+        splits: Any = _SPLITS.get(size) or [np.bincount(np.arange(size) % KEYS, minlength=KEYS)]
         keys = np.array([np.arange(KEYS).repeat(split) for split in splits])
         turns = np.arange(_CYCLE) + np.count_nonzero(sizes[:block] == size)
         dealt[end - size : end] = keys[turns % len(splits)].T
@@ -283,7 +283,7 @@ def _mixed(sizes: Array, showings: int, streams: Streams) -> Array:
     slots, size = np.arange(most)[:, None, None], sizes[:, None].repeat(len(streams), axis=1)
     left, delay = showings * (slots < size), (slots + 1) * (slots < size)
     used, opening = np.zeros((2 * most, *size.shape), int), lengths.cumsum() - lengths
-    block, session = np.indices(size.shape, sparse=True)
+    block, session = np.ix_(*map(np.arange, size.shape))
     for trial in range(1, lengths.max()):
         running = trial < lengths
         step = opening + trial * running

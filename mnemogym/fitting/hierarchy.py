@@ -91,12 +91,14 @@ class Hierarchy:
             if (hopeless := found.people.evidence < IMPOSSIBLE / 2).any():
                 raise AgentError(
                     f"{self.model.name} diverges or is refused with every draw for participant "
-                    f"{sessions[hopeless.argmax()].participant}. Narrow the bounds of its free "
-                    "settings."
+                    f"{sessions[int(hopeless.argmax())].participant}. Narrow the bounds of its "
+                    "free settings."
                 )
             scores = _scores(sessions, found.people, ~fitted)
             for fold, people in zip(folds, found.folds, strict=True):
-                scores += _scores([sessions[i] for i in fold], people, np.ones(len(fold), bool))
+                scores += _scores(
+                    [sessions[i] for i in fold.tolist()], people, np.ones(len(fold), bool)
+                )
             stored = {"held_out": False, "late_gain": 0.0, "scores": scores}
             stored |= {"rounds": found.rounds, "thin": found.thin}
             stored |= self._population(found, predictors, fitted)

@@ -10,7 +10,7 @@ without calling the model again.
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.special import logsumexp, ndtr, ndtri, softmax
@@ -203,7 +203,8 @@ def estimate(
 
     thin = bool((sample[fitted].posteriors(chains, rng).effective < _THIN).mean() > _SOME)
     visited, everyone = conclude(fitted, sample.people)
-    held_out, worst = [], np.ones(size)
+    held_out: list[Any] = []
+    worst = np.ones(size)
     for fold in folds:
         own, scored = conclude(fitted & ~np.isin(sample.people, fold), fold)
         held_out, worst = [*held_out, scored], np.maximum(worst, _r_hat(own.traces()))

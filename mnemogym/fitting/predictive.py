@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -40,7 +41,8 @@ def store_check(
     if read_result(file := _file(fit, name)) is not None:
         return
     draws = Draws(SIMULATIONS, derived_seed(fit.record["design"]["seed"], "check"), stratified=True)
-    checks, quiet = [], replace(workers, progress=False)
+    checks: list[dict[str, Any]] = []
+    quiet = replace(workers, progress=False)
     for index, (model, run, sessions) in enumerate(zip(models, runs, by_run, strict=True)):
         values = own_values(fit, name, index, sessions)
         follows = bool(latents.cannot_simulate(run, sessions))

@@ -133,7 +133,10 @@ def simulate(
             for member, (i, own) in enumerate(zip(some, taken, strict=True)):
                 table = played.table(slice(member, member + 1))
                 actions = np.where(table["asked"], table["action"], np.nan)
-                changes = {"trials": table["trial"], "correct": table["correct_action"]}
+                changes: dict[str, Any] = {
+                    "trials": table["trial"],
+                    "correct": table["correct_action"],
+                }
                 if own.paradigm.responds:  # so it may be shorter or longer than the participant's
                     made[i] = replace(
                         made[i], schedule=own.paradigm.checked(table), drawn=own.schedule

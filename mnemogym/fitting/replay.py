@@ -351,7 +351,7 @@ def _replay_cohort(
     model.shared()  # refuses a model whose participants differ
     player, size = model.job.player, len(sessions) * len(copies)
     usual, paradigm = player.member(0), model.job.design.paradigm(sessions[0].condition)
-    rule = {LAPSE: usual.lapse, TEMPERATURE: usual.temperature}
+    rule: dict[str, Any] = {LAPSE: usual.lapse, TEMPERATURE: usual.temperature}
     rule |= {name: values.pop(name) for name in model.choice_rule() if name in values}
     configs, refused = _configs(Varied(usual.config, values, size))
 

@@ -122,7 +122,15 @@ def test_a_recruited_person_goes_from_consent_to_the_completion_link_by_touch(se
         page.get_by_text(option, exact=True).tap()
     expect(page.get_by_role("link")).to_have_attribute("href", url)
     rows = mnemogym.load("run")
-    assert rows["action"].tolist() == [1, 0] * 3 and rows["paused"].tolist() == [0, 1, 1, 1, 1, 1]
+    assert rows["action"].tolist() == [1, 0] * 3
+    assert rows["paused"].tolist() == [
+        0,
+        1,
+        1,
+        1,
+        0,
+        1,
+    ]  # an announcement replaces a break
     with closing(sqlite3.connect("run.private/people.sqlite")) as database:
         assert database.execute("SELECT consent FROM people").fetchall() == [(consent,)]
 
