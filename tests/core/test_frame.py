@@ -11,6 +11,7 @@ from pandas.testing import assert_frame_equal
 
 import mnemogym
 from mnemogym.core.play import play
+from mnemogym.core.playthrough import Playthrough
 from mnemogym.errors import AgentError
 from mnemogym.fitting import fit as fitting
 from mnemogym.fitting.likelihood import RuleFit, log_likelihood
@@ -208,7 +209,8 @@ def test_sessions_go_on_from_a_checkpoint_that_some_had_ended_before(monkeypatch
 def test_recorded_sessions_of_different_lengths_replay_side_by_side(monkeypatch):
     run, calls = played(), []
     monkeypatch.setattr(
-        "mnemogym.fitting.replay.play", lambda *a, **k: calls.append(a) or play(*a, **k)
+        "mnemogym.fitting.replay.Playthrough",
+        lambda *a, **k: calls.append(a) or Playthrough(*a, **k),
     )
     found = predict([ModelSpec.named(run.agent).for_run(run)], read_sessions(run), [{}], Draws(1))
     stored = run.table()[["p_action_1", "p_action_2"]]
@@ -263,7 +265,7 @@ def test_a_fit_finds_a_planted_rate_and_its_chance_is_a_third():
     assert fit.fitted(model.name)[0]["rate"] == pytest.approx(0.2, abs=0.04)
     assert fit.compare("run")["chance"].per_choice == pytest.approx(1 / 3)
     pairs, _ = fit.recovery(model.name, "rate")
-    np.testing.assert_allclose(*pairs.T, atol=0.06)
+    np.testing.assert_allclose(*pairs.T, rtol=0.25)  # the error grows with the rate
     assert {winner for *_, winner in fit.recovered} == {model.name}
     assert "chance" in set(mnemogym.evaluate("fit").table["model"])
 

@@ -377,7 +377,7 @@ def test_every_option_is_named_by_a_finding_or_known_to_leave_the_design_alone(e
     assert {spec.name for spec in fields(make_paradigm(env, {}))} - harmless == named
 
 
-@pytest.mark.parametrize(("envs", "pinned"), [(EXPERIMENTS, "3f2e1aea"), (CLASSICS, "c908bb7e")])
+@pytest.mark.parametrize(("envs", "pinned"), [(EXPERIMENTS, "3f2e1aea"), (CLASSICS, "6c07dca9")])
 def test_the_version_rises_with_any_change_of_a_rule(envs, pinned):
     rules = [
         (f.id, f.rule.text, f.published, sorted(f.options), [each.claim for each in f.requires])

@@ -33,7 +33,7 @@ class _PretrainedBackends(Backends):
 BACKENDS = _PretrainedBackends(
     __name__,
     EpisodicCohort,
-    tested="70af2f48",
+    tested="a4371181",
     tolerance=1e-4,
     mirrored=(
         "agents/episodic_a2c/cohort.py",

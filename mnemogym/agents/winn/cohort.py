@@ -94,7 +94,7 @@ class Sorters:
         self.record[:, member] = steps, _loss(first), _loss(margin)
 
     def _note_context(self) -> None:
-        if self.architecture.context_size:
+        if self.latents and self.architecture.context_size:
             self.latents.note_context(np.stack([network.context for network in self.networks]))
 
     def _inputs(self, observation: Observation) -> Array:
