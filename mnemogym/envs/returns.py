@@ -22,6 +22,7 @@ _TRIED = 24  # sessions, on which mistakes must not pay
 _OF_THE_ENVIRONMENT = (
     "render_mode",
     "numeric_info",
+    "defer_rewards",
     "disable_env_checker",
     "num_envs",
     "vectorization_mode",

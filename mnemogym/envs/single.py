@@ -80,6 +80,8 @@ class SessionEnv(gym.Env[Any, Any]):
         render_mode: `rgb_array` or `ansi`.
         conditions: A list of conditions, or `all`. Each session draws one of them.
         numeric_info: Whether `info` has numbers in place of its labels, such as `phase`.
+        defer_rewards: Whether rewards for answers without feedback are held back, and paid in one
+            sum on the session's last step. The return stays the same.
         **options: The paradigm's.
 
     Attributes:
@@ -96,6 +98,7 @@ class SessionEnv(gym.Env[Any, Any]):
         *,
         conditions: str | Sequence[str] | None = None,
         numeric_info: bool = False,
+        defer_rewards: bool = False,
         **options: Any,
     ):
         self._paradigms = open_paradigms(paradigm, options, conditions, render_mode)
@@ -106,6 +109,7 @@ class SessionEnv(gym.Env[Any, Any]):
         self.action_space = gym.spaces.Discrete(self._actions)
         self.schedule: Schedule = {}
         self._pixels, self._numeric = self.task.pixels, numeric_info
+        self._defer, self._held = defer_rewards, 0.0
         self._t = self._steps = 0
         self._narrator: text.Narrator | None = None
         self._format = Format(self.task)
@@ -119,7 +123,7 @@ class SessionEnv(gym.Env[Any, Any]):
         drawn = self.np_random.integers(mixed) if mixed > 1 and given is None else 0
         self.paradigm = self._paradigms[drawn]
         self.schedule = given or self.paradigm.draw(self.np_random)
-        self._narrator = None
+        self._narrator, self._held = None, 0.0
         if self.paradigm.responds:
             self._session = session = Session(self.paradigm, self._format, self.schedule)
             self._t, self._steps = 0, session.limit
@@ -172,6 +176,8 @@ class SessionEnv(gym.Env[Any, Any]):
         if session := self._session:
             reward = session.take(choice)
             self._t = self._steps if session.over else t + 1
+            if self._defer:
+                reward = self._paid_now(reward, session.feedback is not None)
             return session.observation(), reward, session.over, False, self._info_of(session)
         reward = self._rewards.item(t, choice)
         if choice:
@@ -179,7 +185,15 @@ class SessionEnv(gym.Env[Any, Any]):
                 if taken_by == choice and targets[t] >= 0:
                     take_fork(moves, targets[t])
         self._t = t = t + 1
-        return self._observation(t), reward, t == self._steps, False, self._row(t)
+        observation = self._observation(t)
+        if self._defer:
+            reward = self._paid_now(reward, observation["feedback_shown"][0])
+        return observation, reward, t == self._steps, False, self._row(t)
+
+    def _paid_now(self, reward: float, feedback_shown: bool) -> float:
+        if not feedback_shown:
+            self._held, reward = self._held + reward, 0.0
+        return reward + self._held if self._t == self._steps else reward
 
     def render(self) -> Any:
         if self.render_mode is None:

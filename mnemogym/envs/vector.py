@@ -145,7 +145,8 @@ class SessionVectorEnv(VectorEnv):
         draw: `apart` gives each member a generator of its own. With `together`, one generator
             draws them all: that is faster, but a member no longer equals a single environment.
         autoreset_mode: Gymnasium's `AutoresetMode`, or its value.
-        max_episode_steps: Truncates every session, as `TimeLimit` does.
+        max_episode_steps: Truncates every session, as `TimeLimit` does. Deferred rewards are
+            paid on that step.
     """
 
     def __init__(
@@ -156,6 +157,7 @@ class SessionVectorEnv(VectorEnv):
         *,
         conditions: str | Sequence[str] | None = None,
         numeric_info: bool = False,
+        defer_rewards: bool = False,
         draw: Literal["apart", "together"] = "apart",
         autoreset_mode: str | AutoresetMode = AutoresetMode.NEXT_STEP,
         max_episode_steps: int | None = None,
@@ -186,6 +188,7 @@ class SessionVectorEnv(VectorEnv):
             if self.paradigm.responds
             else _InGroups(num_envs, limit)
         )
+        self._defer, self._held = defer_rewards, np.zeros(num_envs)
         self._begun = False
         self._ended: Array | None = None  # the members that wait for a reset
         self._masks: list[str] = []
@@ -237,6 +240,10 @@ class SessionVectorEnv(VectorEnv):
             terminated, truncated = terminated & ~waiting, truncated & ~waiting
             self._begin(waiting)
         observation, info = members.observe(), self._info()
+        if self._defer:
+            shown = observation["feedback_shown"][:, 0] > 0
+            self._held += np.where(shown, 0, reward)
+            reward = np.where(shown, reward, 0) + np.where(terminated | truncated, self._held, 0)
         if ending and np.count_nonzero(ended := terminated | truncated):
             self._ended = ended
             if self.autoreset_mode is AutoresetMode.SAME_STEP:
@@ -286,6 +293,7 @@ class SessionVectorEnv(VectorEnv):
     def _begin(self, mask: Array, schedule: Schedule | None = None) -> None:
         """Start new sessions for some members, and let the others go on."""
         members = np.flatnonzero(mask)
+        self._held[members] = 0
         if len(members) == self.num_envs:
             self._members.clear()  # frees the old sessions before the new ones are drawn
             self._begun = False
