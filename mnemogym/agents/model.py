@@ -44,6 +44,10 @@ def _outside_a_run(*arguments: Any) -> Any:
     raise NotImplementedError("This Training was made by hand, without that function.")
 
 
+def _no_scores(weights: Tensors) -> dict[str, float]:
+    return {}
+
+
 def _as_asked(config: Any, steps: int) -> int:
     return steps
 
@@ -60,7 +64,8 @@ class Training:
         steps: The budget, in environment steps.
         seed: This model's own seed. Derive all chance from it and the step, so that resuming
             gives the weights of unbroken training.
-        resume: The latest checkpoint, as (step, tensors), if training was stopped.
+        resume: The latest checkpoint, as (step, tensors), if training was stopped, or if a run is
+            continued with more `steps`.
         device: The PyTorch device.
         log: TensorBoard.
         draw_scripts: Returns what so many calls of `draw_script` would, in less time.
@@ -68,6 +73,10 @@ class Training:
         side_by_side: Returns the core that steps some scripts together.
         normalize: Turns a session's return into one with chance at 0 and the oracle at 1.
         draw_sessions: Returns so many new sessions of any paradigm, to be stepped together.
+        held_out: Takes a checkpoint's tensors, and returns their scores by TensorBoard tag, on
+            fresh sessions of the design that the run tests.
+        held_out_every: The fewest training steps between two calls of `held_out` at which those
+            stay a small part of the cost.
     """
 
     task: Task
@@ -83,6 +92,8 @@ class Training:
     side_by_side: Callable[[Sequence[Script]], Any] = _outside_a_run
     normalize: Callable[[float], float] = _outside_a_run
     draw_sessions: Callable[[np.random.Generator, int], Any] = _outside_a_run
+    held_out: Callable[[Tensors], dict[str, float]] = _no_scores
+    held_out_every: int = 1
 
 
 @dataclass(frozen=True)

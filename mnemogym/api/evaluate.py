@@ -45,7 +45,8 @@ def evaluate(
         labels: A name for each run in tables and legends, in the order of the runs.
         out: Another folder for the report, and for any fresh sessions.
         conditions: The conditions of the fresh sessions.
-        checkpoint: The training step whose weights play, in place of the last.
+        checkpoint: The training step whose weights play, in place of the last. The run may be
+            unfinished.
         participants: In each condition of the fresh sessions; as many as before if left out.
         seed: The random seed of the fresh sessions; the run's seed plus one if left out.
         options: Environment options for the fresh sessions.

@@ -72,7 +72,9 @@ def suite_score(
     return SuiteScore(estimate.value, estimate.interval, table.rename_axis("env", columns="seed"))
 
 
-def load_policy(run: PathArgument, model: int = 0, device: str = "cpu") -> ActorCriticPolicy:
+def load_policy(
+    run: PathArgument, model: int = 0, device: str = "cpu", checkpoint: int | None = None
+) -> ActorCriticPolicy:
     """Return a trained policy of an `sb3-` agent, for `predict` in your own loop.
 
     It takes the observations of `History(env, steps)`: any `steps` for `sb3-relational-ppo` on
@@ -82,11 +84,13 @@ def load_policy(run: PathArgument, model: int = 0, device: str = "cpu") -> Actor
     Args:
         run: A run or its folder.
         model: Which of the run's models, from 0.
-        device: `cpu` or `cuda`.
+        device: `cpu` or `cuda`, wherever the run was trained.
+        checkpoint: The training step whose weights are loaded. If left out, the trained model's;
+            for a stopped run its last checkpoint's, with a warning.
     """
     from mnemogym.agents.sb3 import policy
     from mnemogym.agents.sb3.config import Config
-    from mnemogym.runs.pretrain import load_weights
+    from mnemogym.runs.pretrain import latest_weights
 
     stored = Run(run)
     if not stored.agent.startswith("sb3-"):
@@ -97,7 +101,7 @@ def load_policy(run: PathArgument, model: int = 0, device: str = "cpu") -> Actor
     check_whole("model", model, 0, stored.training["models"] - 1)
     config = find_model(stored.agent).config.of(stored.settings)
     assert isinstance(config, Config)
-    weights = load_weights(stored, model, stored.training["checkpoint"])
+    weights = latest_weights(stored, model, checkpoint)
     return policy.load_policy(config, stored.paradigm().task(), weights, device)
 
 

@@ -58,8 +58,8 @@ def train(
             also a DataFrame, a function that takes a NumPy generator and returns one session's
             table, or a dict of those by condition.
         device: `cpu` or `cuda`.
-        steps: For a pretrained agent, the training steps of each model.
-        models: For a pretrained agent, how many models are trained.
+        steps: For a pretrained agent, the training steps of each model. More continue a run.
+        models: For a pretrained agent, how many models are trained. More are added to a run.
         train_condition: For a pretrained agent, the conditions that it trains on, or `all`.
         train_options: For a pretrained agent, options that apply in training alone.
         out: The run's folder. Without it, a temporary one lasts until Python exits.

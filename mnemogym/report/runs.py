@@ -6,6 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
+
 from mnemogym.commands import flags_of, is_findable, rerun_lines
 from mnemogym.errors import UsageError
 from mnemogym.report.report import Report, draw
@@ -16,13 +19,15 @@ from mnemogym.report.verdicts import (
     in_words,
     main_results,
     paper_headline,
+    plural,
     preset_tally,
 )
 from mnemogym.runs.run import Run
+from mnemogym.runs.scores import normalized_returns, participant_returns
 from mnemogym.runs.trials import SESSION
 from mnemogym.studies import find_study
 from mnemogym.studies.accuracy import accuracy_name, by_condition, draw_accuracy
-from mnemogym.studies.estimate import Estimate
+from mnemogym.studies.estimate import Estimate, mean
 from mnemogym.studies.measures import left_out
 from mnemogym.studies.overview import measured, with_overview
 from mnemogym.studies.plot import groups_of, literal, palette
@@ -32,6 +37,7 @@ from mnemogym.studies.trials import questions
 
 Groups = Mapping[str, Mapping[str, Run]]  # by paradigm, then by label
 
+RETURN = "Normalised return"
 _SHORT = 36  # letters, which fit a legend
 
 
@@ -46,6 +52,7 @@ def runs_report(runs: Sequence[Run], labels: Sequence[str] = (), out: Path | Non
     _describe(report, groups)
     if any(applies(result) or result.finding.source != "user" for result in report.results):
         report.headline = headline(report.results)
+    _lead_with_returns(report, groups)
     _main_figure_first(report)
     return report
 
@@ -109,6 +116,33 @@ def short_name(run: Run) -> str:
 def cautions(run: Run, label: str) -> list[str]:
     """Return what a reader must know of a run before trusting its numbers."""
     return [*run.notes, *(f"{label}: {sentence}" for sentence in left_out(run))]
+
+
+def normalized_return(run: Run) -> Estimate | None:
+    """Return the mean over a run's models, or else its participants. None if it has no scale."""
+    if run.people or run.record["schedule"]:
+        return None
+    scores = normalized_returns(run) if run.pretrained else participant_returns(run)
+    return mean(pd.Series(scores)) if np.isfinite(scores).all() else None
+
+
+def _lead_with_returns(report: Report, groups: Groups) -> None:
+    """Put the return first on each paradigm where some agent was trained on rewards."""
+    rows, phrases = [], []
+    for env, runs in groups.items():
+        for label, run in runs.items() if any(run.pretrained for run in runs.values()) else ():
+            if estimate := normalized_return(run):
+                over = plural(estimate.n, "model" if run.pretrained else "participant")
+                rows.append([env, label, interval(estimate), over])
+                where = f" on {env}" if len(groups) > 1 else ""
+                phrases.append(f"{interval(estimate)} for {label}{where}")
+    if rows:
+        note = "Chance is 0 and the oracle 1. The mean over conditions, with its 95% interval."
+        header = ["Paradigm", "Agent", RETURN, "Over"]
+        report.key_tables.insert(0, Table(RETURN, header, rows, note=note))
+        phrases[4:] = [f"{len(phrases) - 4} more in the table"] if phrases[4:] else []
+        lead = f"{RETURN} (chance is 0, the oracle 1): {in_words(phrases)}."
+        report.headline = f"{lead} {report.headline}"
 
 
 def _without_module(label: str) -> str:
@@ -268,7 +302,8 @@ def _commands(runs: Sequence[Run], labels: Sequence[str], out: Path | None) -> l
         # A fit or a retest sets further fields, and a schedule is stored only as a digest.
         further = any(job[name] not in (None, [], {}) for name in job.keys() - given)
         if job and not (further or run.record["schedule"]):
-            calls.append(("train", given | {"out": run.folder}))
+            earlier = [{"steps": budget} for budget in run.record["earlier_budgets"]]
+            calls += [("train", given | own | {"out": run.folder}) for own in (*earlier, {})]
             in_python |= not (run.record["importable"] and is_findable(run.record["env"]))
     evaluation = ("evaluate", {"runs": runs, "labels": labels, "out": out})
     return rerun_lines(*calls, evaluation, in_python=in_python)

@@ -17,7 +17,7 @@ from pandas.api.types import is_bool_dtype, is_numeric_dtype
 from mnemogym.commands import rerun_lines
 from mnemogym.files import as_csv
 from mnemogym.report.report import MARKS, Report, draw
-from mnemogym.report.runs import cautions, short_name
+from mnemogym.report.runs import RETURN, cautions, normalized_return, short_name
 from mnemogym.report.table import Table, interval, number
 from mnemogym.report.verdicts import VERDICTS, applies, in_words, plural, published
 from mnemogym.runs.grid import Grid
@@ -44,7 +44,10 @@ def sweep_report(folder: Path, label: str | None = None) -> Report:
     report = Report(f"A sweep of {label} on {first.env}")
     measures = with_overview(find_study(first)).measures
     scores, described, results, chance = [], [], [], set()  # by cell
+    returns: list[dict[str, Estimate]] = []
     for _, run in grid:
+        earned = normalized_return(run) if run.pretrained else None
+        returns.append({"normalized_return": earned} if earned else {})
         # Thousands of cells are held at once, and no figure here shows their individuals.
         scores.append({name: replace(e, individuals=()) for name, e in by_condition(run).items()})
         described.append(
@@ -57,11 +60,13 @@ def sweep_report(folder: Path, label: str | None = None) -> Report:
         chance.add(run.chance)
         results.append({r.finding.id: _without_individuals(r) for r in judge(run, label)})
         report.warnings += [line for line in cautions(run, label) if line not in report.warnings]
-    _tabulate(report, grid, scores, described, results)
+    _tabulate(report, grid, returns, scores, described, results)
 
     shown = {name: r for cell in results for name, r in cell.items() if applies(r)}
     findings = {name: [cell.get(name) for cell in results] for name in shown}
     report.headline = _headline(grid, results, findings)
+    if by_cell := _by_name(report, RETURN, grid, returns):
+        report.headline = f"{_best_return(grid, by_cell['normalized_return'])} {report.headline}"
     if findings:
         report.tables.append(_cells_by_verdict(findings))
         rows = [[n, r.finding.claim, published(r), r.finding.rule.text] for n, r in shown.items()]
@@ -72,7 +77,7 @@ def sweep_report(folder: Path, label: str | None = None) -> Report:
     accuracies = _by_name(report, name, grid, scores)
     usual = _by_name(report, "Measures", grid, described)
     varied, key = _keyed(_varied(grid))
-    figures = _figures(varied, findings, name, accuracies, usual, chance)
+    figures = _figures(varied, findings, name, accuracies, usual, chance, by_cell)
     drawn = [draw(each, varied) for each in figures]
     report.pictures = [picture for picture in drawn if picture]
     if key:
@@ -109,6 +114,16 @@ def _by_name(
     return {name: [cell.get(name) for cell in cells] for name in names}
 
 
+def _best_return(grid: Grid, returns: Sequence[Estimate | None]) -> str:
+    values = np.array([estimate.value if estimate else np.nan for estimate in returns])
+    best = list(grid.cells.values())[int(np.nanargmax(values))]
+    where = ", ".join(f"{name}={value}" for name, value in best.items())
+    return (
+        f"{RETURN} (chance is 0, the oracle 1): from {number(np.nanmin(values))} to "
+        f"{number(np.nanmax(values))}, and highest at {where}."
+    )
+
+
 def _without_individuals(result: Result) -> Result:
     return replace(result, estimate=result.estimate and replace(result.estimate, individuals=()))
 
@@ -116,6 +131,7 @@ def _without_individuals(result: Result) -> Result:
 def _tabulate(
     report: Report,
     grid: Grid,
+    returns: Sequence[Mapping[str, Estimate]],
     scores: Sequence[Mapping[str, Estimate]],
     described: Sequence[Mapping[str, Estimate]],
     results: Sequence[Mapping[str, Result]],
@@ -123,7 +139,8 @@ def _tabulate(
     """Give the report a row for each cell in `sweep.csv`, and for each finding too in `table`."""
     records, wide, long, places = [], [], [], []
     for index, (folder, values) in enumerate(grid.cells.items()):
-        accuracy = {f"accuracy:{name}": score.value for name, score in scores[index].items()}
+        accuracy = {name: estimate.value for name, estimate in returns[index].items()}
+        accuracy |= {f"accuracy:{name}": score.value for name, score in scores[index].items()}
         accuracy |= {name: estimate.value for name, estimate in described[index].items()}
         row: dict[str, Any] = dict(accuracy)
         own = [result.record() for result in results[index].values()]
@@ -206,6 +223,7 @@ def _figures(
     accuracies: Mapping[str, Sequence[Estimate | None]],
     usual: Mapping[str, Sequence[Estimate | None]],
     chance: Collection[float],
+    returns: Mapping[str, Sequence[Estimate | None]],
 ) -> list[Figure]:
     first, *others = varied
     crossed = len(varied[others].map(str).drop_duplicates()) <= _LINES if others else True
@@ -218,6 +236,10 @@ def _figures(
     for axis in [first] if crossed else list(varied)[:4]:
         lines = others if crossed else None
         by = "" if axis == first else f"-by-{axis}"
+        if returns:
+            caption = f"{RETURN} against {axis}, with 95% intervals over models."
+            chart = partial(_estimates, returns, RETURN, (0,), axis, lines)
+            figures.append(Figure(f"sweep-return{by}", caption, chart))
         caption = (
             f"Each finding's measure against {axis}, with 95% intervals. A finding holds where "
             "the whole interval lies in the green band."

@@ -87,9 +87,27 @@ def hyperparameters(run: Run) -> dict[str, Any]:
     """Return a run's values by name. None is left out, as TensorBoard cannot filter a mixture."""
     values: dict[str, Any] = {"env": run.record["env"], "agent": run.agent, "condition": ""}
     values |= {"preset": run.record["preset"], "seed": run.record["seed"]}
+    if run.pretrained:
+        values["steps"] = run.training["checkpoint"] or run.training["steps"]
     for kind, own in (("option", run.options), ("setting", run.settings)):
         values |= {f"{kind}/{name}" if name in values else name: v for name, v in own.items()}
     return {name: value for name, value in values.items() if value is not None}
+
+
+def describe_model(run: Run, model: int, as_text: Collection[str] = ()) -> None:
+    """Give a model's training curves a row in the table of hyperparameters."""
+    values = _shown(run, as_text) | {"condition": run.training["condition"], "model": model}
+    with Events(run.curve_folder(f"model-{model}"), "hparams") as events:
+        events.hparams(values)
+
+
+def _shown(run: Run, as_text: Collection[str]) -> dict[str, Any]:
+    return {k: str(v) if k in as_text else v for k, v in hyperparameters(run).items()}
+
+
+def is_summarised(run: Run) -> bool:
+    files = (event_files(run.curve_folder(name), "final") for name in run.conditions)
+    return all(any(file.stat().st_size for file in own) for own in files)
 
 
 def summarise(run: Run, as_text: Collection[str] = ()) -> None:
@@ -97,7 +115,7 @@ def summarise(run: Run, as_text: Collection[str] = ()) -> None:
 
     `as_text` names the hyperparameters that are no number in some other run of the same sweep.
     """
-    values = {k: str(v) if k in as_text else v for k, v in hyperparameters(run).items()}
+    values = _shown(run, as_text)
     for condition in run.conditions:
         sums, counts, tests = _by_step(run, condition)
         playing, width = counts.pop("playing"), run.paradigm(condition).curve_bin()

@@ -116,6 +116,11 @@ class Run(Trials):
         return training
 
     @property
+    def budgets(self) -> list[int]:
+        """The budgets that each model trains up to in turn: several if the run was continued."""
+        return [*self.record["earlier_budgets"], self.training["steps"]]
+
+    @property
     def finished(self) -> bool:
         return not self._undone
 
@@ -289,6 +294,11 @@ class Run(Trials):
         else:
             if self._undone:
                 cause = self.error() or "Repeat its command to finish it."
+                if self.pretrained and (saved := self.checkpoints(0)):
+                    cause += (
+                        f" To play a checkpoint now, evaluate it with `checkpoint=` {saved[-1]} "
+                        "and `out=`."
+                    )
                 raise UsageError(
                     f"{self.folder} is unfinished: {len(self._undone)} of {len(self.chunks())} "
                     f"chunks are missing or damaged, such as {self._undone[0].name}. A file that "

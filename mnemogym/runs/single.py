@@ -14,7 +14,7 @@ from mnemogym.envs.single import SessionEnv
 from mnemogym.envs.text import Narrator, as_text
 from mnemogym.errors import UsageError
 from mnemogym.interface import Agent, Array, Observation, Reads, Setup
-from mnemogym.runs.pretrain import load_weights
+from mnemogym.runs.pretrain import latest_weights
 from mnemogym.runs.run import Run
 
 
@@ -43,9 +43,8 @@ def make_agent(
         run = Run(weights)
         if run.agent != name or run.paradigm().task() != session.task:
             raise UsageError(f"{weights} holds {run.agent} on {run.env}, which does not fit here.")
-        trained = run.training
         player = replace(player, settings={**run.settings, **settings})
-        tensors = load_weights(run, seed % trained["models"], trained["checkpoint"])
+        tensors = latest_weights(run, seed % run.training["models"])
     elif weights is not None:
         raise UsageError(f"{name} learns within the session. Leave out weights=.")
     player.check(session.task)

@@ -19,6 +19,7 @@ from mnemogym.files import atomic
 from mnemogym.interface import Array, Tensors
 from mnemogym.records import Folder, as_json, difference
 from mnemogym.registry import is_importable
+from mnemogym.runs.continued import SIZES, earlier_budgets, is_resized, set_aside
 from mnemogym.runs.job import Job, options_of
 from mnemogym.runs.run import Chunk, Run
 from mnemogym.runs.source import Source
@@ -86,15 +87,21 @@ def _defaults(job: Job) -> dict[str, Any]:
     return as_json(defaults | {"pretraining": job.training and {"options": defaults["options"]}})
 
 
-def check_claim(run: Run, job: Job) -> Run | None:
-    """Refuse a folder that holds another run, and return what it holds of this one."""
+def check_claim(run: Run, job: Job, continues: bool = False) -> Run | None:
+    """Refuse a folder that holds another run, and return what it holds of this one.
+
+    With `continues`, the folder's run may have fewer training steps or models.
+    """
     if not (folder := Folder(run.folder, "run")).check():
         return None
     held = Run(run.folder)
     stored = (run.folder / name for name in ("trials", "weights", "checkpoints"))
     if held.error() and not any(any(each.glob("[!.]*")) for each in stored):
         return None  # the agent failed at once, and there is nothing to lose
-    folder.check({name: run.record.get(name) for name in _IDENTITY}, _defaults(job))
+    identity = {name: run.record.get(name) for name in _IDENTITY}
+    if resized := continues and is_resized(held, run):
+        identity["pretraining"] = run.training | {name: held.training[name] for name in SIZES}
+    folder.check(identity, _defaults(job))
     then = {"release": held.release, "source_hash": held.record.get("source_hash")}
     folder.check_code(run.agent, then, {**run.record, "release": __version__})
     if held.release == __version__:
@@ -110,16 +117,24 @@ def check_claim(run: Run, job: Job) -> Run | None:
             f"{', '.join(held.conditions)}. Ask for at least those, or give another `out=`."
         )
     run.record["chunk"] = held.record["chunk"]
+    if budgets := earlier_budgets(held, run) if resized else held.record["earlier_budgets"]:
+        run.record["earlier_budgets"] = budgets
     return held
 
 
-def claim(run: Run, job: Job) -> None:
-    """Write `run.json`. A finished run keeps its own until `finish`, and so stays readable."""
+def claim(run: Run, job: Job, continues: bool = False) -> Path | None:
+    """Write `run.json`. A finished run keeps its own until `finish`, and so stays readable.
+
+    A run that is continued stays readable in another folder, which is returned.
+    """
     with (folder := Folder(run.folder, "run")).locked():
-        held = check_claim(run, job)
+        held, kept = check_claim(run, job, continues), None
         run.error_file.unlink(missing_ok=True)
+        if held and is_resized(held, run):
+            held, kept = None, set_aside(held, run)
         if not (held and held.finished):
             folder.write(run.record)
+        return kept
 
 
 def finish(run: Run) -> bool:

@@ -12,7 +12,8 @@ import numpy as np
 
 from mnemogym.errors import AgentError, OtherWorkError, UsageError, unknown
 from mnemogym.files import write_text
-from mnemogym.runs.curves import event_files, hyperparameters, is_number, summarise
+from mnemogym.runs.continued import is_resized
+from mnemogym.runs.curves import hyperparameters, is_number, is_summarised, summarise
 from mnemogym.runs.job import Job, check_sizes, cpu_seconds
 from mnemogym.runs.pretrain import is_trained, load_weights, pretrain
 from mnemogym.runs.run import Chunk, Run
@@ -26,8 +27,8 @@ _LONG_SECONDS = 600  # of work, from which on a user is told what to expect
 
 
 def train(job: Job, folder: str | PathLike[str], workers: Workers | None = None) -> Run:
-    """Play a job into a folder, or finish or extend the same job there."""
-    train_all({Path(folder): job}, workers or Workers())
+    """Play a job into a folder, or finish, extend or continue the same job there."""
+    train_all({Path(folder): job}, workers or Workers(), continues=True)
     return Run(folder)
 
 
@@ -36,27 +37,32 @@ def train_all(
     workers: Workers,
     once_checked: Callable[[], Any] = tuple,
     keep_going: bool = False,
+    continues: bool = False,
 ) -> bool:
     """Play several jobs on one pool, and return whether all are finished; a shard may leave some.
 
     Nothing is written, and `once_checked` is not called, unless every job passes its checks.
     With `keep_going`, an agent that fails stops only its own run, whose `error` says why.
+    With `continues`, a job may have more training steps or models than its folder.
     """
     jobs = {folder: job.checked() for folder, job in jobs.items()}
     check_sizes(jobs.values(), workers.part()[1])
     workers.check("cuda" if any(job.device == "cuda" for job in jobs.values()) else "cpu")
     workers = workers.for_one_call()  # a file may be edited while the models train
-    runs, references = _check(jobs, workers)
+    runs, references = _check(jobs, workers, continues)
     once_checked()
     for folder, run in runs.items():
-        claim(run, jobs[folder])
+        if kept := claim(run, jobs[folder], continues):
+            workers.say(f"Training goes on. The earlier weights' trials are now the run {kept}.")
+    values = [pair for run in runs.values() for pair in hyperparameters(run).items()]
+    mixed = {name for name, value in values if not is_number(value)}
 
     trainings, simulations, seconds = [], [], 0.0
     for folder, chunks in _share(runs, workers):
         run = runs[folder]
         attempt = partial(_attempt, keep_going, references[folder], jobs[folder], run)
         if run.pretrained and not is_trained(run, chunks[0].model):
-            trainings.append(partial(attempt, pretrain, chunks[0].model))
+            trainings.append(partial(attempt, partial(pretrain, as_text=mixed), chunks[0].model))
         left = [chunk for chunk in chunks if not run.is_done(chunk)]
         simulations += [partial(attempt, simulate, chunk) for chunk in left]
         everyone = run.record["participants"] * len(run.conditions)
@@ -69,22 +75,19 @@ def train_all(
     workers.run(simulations, "Playing cohorts")
 
     finished = [run for run in runs.values() if run.finished]
-    values = [pair for run in runs.values() for pair in hyperparameters(run).items()]
-    mixed = {name for name, value in values if not is_number(value)}
     for run in finished:
-        drawn = all(event_files(run.curve_folder(name), "final") for name in run.conditions)
-        if finish(run) or simulations or not drawn:
+        if finish(run) or simulations or not is_summarised(run):
             summarise(run, mixed)
     return len(finished) == len(runs)
 
 
 def _check(
-    jobs: Mapping[Path, Job], workers: Workers
+    jobs: Mapping[Path, Job], workers: Workers, continues: bool
 ) -> tuple[dict[Path, Run], dict[Path, Reference | None]]:
     """Refuse unsound code, and folders that hold other trials than these jobs would give."""
     references, checks, notes = {}, [], set()
     runs = {folder: Run(folder, record_of(job)) for folder, job in jobs.items()}
-    stored = {folder: check_claim(run, jobs[folder]) for folder, run in runs.items()}
+    stored = {folder: check_claim(run, jobs[folder], continues) for folder, run in runs.items()}
     shared = {folder for folder, _ in _share(runs, workers)}
     alike: dict[tuple[str, str, str], list[Path]] = {}  # such as the cells of a sweep
     for folder, run in runs.items():
@@ -103,15 +106,13 @@ def _check(
         reason, references[folder] = inspected[folder]
         if reason:
             run.record["unrepeatable"] = f"{reason} {USE_RNG}"
-            check_claim(run, job)
+            check_claim(run, job, continues)
             if workers.shard:
                 raise UsageError(f"{reason} Such a run cannot be made in shards. {USE_RNG}")
         if held and folder in shared:
             # A stopped extension leaves chunks that the folder's record does not list.
-            checks += [
-                partial(check, job, held, part)
-                for check, part in replays(held, [*held.chunks(), *run.chunks()])
-            ]
+            chunks = held.chunks() + ([] if is_resized(held, run) else run.chunks())
+            checks += [partial(check, job, held, part) for check, part in replays(held, chunks)]
     workers.run(checks, "Checking stored trials")
     for note in sorted(notes):
         workers.say(note)
@@ -124,17 +125,14 @@ def retest(
     """Play a run's saved weights on fresh sessions. `changes` are fields of `Job`."""
     trained, old = source.training, Job(**source.record["job"])
     checkpoint = trained["checkpoint"] if checkpoint is None else checkpoint
-    models = range(trained["models"])
-    steps = set.intersection(*(set(source.checkpoints(model)) for model in models))
-    if checkpoint is not None and checkpoint not in steps:
-        raise unknown("checkpoint", checkpoint, sorted(steps))
+    models = _models_with(source, checkpoint)
     weights = [load_weights(source, model, checkpoint) for model in models]
     job = replace(
         old,
         seed=old.seed + 1,
         conditions=source.conditions,
         steps=trained["steps"],
-        models=trained["models"],
+        models=len(models),
         train_condition=trained["condition"],
         train_options=trained["options"],
         train_seed=trained["seed"],
@@ -155,12 +153,33 @@ def retest(
                 raise OtherWorkError(f"{folder} holds other weights than {source.folder}.")
 
     def copy_weights() -> None:
+        if len(models) < trained["models"]:
+            workers.say(
+                f"Only {len(models)} of the {trained['models']} models reached step "
+                f"{checkpoint:,}, and only those play: {', '.join(map(str, models))}."
+            )
         claim(run, job)
         for model, tensors in enumerate(weights):
             save_tensors(run.weight_file(model, checkpoint), tensors)
 
     train_all({folder: job}, workers, copy_weights)
     return Run(folder)
+
+
+def _models_with(run: Run, checkpoint: int | None) -> list[int]:
+    """Return the models that have a checkpoint. In a stopped run some may lack it."""
+    saved = {model: run.checkpoints(model) for model in range(run.training["models"])}
+    steps = sorted(set().union(*saved.values()))
+    if checkpoint is None:
+        if steps and not (run.finished or all(is_trained(run, model) for model in saved)):
+            raise UsageError(
+                f"{run.folder} has not finished training. Repeat its command, or play one of its "
+                f"checkpoints with `checkpoint=`: {', '.join(map(str, steps))}."
+            )
+        return list(saved)
+    if checkpoint not in steps:
+        raise unknown("checkpoint", checkpoint, steps)
+    return [model for model, own in saved.items() if checkpoint in own]
 
 
 def _share(runs: Mapping[Path, Run], workers: Workers) -> Sequence[tuple[Path, list[Chunk]]]:

@@ -49,6 +49,7 @@ class ModelRecord(TypedDict):
     settings: dict[str, Any]
     individuals: list[dict[str, float]]
     pretraining: TrainingRecord | None
+    earlier_budgets: list[int]  # the `steps` from which it was continued
     device: str
     backend: str
     chunk: int
@@ -112,7 +113,7 @@ _DEFAULTS: dict[str, Any] = {
     **{"licence": "", "instructions": "", "stand_ins": [], "design": {}, "keep_labels": True},
     **{key: [] for key in ("individuals", "tuned_on", "notes", "left_out", "unfinished")},
     **{key: {} for key in ("versions", "settings", "cautions", "job", "given_options", "pages")},
-    **{"n_options": 2, "seed": 0, "preset": "default", "importable": True},
+    **{"earlier_budgets": [], "n_options": 2, "seed": 0, "preset": "default", "importable": True},
 }
 
 

@@ -187,7 +187,7 @@ def replays(run: Run, chunks: Sequence[Chunk]) -> list[tuple[Callable[..., None]
 
 
 def _replay_training(job: Job, run: Run, model: int) -> None:
-    step, tensors = first_checkpoint(job, model)
+    step, tensors = first_checkpoint(job, run, model)
     if not is_whole(run.weight_file(model, step)):
         if step < run.checkpoints(model)[0]:  # the early ones were deleted to save space
             return

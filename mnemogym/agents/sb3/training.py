@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,9 +15,7 @@ from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.utils import set_random_seed
 from stable_baselines3.common.vec_env import VecEnv, VecTransposeImage
 
-from mnemogym.agents.choice import draw
 from mnemogym.agents.model import Training
-from mnemogym.agents.sb3.cohort import frozen
 from mnemogym.agents.sb3.config import Config, PPOConfig, RecurrentPPOConfig, flat, rollout_shape
 from mnemogym.agents.sb3.policy import (
     FlatPolicy,
@@ -35,19 +32,19 @@ from mnemogym.wrappers.sb3_vec_env import SB3VecEnv
 
 _SCORED_AT_ONCE = 512  # steps, whose activity then fits in the cache
 _LOG_STEPS = 2000  # between two points of a curve, at least
-_HELD_OUT_SESSIONS = 8
-_HELD_OUT_STEPS = 1000  # of each; only card sorting has more
 
 
 def train(config: Config, training: Training) -> Iterator[tuple[int, Tensors]]:
     """Train for as many whole rollouts as the budget holds."""
     learner = Learner(config, training)
     algorithm = learner.algorithm
-    if training.resume:
-        learner.restore(*training.resume)
     rollout = algorithm.n_envs * algorithm.n_steps
+    # A budget that held no whole rollout was trained in another shape, and is not built on.
+    if training.resume and training.resume[0] >= rollout:
+        learner.restore(*training.resume)
     rollouts, stride = training.steps // rollout, -(-_LOG_STEPS // rollout) * rollout
     stops = {i * rollouts // config.checkpoints * rollout for i in range(1, config.checkpoints + 1)}
+    scored = sorted(stops, reverse=True)[:: -(-training.held_out_every * len(stops) // max(stops))]
     # One early checkpoint lets the runner check stored weights by a short replay.
     for stop in sorted(stops | {min(stride, max(stops))}):
         if stop <= algorithm.num_timesteps:
@@ -56,37 +53,11 @@ def train(config: Config, training: Training) -> Iterator[tuple[int, Tensors]]:
             # Stable-Baselines3 draws from the global generators.
             set_random_seed(seed_of(training.seed, algorithm.num_timesteps) % 2**32)
             learner.learn(min(left, stride))
-        if stop in stops:
-            for name, value in _held_out(algorithm.policy, config, training).items():
-                learner.log(f"held_out/{name}", value)
-        yield stop, learner.state()
-
-
-def _held_out(policy: Any, config: Config, training: Training) -> dict[str, float]:
-    """Return the mean return and the accuracy in each phase, on the same sessions every time."""
-    rng, members = np.random.default_rng(training.seed), np.arange(_HELD_OUT_SESSIONS)
-    envs = training.make_vec(len(members))
-    observation, info = envs.reset(seed=rng.integers(2**63, size=len(members)).tolist())
-    cohort = frozen(policy.eval(), [replace(config, temperature=1)] * len(members), training.task)
-    steps, playing = [], np.ones(len(members), bool)
-    for draws in rng.random((_HELD_OUT_STEPS, len(members))):
-        probabilities = cohort.act(observation)
-        actions = draw(probabilities, draws)
-        after, rewards, ended, _, next_info = envs.step(actions)
-        cohort.learn(observation, actions, after)
-        best = info["correct_action"]
-        steps.append((playing, info["phase"], best, probabilities[members, best], rewards))
-        observation, info = after, next_info
-        if not np.count_nonzero(playing := playing & ~ended):
-            break
-    played, phase, best, p_best, rewards = map(np.array, zip(*steps, strict=True))
-    scored = played & (best >= 0)
-    phase, p = phase[scored], p_best[scored]
-    scores = {f"accuracy_{name}": p[phase == name].mean() for name in np.unique(phase)}
-    scores["return"] = earned = rewards[played].sum() / len(members)
-    if not playing.any():
-        scores["normalized_return"] = training.normalize(earned)
-    return scores
+        state = learner.state()
+        if stop in scored:
+            for tag, value in training.held_out(state).items():
+                learner.log(tag, value)
+        yield stop, state
 
 
 class Learner:

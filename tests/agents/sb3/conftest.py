@@ -1,19 +1,23 @@
 from collections import defaultdict
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
 
 from mnemogym.agents import find_model
 from mnemogym.agents.model import Training
+from mnemogym.core.design import Design
 from mnemogym.envs import make_paradigm
 from mnemogym.envs.sessions import Sessions
 from mnemogym.envs.single import SessionEnv
 from mnemogym.envs.vector import SessionVectorEnv
+from mnemogym.runs.held_out import held_out_scores
 
 
 @pytest.fixture
-def prepare():
+def prepare(monkeypatch):
     """Return a function that sets up a tiny pretraining on short sessions."""
+    monkeypatch.setattr("mnemogym.runs.held_out.reference_returns", lambda paradigm: (0, 10))
 
     def prepare(agent, env, steps, options=(), resume=None, conditions=None, **settings):
         paradigm = env
@@ -22,6 +26,9 @@ def prepare():
         model, curves = find_model(agent), defaultdict(list)
         tiny = {"n_envs": 4, "n_steps": 16, "units": 16, "history": 2, "checkpoints": 1}
         config = model.config.of(tiny | settings)
+        player = SimpleNamespace(model=model, config=config, device="cpu")
+        mixture = [each.condition for each in paradigm.mixture(conditions)]
+        design = type("OfParadigm", (Design,), {"base": paradigm})("", {}, mixture)
         training = Training(
             paradigm.task(),
             lambda: SessionEnv(paradigm),
@@ -36,6 +43,7 @@ def prepare():
             draw_sessions=lambda rng, n: Sessions.of(
                 paradigm, [paradigm.draw(rng) for _ in range(n)]
             ),
+            held_out=partial(held_out_scores, player, design, 1),
         )
         return SimpleNamespace(
             model=model,

@@ -75,9 +75,9 @@ def test_a_run_logs_saves_and_plays_a_checkpoint_on_another_condition(tmp_path):
     job = Job("EGO-Momennejad-v0", "sb3-ppo", 4, conditions=["reward"], settings=settings)
     run = train(replace(job, steps=408, models=2), tmp_path / "a", Workers(1))
     events = EventAccumulator(str(tmp_path / "a/tensorboard/model-1")).Reload()
-    for tag in ("train/value_loss", "held_out/accuracy_test", "held_out/return"):
-        assert [point.step for point in events.Scalars(tag)] == [204, 408]
-    assert [point.step for point in events.Scalars("rollout/ep_rew_mean")] == [408]
+    assert [point.step for point in events.Scalars("train/value_loss")] == [204, 408]
+    for tag in ("rollout/ep_rew_mean", "held_out/accuracy_test", "held_out/return"):
+        assert [point.step for point in events.Scalars(tag)] == [408]
     early = retest(run, tmp_path / "b", Workers(1), 204, conditions=["transition"])
     assert set(early.table()["condition"]) == {"transition"}
     with pytest.raises(UsageError, match="Keep the history"):

@@ -1,0 +1,72 @@
+"""Continuing a pretrained run with more steps or more models.
+
+Its trials were played by other weights, so they move to a run of their own under `earlier/`.
+"""
+
+import shutil
+from itertools import count
+from pathlib import Path
+
+from mnemogym.errors import OtherWorkError
+from mnemogym.runs.report_folder import report_files
+from mnemogym.runs.run import Run
+
+SIZES = ("steps", "models")
+_PLAYED = ("trials", "schedules", "representations", "checkpoints")
+
+
+def is_resized(held: Run, run: Run) -> bool:
+    """Return whether `run` has other steps or models than the folder, and both train there."""
+    trains = all(r.pretrained and r.record["job"].get("train_seed") is None for r in (held, run))
+    return trains and any(held.training[name] != run.training[name] for name in SIZES)
+
+
+def earlier_budgets(held: Run, run: Run) -> list[int]:
+    """Return the budgets that `run` passes through before its own, or refuse a smaller run."""
+    budgets, models = held.budgets, range(held.training["models"])
+    begun = [m for m in models if held.checkpoints(m) or held.weight_file(m).exists()]
+    reached = max((step for model in models for step in held.checkpoints(model)), default=0)
+    if reached <= [0, *budgets][-2] and not any(held.weight_file(m).exists() for m in models):
+        budgets = budgets[:-1]  # nothing was stored under it, so a mistyped budget can be undone
+    least = {"steps": max(budgets, default=0), "models": max(begun, default=-1) + 1}
+    for name in SIZES:
+        if run.training[name] < least[name]:
+            raise OtherWorkError(
+                f"{held.folder} holds a larger run: its {name} is {least[name]:,}, not "
+                f"{run.training[name]:,}.",
+                f"Ask for at least that in `{name}=`, or give another `out=`.",
+            )
+    return [budget for budget in budgets if budget < run.training["steps"]]
+
+
+def set_aside(held: Run, run: Run) -> Path | None:
+    """Clear what `run` cannot reuse. Return where the trials went, if there were any."""
+    kept = _copy(held) if any((held.folder / "trials").glob("[!.]*")) else None
+    for name in _PLAYED:
+        if (held.folder / name).exists():
+            shutil.rmtree(held.folder / name)
+    for file in report_files(held.folder):
+        file.unlink(missing_ok=True)
+    for file in held.curve_folder("").glob("*/events.out.tfevents.*"):
+        if file.name.endswith(("live", "final")):
+            file.write_bytes(b"")  # TensorBoard's Python reader stalls if its file is gone
+    if run.training["steps"] != held.training["steps"]:
+        for model in range(held.training["models"]):
+            held.weight_file(model).unlink(missing_ok=True)
+    return kept
+
+
+def _copy(held: Run) -> Path:
+    name = "steps={steps},models={models}".format(**held.training)
+    places = (held.folder / "earlier" / (f"{name}-{n}" if n > 1 else name) for n in count(1))
+    place = next(each for each in places if not each.exists())
+    scratch = place.with_name(".part")  # renamed once it is whole
+    shutil.rmtree(scratch, ignore_errors=True)
+    files = [held.folder / "run.json", *report_files(held.folder)]
+    files += held.folder.glob("weights/*/final.safetensors")
+    files += [file for name in _PLAYED for file in (held.folder / name).rglob("*")]
+    for file in filter(Path.is_file, files):
+        copy = scratch / file.relative_to(held.folder)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy2(file, copy)
+    return scratch.rename(place)
