@@ -95,6 +95,10 @@ AGENTS = Registry(
             "mnemogym.agents.sb3:RECURRENT_PPO_MODEL",
             "Stable-Baselines3's PPO with an LSTM.",
         ),
+        "sb3-memory-ppo": (
+            "mnemogym.agents.sb3:MEMORY_PPO_MODEL",
+            "PPO on whole sessions, with a GRU, an LSTM, a transformer, EGO or your own memory.",
+        ),
         "sb3-relational-ppo": (
             "mnemogym.agents.sb3:RELATIONAL_PPO_MODEL",
             "Stable-Baselines3's PPO on a network that compares each step with remembered ones.",

@@ -4,4 +4,6 @@ They take any leading batch axes, on any device and dtype, and know nothing of t
 Importing this package loads PyTorch.
 """
 
-__all__: list[str] = []
+from mnemogym.nn.memories import EGOMemory, GRUMemory, LSTMMemory, OptionRead, TransformerMemory
+
+__all__ = ["EGOMemory", "GRUMemory", "LSTMMemory", "OptionRead", "TransformerMemory"]

@@ -12,6 +12,7 @@ from mnemogym.agents.model import ELSEWHERE, Model, Preset, Pretraining, Trainin
 from mnemogym.agents.sb3.config import (
     A2CConfig,
     Config,
+    MemoryPPOConfig,
     PPOConfig,
     RecurrentPPOConfig,
     RelationalPPOConfig,
@@ -123,6 +124,72 @@ _RELATIONAL["WiNN-WCST-v0"]["pixels"] = _relational(
 )
 
 
+def _memory(n_steps: int, env: str = "", **training: Any) -> Preset:
+    """The same for every memory. A rollout is `n_steps`, the length of a training session."""
+    cards = {"option_read": True} if env.startswith("EpisodicPolicy-") else {}
+    settings = {"n_steps": n_steps} | cards | training.pop("settings", {})
+    return Preset("our reconstruction", settings, knows=_FROZEN, **training)
+
+
+_SHORT_TREES = {"curriculum": "short=A40 B40", "test_trials": 40, "reward_test": True}
+_SHORT_RULES = {"rules_per_factor": 1, "block_trials": 24}
+_TRAINED_SHORTER = {
+    ELSEWHERE: _memory(128),
+    "EGO-Beukers-v0": _memory(
+        149, train_options={"curriculum": "short=(A5 B5)x2", "test_stories": 10}
+    ),
+    "EGO-Flesch-v0": _memory(120, train_options=_SHORT_TREES),
+    "Sparsity-Triads-v0": _memory(84, train_options={"repetitions": 4}),
+    "Sparsity-GraphDistance-v0": _memory(80, train_options={"repetitions": 2, "judgments": 4}),
+    "WiNN-WCST-v0": _memory(192, options=_FACTORS, train_options=_SHORT_RULES),
+    "Classic-RLWM-v0": _memory(128, train_options={"set_sizes": "2 3 4 5 6"}),
+    "Classic-HiddenFeature-v0": _memory(200, train_options={"trials": 200}),
+}
+_ALL_CONDITIONS = {
+    "EGO-Momennejad-v0": 102,
+    "EpisodicPolicy-DuncanShohamy-v0": 110,
+    "EpisodicPolicy-LuckyColor-v0": 110,
+}
+_TRAINED_AS_TESTED = {
+    "Classic-TwoStep-v0": 250,
+    "EGO-MomennejadEasy-v0": 70,
+    "EGO-MomennejadHard-v0": 134,
+    "EGO-MomennejadHard-v1": 116,
+    "EGO-BeukersEasy-v0": 79,
+    "EGO-BeukersHard-v0": 399,
+    "EGO-BeukersHard-v1": 359,
+    "EGO-FleschEasy-v0": 51,
+    "EGO-FleschHard-v0": 88,
+    "EGO-FleschHard-v1": 80,
+    "EpisodicPolicy-DuncanShohamyEasy-v0": 63,
+    "EpisodicPolicy-DuncanShohamyHard-v0": 110,
+    "EpisodicPolicy-DuncanShohamyHard-v1": 160,
+    "EpisodicPolicy-LuckyColorEasy-v0": 63,
+    "EpisodicPolicy-LuckyColorHard-v0": 110,
+    "EpisodicPolicy-LuckyColorHard-v1": 160,
+    "Sparsity-TriadsEasy-v0": 48,
+    "Sparsity-TriadsHard-v0": 216,
+    "Sparsity-TriadsHard-v1": 60,
+    "Sparsity-GraphDistanceEasy-v0": 66,
+    "Sparsity-GraphDistanceHard-v0": 128,
+    "Sparsity-GraphDistanceHard-v1": 64,
+    "WiNN-WCSTEasy-v0": 400,
+    "WiNN-WCSTHard-v0": 160,
+    "WiNN-WCSTHard-v1": 144,
+}
+_MEMORY = {
+    env: {"default": preset}
+    for env, preset in (
+        _TRAINED_SHORTER
+        | {env: _memory(n, env, train_condition="all") for env, n in _ALL_CONDITIONS.items()}
+        | {env: _memory(n, env) for env, n in _TRAINED_AS_TESTED.items()}
+    ).items()
+}
+_MEMORY["WiNN-WCST-v0"]["pixels"] = _memory(
+    192, settings={"n_envs": 8}, options=_SHORT_SORTING, train_options=_SHORT_RULES
+)
+
+
 # Both import on use, so that listing the models does not load PyTorch.
 def _train(config: Config, training: Training) -> Iterator[tuple[int, Tensors]]:
     from mnemogym.agents.sb3.training import train
@@ -156,4 +223,5 @@ def _model(config: type[Config], named: Mapping[str, Mapping[str, Preset]], step
 A2C_MODEL = _model(A2CConfig, _A2C, 200_000)
 PPO_MODEL = _model(PPOConfig, _PPO, 200_000)
 RECURRENT_PPO_MODEL = _model(RecurrentPPOConfig, _RECURRENT, 200_000)
+MEMORY_PPO_MODEL = _model(MemoryPPOConfig, _MEMORY, 500_000)
 RELATIONAL_PPO_MODEL = _model(RelationalPPOConfig, _RELATIONAL, 60_000)

@@ -1,4 +1,4 @@
-"""A trained policy as a cohort. Only its history and its LSTM's state move."""
+"""A trained policy as a cohort. Only its history and its memory's state move."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,8 +9,9 @@ from stable_baselines3.common.policies import ActorCriticPolicy
 
 from mnemogym.agents.choice import choose, leads_of
 from mnemogym.agents.sb3.config import Config, RelationalPPOConfig, flat
+from mnemogym.agents.sb3.memory_policy import MemoryPolicy
 from mnemogym.agents.sb3.policy import LstmPolicy
-from mnemogym.interface import Array, Observation, Task
+from mnemogym.interface import Array, Cohort, Observation, Task
 from mnemogym.settings import each
 from mnemogym.wrappers.flatten import flatten
 from mnemogym.wrappers.history import blank, history_space, push
@@ -87,6 +88,25 @@ class FrozenRelationalPolicy(FrozenPolicy):
             self._recent[key] = np.concatenate([older, values], axis=-1)[..., -width:]
 
 
-def frozen(policy: ActorCriticPolicy, configs: Sequence[Any], task: Task) -> FrozenPolicy:
+class FrozenMemoryPolicy:
+    def __init__(self, policy: MemoryPolicy, configs: Sequence[Config]):
+        self.policy, self._temperature = policy, each(configs, "temperature")
+        self._state: Any = None
+        self._answers: Array | None = None
+
+    @torch.no_grad()
+    def act(self, observation: Observation) -> Array:
+        seen = self.policy.inputs(observation, self._answers)
+        self._answers = None  # a frozen probe never tells the action
+        outputs, self._state = self.policy.step(seen, self._state)
+        return choose(leads_of(outputs[:, :-1]), self._temperature)
+
+    def learn(self, observation: Observation, action: Array, after: Observation) -> None:
+        self._answers = self.policy.inputs.answers(observation, action[:, None])
+
+
+def frozen(policy: Any, configs: Sequence[Any], task: Task) -> Cohort:
+    if isinstance(policy, MemoryPolicy):
+        return FrozenMemoryPolicy(policy, configs)
     relational = isinstance(configs[0], RelationalPPOConfig)
     return (FrozenRelationalPolicy if relational else FrozenPolicy)(policy, configs, task)

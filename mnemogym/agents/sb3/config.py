@@ -1,6 +1,7 @@
-"""The settings of the four agents. Names are those of Stable-Baselines3 where it has one."""
+"""The settings of the agents. Names are those of Stable-Baselines3 where it has one."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 from mnemogym.errors import UsageError
 from mnemogym.interface import Task
@@ -19,7 +20,7 @@ _EPOCHS = "Passes over each rollout."
 
 @dataclass(frozen=True)
 class Config(Settings):
-    """What the four have in common."""
+    """What they have in common."""
 
     history: int = setting(
         8, "Steps that the policy sees, each with the action before it.", low=1, high=MAX_STEPS
@@ -88,9 +89,37 @@ class RelationalPPOConfig(PPOConfig):
         super().__post_init__()
 
 
+@dataclass(frozen=True)
+class MemoryPPOConfig(PPOConfig):
+    history: ClassVar[int] = 1  # type: ignore[misc]
+    units: int = setting(128, "Width of the hidden layer after the memory.", low=1, high=2048)
+    ent_coef: float = setting(0.02, "Weight of the entropy bonus.", low=0, high=10)
+    n_envs: int = setting(32, _N_ENVS, low=1, high=1024)
+    n_steps: int = setting(
+        128, f"{_N_STEPS} A multiple of a session's length is fastest.", low=1, high=100_000
+    )
+    n_epochs: int = setting(1, _EPOCHS, low=1, high=100)
+    minibatches: int = setting(4, "Gradient steps in each pass; at most `n_envs` are taken.", low=1)
+    memory: str = setting(
+        "ego", "`gru`, `lstm`, `transformer`, `ego`, or your own as `package.module:Class`."
+    )
+    size: int | None = setting(
+        None, "The memory's `size`; its default if left out.", low=1, high=2048
+    )
+    option_read: bool = setting(False, "Whether to add a read that is cued by each option.")
+    lookback: int = setting(
+        1024, "The most steps from before a rollout that an update runs again.", low=0, high=10_000
+    )
+
+    def __post_init__(self) -> None:
+        if isinstance(self.memory, type):
+            object.__setattr__(self, "memory", path_of(self.memory))
+        Config.__post_init__(self)  # minibatches need not divide the rollout
+
+
 def flat(config: Config, task: Task) -> bool:
     """Return whether the policy sees one vector, rather than the keys of `History`."""
-    return not (task.pixels or isinstance(config, RelationalPPOConfig))
+    return not (task.pixels or isinstance(config, RelationalPPOConfig | MemoryPPOConfig))
 
 
 def rollout_shape(config: Config, budget: int) -> tuple[int, int]:
@@ -107,6 +136,9 @@ def rounded(config: Config, budget: int) -> int:
 
 def window_bytes(config: Config, task: Task, steps: int) -> float:
     """Return the memory that one participant's history takes at test, with its copies."""
+    if isinstance(config, MemoryPPOConfig):  # a cache holds two inputs or 256 numbers a step
+        inputs = sum(min(task.size(key), 1024) for key in task.observation_space)
+        return 10 * min(steps, 2048) * max(2 * inputs, 256)
     longest = max(config.history, min(steps, getattr(config, "test_history", None) or 0))
     return 16 * longest * sum(map(task.size, task.observation_space))
 
@@ -114,7 +146,13 @@ def window_bytes(config: Config, task: Task, steps: int) -> float:
 def check(config: Config, task: Task) -> None:
     if isinstance(config, RelationalPPOConfig):
         _check_relational(config, task)
-    if task.pixels:
+    steps = config.n_steps
+    if isinstance(config, MemoryPPOConfig):
+        from mnemogym.agents.sb3.policy import new_policy
+
+        new_policy(config, task)  # building it checks the memory
+        steps += config.lookback
+    elif task.pixels:
         *sides, channels = task.shape("stimulus")
         if min(sides) < _MIN_SIDE:
             raise UsageError(f"The CNN needs images of at least {_MIN_SIDE} pixels a side.")
@@ -125,10 +163,10 @@ def check(config: Config, task: Task) -> None:
                 f"Set it to {most} or less."
             )
     size = sum(map(task.size, task.observation_space)) * config.history
-    if (numbers := size * config.n_envs * config.n_steps) > _MAX_ROLLOUT:
+    if (numbers := size * config.n_envs * steps) > _MAX_ROLLOUT:
         raise UsageError(
             f"One rollout would hold {numbers:,} numbers, and the limit is {_MAX_ROLLOUT:,}. "
-            "Lower n_envs, n_steps or history."
+            f"Lower n_envs, n_steps or {'history' if steps == config.n_steps else 'lookback'}."
         )
 
 

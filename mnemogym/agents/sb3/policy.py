@@ -1,6 +1,5 @@
 """The networks, their optimiser, and their weights as plain tensors."""
 
-from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
@@ -8,28 +7,27 @@ import numpy as np
 import torch
 from gymnasium import spaces
 from sb3_contrib.common.recurrent.policies import RecurrentActorCriticPolicy
-from stable_baselines3.common.policies import ActorCriticPolicy
+from stable_baselines3.common.policies import ActorCriticPolicy, BasePolicy
 from stable_baselines3.common.torch_layers import CombinedExtractor
 from stable_baselines3.common.utils import ConstantSchedule, obs_as_tensor
 from stable_baselines3.common.vec_env import VecTransposeImage
-from torch.optim.adam import adam
 
+from mnemogym.agents.sb3.adam import Adam
 from mnemogym.agents.sb3.config import (
     Config,
+    MemoryPPOConfig,
     PPOConfig,
     RecurrentPPOConfig,
     RelationalPPOConfig,
     flat,
 )
+from mnemogym.agents.sb3.memory_policy import MemoryPolicy
 from mnemogym.agents.sb3.relational import RelationalExtractor
 from mnemogym.errors import UsageError
 from mnemogym.interface import Task, Tensors
 from mnemogym.registry import locate
 from mnemogym.wrappers.flatten import flat_space
 from mnemogym.wrappers.history import history_space
-
-_USUAL: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "weight_decay": 0.0}
-_USUAL |= {"amsgrad": False, "maximize": False, "fused": True}
 
 
 class Policy(ActorCriticPolicy):
@@ -132,49 +130,13 @@ class LstmPolicy(RecurrentActorCriticPolicy):
         return outputs.transpose(0, 1).flatten(0, 1), states
 
 
-class Adam:
-    """PyTorch's fused Adam without `torch.optim.Optimizer`, whose imports take over a second."""
-
-    def __init__(self, parameters: Iterable[torch.Tensor], lr: float, eps: float):
-        self.parameters = list(parameters)
-        self.param_groups: Any = [{"lr": lr, "eps": eps}]  # where the library sets the rate
-        self.state: dict[int, dict[str, torch.Tensor]] = {}
-
-    def zero_grad(self) -> None:
-        for parameter in self.parameters:
-            parameter.grad = None
-
-    @torch.no_grad()
-    def step(self) -> None:
-        moving = {i: p for i, p in enumerate(self.parameters) if p.grad is not None}
-        for index, parameter in moving.items():
-            if index not in self.state:
-                zeros = {name: torch.zeros_like(parameter) for name in ("exp_avg", "exp_avg_sq")}
-                self.state[index] = zeros | {"step": torch.zeros((), device=parameter.device)}
-        adam(
-            params=list(moving.values()),
-            grads=[p.grad for p in moving.values() if p.grad is not None],
-            exp_avgs=[self.state[i]["exp_avg"] for i in moving],
-            exp_avg_sqs=[self.state[i]["exp_avg_sq"] for i in moving],
-            max_exp_avg_sqs=[],
-            state_steps=[self.state[i]["step"] for i in moving],
-            **_USUAL,
-            **self.param_groups[0],
-        )
-
-    def state_dict(self) -> dict[str, Any]:
-        return {"state": self.state}
-
-    def load_state_dict(self, saved: dict[str, Any]) -> None:
-        self.state = {
-            index: {name: value.to(self.parameters[index].device) for name, value in held.items()}
-            for index, held in saved["state"].items()
-        }
-
-
-def architecture(config: Config, task: Task) -> tuple[type[ActorCriticPolicy], dict[str, Any]]:
+def architecture(config: Config, task: Task) -> tuple[Any, dict[str, Any]]:
     """Return the policy's class and its `policy_kwargs`."""
-    kwargs: dict[str, Any] = {"activation_fn": torch.nn.ReLU, "net_arch": [config.units] * 2}
+    kwargs: dict[str, Any]
+    if isinstance(config, MemoryPPOConfig):
+        kwargs = {name: getattr(config, name) for name in ("memory", "option_read", "units")}
+        return MemoryPolicy, kwargs | {"memory_kwargs": config.size and {"size": config.size}}
+    kwargs = {"activation_fn": torch.nn.ReLU, "net_arch": [config.units] * 2}
     if isinstance(config, PPOConfig):
         kwargs |= {"optimizer_class": Adam, "optimizer_kwargs": {"eps": 1e-5}}  # the library's eps
     if isinstance(config, RelationalPPOConfig):
@@ -190,16 +152,22 @@ def architecture(config: Config, task: Task) -> tuple[type[ActorCriticPolicy], d
     return LstmPolicy, kwargs | lstm | {"net_arch": [config.units]}
 
 
-def load_policy(config: Config, task: Task, weights: Tensors, device: str) -> ActorCriticPolicy:
-    recent = history_space(task.observation_space, config.history, task.n_options)
-    if task.pixels:
-        recent["stimulus"] = VecTransposeImage.transpose_space(recent["stimulus"])  # type: ignore[arg-type]
-    space = flat_space(recent) if flat(config, task) else recent
+def new_policy(config: Config, task: Task) -> BasePolicy:
+    """Return a policy that waits for its weights. It leaves the global generator as it was."""
+    space: spaces.Space = task.observation_space
     kind, kwargs = architecture(config, task)
-    kwargs["optimizer_class"] = _no_optimiser
-    with torch.random.fork_rng(devices=[]):  # the first weights are thrown away
-        actions = spaces.Discrete(task.n_options)
-        policy = kind(space, actions, ConstantSchedule(0), ortho_init=False, **kwargs)
+    if kind is not MemoryPolicy:
+        recent = history_space(space, config.history, task.n_options)
+        if task.pixels:
+            recent["stimulus"] = VecTransposeImage.transpose_space(recent["stimulus"])  # type: ignore[arg-type]
+        space = flat_space(recent) if flat(config, task) else recent
+        kwargs |= {"optimizer_class": _no_optimiser, "ortho_init": False}
+    with torch.random.fork_rng(devices=[]):
+        return kind(space, spaces.Discrete(task.n_options), ConstantSchedule(0), **kwargs)
+
+
+def load_policy(config: Config, task: Task, weights: Tensors, device: str) -> Any:
+    policy = new_policy(config, task)
     set_weights(policy, weights)
     return policy.to(device).eval()
 
@@ -208,12 +176,12 @@ def _no_optimiser(*args: Any, **kwargs: Any) -> None:
     """A frozen policy needs none, and PyTorch takes a second to make its first."""
 
 
-def get_weights(policy: ActorCriticPolicy) -> Tensors:
+def get_weights(policy: BasePolicy) -> Tensors:
     return {f"policy.{k}": v.numpy(force=True).copy() for k, v in _state(policy).items()}
 
 
 @torch.no_grad()
-def set_weights(policy: ActorCriticPolicy, tensors: Tensors) -> None:
+def set_weights(policy: BasePolicy, tensors: Tensors) -> None:
     for name, parameter in _state(policy).items():
         saved = tensors.get(f"policy.{name}")
         if saved is None or saved.shape != parameter.shape:
@@ -224,6 +192,6 @@ def set_weights(policy: ActorCriticPolicy, tensors: Tensors) -> None:
         parameter.copy_(torch.tensor(saved))
 
 
-def _state(policy: ActorCriticPolicy) -> dict[str, torch.Tensor]:
+def _state(policy: BasePolicy) -> dict[str, torch.Tensor]:
     """A user's memory module may have buffers too, such as a batch norm's."""
     return dict(policy.named_parameters()) | dict(policy.named_buffers())

@@ -16,7 +16,15 @@ from stable_baselines3.common.utils import set_random_seed
 from stable_baselines3.common.vec_env import VecEnv, VecTransposeImage
 
 from mnemogym.agents.model import Training
-from mnemogym.agents.sb3.config import Config, PPOConfig, RecurrentPPOConfig, flat, rollout_shape
+from mnemogym.agents.sb3.config import (
+    Config,
+    MemoryPPOConfig,
+    PPOConfig,
+    RecurrentPPOConfig,
+    flat,
+    rollout_shape,
+)
+from mnemogym.agents.sb3.memory_ppo import MemoryPPO
 from mnemogym.agents.sb3.policy import (
     FlatPolicy,
     LstmPolicy,
@@ -100,6 +108,8 @@ class Learner:
         tensors |= self._sessions.state() | {"updates": np.array(self.algorithm._n_updates)}
         if isinstance(policy, LstmPolicy):
             tensors["lstm"] = torch.stack(self.algorithm._last_lstm_states.pi).numpy(force=True)
+        if isinstance(self.algorithm, MemoryPPO):
+            tensors |= {f"carried.{name}": value for name, value in self.algorithm.carried.items()}
         return tensors
 
     def restore(self, step: int, tensors: Tensors) -> None:
@@ -120,6 +130,9 @@ class Learner:
         if isinstance(algorithm.policy, LstmPolicy):
             state = tuple(torch.tensor(tensors["lstm"], device=algorithm.device))
             algorithm._last_lstm_states = RNNStates(state, state)
+        if isinstance(algorithm, MemoryPPO):
+            names = ("inputs", "starts", "answers")
+            algorithm.carried = {name: tensors[f"carried.{name}"].copy() for name in names}
 
 
 def _algorithm(config: Config, training: Training, envs: VecEnv, n_steps: int) -> Any:
@@ -132,10 +145,12 @@ def _algorithm(config: Config, training: Training, envs: VecEnv, n_steps: int) -
     kwargs |= {"seed": training.seed, "device": training.device}
     if not isinstance(config, PPOConfig):
         return A2C(policy, envs, **kwargs)
+    kwargs |= {"n_epochs": config.n_epochs, "clip_range": config.clip_range}
+    if isinstance(config, MemoryPPOConfig):
+        return MemoryPPO(envs, minibatches=config.minibatches, lookback=config.lookback, **kwargs)
     rollout = n_steps * envs.num_envs
     size = rollout // int(np.gcd(rollout, config.minibatches))
     kwargs |= {"batch_size": size, "normalize_advantage": size > 1}
-    kwargs |= {"n_epochs": config.n_epochs, "clip_range": config.clip_range}
     kind: Any = RecurrentPPO if isinstance(config, RecurrentPPOConfig) else PPO
     return kind(policy, envs, **kwargs)
 
@@ -182,7 +197,9 @@ class TrainingSessions(SB3VecEnv):
     """
 
     def __init__(self, training: Training, config: Config, members: int):
-        envs = VectorHistory(training.make_vec(members), config.history)
+        envs = training.make_vec(members)
+        if not isinstance(config, MemoryPPOConfig):
+            envs = VectorHistory(envs, config.history)
         super().__init__(VectorFlatten(envs) if flat(config, training.task) else envs, info=False)
         session = training.draw_sessions(np.random.default_rng(training.seed), 1)
         while session.ragged and not session.over:  # one that responds knows only its past steps

@@ -24,7 +24,8 @@ def prepare(monkeypatch):
         if isinstance(env, str):
             paradigm = make_paradigm(env, {**make_paradigm(env, {}).SHORT, **dict(options)})
         model, curves = find_model(agent), defaultdict(list)
-        tiny = {"n_envs": 4, "n_steps": 16, "units": 16, "history": 2, "checkpoints": 1}
+        tiny = {"n_envs": 4, "n_steps": 16, "units": 16, "checkpoints": 1}
+        tiny |= {} if agent == "sb3-memory-ppo" else {"history": 2}
         config = model.config.of(tiny | settings)
         player = SimpleNamespace(model=model, config=config, device="cpu")
         mixture = [each.condition for each in paradigm.mixture(conditions)]
