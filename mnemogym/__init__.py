@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mnemogym.envs import register
+from mnemogym.errors import require
 
 if TYPE_CHECKING:
     from os import PathLike
@@ -34,7 +35,7 @@ if TYPE_CHECKING:
     from mnemogym.api.train import train
     from mnemogym.envs.contract import check
     from mnemogym.envs.returns import normalized_return
-    from mnemogym.interface import Agent
+    from mnemogym.runs.single import Participant
     from mnemogym.studies import register_study
 
 __version__ = "0.3.0"
@@ -74,6 +75,7 @@ __all__ = [
     "fit",
     "import_trials",
     "load",
+    "load_agent",
     "load_policy",
     "make_agent",
     "normalized_return",
@@ -95,6 +97,8 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module 'mnemogym' has no attribute {name!r}")
+    if not _MODULES[name].startswith("envs."):
+        require(f"mnemogym.{name}")
     return getattr(import_module(f"mnemogym.{_MODULES[name]}"), name)
 
 
@@ -107,6 +111,7 @@ def load(folder: str | PathLike[str]) -> pd.DataFrame:
 
     A sweep's folder gives the trials of all its cells, with `cell` and the varied values.
     """
+    require("mnemogym.load")
     from mnemogym.runs.grid import Grid
     from mnemogym.runs.run import Run
 
@@ -123,13 +128,26 @@ def make_agent(
     seed: int = 0,
     weights: str | PathLike[str] | None = None,
     **settings: Any,
-) -> Agent:
+) -> Participant:
     """Return one participant of a model, for use in your own Gymnasium loop.
 
     Make a new one for each session. A pretrained model needs `weights`, the folder of the run
     that trained it.
     """
+    require("mnemogym.make_agent")
     from mnemogym.agents import agent_name
     from mnemogym.runs.single import make_agent
 
     return make_agent(agent_name(name), env, preset, seed, weights, settings)
+
+
+def load_agent(file: str | PathLike[str], env: gym.Env) -> Participant:
+    """Return the agent that `agent.save(file)` wrote, ready for its next step.
+
+    Most agents take their saved steps again, which lasts as long as it did at first. The file is
+    no pickle, but a module that it names as the agent is imported.
+    """
+    require("mnemogym.load_agent")
+    from mnemogym.runs.single import load_agent
+
+    return load_agent(file, env)

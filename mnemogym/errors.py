@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from importlib.util import find_spec
 
 
 class UsageError(ValueError):
@@ -39,6 +40,21 @@ class NoColumnError(UsageError):
 
 class AgentError(RuntimeError):
     """An agent raised, or answered with something that is no distribution."""
+
+
+class NotInstalledError(ModuleNotFoundError):
+    """A library is missing, as after the light install."""
+
+
+def require(what: str, *modules: str) -> None:
+    """Refuse unless some libraries are installed: by default, those that any run needs."""
+    needed = modules or ("pandas", "pyarrow", "safetensors", "filelock")
+    if missing := [name for name in needed if find_spec(name) is None]:
+        raise NotInstalledError(
+            f"{what} needs {', '.join(missing)}, which the light install leaves out. Install "
+            "mnemogym again with pip, without --no-deps.",
+            name=missing[0],
+        )
 
 
 def unknown(kind: str, name: object, choices: Iterable[object]) -> UsageError:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from mnemogym import __version__
 from mnemogym.cli.signals import stoppable
 from mnemogym.commands import COMMANDS
-from mnemogym.errors import AgentError, UsageError, unknown
+from mnemogym.errors import AgentError, NotInstalledError, UsageError, require, unknown
 from mnemogym.flags import as_flags
 
 
@@ -20,7 +20,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         try:
             with working():
                 _run(*(sys.argv[1:] if arguments is None else arguments))
-        except UsageError as error:
+        except (UsageError, NotInstalledError) as error:
             return _stop(f"Error: {error}", 2)
         except AgentError as error:
             return _stop(f"Error: {error}", 1)
@@ -38,6 +38,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _run(name: str = "--help", *words: str) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # a pipe on Windows has no minus sign, and no α
+    if name != "--version":
+        require("The command line")
     if name in ("-h", "--help"):
         print("usage: mnemogym COMMAND [--help]\n")
         print("\n".join(f"  {each:<10} {command.summary}" for each, command in COMMANDS.items()))

@@ -8,23 +8,43 @@ from PIL import Image, ImageDraw, ImageFont
 from mnemogym.envs.paradigm import Tile, View
 from mnemogym.interface import Array
 
-WIDTH, HEIGHT = 640, 480
+WIDTH, HEIGHT = 640, 480  # of one step's screen
+_PANEL = 320  # the width of the previous step, which stands to its left
 _PAPER, _INK, _EDGE = (250, 249, 246), (30, 34, 40), (190, 192, 196)
+_SHADE, _CHOSEN = (232, 233, 236), (0, 114, 178)
 
 
-def as_image(view: View, feedback: Tile | None) -> Array:
-    """Draw a step, with the feedback on the step before it in the corner."""
-    frame = Image.new("RGB", (WIDTH, HEIGHT), _PAPER)
-    _write(frame, view.prompt, (WIDTH // 2, 28), 20, 58)
-    if view.stimulus:
-        _place(frame, view.stimulus, (WIDTH // 2, 165), 208)
-    options = view.options or ()
-    for tile, (centre, side) in zip(options, _option_places(len(options)), strict=True):
-        _place(frame, tile, centre, side)
-    if feedback:
-        _write(frame, "Last feedback", (90, 88), 14, 20)
-        _place(frame, feedback, (90, 165), 128)
+def as_image(view: View, before: View | None, action: int) -> Array:
+    """Draw a step, and beside it the step before, with the option that `action` chose.
+
+    A video gets one frame a step, so the choice and its feedback cannot have their own.
+    """
+    frame = Image.new("RGB", (_PANEL + WIDTH, HEIGHT), _SHADE)
+    frame.paste(_screen(view), (_PANEL, 0))
+    if before:
+        middle = _PANEL // 2
+        _write(frame, "Previous step", (middle, 20), 16, 30)
+        small = _screen(before, action).resize((304, 228), Image.Resampling.LANCZOS)
+        frame.paste(small, (8, 38))
+        if before.feedback:
+            _write(frame, "Feedback", (middle, 290), 16, 30)
+            _place(frame, before.feedback, (middle, 390), 160)
     return np.array(frame)
+
+
+def _screen(view: View, action: int = -1) -> Image.Image:
+    screen = Image.new("RGB", (WIDTH, HEIGHT), _PAPER)
+    _write(screen, view.prompt, (WIDTH // 2, 28), 20, 58)
+    if view.stimulus:
+        _place(screen, view.stimulus, (WIDTH // 2, 165), 208)
+    options = view.options or ()
+    for index, ((x, y), side) in enumerate(_option_places(len(options))):
+        if index == action:
+            reach = side // 2 + 8
+            box = (x - reach, y - reach, x + reach, y + reach)
+            ImageDraw.Draw(screen).rounded_rectangle(box, 14, _CHOSEN)
+        _place(screen, options[index], (x, y), side)
+    return screen
 
 
 def _option_places(count: int) -> list[tuple[tuple[int, int], int]]:

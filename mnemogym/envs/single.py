@@ -110,7 +110,7 @@ class SessionEnv(gym.Env[Any, Any]):
         self.schedule: Schedule = {}
         self._pixels, self._numeric = self.task.pixels, numeric_info
         self._defer, self._held = defer_rewards, 0.0
-        self._t = self._steps = 0
+        self._t = self._steps = self._choice = 0
         self._narrator: text.Narrator | None = None
         self._format = Format(self.task)
         self._session: Session | None = None  # where the paradigm responds
@@ -173,6 +173,7 @@ class SessionEnv(gym.Env[Any, Any]):
             choice = -1
         if not 0 <= choice < self._actions:
             raise UsageError(f"The action {action!r} is not valid. Use {valid(self._actions)}.")
+        self._choice = choice
         if session := self._session:
             reward = session.take(choice)
             self._t = self._steps if session.over else t + 1
@@ -198,7 +199,7 @@ class SessionEnv(gym.Env[Any, Any]):
     def render(self) -> Any:
         if self.render_mode is None:
             return None
-        return text.render(self.paradigm, *self.rows(), self.render_mode)
+        return text.render(self.paradigm, *self.rows(), self._choice, self.render_mode)
 
     def narrator(self) -> text.Narrator:
         """Return what tells the present session in words. Asking for it changes no session."""

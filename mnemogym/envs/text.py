@@ -76,14 +76,14 @@ def on_screen(paradigm: Paradigm, row: Row | None, before: Row | None, names: Ro
     return replace(view, feedback=last.feedback, notice=notice)
 
 
-def render(paradigm: Paradigm, row: Row | None, before: Row | None, mode: str) -> Any:
-    """Return a step as Gymnasium's `render` does."""
+def render(paradigm: Paradigm, row: Row | None, before: Row | None, action: int, mode: str) -> Any:
+    """Return a step as Gymnasium's `render` does. `action` was taken on the step before."""
     view = on_screen(paradigm, row, before, {})
     if mode == "ansi":
         return as_text(view)
     from mnemogym.envs import screen  # Pillow is slow to import
 
-    return screen.as_image(view, view.feedback)
+    return screen.as_image(view, None if before is None else view_of(paradigm, before), action)
 
 
 def as_text(view: View, keys: Sequence[object] = range(MAX_OPTIONS)) -> str:

@@ -20,6 +20,16 @@ from mnemogym.errors import UsageError, unknown
 from mnemogym.interface import Array, Observation, Task
 
 MAX_BYTES = 32_000_000_000  # for all members, by an estimate that is generous to our paradigms
+_SHARED = (
+    "paradigm",
+    "task",
+    "observation_space",
+    "action_space",
+    "render_mode",
+    "metadata",
+    "spec",
+)
+_USE_SYNC = 'For separate environments, pass vectorization_mode="sync" to gym.make_vec.'
 
 
 class _Group(NamedTuple):
@@ -189,6 +199,7 @@ class SessionVectorEnv(VectorEnv):
             else _InGroups(num_envs, limit)
         )
         self._defer, self._held = defer_rewards, np.zeros(num_envs)
+        self._choices = [-1] * num_envs  # on the last step, for `render`
         self._begun = False
         self._ended: Array | None = None  # the members that wait for a reset
         self._masks: list[str] = []
@@ -231,6 +242,8 @@ class SessionVectorEnv(VectorEnv):
             >= self._actions
         ):
             raise UsageError(f"Give {size} actions, each {valid(self._actions)}.")
+        if self.render_mode:
+            self._choices = actions.tolist()
         members = self._members
         reward, ending = members.advance(actions)
         terminated, truncated = (
@@ -257,7 +270,42 @@ class SessionVectorEnv(VectorEnv):
             return (None,) * self.num_envs
         if not self._begun:
             raise gym.error.ResetNeeded("No session is under way. Call reset() to start one.")
-        return tuple(text.render(*rows, self.render_mode) for rows in self._members.rows())
+        steps = zip(self._members.rows(), self._choices, strict=True)
+        return tuple(text.render(*rows, choice, self.render_mode) for rows, choice in steps)
+
+    def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+        """Return each member's frame for `render`, or each member's value of an attribute.
+
+        The members are no separate objects, so they have no other methods.
+        """
+        if name == "render":
+            return self.render(*args, **kwargs)
+        if name in ("np_random", "np_random_seed"):
+            return getattr(self, name) * (self.num_envs if self._together else 1)
+        if name == "paradigm" and self._begun:
+            return tuple(paradigm for paradigm, *_ in self._members.rows())
+        if name not in _SHARED:
+            raise AttributeError(
+                f"The members of a native vector environment have no {name!r}, only render, "
+                f"np_random, np_random_seed, {', '.join(_SHARED)}. {_USE_SYNC}"
+            )
+        value = getattr(self, f"single_{name}" if name.endswith("_space") else name)
+        return (SessionEnv.metadata if name == "metadata" else value,) * self.num_envs
+
+    def get_attr(self, name: str) -> tuple[Any, ...]:
+        return self.call(name)
+
+    def set_attr(self, name: str, values: Any) -> None:
+        """Set `render_mode`, which the members share. Nothing else of theirs can be set."""
+        each = values if isinstance(values, list | tuple) else [values] * self.num_envs
+        if name != "render_mode" or len(each) != self.num_envs or len(set(each)) > 1:
+            raise UsageError(
+                "A native vector environment can set only render_mode, to one value for all "
+                f"{self.num_envs} members. {_USE_SYNC}"
+            )
+        if each[0] not in (None, *(modes := self.metadata["render_modes"])):
+            raise unknown("render_mode", each[0], modes)
+        self.render_mode = each[0]
 
     def _checked_mask(self, mask: Any) -> Array:
         if not isinstance(mask, np.ndarray) or mask.dtype != bool:

@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import Any
 
+from mnemogym.errors import require
+
 _MODULES = {
     "ColourAverages": "colour_averages",
     "EpisodicMemory": "episodic_memory",
@@ -16,11 +18,16 @@ _MODULES = {
     "VectorHistory": "history",
 }
 __all__ = list(_MODULES)
+_NEEDS = {"Familiarity": "numba"} | dict.fromkeys(
+    ("MemoryCredit", "SB3VecEnv"), "stable_baselines3"
+)
 
 
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"There is no wrapper {name!r}. Choose from: {', '.join(_MODULES)}.")
+    if name in _NEEDS:
+        require(name, _NEEDS[name])
     return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
 
 

@@ -10,6 +10,7 @@ from gymnasium.vector.utils import batch_space
 
 from mnemogym.errors import UsageError
 from mnemogym.interface import Array, Observation
+from mnemogym.wrappers.calls import PassesCalls
 
 
 class Flatten(gym.ObservationWrapper, gym.utils.RecordConstructorArgs):
@@ -35,7 +36,7 @@ class Flatten(gym.ObservationWrapper, gym.utils.RecordConstructorArgs):
         return flatten(observation)
 
 
-class VectorFlatten(VectorObservationWrapper):
+class VectorFlatten(PassesCalls, VectorObservationWrapper):
     """`Flatten` for every member of a vector environment: one row a member."""
 
     def __init__(self, env: VectorEnv):

@@ -10,6 +10,7 @@ from gymnasium.vector.utils import batch_space
 
 from mnemogym.errors import UsageError
 from mnemogym.interface import Array, Observation
+from mnemogym.wrappers.calls import PassesCalls
 
 MAX_STEPS = 1000
 ACTION = "previous_action"
@@ -62,7 +63,7 @@ class History(gym.Wrapper, gym.utils.RecordConstructorArgs):
         return {key: value.copy() for key, value in self._recent.items()}
 
 
-class VectorHistory(VectorWrapper):
+class VectorHistory(PassesCalls, VectorWrapper):
     """`History` for every member of a vector environment. A member's reset empties its history."""
 
     def __init__(self, env: VectorEnv, steps: int = 8):

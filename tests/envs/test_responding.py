@@ -439,7 +439,7 @@ def test_sixteen_options_have_sixteen_keys_and_tiles():
     env = TextObservation(SessionEnv(Echo(), render_mode="rgb_array"))
     text, info = env.reset(seed=0)
     assert all(f"[{key}] {action}" in text for action, key in enumerate(info["keys"]))
-    white = (env.render() == 255).all(axis=2).astype(int)
+    white = (env.render()[:, -640:] == 255).all(axis=2).astype(int)
     assert [(np.diff(white[y]) == 1).sum() for y in (305, 400)] == [8, 8]
 
 

@@ -1,0 +1,62 @@
+"""The environments need only Gymnasium, NumPy, SciPy and Pillow."""
+
+import subprocess
+import sys
+
+SCRIPT = """
+import sys
+from importlib.metadata import packages_distributions
+
+LIGHT = {"mnemogym", "gymnasium", "numpy", "scipy", "pillow"}
+LIGHT |= {"cloudpickle", "farama-notifications", "typing-extensions"}  # Gymnasium's own
+for module, packages in packages_distributions().items():
+    if not LIGHT & {name.lower().replace("_", "-") for name in packages}:
+        sys.modules.setdefault(module, None)
+
+import gymnasium as gym
+import mnemogym
+from mnemogym import wrappers
+from mnemogym.cli import main
+from mnemogym.envs import PARADIGMS, TIERS
+
+for name in (*PARADIGMS.names(), *TIERS):
+    short = {} if name in TIERS else mnemogym.envs.make_paradigm(name, {}).SHORT
+    for env in (
+        gym.make(name, render_mode="rgb_array", **short),
+        gym.make_vec(name, 1, render_mode="ansi", **short),
+    ):
+        env = wrappers.Flatten(wrappers.History(env, 2))
+        env.reset(seed=0)
+        env.step(env.action_space.sample())
+        assert len(env.render())
+assert mnemogym.normalized_return("EGO-Beukers-v0", 400) == 1
+
+cards = gym.make("EpisodicPolicy-LuckyColor-v0")
+for env in (
+    wrappers.EpisodicMemory(wrappers.ColourAverages(cards), cues=["asked"]),
+    wrappers.TextObservation(cards),
+):
+    env.reset(seed=0)
+    env.step(0)
+
+for statement in (
+    "mnemogym.train",
+    "mnemogym.load('run')",
+    "mnemogym.make_agent('ego', cards)",
+    "from mnemogym.wrappers import SB3VecEnv",
+    "wrappers.MemoryCredit",
+    "wrappers.Familiarity",
+):
+    try:
+        exec(statement)
+    except ModuleNotFoundError as error:
+        print(error)
+assert main(["list"]) == 2
+"""
+
+
+def test_the_environments_work_without_the_other_libraries():
+    done = subprocess.run([sys.executable, "-c", SCRIPT], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    messages = [*done.stdout.splitlines(), done.stderr.splitlines()[-1]]
+    assert len(messages) == 7 and all("without --no-deps" in line for line in messages), messages
