@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 import textwrap
@@ -5,6 +6,8 @@ import textwrap
 # Before NumPy or PyTorch loads: test workers share the cores.
 for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
     os.environ.setdefault(variable, "1")
+# By default, the collector searches the objects of PyTorch and Numba again and again.
+gc.set_threshold(50_000)
 
 import pytest  # noqa: E402
 
