@@ -1,10 +1,12 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
-INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile -c constraints.txt
+# pip would compile on one core, and the libraries' tests too. Like pip, skip what does not compile.
+COMPILE = $(BIN)/python -m compileall -qq -j 0 -x '/tests/' $(VENV)/lib mnemogym || true
 DEMO = $(BIN)/python train.py --env EGO-Beukers-v0 --participants 100
 
-.PHONY: demo test test-lowest bench docs
+.PHONY: demo test checks pytest test-lowest bench docs
 
 demo: $(VENV)/has-package
 	$(DEMO) --agent ego --out runs/demo/ego
@@ -14,9 +16,14 @@ demo: $(VENV)/has-package
 test: $(VENV)/has-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(MAKE) --no-print-directory --jobs 2 checks pytest
+
+checks: $(VENV)/has-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/python -m zensical build --strict
+
+pytest: $(VENV)/has-dev
 	$(BIN)/pytest --quiet --numprocesses auto --dist worksteal
 
 # The tests again, with every dependency but PyTorch at the lowest version that pyproject.toml allows.
@@ -40,8 +47,10 @@ $(BIN)/python:
 
 $(VENV)/has-package: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) -e .
+	$(COMPILE)
 	touch $@
 
 $(VENV)/has-%: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) -e '.[$*]'
+	$(COMPILE)
 	touch $@
