@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from mnemogym.api.suite import load_policy, suite_score
     from mnemogym.api.sweep import sweep
     from mnemogym.api.train import train
+    from mnemogym.core.yardstick import policy_return
     from mnemogym.envs.contract import check
     from mnemogym.envs.returns import normalized_return
     from mnemogym.runs.single import Participant
@@ -53,6 +54,7 @@ _MODULES = {
     "import_trials": "api.people",
     "load_policy": "api.suite",
     "normalized_return": "envs.returns",
+    "policy_return": "core.yardstick",
     "power": "api.power",
     "register_study": "studies",
     "replay": "api.replay",
@@ -79,6 +81,7 @@ __all__ = [
     "load_policy",
     "make_agent",
     "normalized_return",
+    "policy_return",
     "power",
     "register",
     "register_study",

@@ -2,10 +2,12 @@
 
 Each knows its task's design, as its defaults state it for the tier, and nothing that a session
 draws. None is a model of people. Play one as `--agent mnemogym.agents.scripted:Planner`.
+`FOR_TIER` names the learner of each ID.
 """
 
 from collections import Counter, defaultdict
 from itertools import combinations, product
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -14,10 +16,10 @@ from scipy.sparse.csgraph import shortest_path
 from mnemogym.agents.choice import choose
 from mnemogym.interface import Array, Observation
 
-_OPTIONS = ("option_0", "option_1")
+OPTIONS = ("option_0", "option_1")
 
 
-def _better(values: list[float] | Array) -> Array:
+def better(values: list[float] | Array) -> Array:
     """Return the probabilities of taking the option with the higher value, and splitting a tie."""
     return choose(np.array([values[1] - values[0]]), 0)[0]
 
@@ -36,8 +38,8 @@ class Planner(_Scripted):
 
     def act(self, observation: Observation) -> Array:
         if not observation["asked"][0]:
-            return _better([0, 0])
-        return _better([self._value(int(observation[key].argmax())) for key in _OPTIONS])
+            return better([0, 0])
+        return better([self._value(int(observation[key].argmax())) for key in OPTIONS])
 
     def learn(self, observation: Observation, action: int, after: Observation) -> None:
         if observation["asked"][0]:
@@ -55,6 +57,14 @@ class Planner(_Scripted):
         return self.payoffs.get(state, 0) + ahead
 
 
+class LatestRoutes(Planner):
+    """Revaluation on many chains: a state has one door, the latest that was seen."""
+
+    def learn(self, observation: Observation, action: int, after: Observation) -> None:
+        self.seen_since_probe.clear()
+        super().learn(observation, action, after)
+
+
 class StoryCounter(_Scripted):
     """Stories: count what follows each state, apart for each second state, which cues the graph."""
 
@@ -66,7 +76,7 @@ class StoryCounter(_Scripted):
         earlier = [] if observation["start"][0] else self.story
         self.story = [*earlier, int(observation["stimulus"].argmax())]
         self.following = self.counts[(*self.story[1:2], self.story[-1])]
-        return _better([self.following[int(observation[key].argmax())] for key in _OPTIONS])
+        return better([self.following[int(observation[key].argmax())] for key in OPTIONS])
 
     def learn(self, observation: Observation, action: int, after: Observation) -> None:
         self.following[int(after["feedback"].argmax())] += 1
@@ -84,11 +94,30 @@ class TreeRules(_Scripted):
         tree, gardens = np.split(observation["stimulus"], [10])
         levels = tree.reshape(2, 5).sum(axis=1) - 3
         self.payoffs = np.clip(self.pairs[:, int(gardens[-1])] @ levels, -2, 2)
-        return _better([0, self.payoffs.sum()])
+        return better([0, self.payoffs.sum()])
 
     def learn(self, observation: Observation, action: int, after: Observation) -> None:
         if after["feedback_shown"][0]:
             self.pairs = self.pairs[self.payoffs == after["feedback"].sum() - 3]
+
+
+class GardenRules(_Scripted):
+    """Trees in many gardens: for each, keep the diagonal rules that fit every payoff in it."""
+
+    def __init__(self) -> None:
+        diagonals = np.array(list(product((-1, 1), repeat=2)))
+        self.rules: dict[int, Array] = defaultdict(lambda: diagonals)
+
+    def act(self, observation: Observation) -> Array:
+        tree, gardens = np.split(observation["stimulus"], [10])
+        self.garden, levels = int(gardens.argmax()), tree.reshape(2, 5).sum(axis=1) - 3
+        self.payoffs = np.clip(self.rules[self.garden] @ levels, -2, 2)
+        return better([0, self.payoffs.sum()])
+
+    def learn(self, observation: Observation, action: int, after: Observation) -> None:
+        if after["feedback_shown"][0]:
+            fitting = self.payoffs == after["feedback"].sum() - 3
+            self.rules[self.garden] = self.rules[self.garden][fitting]
 
 
 class CardRecogniser(_Scripted):
@@ -103,16 +132,17 @@ class CardRecogniser(_Scripted):
         max_lag: int = 12,
         min_block: int = 6,
         max_block: int = 6,
+        p_old: float = 0.5,
     ):
         self.differ = max(2 * noise * (1 - noise), 1e-3)  # an entry, between two showings
-        self.lags = min_lag, max_lag
+        self.lags, self.odds_old = (min_lag, max_lag), p_old / (1 - p_old)
         self.turned: list[Array] = []
         ages = np.arange(1, max_block + 1)
         self.hazard = (ages >= min_block) / (max_block - ages + 1)  # of a swap, after that trial
         self.lucky = np.full((2, 1), 0.5) * (ages == 1)  # by colour and the trial in its block
 
     def act(self, observation: Observation) -> Array:
-        cards = np.array([observation[key] for key in _OPTIONS], float)
+        cards = np.array([observation[key] for key in OPTIONS], float)
         due = self.turned[::-1][self.lags[0] - 1 : self.lags[1]]
         known = np.array(due, float).reshape(len(due), cards.shape[1] + 1)
         objects, colours = cards[:, :-2], cards[:, -2:]
@@ -120,12 +150,12 @@ class CardRecogniser(_Scripted):
         odds = (2 * self.differ) ** unlike * (2 - 2 * self.differ) ** (objects.shape[1] - unlike)
         if colours.any():  # an old card keeps its colour
             odds *= 2 * colours @ known[:, -3:-1].T
-        odds /= 2 * max(len(due), 1)  # a card returns half of the time, on either side
+        odds *= self.odds_old / (2 * max(len(due), 1))  # any card, on either side
         old = odds / (1 + odds.sum())
         self.new = 1 - old.sum(axis=1)
         advantage = np.dot(self.LUCKY_ODDS, np.linspace(0, 1, 5)) - 0.5
         if_new = 0.5 + advantage * colours @ (2 * self.lucky.sum(axis=1) - 1)
-        return _better(old @ known[:, -1] + self.new * if_new)
+        return better(old @ known[:, -1] + self.new * if_new)
 
     def learn(self, observation: Observation, action: int, after: Observation) -> None:
         if not after["feedback_shown"][0]:
@@ -139,6 +169,21 @@ class CardRecogniser(_Scripted):
         self.lucky = np.column_stack([swapped, staying[:, :-1]])
 
 
+class LateCardRecogniser(CardRecogniser):
+    """`CardRecogniser` with the defaults of the `v1` tiers."""
+
+    def __init__(
+        self,
+        noise: float = 0.2,
+        min_lag: int = 12,
+        max_lag: int = 36,
+        min_block: int = 1,
+        max_block: int = 11,
+        p_old: float = 0.3,  # between those of the two tasks
+    ):
+        super().__init__(noise, min_lag, max_lag, min_block, max_block, p_old)
+
+
 class ShortestPaths(_Scripted):
     """Triads and the graph: take the option that is fewer studied pairs away from the cue."""
 
@@ -149,11 +194,11 @@ class ShortestPaths(_Scripted):
 
     def act(self, observation: Observation) -> Array:
         if not observation["asked"][0]:
-            return _better([0, 0])
+            return better([0, 0])
         if self.distances is None:
             self.distances = np.minimum(shortest_path(self.pairs, directed=False), len(self.pairs))
         away = self.distances[observation["stimulus"].argmax()]
-        return _better([-away @ observation[key] for key in _OPTIONS])
+        return better([-away @ observation[key] for key in OPTIONS])
 
     def learn(self, observation: Observation, action: int, after: Observation) -> None:
         if after["feedback_shown"][0]:
@@ -185,13 +230,37 @@ class RuleFilter(_Scripted):
         met = observation["stimulus"][self.rules].sum(axis=1)
         no, yes = (met == self.double) / self.breaking, (met == 2) / self.obeying
         self.joint = self.belief * np.array([no, yes])
-        return _better(self.joint.sum(axis=1))
+        return better(self.joint.sum(axis=1))
 
     def learn(self, observation: Observation, action: int, after: Observation) -> None:
         self.trial += 1
         if after["feedback_shown"][0]:
             belief = after["feedback"] @ self.joint
             self.belief = belief / belief.sum() if belief.any() else self.prior
+
+
+class RuleTracker(_Scripted):
+    """Card sorting among decoys: Bayes' rule over each factor's commonest level, in any block."""
+
+    def __init__(self, block_trials: int = 12):
+        ages, shortest = np.arange(1, 3 * block_trials // 2 + 1), block_trials // 2
+        self.hazard = (ages >= shortest) / (ages[-1] - ages + 1)  # of a new rule, after that trial
+        self.belief = np.full((4, 1), 0.25) * (ages == 1)  # by factor and the trial in its block
+        self.counts: Any = 0
+
+    def act(self, observation: Observation) -> Array:
+        scene = observation["stimulus"]
+        self.counts = self.counts + scene
+        commonest = [each[self.counts[each].argmax()] for each in RuleFilter.FACTORS]
+        self.met = scene[commonest]
+        return better([0.5, self.met @ self.belief.sum(axis=1)])
+
+    def learn(self, observation: Observation, action: int, after: Observation) -> None:
+        # The floor allows for early trials, on which the commonest level may not be the rule's.
+        belief = self.belief * np.where(self.met == after["feedback"][1], 1, 0.02)[:, None]
+        belief /= belief.sum()
+        ending, staying = belief @ self.hazard, belief * (1 - self.hazard)
+        self.belief = np.column_stack([(ending.sum() - ending) / 3, staying[:, :-1]])
 
 
 FOR_TIER = {
@@ -203,4 +272,12 @@ FOR_TIER = {
     "Sparsity-TriadsHard-v0": ShortestPaths,
     "Sparsity-GraphDistanceHard-v0": ShortestPaths,
     "WiNN-WCSTHard-v0": RuleFilter,
+    "EGO-MomennejadHard-v1": LatestRoutes,
+    "EGO-BeukersHard-v1": StoryCounter,
+    "EGO-FleschHard-v1": GardenRules,
+    "EpisodicPolicy-DuncanShohamyHard-v1": LateCardRecogniser,
+    "EpisodicPolicy-LuckyColorHard-v1": LateCardRecogniser,
+    "Sparsity-TriadsHard-v1": ShortestPaths,
+    "Sparsity-GraphDistanceHard-v1": ShortestPaths,
+    "WiNN-WCSTHard-v1": RuleTracker,
 }

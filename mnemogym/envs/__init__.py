@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import gymnasium as gym
 
 from mnemogym.envs.tiers import CLASSICS, EXPERIMENTS, TIERS
+from mnemogym.envs.tiers import tier_id as tier_id
 from mnemogym.errors import UsageError, unknown
 from mnemogym.registry import Registry, import_nearby, keep, locate, path_of
 
@@ -83,7 +84,8 @@ def leaderboard_ids() -> list[str]:
 def lineage(env_id: str) -> list[str]:
     """Return an id, then those of the paradigms that its class derives from, the nearest first.
 
-    A variant inherits presets and findings along this list.
+    A tier is followed by its earlier versions. A variant inherits presets and findings along this
+    list.
     """
     # Where one class has several IDs, the first that was registered stands for it.
     ids = {_path(name): name for name in reversed([*TIERS, *PARADIGMS.names()])}
@@ -92,6 +94,10 @@ def lineage(env_id: str) -> list[str]:
     for cls in classes[1:] if "#" in _path(found[0]) else classes:  # its name is now another's
         if name := ids.get(f"{cls.__module__}:{cls.__name__}"):
             found.append(name)
+            if tier := TIERS.get(name):
+                found += [name.replace(f"-v{tier.version}", f"-v{v}") for v in range(tier.version)][
+                    ::-1
+                ]
             if name in EXPERIMENTS:
                 break  # each of our eight is an experiment of its own
     return list(dict.fromkeys(found))

@@ -183,6 +183,8 @@ class Beukers(CurriculumParadigm):
         left, right = np.full((2, *states.shape), -1, states.dtype)
         offers = []
         for place in range(_FIRST_ASKED, length - 1):
+            if not self._follows_graph(place + 1):
+                continue
             first, answer = self._first_sibling(place + 1), states[:, place + 1]
             low, high = np.array([[[first]], [[first + 1]]], states.dtype)
             if siblings > 2:
@@ -213,8 +215,8 @@ class Beukers(CurriculumParadigm):
     def _stories(self, graph: Array, streams: Streams) -> Array:
         """Return each story's states, shaped (stories, positions, sessions).
 
-        A story makes one random move, to one of the siblings. From there on, graph g leads from
-        sibling i to sibling i + g of the next position, counting round.
+        A random move leads to any of the siblings. Otherwise graph g leads from sibling i to
+        sibling i + g of the next position, counting round.
         """
         stories, siblings = len(graph), self.siblings
         states = np.zeros((stories, self.story_states, len(streams)), np.int8)
@@ -222,10 +224,10 @@ class Beukers(CurriculumParadigm):
             states[:, 1] = 1 + graph
         elif self.layout == "reference":
             states[:, 0] = self._first_sibling(self.story_states) + graph
-        random_move = 2 if self.layout == "human" else 1
-        sibling = streams.integers(siblings, stories)
-        for position in range(random_move, self.story_states):
-            if position > random_move:
+        for position in range(2 if self.layout == "human" else 1, self.story_states):
+            if not self._follows_graph(position):
+                sibling = streams.integers(siblings, stories)
+            else:
                 sibling = sibling + graph
                 if self.noise:
                     astray = streams.random(stories) < self.noise
@@ -233,6 +235,10 @@ class Beukers(CurriculumParadigm):
                 sibling -= sibling // siblings * siblings  # as %, and many times faster
             states[:, position] = self._first_sibling(position) + sibling
         return states
+
+    def _follows_graph(self, position: int) -> bool:
+        """Whether the graph decides the move into a position. The other moves are random."""
+        return position > (2 if self.layout == "human" else 1)
 
     def complete(self, schedule: Schedule) -> Schedule:
         largest = max(schedule[key].max() for key in ("state", "next_state", "left", "right"))

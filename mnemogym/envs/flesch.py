@@ -171,7 +171,7 @@ class Flesch(CurriculumParadigm):
         context = block ^ first
         leafiness = tree // LEVELS + 1
         branchiness = tree - LEVELS * (leafiness - 1) + 1
-        one, other = _merits(self.rules, leafiness, branchiness)
+        one, other = merits(self.rules, leafiness, branchiness)
         one, other = (1 - 2 * flipped[0]) * one, (1 - 2 * flipped[1]) * other
         return {
             "phase": _PHASES.repeat([len(training), self.n_test])[:, None],
@@ -241,7 +241,7 @@ class Flesch(CurriculumParadigm):
         # Someone who never errs repeats each tree's earnings, but only a boundary can pay 0.
         rejected = actions == 0
         if not payoff[rejected].any():
-            on_boundary = np.vstack([_merits(rules, *tree) for rules in _RULES]) == 0
+            on_boundary = np.vstack([merits(rules, *tree) for rules in _RULES]) == 0
             for free in (rejected & (context == 1), rejected & (context == 2)):
                 nearest = on_boundary[on_boundary[:, free].sum(axis=1).argmax()]
                 refuse(free & ~nearest, f"reward_if_accepted is 0, as on every rejection. {fix}")
@@ -257,7 +257,7 @@ class Flesch(CurriculumParadigm):
         fitting = [
             rules
             for rules in _RULES
-            if (POINTS * np.abs(_merits(rules, *tree)) == np.abs(size)).any(axis=0).all()
+            if (POINTS * np.abs(merits(rules, *tree)) == np.abs(size)).any(axis=0).all()
         ]
         return {"rules": fitting[0]} if len(fitting) == 1 else {}
 
@@ -333,7 +333,7 @@ class Flesch(CurriculumParadigm):
 _CODE = ("garden", "leafiness", "branchiness", "exemplar")  # all that a picture depends on
 
 
-def _merits(rules: str, leafiness: Array, branchiness: Array) -> tuple[Array, Array]:
+def merits(rules: str, leafiness: Array, branchiness: Array) -> tuple[Array, Array]:
     """Return a tree's payoff in each context, from -2 to 2, before the context's sign."""
     leaves, branches = leafiness - MIDDLE, branchiness - MIDDLE
     if rules == "cardinal":

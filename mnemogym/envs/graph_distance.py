@@ -104,10 +104,9 @@ class GraphDistance(PairParadigm):
         items = streams.shuffled(nodes) if self.shuffle_roles else narrowed(nodes)[:, None]
         if self.lists == "fresh":
             blocks = streams.each(self._draw_mini_blocks)
-            questions = streams.each(partial(_draw_questions, self.edges, self.judgments))
         else:
             blocks = _fixed_mini_blocks(self.edges, self.mini_blocks)[:, None]
-            questions = _fixed_questions(self.edges, self.judgments)[..., None]
+        questions = self._draw_questions(streams)
         showings = np.arange(edges * self.repetitions) % edges
         if self.condition == "blocked":
             order = streams.shuffled_within(showings, blocks)
@@ -118,6 +117,12 @@ class GraphDistance(PairParadigm):
         *asked, difference = (own(narrowed(questions[:, i]), turn) for i in range(4))
         unasked = np.full((len(order), 1), -1, np.int8)
         return self.cast(items, pairs, asked, streams) | {"difference": joined(unasked, difference)}
+
+    def _draw_questions(self, streams: Streams) -> Array:
+        """Return (source, nearer, farther, difference), shaped (questions, 4, sessions)."""
+        if self.lists == "fresh":
+            return streams.each(partial(_draw_questions, self.edges, self.judgments))
+        return _fixed_questions(self.edges, self.judgments)[..., None]
 
     def _draw_mini_blocks(self, rng: np.random.Generator) -> Array:
         found = graphs.find_mini_blocks(self.edges, self.mini_blocks, rng)

@@ -347,15 +347,18 @@ class Momennejad(BatchParadigm):
             return View(f"Where would you rather start{way}?", None, (left, right), notice=notice)
         ends, payoff = info["next_state"] < 0, info["payoff"]
         points = Tile(f"{payoff:g} point{'' if payoff == 1 else 's'}") if ends or payoff else None
-        learning, relearning = _steps(self.experiment, self.chain_length, self.condition)
-        paths = relearning if info["phase"] == "relearning" else learning
-        if info["role"] in paths[:, 0, 0]:
+        if info["role"] in self._first_roles(info["phase"]):
             prompt = f"A new journey starts {'and ends ' if ends else ''}at..."
         elif ends:
             prompt = "The journey ends at..."
         else:
             prompt = "It goes on to..." if info["role"] >= 0 else "The journey is at..."
         return View(prompt, place, feedback=points, notice=notice)
+
+    def _first_roles(self, phase: str) -> Array:
+        """Return the roles at which the journeys of a phase start."""
+        learning, relearning = _steps(self.experiment, self.chain_length, self.condition)
+        return (relearning if phase == "relearning" else learning)[:, 0, 0]
 
 
 def _mean_returns(schedule: Schedule, end: int, states: int) -> Array:

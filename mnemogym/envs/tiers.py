@@ -1,8 +1,8 @@
 """The Easy and Hard version of each experiment, and the return at which an ID counts as solved.
 
-A tier is its experiment with other defaults, for reinforcement learning. Nobody has tested people
-on it. A `reward_threshold` is the return whose normalised value is `solved`, which on Hard is
-about nine tenths of what a scripted learner gets.
+A tier is for reinforcement learning, and nobody has tested people on it. It is its experiment with
+other defaults, or a design from `hard.py`. A `reward_threshold` is the return whose normalised
+value is `solved`, which on Hard is about nine tenths of what a scripted learner gets.
 """
 
 # ruff: noqa: C408
@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, fields
 from inspect import getdoc
 from typing import Any, NamedTuple, get_type_hints
 
+from mnemogym.errors import unknown
 from mnemogym.registry import locate
 
 
@@ -18,6 +19,7 @@ class Level(NamedTuple):
     solved: float
     reward_threshold: float
     options: dict[str, Any]
+    design: str | None = None  # a class of `hard.py`, in place of the experiment's
 
 
 class Experiment(NamedTuple):
@@ -89,7 +91,41 @@ EXPERIMENTS = {
         ),
     ),
 }
-"""The eight experiments of the four papers."""
+"""The eight experiments of the four papers, with version 0 of their tiers."""
+
+_LATE_CARDS = dict(trials=150, noise=0.2, min_lag=12, max_lag=36)
+_WIDE_RING = tuple((node, (node + 1) % 48) for node in range(48))
+_HARD_V1 = {
+    "EGO-Momennejad-v0": Level(
+        0.9,
+        3.8,
+        dict(chain_length=5, learning_trajectories=16, relearning_trajectories=8),
+        "ManyChains",
+    ),
+    "EGO-Beukers-v0": Level(
+        0.65,
+        74.25,
+        dict(graphs=3, story_states=12, curriculum="hard=R24", test_stories=6),
+        "SparseStories",
+    ),
+    "EGO-Flesch-v0": Level(0.9, 90, dict(rules="diagonal", reward_test=True), "ManyGardens"),
+    "EpisodicPolicy-DuncanShohamy-v0": Level(0.75, 81.1, dict(_LATE_CARDS, p_old=0.4)),
+    "EpisodicPolicy-LuckyColor-v0": Level(
+        0.3, 82, dict(_LATE_CARDS, p_old=0.26, min_block=1, max_block=11)
+    ),
+    "Sparsity-Triads-v0": Level(
+        0.9, 15.2, dict(triads=4, chain_length=12, objects=48, repetitions=1), "LongChains"
+    ),
+    "Sparsity-GraphDistance-v0": Level(
+        0.9,
+        15.2,
+        dict(graph=_WIDE_RING, repetitions=1, judgments=1, condition="interleaved"),
+        "DealtGraph",
+    ),
+    "WiNN-WCST-v0": Level(
+        0.65, 118.8, dict(_FACTORS, sequences=2, rules_per_factor=1, block_trials=12), "DecoyRules"
+    ),
+}
 
 
 CLASSICS = {
@@ -102,7 +138,7 @@ CLASSICS = {
 
 
 class Tier(NamedTuple):
-    """An Easy or Hard ID. Its `options` replace the defaults of the ID `middle`."""
+    """An Easy or Hard ID. Its `options` replace the defaults of the class `base`."""
 
     middle: str
     level: str
@@ -110,20 +146,38 @@ class Tier(NamedTuple):
     paradigm: str
     solved: float
     reward_threshold: float
+    version: int
+    base: str
 
 
 TIERS = {
-    middle.replace("-v0", f"{name}-v0"): Tier(
+    middle.replace("-v0", f"{name}-v{version}"): Tier(
         middle,
         name,
         level.options,
-        f"{__name__}:{experiment.paradigm.partition(':')[2]}{name}",
+        f"{__name__}:{experiment.paradigm.partition(':')[2]}{name}{f'V{version}' * (version > 0)}",
         level.solved,
         level.reward_threshold,
+        version,
+        f"mnemogym.envs.hard:{level.design}" if level.design else experiment.paradigm,
     )
     for middle, experiment in EXPERIMENTS.items()
-    for name, level in (("Easy", experiment.easy), ("Hard", experiment.hard))
+    for name, versions in (
+        ("Easy", [experiment.easy]),
+        ("Hard", [experiment.hard, _HARD_V1[middle]]),
+    )
+    for version, level in enumerate(versions)
 }
+"""Every version of every tier, the oldest first."""
+
+
+def tier_id(middle: str, level: str) -> str:
+    """Return the newest ID of an experiment's `Easy` or `Hard` tier."""
+    if middle not in EXPERIMENTS:
+        raise unknown("experiment with tiers", middle, EXPERIMENTS)
+    if level not in ("Easy", "Hard"):
+        raise unknown("tier", level, ["Easy", "Hard"])
+    return [name for name, tier in TIERS.items() if tier[:2] == (middle, level)][-1]
 
 
 def __getattr__(name: str) -> type:
@@ -131,7 +185,7 @@ def __getattr__(name: str) -> type:
     tier = next((tier for tier in TIERS.values() if tier.paradigm == f"{__name__}:{name}"), None)
     if tier is None:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    base = locate(EXPERIMENTS[tier.middle].paradigm)
+    base = locate(tier.base)
     hints, about = get_type_hints(base), {spec.name: spec.metadata for spec in fields(base)}
     namespace = {
         "__module__": __name__,

@@ -1,0 +1,120 @@
+"""The normalised return of the fixed policies that trained ones are measured against."""
+
+from collections.abc import Callable
+from inspect import signature
+from typing import Any
+
+import numpy as np
+
+from mnemogym.agents.choice import draw
+from mnemogym.agents.lift import Lifted
+from mnemogym.agents.shortcuts import UntrainedFeature
+from mnemogym.envs import make_paradigm
+from mnemogym.envs.batch import Streams
+from mnemogym.envs.paradigm import Paradigm
+from mnemogym.envs.returns import normalized_return
+from mnemogym.envs.sessions import Sessions
+from mnemogym.envs.single import check_conditions
+from mnemogym.errors import UsageError
+from mnemogym.interface import Array, Observation
+from mnemogym.settings import check_whole
+
+_COHORT = 100  # sessions that are played side by side
+
+
+def policy_return(
+    env: str, policy: type, sessions: int = 200, seed: int = 0, **options: Any
+) -> float:
+    """Return the mean normalised return of a scripted learner or a shortcut policy.
+
+    Each answer counts as what its probabilities earn on average, which removes most of the luck.
+
+    Args:
+        env: The ID of a task with two options.
+        policy: A class from `mnemogym.agents.scripted` or `mnemogym.agents.shortcuts`, or one like
+            them. If it has the method `rewarded(observation, action, reward)`, it is told the
+            reward of each question. For `UntrainedFeature`, the best feature and its sign are first
+            picked on half as many other sessions.
+        sessions: The number of sessions in each condition.
+        seed: The random seed of the sessions and the choices.
+        **options: The paradigm's options, `condition` or `conditions`, as for `gym.make`.
+    """
+    check_whole("sessions", sessions, 1, 1_000_000)
+    check_whole("seed", seed, 0, 2**64 - 1)
+    if not isinstance(policy, type):
+        raise UsageError(
+            f"policy={policy!r} is no class. Pass the class itself, without calling it."
+        )
+    own = {name: value for name, value in options.items() if name != "conditions"}
+    check_conditions(own, options.get("conditions"))
+    mixture = make_paradigm(env, own).mixture(options.get("conditions"))
+    for paradigm in mixture:
+        paradigm.check_playable()
+    task = mixture[0].task()
+    if task.n_options != 2 or task.pixels or mixture[0].responds:
+        raise UsageError(
+            f"These policies need two options, vectors and sessions of a fixed length, and {env} "
+            "differs. On card sorting, pass observation='factors'."
+        )
+    picking, scoring = np.random.default_rng(seed).spawn(2)
+    weights = None
+    if policy is UntrainedFeature:
+        gains = sum(_feature_gains(each, -(-sessions // 2), picking) for each in mixture)
+        weights = np.sign(gains) * (np.arange(np.size(gains)) == np.argmax(np.abs(gains)))
+
+    def cohort(size: int) -> Any:
+        if weights is not None:
+            return UntrainedFeature(task, weights)
+        wanted = signature(policy).parameters
+        space = (
+            {"observation_space": task.observation_space} if "observation_space" in wanted else {}
+        )
+        return Lifted([policy(**space) for _ in range(size)], 2)
+
+    returns = []
+    for paradigm in mixture:
+        for size in _sizes(sessions):
+            probabilities, rewards = _play(paradigm, cohort(size), size, scoring)
+            returns += (probabilities * rewards).sum(axis=(1, 2)).tolist()
+    return normalized_return(env, np.mean(returns), **options)
+
+
+def _sizes(sessions: int) -> list[int]:
+    return [min(_COHORT, sessions - first) for first in range(0, sessions, _COHORT)]
+
+
+def _feature_gains(paradigm: Paradigm, sessions: int, rng: np.random.Generator) -> Array:
+    """Return how much more than chance the sign of each feature would have earned a guesser."""
+    gains: Any = 0
+    for size in _sizes(sessions):
+        cohort, signs = UntrainedFeature(paradigm.task()), {}
+        watch = lambda t, cohort=cohort, signs=signs: signs.update({t: np.sign(cohort.leads)})  # noqa: E731
+        lead = np.diff(_play(paradigm, cohort, size, rng, watch)[1])[..., 0]
+        gains += sum(lead[:, t] @ sign for t, sign in signs.items())
+    return gains
+
+
+def _play(
+    paradigm: Paradigm,
+    cohort: Any,
+    size: int,
+    rng: np.random.Generator,
+    on_question: Callable[[int], None] = lambda t: None,
+) -> tuple[Array, Array]:
+    """Return the probability and the mean reward of each action: (sessions, steps, options)."""
+    sessions = Sessions.drawn(paradigm, Streams(rng.spawn(size)))
+    readers = [agent for agent in getattr(cohort, "agents", ()) if hasattr(agent, "rewarded")]
+    observation, probabilities = sessions.observe(), []
+    while not sessions.over:
+        probabilities.append(cohort.act(observation))
+        if (asked := sessions.asked()).any():
+            on_question(sessions.t)
+        actions = draw(probabilities[-1], rng.random(size)) * asked
+        rewards, after = sessions.advance(actions), sessions.observe()
+        cohort.learn(observation, actions, after)
+        for i in np.flatnonzero(asked) if readers else ():
+            seen: Observation = {key: values[i] for key, values in observation.items()}
+            readers[i].rewarded(seen, int(actions[i]), float(rewards[i]))
+        observation = after
+    expected = paradigm.expected_rewards(sessions.history())
+    return np.stack(probabilities, 1), sessions.column("rewards") if expected is None else expected
