@@ -8,6 +8,7 @@ from itertools import count
 from pathlib import Path
 
 from mnemogym.errors import OtherWorkError
+from mnemogym.runs.curves import clear
 from mnemogym.runs.report_folder import report_files
 from mnemogym.runs.run import Run
 
@@ -47,9 +48,8 @@ def set_aside(held: Run, run: Run) -> Path | None:
             shutil.rmtree(held.folder / name)
     for file in report_files(held.folder):
         file.unlink(missing_ok=True)
-    for file in held.curve_folder("").glob("*/events.out.tfevents.*"):
-        if file.name.endswith(("live", "final")):
-            file.write_bytes(b"")  # TensorBoard's Python reader stalls if its file is gone
+    for condition in held.conditions:
+        clear(held.curve_folder(condition))
     if run.training["steps"] != held.training["steps"]:
         for model in range(held.training["models"]):
             held.weight_file(model).unlink(missing_ok=True)

@@ -105,9 +105,17 @@ def _shown(run: Run, as_text: Collection[str]) -> dict[str, Any]:
     return {k: str(v) if k in as_text else v for k, v in hyperparameters(run).items()}
 
 
+def clear(folder: Path) -> None:
+    """Replace a condition's curves by none."""
+    for kind in ("live", "final"):
+        with Events(folder, kind):
+            pass
+
+
 def is_summarised(run: Run) -> bool:
+    mark = metadata.SESSION_START_INFO_TAG.encode()
     files = (event_files(run.curve_folder(name), "final") for name in run.conditions)
-    return all(any(file.stat().st_size for file in own) for own in files)
+    return all(any(mark in file.read_bytes() for file in own) for own in files)
 
 
 def summarise(run: Run, as_text: Collection[str] = ()) -> None:
