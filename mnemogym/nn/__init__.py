@@ -4,6 +4,24 @@ They take any leading batch axes, on any device and dtype, and know nothing of t
 Importing this package loads PyTorch.
 """
 
+from mnemogym.nn.ego import EpisodicRead, GatedContext
+from mnemogym.nn.episodic_policy import Episodes, GatedStore, add_memory_credit
 from mnemogym.nn.memories import EGOMemory, GRUMemory, LSTMMemory, OptionRead, TransformerMemory
+from mnemogym.nn.sparsity import SparsityPenalty
+from mnemogym.nn.winn import ContextAttention, InnerLoop
 
-__all__ = ["EGOMemory", "GRUMemory", "LSTMMemory", "OptionRead", "TransformerMemory"]
+__all__ = [
+    "ContextAttention",
+    "EGOMemory",
+    "Episodes",
+    "EpisodicRead",
+    "GRUMemory",
+    "GatedContext",
+    "GatedStore",
+    "InnerLoop",
+    "LSTMMemory",
+    "OptionRead",
+    "SparsityPenalty",
+    "TransformerMemory",
+    "add_memory_credit",
+]
