@@ -26,6 +26,6 @@ class LearntGate(nn.Module):
 
     def forward(self, stimulus: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         """Return the context and the new state. The first state is zeros."""
-        kept = torch.sigmoid(self.gate(torch.cat([stimulus, state])))
+        kept = torch.sigmoid(self.gate(torch.cat([stimulus, state], dim=-1)))
         state = kept * state + (1 - kept) * torch.tanh(stimulus)
         return self.readout(state), state

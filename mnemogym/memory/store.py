@@ -1,4 +1,10 @@
-"""The episodic store: cards with their values, found again by exact match."""
+"""The episodic store as a hash table, for code that runs without PyTorch.
+
+`mnemogym.nn.GatedStore` is its definition.
+"""
+
+from collections.abc import Hashable, Iterable
+from typing import Any
 
 import numpy as np
 
@@ -9,25 +15,23 @@ class Store:
     """One participant's memories. Each keeps the step that wrote it, to send credit there."""
 
     def __init__(self) -> None:
-        self.memories: dict[bytes, tuple[float, int]] = {}
+        self.memories: dict[Hashable, tuple[Any, int]] = {}
 
-    def encode(self, feedback: Array, step: int) -> None:
-        """Keep the card that was turned over, with its value."""
-        self.memories[feedback[:-1].tobytes()] = float(feedback[-1]), step
+    def encode(self, key: Hashable, value: Any, step: int) -> None:
+        self.memories[key] = value, step
 
-    def retrieve(self, *cards: Array) -> tuple[Array, Array]:
-        """Look up the cards on offer.
-
-        Return 1 for each card that is found followed by 2v - 1 for each, all 0 without a hit, and
-        the step that encoded each card, or -1.
-        """
-        recalled, encoded_at = nothing_recalled(n_options=len(cards))
-        for side, card in enumerate(cards):
-            if memory := self.memories.get(card.tobytes()):
-                value, encoded_at[side] = memory
-                recalled[side], recalled[len(cards) + side] = 1, 2 * value - 1
-        return recalled, encoded_at
+    def retrieve(self, cues: Iterable[Hashable], values: Array, encoded_at: Array) -> None:
+        """Fill in the value and the step of each cue that is found, and leave the other rows."""
+        for row, cue in enumerate(cues):
+            if memory := self.memories.get(cue):
+                values[row], encoded_at[row] = memory
 
 
-def nothing_recalled(*shape: int, n_options: int = 2) -> tuple[Array, Array]:
-    return np.zeros((*shape, 2 * n_options), np.float32), np.full((*shape, n_options), -1)
+def nothing_recalled(*shape: int) -> tuple[Array, Array]:
+    """Return values of 0 and steps of -1."""
+    return np.zeros(shape, np.float32), np.full(shape, -1)
+
+
+def recalled_payoffs(found: Array, payoffs: Array) -> Array:
+    """Return 1 for each option that was found, followed by 2v - 1 for each. A miss gives 0."""
+    return np.concatenate([found, np.where(found, 2 * payoffs - 1, 0)], -1, dtype=np.float32)

@@ -14,6 +14,7 @@ _MODULES = {
     "MemoryCredit": "memory_credit",
     "SB3VecEnv": "sb3_vec_env",
     "TextObservation": "text",
+    "VectorEpisodicMemory": "episodic_memory",
     "VectorFlatten": "flatten",
     "VectorHistory": "history",
 }

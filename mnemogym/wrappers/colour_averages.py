@@ -7,16 +7,16 @@ from gymnasium import spaces
 
 from mnemogym.interface import Observation
 from mnemogym.memory.colours import Averages, ColourConfig, check_colours
-from mnemogym.wrappers.cards import card_spaces
+from mnemogym.wrappers.cards import Annotating, card_spaces
 
 
-class ColourAverages(gym.ObservationWrapper, gym.utils.RecordConstructorArgs):
+class ColourAverages(Annotating, gym.utils.RecordConstructorArgs):
     """Add the key `colour_averages`: 2Q - 1 for the colour of each option.
 
     Q is an exponentially weighted average of the colour's payoffs, and starts each session at 0.5.
 
     Args:
-        env: An environment whose feedback is an option and its payoff.
+        env: An environment or a vector environment whose feedback is an option and its payoff.
         **settings: `colours`, `colour_rate` and `colour_rule`, as for `episodic-a2c`.
     """
 
@@ -29,11 +29,8 @@ class ColourAverages(gym.ObservationWrapper, gym.utils.RecordConstructorArgs):
         averages = spaces.Box(-1, 1, (len(self._options),))
         self.observation_space = spaces.Dict(parts | {"colour_averages": averages})
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Observation, dict[str, Any]]:
+    def begin(self) -> None:
         self._averages = Averages([self._config], len(self._options))
-        return super().reset(seed=seed, options=options)
 
     def observation(self, observation: Observation) -> Observation:
         self._averages.update(observation["feedback"][None])

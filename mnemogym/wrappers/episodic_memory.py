@@ -1,130 +1,258 @@
 """An external episodic memory, with encoding and retrieving as actions."""
 
 from collections.abc import Sequence
+from copy import copy
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium import spaces
+from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
+from gymnasium.vector.utils import batch_space, iterate
 
 from mnemogym.errors import UsageError
 from mnemogym.interface import Array
-from mnemogym.memory.store import Store, nothing_recalled
-from mnemogym.wrappers.cards import card_spaces
+from mnemogym.wrappers.calls import PassesCalls
+from mnemogym.wrappers.cards import autoreset_mode, reset_mask
+from mnemogym.wrappers.member_memory import Key, MemberMemory
 
-ENCODE, RETRIEVE = 0, 1
-_ADDED_BY = {"familiarity": "Familiarity", "colour_averages": "ColourAverages"}
+Info = dict[str, Any]
+
+_NO_CHOICE = "The session asks for no choice. Give it at least one trial."
+_NO_SESSION = "No session is under way. Call reset() to start one."
+_ONCE = ("final_obs", "final_info", "episode")  # the keys of `info` that report an ending
 
 
 class EpisodicMemory(gym.Wrapper, gym.utils.RecordConstructorArgs):
-    """Split each trial into a memory step and a choice step, and skip steps that ask nothing.
+    """Split each trial into a memory step and a choice step.
 
-    On the memory step, action 0 encodes the coming outcome and any other looks up the cards. It
-    pays 0. On the choice step, the action and the reward are the environment's own.
+    On the memory step, action 0 encodes the coming outcome and any other retrieves. It pays 0. On
+    the choice step, the action and the reward are the environment's own.
 
-    The observation is one `Box`: 1 on a choice step; the `cues`; what was recalled (1 for each
-    card that was found, then 2v - 1 for each card); the `evidence`. Cues are 0 on a choice step,
-    and all else on a memory step.
+    | Task | Encoded | Looked up | Value shown |
+    |---|---|---|---|
+    | Goal `earn` | The option in the feedback, with its payoff v | Each option | 2v - 1 |
+    | Goal `match` | The stimulus, with the feedback after it | The stimulus | The feedback |
+    | Any other | The observation and the action, with the reward | Each action | The reward |
+
+    The observation is one `Box`: 1 on a choice step; the `cues`; 1 for each look-up that found a
+    memory; their values; the `evidence`. The cues are 0 on a choice step, and all else is 0 on a
+    memory step.
 
     `info` is the environment's, and gains `choosing`, like the first entry, and `encoded_ago`.
-    After a choice, that holds for each retrieved card the number of steps from the action that
+    After a choice, that holds for each retrieved memory the number of steps from the action that
     encoded it to this one. Otherwise it holds -1.
 
     Args:
-        env: An environment whose feedback is an option and its payoff.
-        cues: The keys of its observation to show on the memory step.
-        evidence: Those to show on the choice step; by default `colour_averages`, if it is there.
+        env: An environment with `Discrete` actions. A vector environment gives a
+            `VectorEpisodicMemory`.
+        cues: The keys of its observation to show on the memory step. By default `familiarity` if
+            it is there, and otherwise the whole observation.
+        evidence: Those to show on the choice step. By default the whole observation; but where
+            options pay and there are `cues` or `familiarity`, only `colour_averages`, if any.
+        key: Maps an observation to the array that a memory must match exactly. It replaces the
+            stimulus or the observation in the table. Where options pay, it is matched as well as
+            the option.
+        skip: Whether steps that ask nothing are passed over, and their feedback encoded without a
+            decision.
     """
+
+    def __new__(cls, env: Any = None, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(env, VectorEnv):
+            return VectorEpisodicMemory(env, *args, **kwargs)
+        return super().__new__(cls)
 
     def __init__(
         self,
         env: gym.Env,
-        cues: Sequence[str] = ("familiarity",),
+        cues: Sequence[str] | None = None,
         evidence: Sequence[str] | None = None,
+        key: Key | None = None,
+        skip: bool = True,
     ):
-        gym.utils.RecordConstructorArgs.__init__(self, cues=cues, evidence=evidence)
+        gym.utils.RecordConstructorArgs.__init__(
+            self, cues=cues, evidence=evidence, key=key, skip=skip
+        )
         gym.Wrapper.__init__(self, env)
-        parts, self._options = card_spaces(env, "EpisodicMemory")
-        if evidence is None:
-            evidence = [key for key in ("colour_averages",) if key in parts]
-        self._cues, self._evidence = _keys(cues, parts), _keys(evidence, parts)
-        before = [spaces.Box(0, 1, (1,)), *(parts[key] for key in self._cues)]
-        after = [
-            spaces.Box(-1, 1, (2 * len(self._options),)),
-            *(parts[key] for key in self._evidence),
-        ]
-        self.observation_space = spaces.flatten_space(spaces.Tuple(before + after))
-        self._no_cues = np.zeros(spaces.flatdim(spaces.Tuple(before)) - 1, np.float32)
-        self._no_evidence = np.zeros(spaces.flatdim(spaces.Tuple(after)), np.float32)
-        self._over = True
+        self._memory = MemberMemory(
+            env.observation_space, env.action_space, cues, evidence, key, skip
+        )
+        self.observation_space = self._memory.space
+        self._over, self._choosing = True, False
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Array, dict[str, Any]]:
-        self._seen, self._info = self.env.reset(seed=seed, options=options)
-        self._store, self._step, self._over = Store(), 0, False
-        if any(self._skip_to_a_question()[1:]):
-            raise UsageError("The session asks for no choice. Give it at least one trial.")
-        return self._memory_view(), self._info | _news(False, self._nothing()[1])
-
-    def step(self, action: Any) -> tuple[Array, float, bool, bool, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Array, Info]:
+        seen, self._info = self.env.reset(seed=seed, options=options)
+        self._memory.begin(seen)
+        self._choosing, self._over = False, any(self._skip_to_a_question()[1:])
         if self._over:
-            raise gym.error.ResetNeeded("No session is under way. Call reset() to start one.")
-        result = self._choose(action) if self._step % 2 else self._remember(action)
-        self._step += 1
-        return result
+            raise UsageError(_NO_CHOICE)
+        return self._memory.memory_view(), self._news(self._memory.no_credit())
 
-    def _remember(self, action: Any) -> tuple[Array, float, bool, bool, dict[str, Any]]:
+    def step(self, action: Any) -> tuple[Array, float, bool, bool, Info]:
+        if self._over:
+            raise gym.error.ResetNeeded(_NO_SESSION)
+        return self._choose(action) if self._choosing else self._remember(action)
+
+    def _remember(self, action: Any) -> tuple[Array, float, bool, bool, Info]:
         if not self.action_space.contains(action):
             raise UsageError(f"The action {action!r} is not valid. Use 0 to encode, 1 to retrieve.")
-        seen, self._encoding = self._seen, action == ENCODE
-        recalled, self._encoded_at = (
-            self._nothing()
-            if self._encoding
-            else self._store.retrieve(*(seen[key] for key in self._options))
-        )
-        view: list[Any] = [[1], self._no_cues, recalled, *(seen[key] for key in self._evidence)]
-        info = self._info | _news(True, self._nothing()[1])
-        return np.concatenate(view, dtype=np.float32), 0.0, False, False, info
+        self._memory.remember(action)
+        self._choosing = True
+        return self._memory.choice_view(), 0.0, False, False, self._news(self._memory.no_credit())
 
-    def _choose(self, action: Any) -> tuple[Array, float, bool, bool, dict[str, Any]]:
-        self._seen, reward, terminated, truncated, self._info = self.env.step(action)
-        if self._encoding and self._seen["feedback_shown"][0]:
-            self._store.encode(self._seen["feedback"], self._step - 1)
+    def _choose(self, action: Any) -> tuple[Array, float, bool, bool, Info]:
+        seen, reward, terminated, truncated, self._info = self.env.step(action)
         paid = float(reward)
+        ago = self._memory.choose(action, paid, seen)
         if not (terminated or truncated):
             meanwhile, terminated, truncated = self._skip_to_a_question()
             paid += meanwhile
-        self._over = terminated or truncated
-        ago = np.where(self._encoded_at >= 0, self._step - self._encoded_at, -1)
-        return self._memory_view(), paid, terminated, truncated, self._info | _news(False, ago)
-
-    def _nothing(self) -> tuple[Array, Array]:
-        return nothing_recalled(n_options=len(self._options))
+        self._choosing, self._over = False, terminated or truncated
+        return self._memory.memory_view(), paid, terminated, truncated, self._news(ago)
 
     def _skip_to_a_question(self) -> tuple[float, bool, bool]:
         paid, terminated, truncated = 0.0, False, False
-        while not (self._seen["asked"][0] or terminated or truncated):
-            self._seen, reward, terminated, truncated, self._info = self.env.step(0)
+        while self._memory.passive and not (terminated or truncated):
+            seen, reward, terminated, truncated, self._info = self.env.step(0)
+            self._memory.follow(0, float(reward), seen)
             paid += float(reward)
         return paid, terminated, truncated
 
-    def _memory_view(self) -> Array:
-        view = [[0], *(self._seen[key] for key in self._cues), self._no_evidence]
-        return np.concatenate(view, dtype=np.float32)
+    def _news(self, encoded_ago: Array) -> Info:
+        return self._info | {"choosing": int(self._choosing), "encoded_ago": encoded_ago}
 
 
-def _news(choosing: bool, encoded_ago: Array) -> dict[str, Any]:
-    return {"choosing": int(choosing), "encoded_ago": encoded_ago}
+class VectorEpisodicMemory(PassesCalls, VectorWrapper):
+    """`EpisodicMemory` for every member of a vector environment, in any autoreset mode.
+
+    The members take their memory steps together and their choice steps together. While their
+    sessions keep in step, each sees what it would alone. Otherwise there are three differences.
+
+    - A step that asks nothing is skipped only if it asks nothing of any member. If it is not
+      skipped, the actions on it have no effect.
+    - Under `NEXT_STEP`, a member whose episode ends before the others' begins the next with an
+      empty choice step, whose action has no effect.
+    - A member that is reset between the others' two steps begins with its choice step.
+    """
+
+    def __init__(
+        self,
+        env: VectorEnv,
+        cues: Sequence[str] | None = None,
+        evidence: Sequence[str] | None = None,
+        key: Key | None = None,
+        skip: bool = True,
+    ):
+        super().__init__(env)
+        spaces = env.single_observation_space, env.single_action_space
+        memory = MemberMemory(*spaces, cues, evidence, key, skip)
+        self._memories = [copy(memory) for _ in range(self.num_envs)]
+        self.single_observation_space = memory.space
+        self.observation_space = batch_space(memory.space, self.num_envs)
+        self._mode = autoreset_mode(env)
+        self._ended = np.zeros(self.num_envs, bool)  # the members that wait for a reset
+        self._begun, self._choosing = False, False
+        self._empty_choice = np.eye(1, len(memory.space.low), dtype=np.float32)[0]
+
+    def reset(self, *, seed: Any = None, options: Info | None = None) -> tuple[Array, Info]:
+        fresh = reset_mask(self, options)
+        if not (self._begun or np.all(fresh)):
+            raise gym.error.ResetNeeded("Reset all members once, before you reset only some.")
+        observation, info = self.env.reset(seed=seed, options=options)
+        for i, seen in enumerate(iterate(self.env.observation_space, observation)):
+            if fresh[i]:
+                self._memories[i].begin(seen)
+        self._ended &= ~fresh
+        if fresh.all():
+            self._begun, self._choosing, self._info = True, False, info
+            if self._all_passive():
+                self._advance(None, fresh.copy())
+            info = self._info
+        else:
+            self._info = _merged(self._info, info, fresh)
+        return self._views(), info | self._news(self._no_credit(), fresh)
+
+    def step(self, actions: Any) -> tuple[Array, Array, Array, Array, Info]:
+        if not self._begun or (self._mode is AutoresetMode.DISABLED and self._ended.any()):
+            raise gym.error.ResetNeeded(_NO_SESSION)
+        actions = np.asarray(actions)
+        if actions.dtype.kind not in "iu" or actions.astype(np.int64) not in self.action_space:
+            raise UsageError(f"Give {self.num_envs} actions, each in {self.single_action_space}.")
+        if self._choosing or self._ended.all():
+            return self._advance(actions, np.zeros(self.num_envs, bool))
+        for i in np.flatnonzero(~self._ended).tolist():
+            self._memories[i].remember(actions[i])
+        self._choosing = True
+        info = {key: value for key, value in self._info.items() if key.lstrip("_") not in _ONCE}
+        terminated, truncated = np.zeros((2, self.num_envs), bool)
+        news = self._news(self._no_credit())
+        return self._views(), np.zeros(self.num_envs), terminated, truncated, info | news
+
+    def _advance(
+        self, actions: Array | None, fresh: Array
+    ) -> tuple[Array, Array, Array, Array, Info]:
+        """Step the environment, with the choices if any, and then on to the next question.
+
+        `fresh` marks the members whose sessions have begun during this call.
+        """
+        paid, ago, endings = np.zeros(self.num_envs), self._no_credit(), {}
+        terminated, truncated = np.zeros((2, self.num_envs), bool)
+        same_step = self._mode is AutoresetMode.SAME_STEP
+        while True:
+            taken = np.zeros(self.num_envs, np.int64) if actions is None else actions
+            observation, rewards, done, cut, self._info = self.env.step(taken)
+            if ((over := done | cut) & fresh).any():
+                raise UsageError(_NO_CHOICE)
+            paid += rewards * ~fresh
+            terminated, truncated = terminated | done, truncated | cut
+            for i, seen in enumerate(iterate(self.env.observation_space, observation)):
+                memory, replaced = self._memories[i], same_step and over[i]
+                if not self._ended[i]:
+                    result = taken[i], rewards[i], self._info["final_obs"][i] if replaced else seen
+                    if actions is None:
+                        memory.follow(*result)
+                    else:
+                        ago[i] = memory.choose(*result)
+                if replaced:
+                    self._info["final_obs"][i] = memory.memory_view()
+                if replaced or self._ended[i]:
+                    memory.begin(seen)
+                    fresh[i] = True
+            if over.any():
+                ending = {k: v for k, v in self._info.items() if k.lstrip("_") in _ONCE}
+                endings = _merged(endings, ending, over)
+            self._ended, actions = over & (not same_step), None
+            if self._ended.any() or not self._all_passive():
+                break
+        self._choosing = False
+        if same_step and (over := terminated | truncated).any():
+            endings["final_info"] = endings["final_info"] | self._news(ago * over[:, None], over)
+            ago = np.where(over[:, None], -1, ago)
+        return self._views(), paid, terminated, truncated, self._info | endings | self._news(ago)
+
+    def _all_passive(self) -> bool:
+        return all(memory.passive for memory in self._memories)
+
+    def _views(self) -> Array:
+        if not self._choosing:
+            return np.array([memory.memory_view() for memory in self._memories])
+        members = zip(self._memories, self._ended.tolist(), strict=True)
+        return np.array([self._empty_choice if ended else m.choice_view() for m, ended in members])
+
+    def _no_credit(self) -> Array:
+        return self._memories[0].no_credit(self.num_envs)
+
+    def _news(self, encoded_ago: Array, members: Array | None = None) -> Info:
+        members = np.ones(self.num_envs, bool) if members is None else members
+        news = {"choosing": members * int(self._choosing), "encoded_ago": encoded_ago}
+        return news | {f"_{key}": members.copy() for key in news}
 
 
-def _keys(keys: Sequence[str], parts: dict[str, spaces.Box]) -> tuple[str, ...]:
-    keys = (keys,) if isinstance(keys, str) else tuple(keys)
-    for key in keys:
-        if key not in parts:
-            fix = f"Put {_ADDED_BY[key]} inside it, or choose" if key in _ADDED_BY else "Choose"
-            raise UsageError(
-                f"EpisodicMemory finds no {key!r} in the observation. "
-                f"{fix} from: {', '.join(parts)}."
-            )
-    return keys
+def _merged(old: Info, new: Info, members: Array) -> Info:
+    """Return a vector `info` with the new entries for some members, and the old for the others."""
+    merged = old | new
+    for key in old.keys() & new.keys():
+        if isinstance(new[key], dict):
+            merged[key] = _merged(old[key], new[key], members)
+        else:
+            merged[key] = np.where(members, new[key].T, old[key].T).T
+    return merged

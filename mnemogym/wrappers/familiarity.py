@@ -9,12 +9,12 @@ from gymnasium import spaces
 from mnemogym.interface import Observation
 from mnemogym.memory.colours import ColourConfig, check_colours
 from mnemogym.memory.familiarity import FamiliarityConfig, Recognition, burn_in
-from mnemogym.wrappers.cards import card_spaces
+from mnemogym.wrappers.cards import Annotating, card_spaces
 
 LIMIT = 10.0  # standard deviations; an error of zero is about 7 below a novel stimulus's
 
 
-class Familiarity(gym.ObservationWrapper, gym.utils.RecordConstructorArgs):
+class Familiarity(Annotating, gym.utils.RecordConstructorArgs):
     """Add the key `familiarity`: that of the scene, and that of the most familiar card.
 
     An autoencoder takes a gradient step on everything that is shown, and starts afresh with each
@@ -22,7 +22,7 @@ class Familiarity(gym.ObservationWrapper, gym.utils.RecordConstructorArgs):
     deviations.
 
     Args:
-        env: An environment whose feedback is an option and its payoff.
+        env: An environment or a vector environment whose feedback is an option and its payoff.
         seed: Of the autoencoder. Keep it the same in training and at test.
         colours: Entries at the end of an option that are no part of its object.
         **settings: `autoencoder_units` and `autoencoder_rate`, as for `episodic-a2c`.
@@ -41,13 +41,10 @@ class Familiarity(gym.ObservationWrapper, gym.utils.RecordConstructorArgs):
             parts | {"familiarity": spaces.Box(-LIMIT, LIMIT, (2,))}
         )
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Observation, dict[str, Any]]:
+    def begin(self) -> None:
         self._recognition = Recognition(
             [self._config], self._weights, self._colours, n_options=len(self._options)
         )
-        return super().reset(seed=seed, options=options)
 
     def observation(self, observation: Observation) -> Observation:
         cohort_of_one = {key: value[None] for key, value in observation.items()}

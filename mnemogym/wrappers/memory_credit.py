@@ -3,11 +3,13 @@
 import warnings
 
 import numpy as np
+import torch
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
 from mnemogym.errors import UsageError
-from mnemogym.wrappers.episodic_memory import EpisodicMemory
+from mnemogym.interface import Array
+from mnemogym.nn.episodic_policy import add_memory_credit
 
 
 class MemoryCredit(BaseCallback):
@@ -15,7 +17,7 @@ class MemoryCredit(BaseCallback):
 
     The credit goes into that step's advantage and return, and flows to no earlier step. An
     encoding from an earlier rollout is out of reach, so make `n_steps` a whole number of sessions:
-    a multiple of 200 for 100 trials.
+    a multiple of 200 for 100 trials. Where episodes vary in length, make it much longer than one.
 
     Args:
         discount: gamma for one trial, from 0 to 1.
@@ -35,30 +37,33 @@ class MemoryCredit(BaseCallback):
                 f"MemoryCredit edits a rollout, and {type(self.model).__name__} has none. "
                 "Use A2C or PPO."
             )
-        if not all(self.training_env.env_is_wrapped(EpisodicMemory)):
-            raise UsageError("MemoryCredit needs the environment to be wrapped in EpisodicMemory.")
 
     def _on_rollout_start(self) -> None:
-        self._credit = np.zeros_like(self.model.rollout_buffer.rewards)
-        self._lost = 0
+        self._rewards: list[Array] = []
+        self._ago: list[Array] = []
 
     def _on_step(self) -> bool:
-        ago = np.array([info["encoded_ago"] for info in self.locals["infos"]])
-        for member, side in np.argwhere(ago >= 0):
-            encoding = self.model.rollout_buffer.pos - ago[member, side]
-            if encoding >= 0:
-                self._credit[encoding, member] += self.discount * self.locals["rewards"][member]
-            else:
-                self._lost += 1
+        infos = self.locals["infos"]
+        if not all("encoded_ago" in info for info in infos):
+            raise UsageError(
+                "MemoryCredit needs the environment to be wrapped in EpisodicMemory, and its "
+                "`info` to be passed on. With SB3VecEnv, leave `info=` at True."
+            )
+        self._ago.append(np.array([info["encoded_ago"] for info in infos]))
+        # A copy, because the library goes on to add a value to the reward of a truncated episode.
+        self._rewards.append(self.locals["rewards"].astype(np.float32))
         return True
 
     def _on_rollout_end(self) -> None:
-        self.model.rollout_buffer.advantages += self._credit
-        self.model.rollout_buffer.returns += self._credit
-        self.logger.record("memory/credit", self._credit.mean())
-        if self._lost:
+        rewards, ago = (torch.as_tensor(np.stack(x, axis=1)) for x in (self._rewards, self._ago))
+        credit = add_memory_credit(torch.zeros_like(rewards), rewards, ago, self.discount).numpy().T
+        self.model.rollout_buffer.advantages += credit
+        self.model.rollout_buffer.returns += credit
+        self.logger.record("memory/credit", credit.mean())
+        if (ago > torch.arange(len(credit))[:, None]).any():
             warnings.warn(
                 f"With n_steps={self.model.n_steps}, some memories were encoded in an earlier "
-                "rollout and got no credit. Make n_steps a multiple of the session's length.",
+                "rollout and got no credit. Make n_steps a multiple of the session's length, or "
+                "much longer than an episode.",
                 stacklevel=1,
             )

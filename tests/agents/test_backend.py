@@ -3,6 +3,7 @@ import pickle
 import shutil
 import subprocess
 import sys
+from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 
@@ -58,7 +59,7 @@ def test_each_kernel_agrees_with_its_definition_and_is_marked_so(agent, env, pre
 @pytest.mark.parametrize(
     ("agent", "env", "file", "old", "new"),
     [
-        ("ego", STORIES, "network", "torch.tanh(stimulus)", "stimulus"),
+        ("ego", STORIES, "nn/ego.py", "torch.tanh(stimulus)", "stimulus"),
         ("ego", TREES, "network", "sigmoid(self.hidden", "tanh(self.hidden"),
         ("ego", "EGO-Momennejad-v0", "network", "scale[:, 2]", "0.9 * scale[:, 2]"),
         (
@@ -70,24 +71,34 @@ def test_each_kernel_agrees_with_its_definition_and_is_marked_so(agent, env, pre
         ),
         ("episodic-a2c", CARDS, "network", "nn.Tanh()", "nn.Tanh(), nn.Identity()"),
         ("episodic-a2c", CARDS, "network", "-= changes[0]", "-= 0.9 * changes[0]"),
+        ("episodic-a2c", CARDS, "nn/episodic_policy.py", "recalled, 0)", "recalled / 2, 0)"),
         ("sparsity", TRIADS, "network", "functional.relu(x)", "functional.leaky_relu(x)"),
-        ("sparsity", TRIADS, "network", "theta.abs().sum()", "0"),
-        ("winn", SORTING, "network", "(1 + self.attention", "(1.05 + self.attention"),
+        ("sparsity", TRIADS, "nn/sparsity.py", "w.abs().sum(dim=-1)", "0"),
+        ("winn", SORTING, "nn/winn.py", "(1 + super()", "(1.05 + super()"),
         ("lstm", STORIES, "network", "(0.9, 0.999)", "(0.9, 0.99)"),
         ("mlp", TREES, "network", "weight -= step", "weight -= 0.9 * step"),
     ],
 )
 def test_an_edited_definition_is_the_one_that_runs(agent, env, file, old, new, monkeypatch):
     backends, config, task = stock(agent, env)
-    source = backends._file(file).read_text()
-    assert old in source
-    edited = type(sys)(f"{backends.package}.{file}")
-    exec(source.replace(old, new), vars(edited))
-    monkeypatch.setitem(sys.modules, edited.__name__, edited)
+    if file != "network":  # a module from which the definition is built
+        assert file in backends.mirrored
+        name = f"mnemogym.{file.removesuffix('.py').replace('/', '.')}"
+        edit(name, Path(mnemogym.__file__).parent / file, old, new, monkeypatch)
+        old = new = ""
+    edited = edit(f"{backends.package}.network", backends._file("network"), old, new, monkeypatch)
     backends = replace(backends, tested="another", _differences={})
     with pytest.warns(UserWarning, match="The definition runs in its place"):
         assert backends.name(config, task, "cpu") == "torch"
     assert backends.load([config], task, "cpu") is edited
+
+
+def edit(name, path, old, new, monkeypatch):
+    source, edited = path.read_text(), type(sys)(name)
+    assert old in source
+    exec(source.replace(old, new), vars(edited))
+    monkeypatch.setitem(sys.modules, name, edited)
+    return edited
 
 
 def test_edits_to_the_files_reach_the_result_through_numba_s_cache(tmp_path):
@@ -122,6 +133,18 @@ print(f"{network.respond(zeros)[0]:.1f}", MLP.backend(MLP.config(), Flesch().tas
     edited, notes = run("network.py", "torch.relu(", "torch.tanh(")
     assert edited.endswith("torch")
     assert "no longer agrees" in notes
+
+
+@pytest.mark.parametrize(
+    ("agent", "env"),
+    [("ego", TREES), ("lstm", STORIES), ("hebbian-gating", TREES), ("winn", TREES)],
+)
+def test_a_definition_can_be_copied_as_for_a_probe(agent, env):
+    env = gym.make(env)
+    model, (observation, _) = mnemogym.make_agent(agent, env, backend="torch"), env.reset(seed=0)
+    model.act(observation)
+    model.learn(observation, 0, after := env.step(0)[0])
+    np.testing.assert_array_equal(deepcopy(model).act(after), model.act(after))
 
 
 def test_a_harmless_edit_keeps_the_kernel_and_says_so(caplog):

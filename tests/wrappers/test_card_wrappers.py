@@ -105,7 +105,7 @@ def test_copies_and_refused_actions_leave_a_session_as_it_was():
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: EpisodicMemory(gym.make(DS)), "Put Familiarity inside"),
+        (lambda: EpisodicMemory(gym.make(DS), "familiarity"), "Put Familiarity inside"),
         (lambda: Familiarity(gym.make("CartPole-v1")), "own observations"),
         (lambda: ColourAverages(gym.make("EGO-Beukers-v0")), "such as an EpisodicPolicy"),
         (lambda: ColourAverages(gym.make(DS), color_rate=0.1), "Did you mean 'colour_rate'"),

@@ -8,7 +8,7 @@ from stable_baselines3 import A2C, DQN, PPO
 from stable_baselines3.common.env_util import make_vec_env
 
 from mnemogym.errors import UsageError
-from mnemogym.wrappers import EpisodicMemory, MemoryCredit
+from mnemogym.wrappers import EpisodicMemory, MemoryCredit, SB3VecEnv
 
 DS = "EpisodicPolicy-DuncanShohamy-v0"
 
@@ -46,6 +46,28 @@ def test_only_encodings_that_were_retrieved_gain_credit(algorithm, settings):
     np.testing.assert_allclose(credited.returns - plain.returns, expected, atol=1e-5)
 
 
+@pytest.mark.filterwarnings("ignore:With n_steps")
+@pytest.mark.parametrize(
+    ("env_id", "options", "mode"),
+    [(DS, {"trials": 40}, None), ("CliffWalking-v1", {"max_episode_steps": 7}, "sync")],
+)
+def test_a_vector_environment_gets_the_credit_of_single_ones(env_id, options, mode):
+    def credit(make):
+        buffers = []
+        for callback in None, MemoryCredit():
+            model = A2C("MlpPolicy", make(), n_steps=80, seed=0, gamma=0.9)
+            model.train = lambda: None
+            buffers.append(model.learn(160, callback).rollout_buffer)
+        return buffers[1].returns - buffers[0].returns
+
+    ours = credit(lambda: SB3VecEnv(EpisodicMemory(gym.make_vec(env_id, 2, mode, **options))))
+    theirs = credit(lambda: make_vec_env(lambda: EpisodicMemory(gym.make(env_id, **options)), 2))
+    assert ours.any()
+    np.testing.assert_array_equal(ours, theirs)
+    if mode:  # it pays whole numbers, and the value of a truncated episode is no part of them
+        np.testing.assert_allclose(2 * ours, np.round(2 * ours), atol=1e-3)
+
+
 def test_a_rollout_that_cuts_a_session_is_warned_of():
     with pytest.warns(UserWarning, match="n_steps=5"):
         A2C("MlpPolicy", Recorded(), seed=0).learn(80, MemoryCredit())
@@ -56,6 +78,9 @@ def test_misuse_is_refused():
         DQN("MlpPolicy", Recorded(), buffer_size=10).learn(1, MemoryCredit())
     with pytest.raises(UsageError, match="wrapped in EpisodicMemory"):
         A2C("MultiInputPolicy", gym.make(DS)).learn(1, MemoryCredit())
+    silent = SB3VecEnv(EpisodicMemory(gym.make_vec(DS, 2)), info=False)
+    with pytest.raises(UsageError, match="leave `info=` at True"):
+        A2C("MlpPolicy", silent).learn(1, MemoryCredit())
     with pytest.raises(UsageError, match="discount=2"):
         MemoryCredit(2)
 

@@ -17,10 +17,11 @@ from mnemogym.interface import Task
 BACKENDS = Backends(
     __name__,
     assemble,
-    tested="45339501",
+    tested="504e4db2",
     tolerance=1e-5,
     stock=lambda config: config.context in STOCK_LAYERS,
     limits={"updates": 3, "rollouts": 20},
+    mirrored=("nn/ego.py",),
 )
 _SECONDS_PER_ENTRY = 3e-10  # of one sweep over one stored number, once memory outgrows the cache
 

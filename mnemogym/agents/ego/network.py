@@ -1,7 +1,7 @@
 """EGO in PyTorch: the definition to read and to change.
 
-The parts come first, each written for one participant, as the paper's Supplementary Information
-has them. `Reader` and `Network` run them for a cohort.
+The gated context and the episodic read are in `mnemogym.nn.ego`, and the other parts come first
+here. `Reader` and `Network` run them for a cohort, in which each participant has separate weights.
 
 A context layer is built as `Layer(stimulus_size, context_size)` and maps (stimulus, state) to
 (context, new state). Its state starts as zeros: `state_size` of them if it has that attribute,
@@ -21,6 +21,7 @@ from mnemogym.agents.ego.config import STOCK_LAYERS, EgoConfig, Sizes, draw_cont
 from mnemogym.agents.ego.memory import Memory, Passes, Prediction
 from mnemogym.errors import UsageError
 from mnemogym.interface import Array, Setup, Tensors
+from mnemogym.nn.ego import GatedContext, match, read, times
 from mnemogym.registry import locate
 from mnemogym.settings import each
 
@@ -30,26 +31,6 @@ _CONTRACT = (
     "forward(stimulus, state) returns (context, state), with no random draws and no branch on a "
     "tensor's value."
 )
-
-
-class GatedContext(nn.Module):
-    """The gated unit of "Recurrent Context Layer", with the authors' frozen weights.
-
-    Those are the identity on the stimulus and zero elsewhere, which makes the gate a constant.
-    """
-
-    gate_bias: Tensor
-
-    def __init__(self, stimulus_size: int, context_size: int):
-        super().__init__()
-        self.weight = nn.Parameter(torch.eye(context_size, stimulus_size))  # W
-        self.bias = nn.Parameter(torch.zeros(context_size))  # b
-        self.register_buffer("gate_bias", torch.tensor(1.0))  # b_z
-
-    def forward(self, stimulus: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        gate = torch.sigmoid(self.gate_bias)  # z_t
-        state = gate * state + (1 - gate) * torch.tanh(stimulus)  # h_t
-        return self.weight @ state + self.bias, state  # c_t = W_hc h_t, and the code's bias
 
 
 class SimpleContext(nn.Module):
@@ -64,8 +45,8 @@ class SimpleContext(nn.Module):
         self.register_buffer("recurrent", torch.zeros(stimulus_size, stimulus_size))  # R
 
     def forward(self, stimulus: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        state = torch.tanh(stimulus + self.recurrent @ state)
-        return self.weight @ state + self.bias, state
+        state = torch.tanh(stimulus + times(self.recurrent, state))
+        return times(self.weight, state) + self.bias, state
 
 
 class Semantic(nn.Module):
@@ -79,19 +60,6 @@ class Semantic(nn.Module):
     def forward(self, state_and_context: Tensor) -> tuple[Tensor, Tensor]:
         hidden = torch.sigmoid(self.hidden(state_and_context))
         return torch.sigmoid(self.output(hidden)), hidden
-
-
-def match(cue: Tensor, keys: Tensor, weight: Tensor | float) -> Tensor:
-    """Return omega / T times the cosine of a cue with each key, a column of length 1.
-
-    See "Memory Structure and Retrieval".
-    """
-    return (weight * functional.normalize(cue, dim=-1)) @ keys
-
-
-def read(similarity: Tensor, outcomes: Tensor, offset: Tensor | float) -> Tensor:
-    """Return the mean of the stored outcomes, weighted by p_retrieve = softmax(similarity)."""
-    return (torch.softmax(similarity, dim=-1) - offset) @ outcomes.mT
 
 
 def squared_error(prediction: Tensor, target: Tensor) -> Tensor:

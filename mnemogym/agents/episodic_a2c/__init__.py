@@ -33,10 +33,11 @@ class _PretrainedBackends(Backends):
 BACKENDS = _PretrainedBackends(
     __name__,
     EpisodicCohort,
-    tested="a4371181",
+    tested="919da6c2",
     tolerance=1e-4,
     mirrored=(
         "agents/episodic_a2c/cohort.py",
+        "nn/episodic_policy.py",
         *(f"memory/{name}.py" for name in ("autoencoder", "colours", "familiarity", "store")),
     ),
 )

@@ -12,11 +12,11 @@ from mnemogym.agents.latents import Latents
 from mnemogym.interface import Array, Observation, Setup, Tensors
 from mnemogym.memory.colours import Averages
 from mnemogym.memory.familiarity import Recognition
-from mnemogym.memory.store import Store, nothing_recalled
+from mnemogym.memory.store import recalled_payoffs
 from mnemogym.settings import each
 
 if TYPE_CHECKING:
-    from mnemogym.agents.episodic_a2c.network import Network
+    from mnemogym.agents.episodic_a2c.network import Network, Stores
 
 
 class Deliberation(NamedTuple):
@@ -48,12 +48,11 @@ class EpisodicCohort:
         autoencoders = backend.autoencoders(setup.device)
         self.recognition = Recognition(configs, setup.weights, config.colours, autoencoders)
         self.network: Network = backend.Network(config, setup.weights, setup.device)
-        self.stores = [Store() for _ in configs]
+        self.stores: Stores = backend.Stores(len(configs), setup)
         self.averages = Averages(configs)
         self.state = np.zeros((len(configs), config.policy_units), np.float32)
         self.temperature = each(configs, "temperature")
         self.rngs = setup.rngs
-        self.step = 0
         self.latents = Latents(setup, "p_retrieve", "preference")
 
     def act(self, observation: Observation) -> Array:
@@ -62,10 +61,9 @@ class EpisodicCohort:
         state, logit = self.network.policy(self.state, familiarity)
         self.p_retrieve = choose(logit, 1.0)[:, 1]
         retrieved = asked & ([rng.random() for rng in self.rngs] < self.p_retrieve)
-        recalled, encoded_at = nothing_recalled(len(asked))
-        for i in np.flatnonzero(retrieved):
-            cards = observation["option_0"][i], observation["option_1"][i]
-            recalled[i], encoded_at[i] = self.stores[i].retrieve(*cards)
+        cards = observation["option_0"], observation["option_1"]
+        payoffs, encoded_at = self.stores.retrieve(cards, retrieved)
+        recalled = recalled_payoffs(encoded_at >= 0, payoffs)
         evidence = np.concatenate([recalled, self.averages.of_options(observation)], axis=1)
         self.deliberation = Deliberation(
             asked, self.state, familiarity, retrieved, encoded_at, evidence
@@ -79,10 +77,8 @@ class EpisodicCohort:
 
     def learn(self, observation: Observation, action: Array, after: Observation) -> None:
         now, shown = self.deliberation, after["feedback_shown"][:, 0] > 0
-        for i in np.flatnonzero(now.asked & ~now.retrieved & shown):
-            self.stores[i].encode(after["feedback"][i], self.step)
+        self.stores.encode(after["feedback"], now.asked & ~now.retrieved & shown)
         self.averages.update(after["feedback"])
-        self.step += 1
 
     def columns(self) -> Tensors:
         now = self.deliberation

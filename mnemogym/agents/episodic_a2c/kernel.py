@@ -1,5 +1,6 @@
 """The networks of `network.py` in Numba, and for training the whole step of `cohort.py`."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,29 @@ from mnemogym.jit import kernel, sigmoid32, subroutine, tanh32
 from mnemogym.memory.autoencoder import CompiledAutoencoders, read
 from mnemogym.memory.colours import Averages
 from mnemogym.memory.familiarity import AutoencoderKind
-from mnemogym.memory.store import nothing_recalled
+from mnemogym.memory.store import Store, nothing_recalled
 
 
 def autoencoders(device: str) -> AutoencoderKind:
     return CompiledAutoencoders
+
+
+class Stores:
+    """A hash table for each participant."""
+
+    def __init__(self, participants: int, setup: Setup):
+        self.each, self.step = [Store() for _ in range(participants)], 0
+
+    def retrieve(self, cards: Sequence[Array], who: Array) -> tuple[Array, Array]:
+        payoffs, encoded_at = nothing_recalled(len(who), len(cards))
+        for i in np.flatnonzero(who).tolist():
+            self.each[i].retrieve([card[i].tobytes() for card in cards], payoffs[i], encoded_at[i])
+        return payoffs, encoded_at
+
+    def encode(self, feedback: Array, who: Array) -> None:
+        for i in np.flatnonzero(who).tolist():
+            self.each[i].encode(feedback[i, :-1].tobytes(), float(feedback[i, -1]), self.step)
+        self.step += 1
 
 
 class Network:
@@ -45,7 +64,7 @@ def roll_out(config: EpisodicConfig, setup: Setup, sessions: Any) -> Rollout:
         state=np.zeros((*shape, config.policy_units), np.float32),
         familiarity=np.zeros((*shape, 2), np.float32),
         retrieved=np.zeros(shape, bool),
-        encoded_at=nothing_recalled(*shape)[1],
+        encoded_at=np.full((*shape, 2), -1),
         evidence=np.zeros((*shape, 6), np.float32),
     )
     action, outcomes = np.zeros(shape, bool), np.zeros((*shape, setup.task.size("feedback")), "f4")

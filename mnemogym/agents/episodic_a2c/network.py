@@ -1,13 +1,19 @@
-"""The three networks of Figure 1a in PyTorch: the definition to read and to change."""
+"""Figure 1a in PyTorch: the definition to read and to change.
 
+The gated store and the credit through memory are in `mnemogym.nn.episodic_policy`.
+"""
+
+from collections.abc import Sequence
 from functools import partial
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from mnemogym.agents.episodic_a2c.config import EpisodicConfig
-from mnemogym.interface import Array, Tensors
+from mnemogym.interface import Array, Setup, Tensors
 from mnemogym.memory.familiarity import AutoencoderKind
+from mnemogym.nn.episodic_policy import Episodes, GatedStore
 
 
 class Autoencoders:
@@ -36,6 +42,27 @@ def autoencoders(device: str) -> AutoencoderKind:
     return partial(Autoencoders, device=device)
 
 
+class Stores:
+    """A cohort's `GatedStore` of cards with their payoffs, from arrays to arrays."""
+
+    def __init__(self, participants: int, setup: Setup):
+        self.store, self.step = GatedStore(setup.task.size("option_0")), 0
+        self.episodes: Episodes | None = None
+        self.tensor = partial(torch.as_tensor, device=setup.device)
+
+    def retrieve(self, cards: Sequence[Array], who: Array) -> tuple[Array, Array]:
+        """Return each card's payoff and the step that encoded it, or 0 and -1."""
+        found = self.store(self.tensor(np.stack(cards, axis=1)), self.tensor(who), self.episodes)
+        payoffs, ago = (part.numpy(force=True) for part in found)
+        return payoffs[..., 0], np.where(ago >= 0, self.step - ago, -1)
+
+    def encode(self, feedback: Array, who: Array) -> None:
+        """End a step, on which `who` keep the card that was turned over."""
+        episode = map(self.tensor, (feedback[:, :-1], feedback[:, -1:], who))
+        self.episodes = self.store.write(*episode, episodes=self.episodes)
+        self.step += 1
+
+
 class MemoryPolicy(nn.Module):
     """Reads the scene's familiarity and then the cards', and decides whether to retrieve."""
 
@@ -46,8 +73,8 @@ class MemoryPolicy(nn.Module):
 
     def forward(self, state: Tensor, familiarity: Tensor) -> tuple[Tensor, Tensor]:
         """Return the next state, and (the logit of retrieving, the critic's value)."""
-        for is_cards, signal in enumerate(familiarity.unbind(dim=1)):
-            state = self.cell(torch.stack([signal, torch.full_like(signal, is_cards)], 1), state)
+        for is_cards, signal in enumerate(familiarity.unbind(dim=-1)):
+            state = self.cell(torch.stack([signal, torch.full_like(signal, is_cards)], -1), state)
         return state, self.head(state)
 
 

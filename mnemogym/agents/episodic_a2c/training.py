@@ -17,6 +17,7 @@ from mnemogym.agents.model import Training
 from mnemogym.errors import AgentError
 from mnemogym.interface import Array, Setup, Task, Tensors
 from mnemogym.memory.familiarity import burn_in
+from mnemogym.nn.episodic_policy import add_memory_credit
 
 BASELINE = 0.5  # the mean payoff; subtracting it leaves the critics less to learn
 MAX_GRADIENT_NORM = 1.0
@@ -30,11 +31,11 @@ def memory_targets(rollout: Rollout, config: EpisodicConfig) -> Array:
     for t in reversed(range(asked.shape[1])):
         from_here = rollout.payoff[:, t] - BASELINE + config.discount * to_come
         targets[:, t] = to_come = np.where(asked[:, t], from_here, to_come)
-    if config.memory_credit:  # gamma * r, to the step that encoded the memory (Figure 1b)
-        session, step, side = np.nonzero(encoded_at >= 0)
-        credit = config.discount * rollout.payoff[session, step]
-        np.add.at(targets, (session, encoded_at[session, step, side]), credit)
-    return targets
+    if not config.memory_credit:
+        return targets
+    ago = np.where(encoded_at >= 0, np.arange(asked.shape[1])[:, None] - encoded_at, -1)
+    columns = (torch.as_tensor(column) for column in (targets, rollout.payoff, ago))
+    return add_memory_credit(*columns, discount=config.discount).numpy()
 
 
 def actor_critic(output: Tensor, action: Tensor, target: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -14,12 +14,13 @@ from mnemogym.registry import locate
 BACKENDS = Backends(
     __name__,
     SparsityCohort,
-    tested="33210a91",
+    tested="624278bd",
     tolerance=1e-3,
     stock=lambda config: not config.module,
     # Batch norm on the two or three pairs between questions would magnify rounding.
     limits={"pretraining_epochs": 3, "epochs": 3, "later_epochs": 0},
     one_hot=True,
+    mirrored=("nn/sparsity.py",),
 )
 
 _PRINTED = {"penalty": 1.0, "epochs": 100, "lowest_rate": 5e-5}

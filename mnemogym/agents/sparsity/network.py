@@ -9,6 +9,7 @@ from torch.nn import functional
 
 from mnemogym.agents.sparsity.config import EMBEDDING_LAYER, INITIAL_BIAS, Epoch, SparsityConfig
 from mnemogym.interface import Array
+from mnemogym.nn.sparsity import SparsityPenalty
 from mnemogym.registry import locate
 
 
@@ -24,15 +25,17 @@ class PairNetwork(nn.Module):
         self.linears = nn.ModuleList(_linear(weight) for weight in weights)
         self.widths = [weight.shape[1] for weight in weights[:-1]]
         self.norms = nn.ModuleList(nn.BatchNorm1d(width) for width in self.widths)
+        self.elastic_net = SparsityPenalty(config.alpha, config.penalty)
 
     def forward(self, items: Tensor, kept: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """Return the embedding and the raw output. `kept` marks the units that escape dropout."""
         x, activities = items, []
         for layer, norm in enumerate(self.norms):
-            x = self.activate(norm(self.linears[layer](x)))
+            x = self.linears[layer](x)
+            x = self.activate(norm(x.reshape(-1, x.shape[-1])).view_as(x))  # over all batch axes
             activities.append(x)
             if kept is not None:
-                x = x * kept.split(self.widths, dim=1)[layer] / (1 - self.config.dropout)
+                x = x * kept.split(self.widths, dim=-1)[layer] / (1 - self.config.dropout)
         return activities[EMBEDDING_LAYER], self.linears[-1](x)
 
     def activate(self, x: Tensor) -> Tensor:
@@ -40,10 +43,7 @@ class PairNetwork(nn.Module):
 
     def penalty(self) -> Tensor:
         """The elastic net of Eqs. 1 and 2, over every parameter as in the authors' code."""
-        theta, alpha = nn.utils.parameters_to_vector(self.parameters()), self.config.alpha
-        return self.config.penalty * (
-            alpha * theta.abs().sum() + (1 - alpha) * theta.square().sum()
-        )
+        return self.elastic_net(self.parameters())
 
 
 def _linear(weight: Array) -> nn.Linear:

@@ -30,10 +30,11 @@ GRADED = {role: role for role in ("loss", "loss_after_inner_loop", "inner_steps"
 BACKENDS = Backends(
     __name__,
     Sorters,
-    tested="47688aba",
+    tested="0120006f",
     tolerance=1e-3,
     stock=lambda config: not is_module(config.backbone),
     limits={"max_inner_steps": 2},
+    mirrored=("nn/winn.py",),
 )
 
 

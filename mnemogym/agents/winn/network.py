@@ -1,6 +1,11 @@
-"""WiNN in PyTorch: the definition to read and to change (Sommers et al., Figure 1B)."""
+"""WiNN in PyTorch: the definition to read and to change (Sommers et al., Figure 1B).
+
+The attention and the inner loop are in `mnemogym.nn.winn`.
+"""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -11,7 +16,10 @@ from mnemogym.agents.winn.backbone import NORM_EPSILON, Layer, linear, starting_
 from mnemogym.agents.winn.config import Architecture, is_module
 from mnemogym.errors import UsageError
 from mnemogym.interface import Array, Tensors
+from mnemogym.nn.winn import ContextAttention, inner_loop
 from mnemogym.registry import locate
+
+L = TypeVar("L", bound=nn.Linear)
 
 
 class GatedCNN(nn.Module):
@@ -22,21 +30,26 @@ class GatedCNN(nn.Module):
         self.backbone = _stages(architecture, rng).eval()
         self.maps = _map_shapes(self.backbone, architecture)
         self.sizes = [int(np.prod(shape)) for shape in self.maps]
-        self.readout = _linear(linear(self.maps[-1][2], 2, rng))
-        self.context = nn.Parameter(torch.ones(architecture.context_size))
-        if architecture.context_size:
-            self.attention = _linear(linear(architecture.context_size, sum(self.sizes), rng))
+        features, entries = self.maps[-1][2], architecture.context_size
+        with torch.device("meta"):  # so that nothing is drawn from PyTorch's global generator
+            readout = nn.Linear(features, 2)
+            attention = ContextAttention(entries, self.maps) if entries else None
+        self.readout = _drawn(readout, rng)
+        self.context = nn.Parameter(torch.ones(entries))
+        if attention is not None:
+            self.attention = _drawn(attention, rng)
 
     def forward(self, image: Tensor) -> Tensor:
-        """Return two logits for an image of shape (height, width, channels)."""
-        activity = image.permute(2, 0, 1)[None]
+        """Return two logits for each image of shape (..., height, width, channels)."""
+        batch = image.shape[:-3]
+        activity = image.movedim(-1, -3)
+        activity = activity.flatten(0, -4) if batch else activity[None]
         if not len(self.context):
             activity = self.backbone(activity)
         else:
-            gains = (1 + self.attention(self.context)).split(self.sizes)  # g = 1 + W c + b
-            for stage, gain, shape in zip(self.backbone, gains, self.maps, strict=True):
-                activity = gain.view(shape).permute(2, 0, 1) * stage(activity)
-        return self.readout(activity.mean(dim=(0, 2, 3)))
+            for stage, gain in zip(self.backbone, self.attention(self.context), strict=True):
+                activity = gain.permute(2, 0, 1) * stage(activity)
+        return self.readout(activity.mean(dim=(2, 3)).view(*batch, -1))
 
 
 class Network:
@@ -70,8 +83,19 @@ class Network:
 
     def respond(self) -> float:
         """Return the logit of action 1 minus that of action 0. Each step needs a new response."""
-        self.logits = logits = self.module(self.image)
-        return (logits[1] - logits[0]).item()
+        with self._repeatable():
+            self.logits = self.module(self.image)
+        return _lead(self.logits)
+
+    def inner_loop(self, label: int, limit: int, always: bool) -> tuple[int, float]:
+        """Step the context, or failing one the weights. Return the steps and the last response."""
+        optimiser = self.optimisers["context" if len(self.module.context) else "weights"]
+        wanted = torch.tensor(label, device=self.device)
+        with self._repeatable():
+            self.logits, (steps,) = inner_loop(
+                lambda: self.module(self.image), wanted, optimiser, limit, always, self.logits
+            )
+        return steps, _lead(self.logits)
 
     def step_context(self, label: int) -> None:
         """Take one Adam step on the context."""
@@ -106,8 +130,19 @@ class Network:
         assert self.logits is not None
         optimiser.zero_grad()
         loss = F.cross_entropy(self.logits, torch.tensor(label, device=self.device))
-        loss.backward(inputs=optimiser.param_groups[0]["params"])
+        with self._repeatable():
+            loss.backward(inputs=optimiser.param_groups[0]["params"])
         optimiser.step()
+
+    def _repeatable(self) -> AbstractContextManager[None]:
+        """By default a GPU's convolutions keep three digits, and vary from run to run."""
+        if not self.image.is_cuda:
+            return nullcontext()
+        return torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False)
+
+
+def _lead(logits: Tensor) -> float:
+    return (logits[1] - logits[0]).item()
 
 
 def _stages(architecture: Architecture, rng: np.random.Generator) -> nn.Sequential:
@@ -115,7 +150,7 @@ def _stages(architecture: Architecture, rng: np.random.Generator) -> nn.Sequenti
         layers = starting_layers(architecture.backbone, architecture.shape, rng)
         return nn.Sequential(*(_stage(layer, architecture.layer_norm) for layer in layers))
     with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(int(rng.integers(2**63)))
+        torch.default_generator.manual_seed(int(rng.integers(2**63)))
         stages = locate(architecture.backbone)()
     if not isinstance(stages, nn.Sequential) or not len(stages):
         raise UsageError(f"{architecture.backbone}() must return a torch.nn.Sequential of stages.")
@@ -133,8 +168,8 @@ def _stage(layer: Layer, layer_norm: bool = False) -> nn.Module:
     return nn.Sequential(convolution, nn.ReLU())
 
 
-def _linear(rows: Array) -> nn.Linear:
-    layer = nn.Linear(len(rows) - 1, rows.shape[1], device="meta")
+def _drawn(layer: L, rng: np.random.Generator) -> L:
+    rows = linear(layer.in_features, layer.out_features, rng)
     layer.weight = nn.Parameter(torch.tensor(rows[:-1].T.copy()))
     layer.bias = nn.Parameter(torch.tensor(rows[-1]))
     return layer

@@ -7,7 +7,7 @@ from mnemogym.agents.model import ELSEWHERE, Model, Preset
 from mnemogym.errors import UsageError
 from mnemogym.interface import Task
 
-BACKENDS = Backends(__name__, Gating, tested="54af87b1", tolerance=1e-5)
+BACKENDS = Backends(__name__, Gating, tested="404e35c2", tolerance=1e-5)
 
 _TUNED_ON = (
     "flesch-blocked-beats-interleaved",

@@ -21,6 +21,9 @@ class Network:
         self.learning_rate = self._tensor(learning_rate)
         self.hebbian_rate = self._tensor(hebbian_rate)
 
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"out": None}  # a graph cannot be copied
+
     def hidden(self, x: Array) -> Array:
         return self._hidden(self._tensor(x)).numpy(force=True)
 
