@@ -6,9 +6,10 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import gelu, layer_norm, pad, scaled_dot_product_attention
+from torch.nn.functional import gelu, layer_norm, linear, pad, scaled_dot_product_attention
 
 from mnemogym.errors import UsageError
+from mnemogym.nn.gru import Recurrence
 from mnemogym.nn.sequence import WINDOW, AttentionMemory, Memory, Span, extend, shifted
 
 _PACE = 4  # under Adam, the few parameters of a read move this many times as fast as weights
@@ -61,6 +62,16 @@ class GRUMemory(_Recurrent):
 
     def __init__(self, input_size: int, size: int = 64):
         super().__init__(nn.GRU(input_size, size, batch_first=True))
+
+    def _run(self, x: Tensor, state: Any, start: Tensor | None) -> tuple[Tensor, Any]:
+        if x.shape[1] == 1 or not x.is_cpu or x.itemsize < 4 or torch.is_autocast_enabled("cpu"):
+            return super()._run(x, state, start)
+        inputs, recurrent, bias, second_bias = self.layer.all_weights[0]
+        drive = linear(x, inputs, bias).transpose(0, 1)
+        first = state[0] if state else x.new_zeros(len(x), self.output_size)
+        keep = x.new_ones(*drive.shape[:2], 1) if start is None else (~start.T[..., None]).to(x)
+        y = Recurrence.apply(drive, first, recurrent, second_bias, keep).transpose(0, 1)
+        return layer_norm(y, y.shape[-1:]), (y[:, -1],)
 
     def _through(self, x: Tensor, state: Any) -> tuple[Tensor, Any]:
         if state and x.shape[1] == 1:  # the cell is twice as fast as the layer on one step

@@ -63,6 +63,16 @@ def test_gradients_pass_through_the_state_and_stop_at_a_start(kind):
     assert (whole[0].abs().sum(1) > 0).tolist() == [False] * 2 + [True] * 4
 
 
+def test_the_gru_has_the_gradients_of_pytorch():
+    memory, x, first = built("gru"), inputs(3, 6), inputs(3)[:, :4].requires_grad_()
+    target, wanted = inputs(3, 6)[..., :4], [x.requires_grad_(), first, *memory.parameters()]
+    ours = memory(x, (first,))[0]
+    theirs = torch.nn.functional.layer_norm(memory.layer(x, first[None])[0], (4,))
+    torch.testing.assert_close(ours, theirs)
+    gradients = (torch.autograd.grad((y * target).sum(), wanted) for y in (ours, theirs))
+    torch.testing.assert_close(*gradients)
+
+
 @pytest.mark.parametrize("kind", KINDS)
 @torch.no_grad()
 def test_a_state_can_be_continued_in_two_ways(kind):

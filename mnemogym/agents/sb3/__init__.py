@@ -186,7 +186,10 @@ _MEMORY = {
     ).items()
 }
 _MEMORY["WiNN-WCST-v0"]["pixels"] = _memory(
-    192, settings={"n_envs": 8}, options=_SHORT_SORTING, train_options=_SHORT_RULES
+    192, settings={"n_envs": 16}, options=_SHORT_SORTING, train_options=_SHORT_RULES
+)
+_MEMORY["EGO-Flesch-v0"]["pixels"] = _memory(
+    120, settings={"n_envs": 16}, options={"observation": "pixels"}, train_options=_SHORT_TREES
 )
 
 

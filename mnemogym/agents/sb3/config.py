@@ -94,12 +94,12 @@ class MemoryPPOConfig(PPOConfig):
     history: ClassVar[int] = 1  # type: ignore[misc]
     units: int = setting(128, "Width of the hidden layer after the memory.", low=1, high=2048)
     ent_coef: float = setting(0.02, "Weight of the entropy bonus.", low=0, high=10)
-    n_envs: int = setting(32, _N_ENVS, low=1, high=1024)
+    n_envs: int = setting(64, _N_ENVS, low=1, high=1024)
     n_steps: int = setting(
         128, f"{_N_STEPS} A multiple of a session's length is fastest.", low=1, high=100_000
     )
     n_epochs: int = setting(1, _EPOCHS, low=1, high=100)
-    minibatches: int = setting(4, "Gradient steps in each pass; at most `n_envs` are taken.", low=1)
+    minibatches: int = setting(8, "Gradient steps in each pass; at most `n_envs` are taken.", low=1)
     memory: str = setting(
         "ego", "`gru`, `lstm`, `transformer`, `ego`, or your own as `package.module:Class`."
     )

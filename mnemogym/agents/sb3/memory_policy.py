@@ -19,6 +19,7 @@ from mnemogym.nn.memories import MEMORIES, OptionRead
 from mnemogym.registry import locate
 
 IMAGE_FEATURES = 64
+_WORTH = 4  # under Adam, the few weights on an option's read must keep up with the many others
 _MIN_SIDE = 20  # pixels; a smaller image is taken as a vector
 
 
@@ -55,6 +56,7 @@ class Inputs:
 
     Attributes:
         slices: Where each part of an observation lies. Images come last, after the action.
+        scales: The factor of each part that is scaled.
         images: The spaces of the parts that go through a CNN.
     """
 
@@ -72,7 +74,7 @@ class Inputs:
         }
         self.slices: dict[Any, slice] = {}
         self._codes: dict[Any, Array] = {}  # where a discrete part's values begin
-        self._scales: dict[Any, float] = {}
+        self.scales: dict[Any, float] = {}
         self.size = 0
         for key in [key for key in self._parts if key not in self.images]:
             self._place(key)
@@ -87,11 +89,11 @@ class Inputs:
             counts = np.ravel(part.n if isinstance(part, spaces.Discrete) else part.nvec)
             self._codes[key] = self.size + counts.cumsum() - counts - np.ravel(part.start)
         elif is_image_space(part):
-            self._scales[key] = 1 / 255
+            self.scales[key] = 1 / 255
         elif isinstance(part, spaces.Box):
             # Signed codes are dense, and would drown flags and one-hot codes.
             if part.low.size > 4 and (part.low == -1).all() and (part.high == 1).all():
-                self._scales[key] = 2 / math.sqrt(part.low.size)
+                self.scales[key] = 2 / math.sqrt(part.low.size)
         elif not isinstance(part, spaces.MultiBinary):
             raise UsageError(
                 f"The policy cannot take {part} as part of an observation. "
@@ -111,7 +113,7 @@ class Inputs:
             if key in self._codes:
                 np.put_along_axis(vectors, values.astype(int) + self._codes[key], 1, axis=1)
             else:
-                vectors[:, where] = values * self._scales[key] if key in self._scales else values
+                vectors[:, where] = values * self.scales[key] if key in self.scales else values
         assert vectors is not None
         if answers is not None:
             vectors[:, self._action] = answers
@@ -197,7 +199,7 @@ class MemoryPolicy(BasePolicy):
             n = self.choices.size
             self.option_read = OptionRead(n, option_size, feedback.stop - feedback.start)
             read = self.option_read.output_size
-            worth = nn.Linear(read // n, 16), nn.Tanh(), nn.Linear(16, 1, bias=False)
+            worth = nn.Linear(read // n, 16), nn.Tanh(), _zeroed(nn.Linear(16, 1, bias=False))
             nn.init.normal_(worth[0].weight, std=2)
             self.worth = nn.Sequential(*worth)
         columns = [column for part in options for column in range(part.start, part.stop)]
@@ -233,7 +235,8 @@ class MemoryPolicy(BasePolicy):
         if self.query is not None:
             options = x.index_select(2, self.option_columns)
         if self.option_read is not None:
-            read, read_state = self.option_read(options, read_state, start)
+            payoffs_as_shown = options / self.inputs.scales.get("feedback", 1)
+            read, read_state = self.option_read(payoffs_as_shown, read_state, start)
             features.append(read)
         hidden = self.hidden(torch.cat(features, 2)).relu()
         outputs = self.out(hidden) + self.padding
@@ -242,7 +245,7 @@ class MemoryPolicy(BasePolicy):
             options = options[..., : n * query.shape[2]].unflatten(2, (n, -1))
             logits = (options * query[:, :, None]).sum(3)
             if self.option_read is not None:
-                logits = logits + self.worth(read.unflatten(2, (n, -1)))[..., 0]
+                logits = logits + _WORTH * self.worth(read.unflatten(2, (n, -1)))[..., 0]
             outputs = outputs + nn.functional.pad(logits, (0, 1))
         return outputs, (state, read_state)
 
