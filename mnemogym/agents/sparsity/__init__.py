@@ -14,7 +14,7 @@ from mnemogym.registry import locate
 BACKENDS = Backends(
     __name__,
     SparsityCohort,
-    tested="624278bd",
+    tested="56468e39",
     tolerance=1e-3,
     stock=lambda config: not config.module,
     # Batch norm on the two or three pairs between questions would magnify rounding.

@@ -55,7 +55,7 @@ class Network:
         self.updates = 0
 
     def train(self, epoch: Epoch, kept: Array, rate: float) -> tuple[float, float]:
-        config, largest = self.config, int(np.diff(epoch.bounds).max())
+        config, largest = self.config, max(b - a for a, b in pairwise(epoch.bounds.tolist()))
         if largest != self._largest_batch:
             self._largest_batch, self._scratch = largest, _scratch(self.widths, largest)
         result = _train(

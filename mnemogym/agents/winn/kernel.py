@@ -65,7 +65,8 @@ class Network:
             aligned_zeros(len(layers)),
         )
         self.d_readout = np.zeros_like(self.weights["readout"])
-        self.scratch = aligned_zeros(self.plan[:, PATCH_SIZE].max())
+        self.sums = aligned_zeros(2, self.plan[:, PATCH_SIZE].max())
+        self.active = np.zeros(neurons, np.uint32)
         self.no_moments = aligned_zeros(2, 0)
         self.valid_layers = 0
         self.value = 0.0
@@ -149,7 +150,8 @@ class Network:
             self.hidden,
             self.pooled,
             *self.norms,
-            self.scratch,
+            self.sums,
+            self.active,
             self.d_activity,
             self.d_gains,
             self.d_readout,
@@ -201,27 +203,26 @@ def forward(
     """Return the difference of the logits. Layers below `first` keep their `hidden` activity."""
     for number in range(len(plan)):
         layer = plan[number]
-        h, a, g = _map(layer, hidden), _map(layer, gated), _map(layer, gains)
+        h, a, gain = _map(layer, hidden), _map(layer, gated), _map(layer, gains)
         if number >= first:
-            _multiply(_patches(layer, patches), _matrix(layer, weights), h)
-            drive = h.reshape(-1)
+            _multiply(_patches(layer, patches), _matrix(layer, weights), a)
             if len(normed):
-                scales[number] = _normalise(drive, _map(layer, normed).reshape(-1))
-            for neuron in range(len(drive)):
-                drive[neuron] = np.float32(0) if drive[neuron] < 0 else drive[neuron]
-        source, flat, gain = a.reshape(-1), h.reshape(-1), g.reshape(-1)
-        for neuron in range(len(source)):
-            source[neuron] = gain[neuron] * flat[neuron]
+                scales[number] = _normalise(a, _map(layer, normed))
+            for neuron in range(len(h)):  # in place, this would need masked stores, which are slow
+                h[neuron] = np.float32(0) if a[neuron] < 0 else a[neuron]
+        for neuron in range(len(h)):
+            a[neuron] = gain[neuron] * h[neuron]
         if number + 1 < len(plan):
-            unroll(plan[number + 1], source, patches)
-    top = _map(plan[-1], gated)
-    pooled[:] = 0
-    for place in range(len(top)):
+            unroll(plan[number + 1], a, patches)
+    places = len(a) // len(pooled)
+    _clear(pooled)
+    for place in range(places):
+        top = a[place * len(pooled) :]
         for channel in range(len(pooled)):
-            pooled[channel] += top[place, channel]
+            pooled[channel] += top[channel]
     value = readout[-1, 1] - readout[-1, 0]
     for channel in range(len(pooled)):
-        pooled[channel] /= len(top)
+        pooled[channel] /= places
         value += (readout[channel, 1] - readout[channel, 0]) * pooled[channel]
     return value
 
@@ -239,7 +240,8 @@ def backward(
     pooled: Array,
     normed: Array,
     scales: Array,
-    scratch: Array,
+    sums: Array,
+    active: Array,
     d_activity: Array,
     d_gains: Array,
     d_readout: Array,
@@ -253,41 +255,44 @@ def backward(
     """
     wrong = sigmoid(-margin)
     error = 0.0 if wrong < _NEGLIGIBLE else (1 - 2 * label) * wrong
-    top = _map(plan[-1], d_activity)
     for channel in range(len(readout)):
         d_readout[channel, 1] = error * (pooled[channel] if channel < len(pooled) else 1.0)
         d_readout[channel, 0] = -d_readout[channel, 1]
-    share = np.float32(error / len(top))
-    for place in range(len(top)):
+    d = _map(plan[-1], d_activity)
+    places = len(d) // len(pooled)
+    share = np.float32(error / places)
+    for place in range(places):
+        top = d[place * len(pooled) :]
         for channel in range(len(pooled)):
-            top[place, channel] = share * (readout[channel, 1] - readout[channel, 0])
-    active = np.empty(len(hidden), np.uint32)
+            top[channel] = share * (readout[channel, 1] - readout[channel, 0])
     for number in range(len(plan) - 1, -1, -1):
         layer = plan[number]
-        d_drive = _map(layer, d_activity)
-        d, d_gain = d_drive.reshape(-1), _map(layer, d_gains).reshape(-1)
-        h, gain = _map(layer, hidden).reshape(-1), _map(layer, gains).reshape(-1)
+        d, d_gain = _map(layer, d_activity), _map(layer, d_gains)
+        h, gain = _map(layer, hidden), _map(layer, gains)
         for neuron in range(len(d)):
             d_gain[neuron] = d[neuron] * h[neuron]
             d[neuron] *= gain[neuron] * np.float32(h[neuron] > 0)
         if len(normed):
-            _back_through_norm(d, _map(layer, normed).reshape(-1), scales[number])
+            _back_through_norm(d, _map(layer, normed), scales[number])
         matrix, unrolled = _matrix(layer, weights), _patches(layer, patches)
+        places, channels = len(unrolled), len(matrix)
         if number:
-            below = _map(plan[number - 1], d_activity).reshape(-1)
-            below[:] = 0
-            d_patch = scratch[: layer[KERNEL] * layer[KERNEL] * layer[INPUTS]]
-            for place in range(len(d_drive)):
-                d_patch[:] = 0
-                _add_rows(d_drive[place], matrix, d_patch, active)
-                _exchange(layer, place, below, d_patch, True)
+            below = _map(plan[number - 1], d_activity)
+            _clear(below)
+            size = layer[KERNEL] * layer[KERNEL] * layer[INPUTS]
+            for place in range(places):
+                if place % 2 == 0:
+                    one, two = d[place * channels :], d[min(place + 1, places - 1) * channels :]
+                    _sum_rows(one, two, 1, matrix, size, sums, active)
+                _exchange(layer, place, below, sums[place % 2], True)
         if moments.size:
             means, squares = _matrix(layer, moments[0]), _matrix(layer, moments[1])
-            factors, d_row = adam_factors(rate, step, np.float32), scratch[: layer[PATCH_SIZE]]
-            for channel in range(len(matrix)):
-                d_row[:] = 0
-                _add_rows(d_drive[:, channel], unrolled, d_row, active)
-                _adam_row(matrix[channel], means[channel], squares[channel], d_row, factors)
+            factors = adam_factors(rate, step, np.float32)
+            for row in range(channels):
+                if row % 2 == 0:
+                    one, two = d[row:], d[min(row + 1, channels - 1) :]
+                    _sum_rows(one, two, channels, unrolled, layer[PATCH_SIZE], sums, active)
+                _adam_row(matrix[row], means[row], squares[row], sums[row % 2], factors)
 
 
 @kernel
@@ -311,7 +316,8 @@ def adam_attention(
     The gradient is the outer product of the context with `d_gains`, and is never stored.
     """
     factors = adam_factors(rate, step, np.float32)
-    gains[:] = 1
+    for i in range(len(gains)):
+        gains[i] = 1
     for row in range(len(attention)):
         c = context[row] if row < len(context) else np.float32(1)
         w, m, v = attention[row], moments[0, row], moments[1, row]
@@ -336,18 +342,21 @@ def adam_context(
 
     An entry needs only its own row of the attention, which is read twice while it is in the cache.
     """
-    factors = adam_factors(rate, step, np.float32)
-    slopes, active = np.empty((4, 1), np.float32), np.empty(4, np.uint32)
+    factors, slopes = adam_factors(rate, step, np.float32), np.empty(4, np.float32)
     for i in range(len(gains)):
         gains[i] = np.float32(1) + attention[-1, i]
     for start in range(0, len(context), 4):
-        c, m, v = context[start:][:4], moments[0][start:], moments[1][start:]
-        rows = attention[start : start + len(c)]
+        entries = context[start : start + 4]
+        rows, last = attention[start : start + len(entries)], len(entries) - 1
         _multiply(rows, d_gains.reshape(1, -1), slopes)
-        for i in range(len(c)):
-            slopes[i, 0] += np.float32(decay) * c[i]
-        _adam_row(c, m, v, slopes.reshape(-1), factors)
-        _add_rows(c, rows, gains, active)
+        for i in range(len(entries)):
+            slopes[i] += np.float32(decay) * entries[i]
+        _adam_row(entries, moments[0][start:], moments[1][start:], slopes, factors)
+        b, c, d = min(1, last), min(2, last), min(3, last)  # a repeated row gets no share
+        w, x = entries[0], entries[b] * np.float32(b > 0)
+        y, z = entries[c] * np.float32(c > b), entries[d] * np.float32(d > c)
+        for i in range(len(gains)):
+            gains[i] += w * rows[0, i] + x * rows[b, i] + y * rows[c, i] + z * rows[d, i]
 
 
 @subroutine
@@ -359,11 +368,12 @@ def _adam_row(values: Array, m: Array, v: Array, gradient: Array, factors: Any) 
 
 @subroutine
 def _multiply(patches: Array, matrix: Array, out: Array) -> None:
-    """Put `patches @ matrix.T` in `out`. At these sizes, BLAS spends half its time on copies.
+    """Put `patches @ matrix.T` in `out`, flat. At these sizes, BLAS is slowed by its copies.
 
     Four places and two channels share their loads. At an edge, the last one is repeated.
     """
     last_place, last_channel = len(patches) - 1, len(matrix) - 1
+    drive = _block(out, 0, len(patches), len(matrix))
     for p in range(0, len(patches), 4):
         q, r, s = min(p + 1, last_place), min(p + 2, last_place), min(p + 3, last_place)
         for a in range(0, len(matrix), 2):
@@ -374,32 +384,42 @@ def _multiply(patches: Array, matrix: Array, out: Array) -> None:
                 qa, qb = qa + patches[q, i] * matrix[a, i], qb + patches[q, i] * matrix[b, i]
                 ra, rb = ra + patches[r, i] * matrix[a, i], rb + patches[r, i] * matrix[b, i]
                 sa, sb = sa + patches[s, i] * matrix[a, i], sb + patches[s, i] * matrix[b, i]
-            out[p, a], out[q, a], out[r, a], out[s, a] = pa, qa, ra, sa
-            out[p, b], out[q, b], out[r, b], out[s, b] = pb, qb, rb, sb
+            drive[p, a], drive[q, a], drive[r, a], drive[s, a] = pa, qa, ra, sa
+            drive[p, b], drive[q, b], drive[r, b], drive[s, b] = pb, qb, rb, sb
 
 
 @subroutine
-def _add_rows(shares: Array, matrix: Array, out: Array, active: Array) -> None:
-    """Add `shares @ matrix` to `out`, four rows at a time.
+def _sum_rows(
+    one: Array, two: Array, stride: int, matrix: Array, size: int, sums: Array, active: Array
+) -> None:
+    """Put `one[::stride] @ matrix` and `two[::stride] @ matrix` in `sums`, up to column `size`.
 
-    Behind a ReLU most shares are 0. `active` is room for the numbers of the other rows.
+    The two sums share their loads. Behind a ReLU many rows have no share in either, and `active`
+    is room for the numbers of the others.
     """
-    count = 0
-    for row in range(len(shares)):
+    first, second, count = sums[0], sums[1], 0
+    for i in range(size):
+        first[i] = second[i] = 0
+    for row in range(len(matrix)):
+        at = np.uint64(row * stride)
         active[np.uint64(count)] = row
-        count += shares[row] != 0
-    for at in range(0, count, 4):
-        (a, w), (b, x) = _pick(shares, active, at, count), _pick(shares, active, at + 1, count)
-        (c, y), (d, z) = _pick(shares, active, at + 2, count), _pick(shares, active, at + 3, count)
-        for i in range(len(out)):
-            out[i] += w * matrix[a, i] + x * matrix[b, i] + y * matrix[c, i] + z * matrix[d, i]
+        count += (one[at] != 0) | (two[at] != 0)
+    for start in range(0, count, 4):
+        a, p, w = _pick(one, two, stride, active, start, count)
+        b, q, x = _pick(one, two, stride, active, start + 1, count)
+        c, r, y = _pick(one, two, stride, active, start + 2, count)
+        d, s, z = _pick(one, two, stride, active, start + 3, count)
+        for i in range(size):
+            e, f, g, h = matrix[a, i], matrix[b, i], matrix[c, i], matrix[d, i]
+            first[i] += p * e + q * f + r * g + s * h
+            second[i] += w * e + x * f + y * g + z * h
 
 
 @subroutine
-def _pick(shares: Array, active: Array, at: int, count: int) -> tuple[int, Any]:
-    """Return an active row and its share; past the last, that row again with no share."""
-    row = active[np.uint64(min(at, count - 1))]
-    return row, shares[row] * np.float32(at < count)
+def _pick(one: Array, two: Array, stride: int, active: Array, at: int, count: int) -> tuple:
+    """Return an active row and its two shares; past the last, that row again with none."""
+    row, used = active[np.uint64(min(at, count - 1))], np.float32(at < count)
+    return row, one[np.uint64(row * stride)] * used, two[np.uint64(row * stride)] * used
 
 
 @subroutine
@@ -447,8 +467,15 @@ def _exchange(layer: Array, place: int, source: Array, patch: Array, reverse: bo
 
 
 @subroutine
+def _clear(values: Array) -> None:
+    for i in range(len(values)):  # assigning to a slice is slow to compile
+        values[i] = 0
+
+
+@subroutine
 def _map(layer: Array, flat: Array) -> Array:
-    return _block(flat, layer[NEURONS_AT], layer[ROWS] * layer[COLUMNS], layer[CHANNELS])
+    start = layer[NEURONS_AT]
+    return flat[start : start + layer[ROWS] * layer[COLUMNS] * layer[CHANNELS]]
 
 
 @subroutine

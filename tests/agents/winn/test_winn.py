@@ -216,23 +216,15 @@ def test_bad_backbones_and_tasks_are_refused(tmp_path, odd_backbone):
             start(**arguments)
 
 
-def test_the_compiled_path_does_not_import_torch():
-    code = (
-        "import sys, gymnasium, mnemogym;"
-        f"mnemogym.make_agent('winn', gymnasium.make('{WCST}'));"
-        "sys.exit('torch' in sys.modules)"
-    )
-    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
-
-
-def test_the_process_that_compiles_rounds_as_later_ones_do(tmp_path):
+def test_the_process_that_compiles_rounds_as_later_ones_do_and_none_imports_torch(tmp_path):
     code = """
-import gymnasium, mnemogym
+import sys, gymnasium, mnemogym
 env = gymnasium.make("WiNN-WCST-v0", sequences=1)
 agent, seen = mnemogym.make_agent("winn", env, layer_norm=True, temperature=1), env.reset(seed=0)[0]
 for _ in range(40):
     print(agent.act(seen)[1])
     agent.learn(seen, 0, seen := env.step(0)[0])
+assert "torch" not in sys.modules
 """
     env = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
     first, later = (subprocess.check_output([sys.executable, "-c", code], env=env) for _ in "12")
