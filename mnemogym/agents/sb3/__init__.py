@@ -54,9 +54,16 @@ _EASY: dict[str, dict[str, Any]] = {
     "Sparsity-GraphDistanceEasy-v0": {"history": 11},
     "WiNN-WCSTEasy-v0": {"history": 5, "learning_rate": 0.004, "n_envs": 40, "n_steps": 50},
 }
+_BACK_TO_THE_STUDY: dict[str, dict[str, Any]] = {
+    "EGO-MomennejadHard-v1": {"history": 116},
+    "EGO-FleschHard-v1": {"history": 40},
+    "Sparsity-TriadsHard-v1": {"history": 60},
+    "Sparsity-GraphDistanceHard-v1": {"history": 64},
+}
+_WINDOWS = _EASY | _BACK_TO_THE_STUDY
 _SHORT_ROLLOUTS = {"learning_rate": 0.005, "n_envs": 40, "n_steps": 25, "minibatches": 2}
-_PPO = _stock(_EASY, images=2)
-_A2C = _stock({env: {"history": own["history"]} for env, own in _EASY.items()}, images=2)
+_PPO = _stock(_WINDOWS, images=2)
+_A2C = _stock({env: {"history": own["history"]} for env, own in _WINDOWS.items()}, images=2)
 _RECURRENT = _stock(dict.fromkeys(_EASY, _SHORT_ROLLOUTS), images=1)
 
 _WHOLE = {"test_history": 10_000}  # where a question is about a study phase long past
@@ -110,6 +117,12 @@ _TIERS: dict[str, tuple[dict[str, Any], int]] = {
     "Sparsity-TriadsHard-v0": (_FEW | {"history": 216}, 30_000),
     "Sparsity-GraphDistanceHard-v0": ({"history": 128, "n_envs": 16, "n_steps": 125}, 40_000),
     "WiNN-WCSTHard-v0": ({"history": 32}, 60_000),
+    "EpisodicPolicy-DuncanShohamyHard-v1": ({"history": 40}, 100_000),
+    "EpisodicPolicy-LuckyColorHard-v1": ({"history": 40}, 80_000),
+    "EGO-MomennejadHard-v1": ({"history": 116}, 60_000),
+    "EGO-FleschHard-v1": ({"history": 40}, 60_000),
+    "Sparsity-TriadsHard-v1": ({"history": 60}, 30_000),
+    "Sparsity-GraphDistanceHard-v1": ({"history": 64}, 40_000),
 }
 _DEFAULTS |= {env: _relational(own, steps=steps) for env, (own, steps) in _TIERS.items()}
 _RELATIONAL = {env: {"default": preset} for env, preset in _DEFAULTS.items()}
