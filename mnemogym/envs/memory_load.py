@@ -237,6 +237,12 @@ class MemoryLoad(BatchParadigm):
             showing.append(showing[step + 1] + 1)
         return np.column_stack([schedule["set_size"], showing[1:]])
 
+    def common_steps(self, schedule: Schedule) -> Array:
+        """A recorded block went on beyond `showings` only if its criterion was not yet met."""
+        step = np.arange(len(schedule["picture"]))
+        opening = np.maximum.accumulate(step * (schedule["picture"] < 0))
+        return step - opening <= self.showings * schedule["set_size"].astype(int)
+
     def view(self, info: Mapping[str, Any]) -> View:
         names, notice = info.get("names", 0), f"Block {info['block'] + 1} has new pictures."
         if info["picture"] < 0:

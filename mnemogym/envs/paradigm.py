@@ -317,6 +317,13 @@ class Paradigm(Settings, ABC):
         """
         return None
 
+    def common_steps(self, schedule: Schedule) -> Array:
+        """Return which steps of a recorded schedule were presented whatever the answers.
+
+        A forecast leaves out the others, such as the trials that a lab added until a criterion.
+        """
+        return np.ones(len(schedule["phase"]), bool)
+
     def curve_bin(self) -> int:
         """Return how many steps make one point of a live TensorBoard curve."""
         return 50
