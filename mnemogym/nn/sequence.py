@@ -138,10 +138,11 @@ class Cache:
 
 def extend(cache: Cache | None, kept: int, *new: Tensor) -> tuple[Any, Cache]:
     """Return a cache's last `kept` rows followed by the new ones, and the cache that holds them."""
-    steps = new[0].shape[-2]
+    steps, recording = new[0].shape[-2], torch.is_grad_enabled()
     if cache is None:
-        return new, Cache(new, steps)
-    end, recording = cache.end, torch.is_grad_enabled()
+        # A caller who acts may write the next input into the same tensor.
+        return new, Cache(new if recording else tuple(rows.clone() for rows in new), steps)
+    end = cache.end
     writable = torch.is_inference_mode_enabled() or not cache.buffers[0].is_inference()
     if cache.room >= steps and writable and not recording:
         for buffer, rows in zip(cache.buffers, new, strict=True):

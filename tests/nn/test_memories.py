@@ -77,7 +77,9 @@ def test_the_gru_has_the_gradients_of_pytorch():
 @torch.no_grad()
 def test_a_state_can_be_continued_in_two_ways(kind):
     memory, x = built(kind), inputs(2, 5)
-    _, state = memory(x[:, 2:3], memory(x[:, :2])[1])
+    _, state = memory(reused := x[:, :2].clone())
+    reused.zero_()
+    _, state = memory(x[:, 2:3], state)
     _, first = memory(x[:, 3:4], state)
     memory(inputs(2, 1), state)
     torch.testing.assert_close(memory(x[:, 4:], first)[0], memory(x)[0][:, 4:])

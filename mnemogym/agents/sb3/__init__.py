@@ -217,7 +217,9 @@ def _build(configs: Sequence[Config], setup: Setup) -> Cohort:
     from mnemogym.agents.sb3.cohort import frozen
     from mnemogym.agents.sb3.policy import load_policy
 
-    policy = load_policy(configs[0], setup.task, setup.weights, setup.device)
+    # One step of a few vectors is quicker on the CPU than on a GPU.
+    device = setup.device if setup.task.pixels else "cpu"
+    policy = load_policy(configs[0], setup.task, setup.weights, device)
     return frozen(policy, configs, setup.task)
 
 
