@@ -22,8 +22,8 @@ from mnemogym.envs import paradigm as p
 from mnemogym.fitting.hierarchy import Hierarchy
 from mnemogym.fitting.method import Method, Split
 from mnemogym.fitting.models import ModelSpec
-from mnemogym.fitting.recovery import simulate
 from mnemogym.fitting.replay import Recorded
+from mnemogym.fitting.simulation import simulate
 from mnemogym.interface import Array, Observation, Setup
 from mnemogym.records import read_result
 from mnemogym.settings import Settings, each, setting

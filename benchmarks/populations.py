@@ -37,8 +37,8 @@ from mnemogym.api.models import specify
 from mnemogym.files import write_text
 from mnemogym.fitting.hierarchy import Hierarchy
 from mnemogym.fitting.method import Method, Split
-from mnemogym.fitting.recovery import simulate
 from mnemogym.fitting.replay import Draws, Recorded, read_sessions
+from mnemogym.fitting.simulation import simulate
 from mnemogym.records import read_result
 from mnemogym.runs.run import Run
 

@@ -106,7 +106,7 @@ class Varied(Lazy):
 
 def each(configs: Sequence[Settings], name: str) -> np.ndarray:
     """Return a numeric setting with one value for each participant of a cohort."""
-    if isinstance(configs, Varied) and name in configs.config.__dataclass_fields__:
+    if isinstance(configs, Varied) and name in vars(configs.config):
         return np.full(len(configs), configs.columns.get(name, vars(configs.config)[name]), float)
     return np.array([getattr(config, name) for config in configs], dtype=np.float64)
 

@@ -166,7 +166,11 @@ class Playthrough:
 
     def probabilities(self, steps: slice = slice(None)) -> Array:
         """Return those of every action, shaped (steps, members, options)."""
-        return self._chosen(normalised(self._answers[steps]))
+        return self._chosen(self.answers(steps))
+
+    def answers(self, steps: slice = slice(None)) -> Array:
+        """Return the agent's own `probabilities`, before temperature and lapse are applied."""
+        return normalised(self._answers[steps])
 
     def p_correct(self, steps: slice = slice(None)) -> Array:
         """Return the probability of the best action, or NaN if there is none: (steps, members)."""

@@ -69,6 +69,8 @@ class Estimator:
         on_runs: The same on the design of each run.
         has_chance: Whether it takes random numbers. If not, one draw is enough.
         logistic: Whether its temperature is free, and does nothing but divide its log-odds.
+        rule_people: The people of each run to whom temperature and lapse are fitted once more
+            after the search, with all of `method.draws`. That takes one pass.
     """
 
     model: ModelSpec
@@ -77,12 +79,10 @@ class Estimator:
     penalty: Penalty
     has_chance: bool = True
     logistic: bool = False
+    rule_people: int = 0
 
-    def examine(self, sessions: Sequence[Recorded], watch: bool = True) -> dict[str, Any]:
-        """Replay the longest session of each run, and return `has_chance` and `logistic`.
-
-        Without `watch`, a model counts as stochastic only if eight draws differ.
-        """
+    def examine(self, sessions: Sequence[Recorded]) -> dict[str, Any]:
+        """Replay the longest session of each run, and return `has_chance` and `logistic`."""
         free = self.model.free
         ordered = sorted(sessions, key=lambda session: session.answered.size)
         longest = [*{session.run: session for session in ordered}.values()]
@@ -94,7 +94,7 @@ class Estimator:
             ]
         found = predict(self.on_runs, longest, trials, draws := Watched(Draws(8)))
         has_chance = len(self.on_runs[0].trained) > 1 or any((p != p[:, :1]).any() for p in found)
-        has_chance |= watch and any(draws.stochastic(self.on_runs[s.run], s) for s in longest)
+        has_chance |= any(draws.stochastic(self.on_runs[s.run], s) for s in longest)
         if TEMPERATURE not in free or not free[TEMPERATURE].low > 0:
             return {"has_chance": has_chance, "logistic": False}
         ratios = [each[TEMPERATURE] / trials[0][TEMPERATURE] for each in trials]
@@ -130,9 +130,12 @@ class Estimator:
                 return
             method, journal, fitted = self.method, file.with_suffix(".journal"), split.fitted
             if method.search_people:
-                rng = np.random.default_rng(derived_seed(method.seed, "search people"))
-                fitted = some_people(fitted, method.search_people, rng)
+                fitted = self._some(fitted, method.search_people)
             values, gain = self.search(fitted, split.name, journal, near, workers)
+            if self.rule_people:
+                fresh = derived_seed(method.seed, "rule")
+                wider = replace(self, method=replace(method, search_draws=method.draws, seed=fresh))
+                values |= wider.best_rule(self._some(split.fitted, self.rule_people), values)
             scored = split.scored
             starts = range(0, len(scored), SESSIONS_AT_ONCE)
             parts = (replace(split, scored=scored[i : i + SESSIONS_AT_ONCE]) for i in starts)
@@ -146,6 +149,20 @@ class Estimator:
             }
             write_text(file, json.dumps(stored))
             journal.unlink(missing_ok=True)
+
+    def best_rule(self, sessions: Sequence[Recorded], values: Values) -> dict[str, float]:
+        """Return the `profiled` settings that suit the other values best; none if those fail."""
+        score, *rule = self.score(sessions, self.point(values)[None])[0][:3]
+        best = dict(zip((TEMPERATURE, LAPSE), rule, strict=True))
+        return self._bounded({name: best[name] for name in self.profiled if score > INVALID})
+
+    def _bounded(self, values: Values) -> dict[str, float]:
+        free = self.model.free
+        return {n: min(max(values[n], b.low), b.high) for n, b in free.items() if n in values}
+
+    def _some(self, sessions: Sequence[Recorded], people: int) -> list[Recorded]:
+        rng = np.random.default_rng(derived_seed(self.method.seed, "search people"))
+        return some_people(sessions, people, rng)
 
     def _reported(self, split: Split, values: Values) -> list[dict[str, Any]]:
         """Score each session on fresh draws, as the search chose settings that suit its own."""
@@ -264,7 +281,7 @@ class Estimator:
         # What follows is a local search, so look around first.
         few = size < _TOO_MANY_TO_SURVEY
         if size and len(near) < 2 and (few or judged(first[0])[0] <= INVALID):
-            first += [*qmc.LatinHypercube(size, rng=rng).random(min(4 + 4 * size, 24))]
+            first += [*qmc.LatinHypercube(size, rng=rng).random(surveyed(size))]
             step = method.step
         point, gain = first[np.argmax([outcome[0] for outcome in scored(first)])], 0.0
         if size and method.newton_steps and judged(point)[0] > INVALID:
@@ -296,14 +313,15 @@ class Estimator:
                 "Narrow the bounds of its free settings."
             )
         values = dict(zip((TEMPERATURE, LAPSE), rule, strict=True)) | self._values(point)
-        return {n: min(max(values[n], b.low), b.high) for n, b in self.model.free.items()}, gain
+        return self._bounded(values), gain
 
     def _start(self) -> Array:
         if self.method.start == "neutral":
             return np.full(len(self.searched), 0.5)
-        own = self.on_runs[0].job.player.config
-        values = {**_STARTS, **vars(own), **self.model.shared()}
-        return self.point(values)
+        return self.point(self._starting_values())
+
+    def _starting_values(self) -> dict[str, Any]:
+        return {**_STARTS, **vars(self.on_runs[0].job.player.config), **self.model.shared()}
 
     def point(self, values: Values) -> Array:
         free = self.model.free
@@ -388,7 +406,7 @@ class Estimator:
             _share, partial(self._stretches, sessions), self._replayed(sessions), workers
         )
         terms = differences(replay, point, way * _NUDGE, sum(counts))
-        weighted = terms * _weights(sessions).repeat(counts)
+        weighted = terms * weights_of(sessions).repeat(counts)
 
         few = self.penalty.sized(lambda n: max(n // _FOR_SLOPES, min(n, _FOR_SLOPES)))
         measure = partial(self._measure, few, derived_seed(self.method.seed, f"slopes {step}"))
@@ -416,10 +434,15 @@ class Estimator:
             held[TEMPERATURE] = free[TEMPERATURE].high if own else 1.0
         bounds |= {name: (free[name].low, free[name].high) for name in self.profiled}
         choices = [session.choices for session in sessions]
-        return RuleFit(choices, bounds[TEMPERATURE], bounds[LAPSE], _weights(sessions)), held
+        return RuleFit(choices, bounds[TEMPERATURE], bounds[LAPSE], weights_of(sessions)), held
 
 
-def _weights(sessions: Sequence[Recorded]) -> Array:
+def surveyed(searched: int) -> int:
+    """Return how many scattered candidates are tried before a search of so many settings."""
+    return min(4 + 4 * searched, 24)
+
+
+def weights_of(sessions: Sequence[Recorded]) -> Array:
     """Return each session's weight, by which every run counts as its average person."""
     people = Counter(run for run, _ in by_person(sessions))
     return np.array([1 / people[session.run] for session in sessions])

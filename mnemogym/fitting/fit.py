@@ -16,16 +16,18 @@ from mnemogym.files import write_text
 from mnemogym.fitting.estimator import Estimator
 from mnemogym.fitting.fitted import experiments, play_fitted
 from mnemogym.fitting.folder import NOTHING_LEFT, claim_models, finish
+from mnemogym.fitting.forecast import cannot_forecast
+from mnemogym.fitting.held_out_forecast import store_forecast
 from mnemogym.fitting.hierarchy import Hierarchy, read_covariates
-from mnemogym.fitting.latents import cannot_simulate
 from mnemogym.fitting.method import Method, Split, held_responses, make_splits
 from mnemogym.fitting.models import CHANCE, ModelSpec, check_models
 from mnemogym.fitting.penalty import Penalty
 from mnemogym.fitting.predictive import store_check
 from mnemogym.fitting.recovery import Fitter, recover_all
-from mnemogym.fitting.references import reference_logs
+from mnemogym.fitting.references import reference_logs, reference_sums
 from mnemogym.fitting.replay import Recorded, by_person, fingerprint, read_sessions
 from mnemogym.fitting.results import Fit, check_nobody_left
+from mnemogym.fitting.simulation import cannot_simulate
 from mnemogym.records import Folder, as_json, part_of, read_result
 from mnemogym.runs.run import Run
 from mnemogym.runs.store import is_finished
@@ -151,12 +153,12 @@ def fit(
     for model in models:
         with part_of(folder):
             play(model.name)
-    unseen = [bool(run.record["stand_ins"]) for run in runs]
-    searches += recover_all(fitters, sessions, unseen, result, workers)
+    searches += recover_all(fitters, sessions, result, workers)
     if workers.shard is not None:
         return None
     for each in fitters:
         store_check(result, each.on_runs, sources, by_run, workers)
+        store_forecast(result, each.on_runs, sources, by_run, workers)
     finish(place, result.record)
     if not searches and held["models"].keys() == about.keys():
         workers.say(NOTHING_LEFT.format(folder))
@@ -267,4 +269,11 @@ def _references(
                 held = logs[held_responses(session, method)] if method.by == "participant" else logs
                 who = {"model": level, "run": session.run, "participant": session.participant}
                 rows.append(who | {"held_out": float(held.sum())})
+        if levels and not cannot_forecast(run, sessions):
+            sums = reference_sums(run, sessions, forecast=True).drop(columns=CHANCE)
+            rows += [
+                {"model": level, "run": sessions[0].run, "participant": person, "forecast": value}
+                for level in sums
+                for person, value in sums[level].items()
+            ]
     return rows

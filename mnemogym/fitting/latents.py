@@ -2,24 +2,21 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from functools import cache, partial
-from itertools import product
+from functools import partial
 from math import ceil
 
 import numpy as np
 import pandas as pd
 from scipy.special import entr
 
-from mnemogym.core.design import Session
-from mnemogym.core.play import WIDER, Played, cohort_size, play
+from mnemogym.core.play import cohort_size, play
 from mnemogym.core.playthrough import TIME_COLUMN
 from mnemogym.errors import UsageError
 from mnemogym.fitting.likelihood import log_probability
 from mnemogym.fitting.models import ModelSpec
 from mnemogym.fitting.replay import Draws, Recorded, Values, Watched
+from mnemogym.fitting.simulation import Simulated, cannot_simulate, cohorts, own_choices
 from mnemogym.interface import Array, Tensors
-from mnemogym.people.session import lacks_rows
 from mnemogym.runs.run import Run
 from mnemogym.runs.trials import without_probes
 from mnemogym.runs.workers import Workers
@@ -84,14 +81,10 @@ def simulate(
         raise UsageError(
             f"That would give {rows:,} rows, and the limit is {MAX_ROWS:,}. Lower `simulate=`."
         )
-    batches, redraws = list(_batches(model, sessions)), bool(run.record["stand_ins"])
+    batches = list(_batches(model, sessions))
     tasks = [
         partial(
-            _simulate,
-            model.at([values[i] for i in batch]),
-            [sessions[i] for i in batch],
-            draws,
-            redraws,
+            _simulate, model.at([values[i] for i in batch]), [sessions[i] for i in batch], draws
         )
         for batch in batches
     ]
@@ -103,19 +96,6 @@ def simulate(
         table["participant"] = table["participant"].str.rpartition("/")[2].astype(int)
     first = [*_WHO, "simulation"]
     return table[[*first, *table.columns.drop([*first, "session"])]]
-
-
-def cannot_simulate(run: Run, sessions: Sequence[Recorded]) -> str:
-    """Return why a model cannot make its own choices on a run's sessions, if it cannot."""
-    if (reason := lacks_rows(run)) or not (columns := run.record["stand_ins"]):
-        return reason
-    paradigms, rng = cache(run.paradigm), np.random.default_rng(0)
-    if all(paradigms(each.condition).draw_unseen(each.schedule, rng) for each in sessions):
-        return ""
-    return (
-        f"{run.folder} does not say what other choices would have brought: it lacks "
-        f"{', '.join(run.paradigm().DRAWN_FROM or columns)}."
-    )
 
 
 class _Mixture:
@@ -168,18 +148,18 @@ def _follow(
 ) -> list[_Mixture]:
     mixtures: dict[int, _Mixture] = {}
 
-    def add(members: Sequence[tuple[int, int]], draws: Draws) -> None:
-        for cohort, taken, weights in _cohorts(model, sessions, members, draws):
+    def add(members: Sequence[Simulated], draws: Draws) -> None:
+        for cohort, taken, weights in cohorts(model, sessions, members, draws):
             main = play(
                 model.job.player,
                 taken,
-                [sessions[i].actions for i, _ in cohort],
+                [sessions[i].actions for i, _, _ in cohort],
                 weights=weights,
                 latents=True,
-                times=times and [times[i] for i, _ in cohort],
+                times=times and [times[i] for i, _, _ in cohort],
             ).main
             p, asked = main.probabilities(), main.sessions.column("asked") > 0
-            for member, (i, _) in enumerate(cohort):
+            for member, (i, _, _) in enumerate(cohort):
                 steps = slice(len(sessions[i].actions))
                 if i not in mixtures:
                     mixtures[i] = _Mixture(sessions[i], asked[member, steps])
@@ -187,28 +167,19 @@ def _follow(
                 mixtures[i].add(p[steps, member], own)
 
     with np.errstate(all="ignore"):
-        add([(i, 0) for i in range(len(sessions))], first := Watched(draws))
+        add([Simulated(i, 0, i) for i in range(len(sessions))], first := Watched(draws))
         stochastic = [i for i, each in enumerate(sessions) if first.stochastic(model, each)]
-        add(list(product(stochastic, range(1, draws.count))), draws)
+        add([Simulated(i, draw, i) for i in stochastic for draw in range(1, draws.count)], draws)
     return [mixtures[i] for i in range(len(sessions))]
 
 
-def _simulate(
-    model: ModelSpec, sessions: Sequence[Recorded], draws: Draws, redraws: bool
-) -> Tensors:
+def _simulate(model: ModelSpec, sessions: Sequence[Recorded], draws: Draws) -> Tensors:
     parts = []
-    members = list(product(range(len(sessions)), range(draws.count)))
-    for cohort, taken, weights in _cohorts(model, sessions, members, draws):
-        taken = list(map(_redrawn, taken)) if redraws else taken
-        played: Played = play(model.job.player, taken, weights=weights)
-        session, simulation = np.repeat(cohort, played.main.sessions.played().sum(axis=1), 0).T
+    members = [Simulated(i, draw, i) for i in range(len(sessions)) for draw in range(draws.count)]
+    for cohort, played in own_choices(model, sessions, members, draws):
+        session, simulation, _ = np.repeat(cohort, played.main.sessions.played().sum(axis=1), 0).T
         parts.append(played.table() | {"session": session, "simulation": simulation})
     return joined(parts)
-
-
-def _redrawn(session: Session) -> Session:
-    unseen = session.paradigm.draw_unseen(session.schedule, session.rng("schedule"))
-    return replace(session, schedule=session.schedule | unseen)
 
 
 def _batches(model: ModelSpec, sessions: Sequence[Recorded]) -> Iterator[Array]:
@@ -218,28 +189,6 @@ def _batches(model: ModelSpec, sessions: Sequence[Recorded]) -> Iterator[Array]:
     for condition in dict.fromkeys(each.condition for each in sessions):
         alike = [i for i in by_length if sessions[i].condition == condition]
         yield from np.array_split(alike, ceil(len(alike) / size))
-
-
-def _cohorts(
-    model: ModelSpec,
-    sessions: Sequence[Recorded],
-    members: Sequence[tuple[int, int]],
-    draws: Draws,
-) -> Iterator[tuple[list[tuple[int, int]], list[Session], Tensors]]:
-    """Divide pairs of a session and a draw into cohorts, each with its sessions and weights."""
-    design = model.job.design
-    size = cohort_size(model.job.player, design, WIDER)
-    for index, weights in enumerate(model.trained):
-        alike = [(i, draw) for i, draw in members if draw % len(model.trained) == index]
-        for start in range(0, len(alike), size):
-            cohort = alike[start : start + size]
-            taken = [
-                sessions[i].to_play(
-                    model, cache(partial(draws.rng, sessions[i], design.base.PAIRED, draw)), i
-                )
-                for i, draw in cohort
-            ]
-            yield cohort, taken, weights
 
 
 def _own_rows(run: Run, sessions: Sequence[Recorded]) -> tuple[pd.DataFrame, list[Array]]:

@@ -1,9 +1,10 @@
 """The log-likelihood of recorded choices, averaged over the draws of a stochastic model."""
 
 from collections.abc import Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from os import PathLike
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -175,8 +176,12 @@ def log_probability(p: Array, responses: Array) -> Array:
     """
     if (responses == (actions := responses.astype(int))).all():
         return np.log(np.maximum(p[..., np.arange(len(actions)), actions], SMALLEST))
-    shares = np.maximum(1 - np.abs(responses[:, None] - np.arange(p.shape[-1])), 0)
-    return (shares * np.log(np.maximum(p, SMALLEST))).sum(axis=-1)
+    return (as_shares(responses, p.shape[-1]) * np.log(np.maximum(p, SMALLEST))).sum(axis=-1)
+
+
+def as_shares(responses: Array, n_options: int) -> Array:
+    """Return a row for each response: one-hot for an action, and split in two for a rating."""
+    return np.maximum(1 - np.abs(responses[:, None] - np.arange(n_options)), 0)
 
 
 class RuleFit:
@@ -201,11 +206,19 @@ class RuleFit:
     ):
         self.sizes = np.array([len(each) for each in responses])
         self.starts = self.sizes.cumsum() - self.sizes
+        self.groups = self.starts  # of the responses whose joint probability is averaged over draws
         self.weights, self.size = weights, (weights * self.sizes).sum()
         joined = np.concatenate(responses)
         self.chosen = np.floor(joined + 0.5).astype(int)
         self.against = np.abs(joined - self.chosen)  # above 0 only for ratings
         self.bounds = np.array([np.log(temperature), lapse])
+
+    def response_by_response(self) -> Self:
+        """Return the fit in which each response's probability is averaged over draws by itself."""
+        other = copy(self)
+        other.groups = np.arange(len(self.chosen))
+        other.weights = np.broadcast_to(self.weights, self.sizes.shape).repeat(self.sizes)
+        return other
 
     def best(self, log_odds: Sequence[Array]) -> tuple[float, float, float]:
         """Return the highest log-likelihood with its temperature and lapse.
@@ -248,7 +261,7 @@ class RuleFit:
             logs += self.against * (np.log(other) - logs)
             slope -= self.against * (1 / other + slope)
         terms = logs, slope * unlapsed**2 * np.einsum("i...,i...", odds, scaled), slope * gain
-        sums, *slopes = (np.add.reduceat(term, self.starts, axis=1) for term in terms)
+        sums, *slopes = (np.add.reduceat(term, self.groups, axis=1) for term in terms)
         means = _log_mean(sums)
         shares = self.weights * np.exp(sums - means) / len(sums)  # of each draw, in its session
         gradient = np.array([(1 - lapse) * (shares * slopes[0]).sum(), (shares * slopes[1]).sum()])

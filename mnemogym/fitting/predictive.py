@@ -17,6 +17,7 @@ from mnemogym.fitting.models import ModelSpec
 from mnemogym.fitting.replay import Draws, Recorded
 from mnemogym.fitting.results import Fit
 from mnemogym.fitting.reuse import own_values
+from mnemogym.fitting.simulation import cannot_simulate
 from mnemogym.records import read_result
 from mnemogym.runs.run import Run
 from mnemogym.runs.workers import Workers
@@ -45,7 +46,7 @@ def store_check(
     quiet = replace(workers, progress=False)
     for index, (model, run, sessions) in enumerate(zip(models, runs, by_run, strict=True)):
         values = own_values(fit, name, index, sessions)
-        follows = bool(latents.cannot_simulate(run, sessions))
+        follows = bool(cannot_simulate(run, sessions))
         work = latents.replay if follows else latents.simulate
         try:
             table = work(model, run, sessions, values, draws, quiet)

@@ -2,25 +2,22 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import partial
-from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from scipy.special import ndtr
 
-from mnemogym.core.play import cohort_size, play
-from mnemogym.core.seeds import Stream, derived_seed
+from mnemogym.core.seeds import derived_seed
 from mnemogym.errors import AgentError, UsageError
 from mnemogym.files import write_text
 from mnemogym.fitting.estimator import Estimator
 from mnemogym.fitting.hierarchy import Hierarchy
 from mnemogym.fitting.method import Split, some_people
-from mnemogym.fitting.models import ModelSpec
 from mnemogym.fitting.replay import Recorded, Values
 from mnemogym.fitting.results import Fit
+from mnemogym.fitting.simulation import simulate
 from mnemogym.records import read_result
 from mnemogym.runs.workers import Workers
 
@@ -30,16 +27,12 @@ Fitter = Estimator | Hierarchy
 def recover_all(
     fitters: Sequence[Fitter],
     sessions: Sequence[Recorded],
-    unseen: Sequence[bool],
     result: Fit,
     workers: Workers,
 ) -> int:
     """Simulate and fit the data sets that are not stored, and return their number.
 
     True settings lie where people's do: they are drawn from a population that is fitted to them.
-
-    Args:
-        unseen: For each run, whether what other choices would have brought must be drawn.
     """
     (count, size, *_), work = result.record["recovery"], []
     for source in fitters if count else ():
@@ -53,8 +46,7 @@ def recover_all(
             hierarchy.fit(everyone, (), file, workers)
             stored = read_result(file)
         for index in range(count):
-            some = some_people(sessions, size, rng)
-            chosen = [_filled(each, source, rng) if unseen[each.run] else each for each in some]
+            chosen = some_people(sessions, size, rng)
             # Without a hierarchy, all of a data set's participants share one person's settings.
             like = chosen if source is hierarchy else [chosen[rng.integers(len(chosen))]]
             values = draw_truths(hierarchy, stored, like, rng)
@@ -87,11 +79,6 @@ def draw_truths(
     return truths
 
 
-def _filled(session: Recorded, source: Fitter, rng: np.random.Generator) -> Recorded:
-    paradigm = source.on_runs[session.run].job.design.paradigm(session.condition)
-    return replace(session, schedule=session.schedule | paradigm.draw_unseen(session.schedule, rng))
-
-
 def _recover(
     fitters: Sequence[Fitter],
     source: Fitter,
@@ -112,38 +99,3 @@ def _recover(
         fitter.fit(Split(f"recovery-{seed}", made, made, True), (), file)
     truth = values if isinstance(source, Hierarchy) else values[0]
     write_text(folder / "truth.json", json.dumps({"values": truth}))
-
-
-def simulate(
-    models: Sequence[ModelSpec], sessions: Sequence[Recorded], rng: np.random.Generator
-) -> list[Recorded]:
-    """Return the sessions with a model's own choices. Session i is taken by its individual i."""
-    trained, seeds = models[0].trained, rng.integers(2**63, size=len(sessions)).tolist()
-
-    def kind(i: int) -> tuple[int, str, int]:
-        return sessions[i].run, sessions[i].condition, seeds[i] % len(trained)
-
-    made = list(sessions)
-    for (run, _, weights), alike in groupby(sorted(range(len(made)), key=kind), kind):
-        model, members = models[run], list(alike)
-        size = cohort_size(model.job.player, model.job.design)
-        for some in (members[start : start + size] for start in range(0, len(members), size)):
-            taken = [sessions[i].to_play(model, partial(_stream, seeds[i]), i) for i in some]
-            played = play(model.job.player, taken, weights=trained[weights])
-            for member, (i, own) in enumerate(zip(some, taken, strict=True)):
-                table = played.table(slice(member, member + 1))
-                actions = np.where(table["asked"], table["action"], np.nan)
-                changes: dict[str, Any] = {
-                    "trials": table["trial"],
-                    "correct": table["correct_action"],
-                }
-                if own.paradigm.responds:  # so it may be shorter or longer than the participant's
-                    made[i] = replace(
-                        made[i], schedule=own.paradigm.checked(table), drawn=own.schedule
-                    )
-                made[i] = replace(made[i], actions=actions, responses=actions, **changes)
-    return made
-
-
-def _stream(seed: int, name: Stream) -> np.random.Generator:
-    return np.random.default_rng(derived_seed(seed, name))

@@ -1,32 +1,38 @@
-"""Reference levels: how well other people's responses predict a person's, without any theory.
+"""Reference levels: how well a person's responses can be predicted without any theory.
 
-They are known to be reachable, and are no upper bounds. Each leaves the predicted person out.
+They are known to be reachable, and are no upper bounds. None is fitted to the predicted person.
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
-from scipy.special import logit
 
 from mnemogym.envs.paradigm import Paradigm
-from mnemogym.fitting.likelihood import Likelihood
+from mnemogym.envs.sessions import lay_out
+from mnemogym.fitting.forecast import common_parts
+from mnemogym.fitting.likelihood import Likelihood, as_shares
 from mnemogym.fitting.models import CHANCE
 from mnemogym.fitting.replay import Recorded, odd_numbered, read_sessions
-from mnemogym.interface import Array, Script
+from mnemogym.interface import Array, Task, option_keys
 from mnemogym.jit import kernel
 from mnemogym.runs.run import Run
 
 RATES = "other people's rates"
 MIXTURE = "mixture of other people"
 HABIT = "rates with attention and a habit"
+HABIT_ALONE = "habit alone"  # it sees the person's earlier answers, and no feedback
+FORECAST_LEVELS = (CHANCE, RATES)  # the levels that see none of the person's answers
 
 _PRIOR = 0.5  # responses of each kind that a type of trial starts with
 _SHRINKAGE = 8  # responses at the group's rate that are added to a person's own
 _MAX_MIXED = 200  # people in a mixture
-_MAX_QUESTIONS = 100  # different ones in a session, for a habit to form
+# A habit tells apart so many of a session's stimuli, and so many features of its options.
+_MAX_STIMULI, _MAX_FEATURES = 100, 16
+_RESTARTS = 5  # of a search whose line search stalls short of the peak
 # The start and the bounds of each parameter of `_track`. All are searched on a log scale.
 _TRACKING = {
     "gain": (1.5, 0.1, 50),
@@ -38,22 +44,51 @@ _TRACKING = {
     "correction": (0.1, 1e-3, 5),
     "width": (0.5, 0.01, 10),
     "fade": (0.005, 1e-4, 0.5),
+    "slack": (0.5, 0.01, 10),
 }
+
+
+class _Questions(NamedTuple):
+    """What `_track` takes of one session. The first five have a row for each response.
+
+    Attributes:
+        log_rates: The log of the other people's rate of each action.
+        choices: The response, as each action's share.
+        taught: The action that the feedback favoured, or -1.
+        stimulus: Which of the session's distinct stimuli was shown.
+        options: Each option's features, less their mean, scaled so that two options are 1 apart.
+        distances: The squared distances between the distinct stimuli.
+    """
+
+    log_rates: Array
+    choices: Array
+    taught: Array
+    stimulus: Array
+    options: Array
+    distances: Array
 
 
 def reference_levels(run: Run) -> pd.DataFrame:
     """Return each participant's log-likelihood under each reference level, with a column each."""
-    sessions = read_sessions(run)
-    levels = reference_logs(sessions, run.paradigm())
+    return reference_sums(run, read_sessions(run))
+
+
+def reference_sums(run: Run, sessions: Sequence[Recorded], forecast: bool = False) -> pd.DataFrame:
+    """Return the sums of `reference_logs`, with a row a participant and a column a level."""
+    sessions = common_parts(run, sessions) if forecast else sessions
+    levels = reference_logs(sessions, run.paradigm(), forecast)
     sums = {name: [each.sum() for each in logs] for name, logs in levels.items()}
     people = pd.Index([session.participant for session in sessions], name="participant")
     return pd.DataFrame(sums, people).groupby(level=0, sort=False).sum()
 
 
-def reference_logs(sessions: Sequence[Recorded], paradigm: Paradigm) -> dict[str, list[Array]]:
+def reference_logs(
+    sessions: Sequence[Recorded], paradigm: Paradigm, forecast: bool = False
+) -> dict[str, list[Array]]:
     """Return the log-likelihood of each response given the earlier ones, by level and session.
 
-    A level that these sessions do not allow is left out.
+    A level that these sessions do not allow is left out. With `forecast`, so are those that see
+    the person's earlier responses.
     """
     n_options = paradigm.task().n_options
     levels = {CHANCE: [np.full(each.answered.size, -np.log(n_options)) for each in sessions]}
@@ -65,9 +100,9 @@ def reference_logs(sessions: Sequence[Recorded], paradigm: Paradigm) -> dict[str
         found |= zip(group, _from_others([sessions[i] for i in group], paradigm), strict=True)
     rates, *logs = zip(*(found[i] for i in range(len(sessions))), strict=True)
     levels[RATES], levels[MIXTURE] = map(list, logs)
-    if tracked := _with_attention_and_habit(sessions, paradigm, rates):
-        levels[HABIT] = tracked
-    return levels
+    if forecast:
+        return {name: levels[name] for name in FORECAST_LEVELS}
+    return levels | _with_habits(sessions, paradigm, rates)
 
 
 def _from_others(sessions: Sequence[Recorded], paradigm: Paradigm) -> list[tuple[Array, ...]]:
@@ -105,8 +140,7 @@ def _kinds(session: Recorded, n_options: int) -> Array:
     Where there is a right answer, whose place varies, it is the last kind, and an error is shared
     equally among the other kinds. Elsewhere the kinds are the actions.
     """
-    # One-hot for an action. A rating is shared between actions 0 and 1.
-    shares = np.maximum(1 - np.abs(session.choices[:, None] - np.arange(n_options)), 0)
+    shares = as_shares(session.choices, n_options)
     correct = session.correct[session.answered].astype(int)
     (judged,) = np.nonzero(correct >= 0)
     right = shares[judged, correct[judged]]
@@ -130,59 +164,58 @@ def _trial_types(sessions: Sequence[Recorded], paradigm: Paradigm) -> list[Array
     return found
 
 
-def _with_attention_and_habit(
+def _with_habits(
     sessions: Sequence[Recorded], paradigm: Paradigm, rates: Sequence[Array]
-) -> list[Array]:
+) -> dict[str, list[Array]]:
     """Fit `_track` to the even-numbered people and score the odd, and the other way round."""
     odd, task = odd_numbered(sessions), paradigm.task()
-    if task.pixels or task.n_options > 2 or paradigm.responds or odd.all() or not odd.any():
-        return []
-    inputs = []
-    for session, own in zip(sessions, rates, strict=True):
-        script = paradigm.script(session.schedule)
-        questions = _questions(script, session.answered, task.goal == "match")
-        if script.forks or questions is None:
-            return []
-        p_action_1 = np.where(session.correct[session.answered] == 0, own[:, 0], own[:, 1])
-        inputs.append((logit(p_action_1), session.choices, *questions))
-    found: dict[int, Array] = {}
-    for half in (odd, ~odd):
-        best = _estimate([inputs[i] for i in np.flatnonzero(~half)])
-        found |= {i: _track(*inputs[i], best)[0] for i in np.flatnonzero(half).tolist()}
-    return [found[i] for i in range(len(sessions))]
+    if odd.all() or not odd.any():
+        return {}
+    informed = [_questions(s, paradigm, task, own) for s, own in zip(sessions, rates, strict=True)]
+    alone = [
+        own._replace(log_rates=np.zeros_like(own.log_rates), taught=np.full_like(own.taught, -1))
+        for own in informed
+    ]
+    levels = {}
+    for name, inputs in ((HABIT, informed), (HABIT_ALONE, alone)):
+        best = [_estimate([inputs[i] for i in np.flatnonzero(half)]) for half in (odd, ~odd)]
+        levels[name] = [_track(*own, best[int(odd[i])])[0] for i, own in enumerate(inputs)]
+    return levels
 
 
-def _questions(script: Script, steps: Array, match: bool) -> tuple[Array, ...] | None:
-    """Return what `_track` needs to know of these steps, or None if no habit can form."""
-    stimulus, first, second, feedback = (
-        script.seen[key][steps].reshape(len(steps), -1).astype(float)
-        for key in ("stimulus", "option_0", "option_1", "feedback")
-    )
-    gap = second - first
-    taught = np.full(len(steps), np.nan)
-    if match:
-        lean = (gap * (feedback - (first + second) / 2)).sum(axis=1)
-        taught = np.where(
-            (script.seen["feedback_shown"][steps] > 0) & (lean != 0), lean > 0, taught
-        )
-    way = gap / np.maximum(np.linalg.norm(gap, axis=1, keepdims=True), 1e-12)
-    _, rows, question = np.unique(
-        np.hstack([stimulus, way]), axis=0, return_index=True, return_inverse=True
-    )
-    if len(rows) > _MAX_QUESTIONS:
-        return None
-    squared = cdist(stimulus[rows], stimulus[rows], "sqeuclidean")
-    distances, which = np.unique(squared, return_inverse=True)
-    return (
+def _questions(session: Recorded, paradigm: Paradigm, task: Task, rates: Array) -> _Questions:
+    script = session.script(paradigm) or lay_out(paradigm, session.schedule, session.actions)
+    steps, n_options = session.answered, task.n_options
+
+    def seen(key: str) -> Array:
+        return script.seen[key][steps].reshape(len(steps), -1).astype(float)
+
+    correct = session.correct[steps, None]
+    by_action = np.where(correct == np.arange(n_options), rates[:, -1:], rates[:, :1])
+    options = np.stack([*map(seen, option_keys(n_options))], axis=1)
+    taught = np.full(len(steps), -1)
+    if task.goal == "match":
+        gaps = np.square(options - seen("feedback")[:, None]).sum(axis=2)
+        clear = (gaps == gaps.min(axis=1, keepdims=True)).sum(axis=1) == 1
+        taught = np.where(clear & (seen("feedback_shown")[:, 0] > 0), gaps.argmin(axis=1), -1)
+
+    options -= options.mean(axis=1, keepdims=True)
+    options /= np.maximum(np.sqrt(2 * np.square(options).sum(axis=(1, 2), keepdims=True)), 1e-12)
+    _, sizes, axes = np.linalg.svd(options.reshape(-1, options.shape[2]), full_matrices=False)
+    # The stimuli that came first are kept, and each later one counts as its nearest among them.
+    stimuli = seen("stimulus")
+    kept = stimuli[np.sort(np.unique(stimuli, axis=0, return_index=True)[1])[:_MAX_STIMULI]]
+    return _Questions(
+        np.log(np.where(correct >= 0, by_action, rates)),
+        as_shares(session.choices, n_options),
         taught,
-        question.ravel(),
-        distances,
-        which.reshape(squared.shape),
-        way[rows] @ way[rows].T,
+        cdist(stimuli, kept, "sqeuclidean").argmin(axis=1),
+        options @ axes[sizes > 1e-6][:_MAX_FEATURES].T,
+        cdist(kept, kept, "sqeuclidean"),
     )
 
 
-def _estimate(inputs: Sequence[tuple[Array, ...]]) -> Array:
+def _estimate(inputs: Sequence[_Questions]) -> Array:
     """Return the parameters of `_track` at the likelihood's peak that is reached from their start.
 
     The likelihood has flat ridges. Finite differences, or a stop when a step gains little, would
@@ -196,88 +229,106 @@ def _estimate(inputs: Sequence[tuple[Array, ...]]) -> Array:
         return -float(np.mean([logs.sum() for logs, _ in tracked])), -gradient
 
     start, *bounds = np.log([*_TRACKING.values()]).T
-    best = minimize(
-        loss,
-        start,
-        method="L-BFGS-B",
-        jac=True,
-        bounds=np.transpose(bounds),
-        options={"ftol": 0, "gtol": 1e-5, "maxcor": 30},
-    )
-    return np.exp(best.x)
+    options = {"ftol": 0, "gtol": 1e-5, "maxcor": 30}
+    for _ in range(_RESTARTS):
+        best = minimize(
+            loss, start, method="L-BFGS-B", jac=True, bounds=np.transpose(bounds), options=options
+        )
+        start = best.x
+        if np.abs(np.clip(start - best.jac, *bounds) - start).max() < 1e-3:
+            break
+    return np.exp(start)
 
 
 @kernel
 def _track(
-    log_odds: Array,
+    log_rates: Array,
     choices: Array,
     taught: Array,
-    question: Array,
+    stimulus: Array,
+    options: Array,
     distances: Array,
-    which: Array,
-    aligned: Array,
     parameters: Array,
 ) -> tuple[Array, Array]:
     """Return the log-likelihood of each of one person's choices, and the gradient of their sum.
 
-    Attention is at one of four hidden levels, which flatten the other people's log-odds, and is
-    redrawn now and then. The habit pulls towards what the person chose, and was taught, on
-    similar questions.
-
-    Args:
-        taught: The action that the feedback favoured, or NaN.
-        question: Which of the session's distinct questions each one is.
-        distances: Squared distances between stimuli; `which` has one for each pair of questions.
-        aligned: For each pair, the cosine between the differences of their options.
+    The habit pulls towards options like those that the person chose, and was taught, after similar
+    stimuli. Attention is at one of four hidden levels, which flatten both the habit and the other
+    people's log-odds, and is redrawn now and then. `_Questions` describes the arguments.
     """
-    gain, blur, focus, shift, guess, habit_rate, correction, width, fade = parameters
-    steps, questions, levels = len(choices), len(aligned), np.linspace(0, 1, 4)
+    gain, blur, focus, shift, guess, habit_rate, correction, width, fade, slack = parameters
+    (steps, n, features), stimuli, levels = options.shape, len(distances), np.linspace(0, 1, 4)
     usual = np.exp(-focus * levels) / np.exp(-focus * levels).sum()
-    sharpness, similarity = gain * np.exp(-blur * levels), np.exp(-width * distances)
-    spread, d_spread = np.empty_like(aligned), np.empty_like(aligned)  # and its slope in `width`
-    for i in range(questions):
-        for j in range(questions):
-            spread[i, j] = similarity[which[i, j]] * aligned[i, j]
-            d_spread[i, j] = -distances[which[i, j]] * spread[i, j]
+    sharpness, grip = gain * np.exp(-blur * levels), np.exp(-slack * levels)
+    similarity = np.exp(-width * distances)
 
-    belief, own, agrees = np.empty((steps + 1, 4)), np.empty((steps, 4)), np.empty((steps, 4))
-    p, evidence, push, pull = np.zeros(steps), np.zeros(steps), np.empty(steps), np.zeros(questions)
+    belief, agrees = np.empty((steps + 1, 4)), np.zeros((steps, 4))
+    soft, evidence, logs = np.empty((steps, 4, n)), np.zeros(steps), np.zeros(steps)
+    p, pull = np.zeros((steps, n)), np.zeros((steps, n))
+    push, habit = np.zeros((steps, features)), np.zeros((features, stimuli))
     for level in range(4):
         belief[0, level] = usual[level]
     for t in range(steps):
-        choice, asked = choices[t], question[t]
+        shown = stimulus[t]
+        for a in range(n):
+            for f in range(features):
+                pull[t, a] += habit[f, shown] * options[t, a, f]
         for level in range(4):
-            drive = sharpness[level] * log_odds[t] + pull[asked]
-            own[t, level] = guess / 2 + (1 - guess) / (1 + np.exp(-drive))
-            agrees[t, level] = choice * own[t, level] + (1 - choice) * (1 - own[t, level])
-            p[t] += belief[t, level] * own[t, level]
+            soft[t, level, 0] = total = 1.0
+            for a in range(1, n):
+                drive = sharpness[level] * (log_rates[t, a] - log_rates[t, 0])
+                drive += grip[level] * (pull[t, a] - pull[t, 0])
+                soft[t, level, a] = np.exp(min(drive, 300.0))
+                total += soft[t, level, a]
+            for a in range(n):
+                soft[t, level, a] /= total
+                own = guess / n + (1 - guess) * soft[t, level, a]
+                agrees[t, level] += choices[t, a] * own
+                p[t, a] += belief[t, level] * own
             evidence[t] += belief[t, level] * agrees[t, level]
         for level in range(4):
             posterior = belief[t, level] * agrees[t, level] / evidence[t]
             belief[t + 1, level] = (1 - shift) * posterior + shift * usual[level]
-        push[t] = habit_rate * (choice - p[t])
-        if not np.isnan(taught[t]):
-            push[t] += correction * (taught[t] - p[t])
-        for other in range(questions):
-            pull[other] = (1 - fade) * pull[other] + push[t] * spread[asked, other]
+        for a in range(n):
+            if choices[t, a]:
+                logs[t] += choices[t, a] * np.log(p[t, a])
+            error = habit_rate * (choices[t, a] - p[t, a])
+            if taught[t] >= 0:
+                error += correction * ((taught[t] == a) - p[t, a])
+            for f in range(features):
+                push[t, f] += error * options[t, a, f]
+        for f in range(features):
+            for other in range(stimuli):
+                habit[f, other] *= 1 - fade
+                habit[f, other] += push[t, f] * similarity[shown, other]
 
     # Backpropagation through the loop above: d_x is the slope of the log-likelihood in x.
     d_shift = d_guess = d_habit_rate = d_correction = d_width = d_fade = 0.0
-    d_belief, d_usual, d_sharpness = np.zeros(4), np.zeros(4), np.zeros(4)
-    d_pull, d_faded = np.zeros(questions), np.zeros(questions)  # and its slope in `fade`
+    d_belief, d_usual, d_sharpness, d_grip = np.zeros(4), np.zeros(4), np.zeros(4), np.zeros(4)
+    d_habit, d_faded = np.zeros_like(habit), np.zeros_like(habit)  # and its slope in `fade`
+    d_push, d_p, d_own = np.zeros(features), np.zeros(n), np.zeros(n)
     for t in range(steps - 1, -1, -1):
-        choice, asked, d_push = choices[t], question[t], 0.0
-        for other in range(questions):
-            d_push += d_pull[other] * spread[asked, other]
-            d_width += push[t] * d_pull[other] * d_spread[asked, other]
-            d_fade += push[t] * d_faded[other] * spread[asked, other]
-            d_faded[other] = (1 - fade) * d_faded[other] - d_pull[other]
-            d_pull[other] *= 1 - fade
-        d_p = choice / p[t] - (1 - choice) / (1 - p[t]) - habit_rate * d_push
-        d_habit_rate += d_push * (choice - p[t])
-        if not np.isnan(taught[t]):
-            d_p -= correction * d_push
-            d_correction += d_push * (taught[t] - p[t])
+        shown = stimulus[t]
+        for f in range(features):
+            spread = farther = faded = 0.0
+            for other in range(stimuli):
+                spread += d_habit[f, other] * similarity[shown, other]
+                farther += d_habit[f, other] * similarity[shown, other] * distances[shown, other]
+                faded += d_faded[f, other] * similarity[shown, other]
+                d_faded[f, other] = (1 - fade) * d_faded[f, other] - d_habit[f, other]
+                d_habit[f, other] *= 1 - fade
+            d_push[f] = spread
+            d_width -= push[t, f] * farther
+            d_fade += push[t, f] * faded
+        for a in range(n):
+            d_error = 0.0
+            for f in range(features):
+                d_error += d_push[f] * options[t, a, f]
+            d_p[a] = choices[t, a] / p[t, a] - habit_rate * d_error
+            d_habit_rate += d_error * (choices[t, a] - p[t, a])
+            if taught[t] >= 0:
+                d_p[a] -= correction * d_error
+                d_correction += d_error * ((taught[t] == a) - p[t, a])
         centre = 0.0
         for level in range(4):
             posterior = belief[t, level] * agrees[t, level] / evidence[t]
@@ -286,27 +337,20 @@ def _track(
             d_usual[level] += d_belief[level] * shift
         for level in range(4):
             d_joint = (1 - shift) * (d_belief[level] - centre) / evidence[t]
-            d_belief[level] = d_p * own[t, level] + d_joint * agrees[t, level]
-            d_own = belief[t, level] * (d_p + d_joint * (2 * choice - 1))
-            lean = (own[t, level] - guess / 2) / (1 - guess)
-            d_guess += d_own * (0.5 - lean)
-            d_drive = d_own * (1 - guess) * lean * (1 - lean)
-            d_sharpness[level] += d_drive * log_odds[t]
-            d_pull[asked] += d_drive
-    d_gain, d_blur = (
-        (d_sharpness * sharpness).sum() / gain,
-        -(d_sharpness * sharpness * levels).sum(),
-    )
+            d_belief[level], mean = d_joint * agrees[t, level], 0.0
+            for a in range(n):
+                d_belief[level] += d_p[a] * (guess / n + (1 - guess) * soft[t, level, a])
+                d_own[a] = belief[t, level] * (d_p[a] + d_joint * choices[t, a])
+                d_guess += d_own[a] * (1 / n - soft[t, level, a])
+                mean += d_own[a] * soft[t, level, a]
+            for a in range(n):
+                d_drive = (1 - guess) * soft[t, level, a] * (d_own[a] - mean)
+                d_sharpness[level] += d_drive * log_rates[t, a]
+                d_grip[level] += d_drive * pull[t, a]
+                for f in range(features):
+                    d_habit[f, shown] += d_drive * grip[level] * options[t, a, f]
+    d_gain = (d_sharpness * sharpness).sum() / gain
+    d_blur, d_slack = -(d_sharpness * sharpness * levels).sum(), -(d_grip * grip * levels).sum()
     d_focus = ((d_usual + d_belief) * usual * ((usual * levels).sum() - levels)).sum()
-    gradient = (
-        d_gain,
-        d_blur,
-        d_focus,
-        d_shift,
-        d_guess,
-        d_habit_rate,
-        d_correction,
-        d_width,
-        d_fade,
-    )
-    return choices * np.log(p) + (1 - choices) * np.log(1 - p), np.array(gradient)
+    of_attention = (d_gain, d_blur, d_focus, d_shift, d_guess)
+    return logs, np.array((*of_attention, d_habit_rate, d_correction, d_width, d_fade, d_slack))

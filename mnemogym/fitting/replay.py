@@ -50,6 +50,7 @@ class Recorded:
         run: Which of a fit's runs it is from.
         names_rng: Draws the words in which it is told, as in its exported transcript.
         drawn: The whole schedule, if the session responded to its choices and the run kept that.
+        stand_ins: Whether the schedule has stand-ins for what other choices would have brought.
     """
 
     participant: str
@@ -62,6 +63,7 @@ class Recorded:
     run: int = 0
     names_rng: np.random.Generator | None = None
     drawn: Schedule | None = None
+    stand_ins: bool = False
     _scripts: dict[str, Script] = field(default_factory=dict, init=False, repr=False)
 
     @property
@@ -99,6 +101,15 @@ class Recorded:
         responses = self.responses.copy()
         responses[self.answered[held]] = np.nan
         return replace(self, responses=responses)
+
+    def only(self, steps: Array) -> Self:
+        """Return the session as if it had had only the steps that are marked."""
+        if steps.all():
+            return self
+        names = ("trials", "actions", "responses", "correct")
+        kept = {name: getattr(self, name)[steps] for name in names}
+        schedule = {name: column[steps] for name, column in self.schedule.items()}
+        return replace(self, schedule=schedule, drawn=None, **kept)
 
     def to_play(
         self, model: ModelSpec, rng: Callable[[Stream], np.random.Generator], individual: int = 0
@@ -140,6 +151,7 @@ def read_sessions(run: Run, index: int = 0) -> list[Recorded]:
             index,
             run.names_rng(condition, participant),
             drawn.get((condition, participant)),
+            bool(made_up),
         )
         paradigm, schedule = paradigms(condition), session.drawn or session.schedule
         if paradigm.responds and (found := difference(paradigm, schedule, rows)):

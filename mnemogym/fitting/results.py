@@ -52,6 +52,10 @@ class Score:
         exceedance: Its protected exceedance probability: that no model is more frequent.
         lower_bound: Whether more than a few participants' held-out scores are only lower bounds.
             It then has no rank and no intervals.
+        forecast: Of the held-out participants, by simulated ones who make their own choices. None
+            where the questions depend on the answers, and for a level that sees the answers.
+        forecast_error: Its Monte Carlo error.
+        forecast_lower_bound: Whether that of more than a few participants is only a lower bound.
     """
 
     held_out: float
@@ -65,6 +69,9 @@ class Score:
     frequency: float | None
     exceedance: float | None
     lower_bound: bool
+    forecast: float | None
+    forecast_error: float | None
+    forecast_lower_bound: bool
 
 
 def check_nobody_left(folder: Path, index: int, run: Run) -> None:
@@ -129,7 +136,7 @@ class Fit:
                     else:
                         row[key] = value
                 rows.append(row)
-        shares = dict.fromkeys(("frequency", "exceedance"), float)
+        shares = dict.fromkeys(("frequency", "exceedance", "forecast", "forecast_error"), float)
         return pd.DataFrame(rows).astype({"free": "Int64", "best_for": "Int64"} | shares)
 
     @property
@@ -190,7 +197,7 @@ class Fit:
 
         `log_likelihood` is of choices that were fitted, and `held_out` of choices that were not.
         `lower_bound` marks a `held_out` that rests on too few effective draws, and
-        `fitted_lower_bound` such a `log_likelihood`.
+        `fitted_lower_bound` such a `log_likelihood`. `forecast` is NaN where there is none.
         """
         tables = {model: self._scores(model) for model in self.models}
         counts = next(iter(tables.values()))[["condition", "choices", "held_out_choices"]]
@@ -199,14 +206,19 @@ class Fit:
         tables[CHANCE] = counts.assign(diverged=0, **_UNBOUNDED).assign(
             log_likelihood=fitted, error=0.0, held_out=held_out, held_out_error=0.0, bic=-2 * fitted
         )
+        forecast = pd.concat([tables[m].pop("forecast_choices") for m in self.models], axis=1)
+        tables[CHANCE]["forecast"] = guess * forecast.max(axis=1).reindex(counts.index)
         if stored := read_result(self.references_file):
-            for level, rows in pd.DataFrame(stored).groupby("model", sort=False):
-                own = rows.groupby(_PERSON)["held_out"].sum()
+            levels = pd.DataFrame(stored, columns=["model", *_PERSON, "held_out", "forecast"])
+            for level, rows in levels.groupby("model", sort=False):
+                own = rows.groupby(_PERSON)[["held_out", "forecast"]].sum(min_count=1)
                 table = counts[["condition", "held_out_choices"]].assign(
-                    held_out=own, held_out_error=0.0, **_UNBOUNDED
+                    **own.astype(float), held_out_error=0.0, **_UNBOUNDED
                 )
                 tables[level] = table.dropna(subset=["held_out", "held_out_choices"])
         table = pd.concat(tables, names=["model"]).reset_index()
+        table["forecast_error"] = table["forecast_error"].fillna(0).where(table["forecast"].notna())
+        table["forecast_lower_bound"] = table["forecast_lower_bound"] > 0
         return table.assign(run=[self.sources[index]["label"] for index in table["run"]])
 
     def fitted(self, model: str) -> list[dict[str, float]]:
@@ -262,6 +274,7 @@ class Fit:
                 return mean(values) if decides else replace(mean(values), error=None, interval=None)
 
             rival = rivals.index(name) if name in rivals else None
+            seen = own.dropna(subset="forecast")
             found[name] = Score(
                 own["held_out"].mean(),
                 float(np.linalg.norm(own["held_out_error"]) / len(own)),
@@ -276,6 +289,9 @@ class Fit:
                 None if selection is None or rival is None else float(selection.frequency[rival]),
                 None if selection is None or rival is None else float(selection.protected[rival]),
                 name in bounded,
+                float(seen["forecast"].mean()) if len(seen) else None,
+                float(np.linalg.norm(seen["forecast_error"]) / len(seen)) if len(seen) else None,
+                bool(seen["forecast_lower_bound"].sum() > FEW * len(seen)),
             )
         return found
 
@@ -429,6 +445,16 @@ class Fit:
     def file(self, model: str, split: str) -> Path:
         return self.folder / "models" / self.models[model]["folder"] / f"{split}.json"
 
+    def forecast_file(self, model: str) -> Path:
+        return self.folder / "forecasts" / f"{self.models[model]['folder']}.json"
+
+    def forecasts(self, model: str) -> dict[str, list[Any]]:
+        """Return the `scores` of a model's forecast, and for each run any `reasons` for none.
+
+        A fit from before release 0.4.0 has neither, until its command is repeated.
+        """
+        return read_result(self.forecast_file(model)) or {"scores": [], "reasons": []}
+
     @property
     def references_file(self) -> Path:
         return self.folder / "references.json"
@@ -490,6 +516,11 @@ class Fit:
             table[flag] = (
                 rows.assign(bound=rows["lower_bound"] & part).groupby(_PERSON)["bound"].any()
             )
+        columns = ["value", "error", "lower_bound", "choices"]
+        rows = pd.DataFrame(self.forecasts(model)["scores"], columns=[*_PERSON, *columns])
+        sums = rows.assign(error=rows["error"] ** 2).groupby(_PERSON).sum().astype(float)
+        sums = sums.assign(error=sums["error"] ** 0.5).add_prefix("forecast_")
+        table = table.assign(**sums.rename(columns={"forecast_value": "forecast"}))
         people = self.people(model)
         index = pd.MultiIndex.from_frame(pd.DataFrame(people)[_PERSON])
         conditions = pd.Series([each["condition"] for each in people], index).dropna()

@@ -10,8 +10,10 @@ import numpy as np
 import pandas as pd
 
 from mnemogym.files import as_csv
+from mnemogym.fitting.held_out_forecast import SIMULATED
 from mnemogym.fitting.likelihood import ENOUGH
 from mnemogym.fitting.models import CHANCE, to_unit
+from mnemogym.fitting.references import HABIT_ALONE
 from mnemogym.fitting.results import UNDECIDED, Fit, Score
 from mnemogym.report.hierarchy import (
     NOT_DETERMINED,
@@ -39,7 +41,8 @@ class FitReport(Report):
     """What `fit` returns: a `Report` whose `table` is the comparison of the models.
 
     That table has a row for each run and each model or reference level, the best first. `held_out`
-    is in nats a participant, and `behind` is its distance from the best model's.
+    is in nats a participant, and `behind` is its distance from the best model's. `forecast`
+    scores the same people under simulated participants who never see their answers.
 
     Attributes:
         parameters: A row for each model and free setting: the group's value, the population's mean
@@ -225,9 +228,11 @@ def _notes(fit: Fit) -> list[str]:
         notes.append(f"Nothing was fitted to {in_words(left_out)}.")
     if set(fit.scores["model"]) - {*fit.models, CHANCE}:
         notes.append(
-            "The reference levels predict each person from the other people's responses, without "
-            "a theory. They are known to be reachable, and are no upper bounds."
+            "The reference levels predict each person without a theory. They are known to be "
+            f"reachable, and are no upper bounds. “{HABIT_ALONE}” sees only the person's earlier "
+            "answers and no feedback, so it shows what copying can reach."
         )
+    notes += _forecast_notes(fit)
     if penalty := fit.record.get("penalty"):
         notes.append(
             f"Candidates also paid for missing {len(penalty['findings'])} findings, so the "
@@ -241,15 +246,37 @@ def _notes(fit: Fit) -> list[str]:
     ]
 
 
+def _forecast_notes(fit: Fit) -> list[str]:
+    notes = []
+    if fit.scores["forecast"].notna().any():
+        notes.append(
+            f"For the forecast, {SIMULATED} simulated participants take each held-out person's "
+            "schedule with their own choices. Their mean probability is scored on the person's "
+            "answers, which they never see. Their settings were fitted to the likelihood of other "
+            "people's choices, and not to the forecast."
+        )
+    missing: dict[str, list[str]] = {}
+    for model in fit.models:
+        for reason in filter(None, dict.fromkeys(fit.forecasts(model)["reasons"])):
+            missing.setdefault(reason, []).append(model)
+    return notes + [f"No forecast for {in_words(own)}. {why}" for why, own in missing.items()]
+
+
+def _nats(value: float | None, error: float | None, lower_bound: bool) -> str:
+    if value is None:
+        return NONE
+    if lower_bound:
+        return Rounded.of(f"≥ {number(value)}", value=value)
+    return number(value, error or None)
+
+
 def _comparison(fit: Fit, run: str, scores: dict[str, Score]) -> Table:
     best = next(name for name, score in scores.items() if score.best_for is not None)
     rows = [
         [
             name if name in fit.models or name == CHANCE else f"reference: {name}",
             str(len(fit.bounds(name))) if name in fit.models else "0" if name == CHANCE else NONE,
-            Rounded.of(f"≥ {number(score.held_out)}", value=score.held_out)
-            if score.lower_bound
-            else number(score.held_out, score.error or None),
+            _nats(score.held_out, score.error, score.lower_bound),
             f"{score.per_choice:.3f}",
             UNDECIDED if score.lower_bound else "best" if name == best else interval(score.behind),
             NONE if name == CHANCE or score.lower_bound else interval(score.above_chance),
@@ -260,11 +287,12 @@ def _comparison(fit: Fit, run: str, scores: dict[str, Score]) -> Table:
             else "lowest"
             if score.bic_behind and not score.bic_behind.value
             else interval(score.bic_behind),
+            _nats(score.forecast, score.forecast_error, score.forecast_lower_bound),
         ]
         for name, score in scores.items()
     ]
     header = ["Model", "Free", "Held-out log-likelihood", "P(choice)", "Minus the best [95%]"]
-    header += ["Minus chance [95%]", "Best for", "BIC", "Minus the lowest [95%]"]
+    header += ["Minus chance [95%]", "Best for", "BIC", "Minus the lowest [95%]", "Forecast"]
     return Table(f"Comparison on {run}" if fit.sources[1:] else "Comparison", header, rows)
 
 
