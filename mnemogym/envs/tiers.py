@@ -109,7 +109,7 @@ _HARD_V1 = {
         "SparseStories",
     ),
     "EGO-Flesch-v0": Level(0.9, 90, dict(rules="diagonal", reward_test=True), "ManyGardens"),
-    "EpisodicPolicy-DuncanShohamy-v0": Level(0.75, 81.1, dict(_LATE_CARDS, p_old=0.4)),
+    "EpisodicPolicy-DuncanShohamy-v0": Level(0.7, 80.7, dict(_LATE_CARDS, p_old=0.4)),
     "EpisodicPolicy-LuckyColor-v0": Level(
         0.3, 82, dict(_LATE_CARDS, p_old=0.26, min_block=1, max_block=11)
     ),
