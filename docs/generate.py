@@ -86,7 +86,10 @@ def _returns(env_id, condition):
 
 
 def settings(agent):
-    return sections(reference.agent_tables(agent))
+    tables = reference.agent_tables(agent)
+    return sections(
+        tables[:1] if agent.startswith("sb3-") else tables
+    )  # those have dozens of presets
 
 
 def overview(kind):
