@@ -43,7 +43,7 @@ class Backends:
         stock: Whether the settings name only parts that the kernel has.
         limits: The most that these settings may be in the comparison, which keeps it short.
         one_hot: Whether the model needs one-hot items.
-        mirrored: Other files of the package whose logic the kernel repeats.
+        mirrored: Other files of the package whose logic the kernel repeats, such as those of `nn`.
     """
 
     package: str

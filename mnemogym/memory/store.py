@@ -27,11 +27,6 @@ class Store:
                 values[row], encoded_at[row] = memory
 
 
-def nothing_recalled(*shape: int) -> tuple[Array, Array]:
-    """Return values of 0 and steps of -1."""
-    return np.zeros(shape, np.float32), np.full(shape, -1)
-
-
 def recalled_payoffs(found: Array, payoffs: Array) -> Array:
     """Return 1 for each option that was found, followed by 2v - 1 for each. A miss gives 0."""
     return np.concatenate([found, np.where(found, 2 * payoffs - 1, 0)], -1, dtype=np.float32)

@@ -194,7 +194,8 @@ class VectorEpisodicMemory(PassesCalls, VectorWrapper):
 
         `fresh` marks the members whose sessions have begun during this call.
         """
-        paid, ago, endings = np.zeros(self.num_envs), self._no_credit(), {}
+        paid, ago = np.zeros(self.num_envs), self._no_credit()
+        endings: Info = {}
         terminated, truncated = np.zeros((2, self.num_envs), bool)
         same_step = self._mode is AutoresetMode.SAME_STEP
         while True:
@@ -239,7 +240,7 @@ class VectorEpisodicMemory(PassesCalls, VectorWrapper):
         return np.array([self._empty_choice if ended else m.choice_view() for m, ended in members])
 
     def _no_credit(self) -> Array:
-        return self._memories[0].no_credit(self.num_envs)
+        return np.tile(self._memories[0].no_credit(), (self.num_envs, 1))
 
     def _news(self, encoded_ago: Array, members: Array | None = None) -> Info:
         members = np.ones(self.num_envs, bool) if members is None else members
@@ -254,5 +255,5 @@ def _merged(old: Info, new: Info, members: Array) -> Info:
         if isinstance(new[key], dict):
             merged[key] = _merged(old[key], new[key], members)
         else:
-            merged[key] = np.where(members, new[key].T, old[key].T).T
+            merged[key] = np.where(members, np.transpose(new[key]), np.transpose(old[key])).T
     return merged

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from mnemogym.errors import UsageError
 from mnemogym.interface import Array
-from mnemogym.memory.store import Store, nothing_recalled, recalled_payoffs
+from mnemogym.memory.store import Store, recalled_payoffs
 from mnemogym.wrappers.cards import goal_of, options_of
 
 ENCODE = 0
@@ -80,8 +80,8 @@ class Payoffs(Associations):
         self.options = options_of(space.spaces)
         self.cues, self.values = len(self.options), spaces.Box(-1, 1, (1,))
 
-    def default_key(self, seen: Any) -> Any:
-        return 0
+    def situation(self, seen: Any) -> bytes:
+        return super().situation(seen) if self.key else b""
 
     def items(self, seen: Any) -> Sequence[Hashable]:
         return [seen[key].tobytes() for key in self.options]
@@ -145,7 +145,8 @@ class MemberMemory:
         self._no_cues, self._no_evidence = (
             np.zeros(sum(map(spaces.flatdim, part)), np.float32) for part in (before, after)
         )
-        self._shape = self._kind.cues, spaces.flatdim(self._kind.values)
+        values = np.zeros((self._kind.cues, spaces.flatdim(self._kind.values)), np.float32)
+        self._nothing = values, np.full(self._kind.cues, -1)
 
     def begin(self, seen: Any) -> None:
         """Start a session with an empty store."""
@@ -157,6 +158,7 @@ class MemberMemory:
         self._encoding = action == ENCODE
         if not (self._encoding or self.passive):
             cues = [(self._situation, item) for item in self._kind.items(self._seen)]
+            self._values, self._encoded_at = (blank.copy() for blank in self._nothing)
             self._store.retrieve(cues, self._values, self._encoded_at)
         self._step += 1
 
@@ -183,16 +185,16 @@ class MemberMemory:
         view: list[Any] = [[1], self._no_cues, recalled, *self._flat(self._evidence)]
         return np.concatenate(view, dtype=np.float32)
 
-    def no_credit(self, *members: int) -> Array:
+    def no_credit(self) -> Array:
         """Return the `encoded_ago` of a step that follows no retrieval."""
-        return np.full((*members, self._kind.cues), -1)
+        return self._nothing[1].copy()
 
     def _see(self, seen: Any) -> None:
         # The situation is taken now, because an environment may overwrite its observation.
         self._seen, self._situation = seen, self._kind.situation(seen)
         self.passive = self._skip and not self._kind.asked(seen)
         self._encoding = False
-        self._values, self._encoded_at = nothing_recalled(*self._shape)[0], self.no_credit()
+        self._values, self._encoded_at = self._nothing
 
     def _flat(self, names: Sequence[str]) -> list[Any]:
         seen = self._seen if self._named else {"observation": self._seen}

@@ -33,7 +33,7 @@ class _PretrainedBackends(Backends):
 BACKENDS = _PretrainedBackends(
     __name__,
     EpisodicCohort,
-    tested="919da6c2",
+    tested="7e1a96d1",
     tolerance=1e-4,
     mirrored=(
         "agents/episodic_a2c/cohort.py",

@@ -12,7 +12,7 @@ from mnemogym.jit import kernel, sigmoid32, subroutine, tanh32
 from mnemogym.memory.autoencoder import CompiledAutoencoders, read
 from mnemogym.memory.colours import Averages
 from mnemogym.memory.familiarity import AutoencoderKind
-from mnemogym.memory.store import Store, nothing_recalled
+from mnemogym.memory.store import Store
 
 
 def autoencoders(device: str) -> AutoencoderKind:
@@ -26,7 +26,8 @@ class Stores:
         self.each, self.step = [Store() for _ in range(participants)], 0
 
     def retrieve(self, cards: Sequence[Array], who: Array) -> tuple[Array, Array]:
-        payoffs, encoded_at = nothing_recalled(len(who), len(cards))
+        shape = len(who), len(cards)
+        payoffs, encoded_at = np.zeros(shape, np.float32), np.full(shape, -1)
         for i in np.flatnonzero(who).tolist():
             self.each[i].retrieve([card[i].tobytes() for card in cards], payoffs[i], encoded_at[i])
         return payoffs, encoded_at

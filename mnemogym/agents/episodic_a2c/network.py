@@ -58,8 +58,8 @@ class Stores:
 
     def encode(self, feedback: Array, who: Array) -> None:
         """End a step, on which `who` keep the card that was turned over."""
-        episode = map(self.tensor, (feedback[:, :-1], feedback[:, -1:], who))
-        self.episodes = self.store.write(*episode, episodes=self.episodes)
+        card, payoff, encode = map(self.tensor, (feedback[:, :-1], feedback[:, -1:], who))
+        self.episodes = self.store.write(card, payoff, encode, self.episodes)
         self.step += 1
 
 

@@ -34,8 +34,8 @@ def memory_targets(rollout: Rollout, config: EpisodicConfig) -> Array:
     if not config.memory_credit:
         return targets
     ago = np.where(encoded_at >= 0, np.arange(asked.shape[1])[:, None] - encoded_at, -1)
-    columns = (torch.as_tensor(column) for column in (targets, rollout.payoff, ago))
-    return add_memory_credit(*columns, discount=config.discount).numpy()
+    returns, rewards, encoded_ago = map(torch.as_tensor, (targets, rollout.payoff, ago))
+    return add_memory_credit(returns, rewards, encoded_ago, config.discount).numpy()
 
 
 def actor_critic(output: Tensor, action: Tensor, target: Tensor) -> tuple[Tensor, Tensor, Tensor]:
