@@ -458,10 +458,10 @@ class UntrainedFeature:
     It is a cohort. `policy_return` picks the feature and the sign on sessions of their own.
 
     Args:
-        weights: One for each feature. If left out, the cohort guesses.
+        weights: 1 or -1 for the chosen feature, and 0 for the rest. With None, it guesses.
 
     Attributes:
-        leads: How much higher each feature is for option 1, on the last step that asked anything.
+        signs: For each step with a question, the sign of each feature's lead for option 1.
     """
 
     ROWS = 1_000  # the most steps that it remembers
@@ -472,6 +472,8 @@ class UntrainedFeature:
         self.size, self.weights = task.size("option_0"), weights
         self.memory = RelationalMemory(task.size("stimulus"), self.size)
         self.rows: dict[str, Any] = {}
+        self.signs: dict[int, Array] = {}
+        self.step = 0
 
     def act(self, observation: Observation) -> Array:
         import torch
@@ -498,14 +500,14 @@ class UntrainedFeature:
             options = unit(np.stack([observation[key] for key in OPTIONS], axis=1))
             with torch.no_grad():
                 features = self.memory(Window(**parts, options=options)).numpy()
-            self.leads = features[:, 1] - features[:, 0]
+            self.signs[self.step] = signs = np.sign(features[:, 1] - features[:, 0])
             if self.weights is not None:
-                second = 0.5 + 0.5 * np.sign(self.leads @ self.weights)
+                second = 0.5 + 0.5 * signs @ self.weights
                 return np.column_stack([1 - second, second])
         return np.tile(_GUESS, (len(feedback), 1))
 
     def learn(self, observation: Observation, action: Array, after: Observation) -> None:
-        """The window is filled in `act`."""
+        self.step += 1
 
 
 _ANYWHERE = (OneSide, WinStay, Commonest, Latest, Elimination)

@@ -1,6 +1,5 @@
 """The normalised return of the fixed policies that trained ones are measured against."""
 
-from collections.abc import Callable
 from inspect import signature
 from typing import Any
 
@@ -87,19 +86,14 @@ def _feature_gains(paradigm: Paradigm, sessions: int, rng: np.random.Generator) 
     """Return how much more than chance the sign of each feature would have earned a guesser."""
     gains: Any = 0
     for size in _sizes(sessions):
-        cohort, signs = UntrainedFeature(paradigm.task()), {}
-        watch = lambda t, cohort=cohort, signs=signs: signs.update({t: np.sign(cohort.leads)})  # noqa: E731
-        lead = np.diff(_play(paradigm, cohort, size, rng, watch)[1])[..., 0]
-        gains += sum(lead[:, t] @ sign for t, sign in signs.items())
+        cohort = UntrainedFeature(paradigm.task())
+        lead = np.diff(_play(paradigm, cohort, size, rng)[1])[..., 0]
+        gains += sum(lead[:, t] @ signs for t, signs in cohort.signs.items())
     return gains
 
 
 def _play(
-    paradigm: Paradigm,
-    cohort: Any,
-    size: int,
-    rng: np.random.Generator,
-    on_question: Callable[[int], None] = lambda t: None,
+    paradigm: Paradigm, cohort: Any, size: int, rng: np.random.Generator
 ) -> tuple[Array, Array]:
     """Return the probability and the mean reward of each action: (sessions, steps, options)."""
     sessions = Sessions.drawn(paradigm, Streams(rng.spawn(size)))
@@ -107,8 +101,7 @@ def _play(
     observation, probabilities = sessions.observe(), []
     while not sessions.over:
         probabilities.append(cohort.act(observation))
-        if (asked := sessions.asked()).any():
-            on_question(sessions.t)
+        asked = sessions.asked()
         actions = draw(probabilities[-1], rng.random(size)) * asked
         rewards, after = sessions.advance(actions), sessions.observe()
         cohort.learn(observation, actions, after)

@@ -228,7 +228,7 @@ class ManyGardens(flesch.Flesch):
         askable = np.nonzero((np.abs(merits) == 1) & far_out)[1].reshape(4, -1)
         asked = askable[rule, streams.integers(askable.shape[1], count)]
         turn = streams.random(count * flesch.TREES).reshape(count, -1, sessions).swapaxes(1, 2)
-        apart = sum(np.abs(level[:, None] - level) for level in (leafiness, branchiness))
+        apart = np.abs(leafiness[:, None] - leafiness) + np.abs(branchiness[:, None] - branchiness)
         turn = turn + ((merits[rule] == 0) | (apart[asked] <= 1))  # these come last
         examples = turn.argsort(axis=2)[..., : self.examples].swapaxes(1, 2).reshape(-1, sessions)
         study, test = (streams.shuffled(np.arange(n)) for n in (self.n_training, count))
@@ -386,7 +386,7 @@ class DecoyRules(wcst.CardSorting):
     Reward: 1 for a right answer.
     """
 
-    CONDITIONS = wcst.KINDS[:1]
+    CONDITIONS = wcst.KINDS[:1]  # type: ignore[assignment]
 
     def __post_init__(self) -> None:
         super().__post_init__()
