@@ -20,7 +20,7 @@ from mnemogym.settings import check_whole
 if TYPE_CHECKING:
     import pandas as pd
     from numpy.typing import ArrayLike
-    from stable_baselines3.common.policies import ActorCriticPolicy
+    from stable_baselines3.common.policies import BasePolicy
 
 
 @dataclass(frozen=True)
@@ -74,12 +74,13 @@ def suite_score(
 
 def load_policy(
     run: PathArgument, model: int = 0, device: str = "cpu", checkpoint: int | None = None
-) -> ActorCriticPolicy:
+) -> BasePolicy:
     """Return a trained policy of an `sb3-` agent, for `predict` in your own loop.
 
-    It takes the observations of `History(env, steps)`: any `steps` for `sb3-relational-ppo` on
-    vectors, and otherwise the run's `history`. The three stock agents need `Flatten` around that,
-    unless they saw images.
+    The policy of `sb3-memory-ppo` takes the environment's own observations, and the state that
+    `predict` returned. The others take those of `History(env, steps)`: any `steps` for
+    `sb3-relational-ppo` on vectors, and otherwise the run's `history`. The three stock agents need
+    `Flatten` around that, unless they saw images.
 
     Args:
         run: A run or its folder.

@@ -6,13 +6,14 @@ Its trials were played by other weights, so they move to a run of their own unde
 import shutil
 from itertools import count
 from pathlib import Path
+from typing import Final
 
 from mnemogym.errors import OtherWorkError
 from mnemogym.runs.curves import clear
 from mnemogym.runs.report_folder import report_files
 from mnemogym.runs.run import Run
 
-SIZES = ("steps", "models")
+SIZES: Final = ("steps", "models")
 _PLAYED = ("trials", "schedules", "representations", "checkpoints")
 
 

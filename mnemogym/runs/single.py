@@ -151,11 +151,12 @@ class Participant(Single):
             raise UsageError(f"{self._record['agent']} cannot be saved, as {self._unsavable}.")
         record = as_json(self._record | {"format": FORMAT, "release": __version__})
         rows = np.frombuffer(b"".join(self._seen), self._row)
-        tensors = nest("weights", self._weights) | {
+        tensors: Tensors = {
             _RECORD: np.frombuffer(json.dumps(record).encode(), np.uint8),
             "calls": np.array(self._calls, np.int32).reshape(-1, 3),
             "answer": self._answer,
         }
+        tensors |= nest("weights", self._weights)
         tensors |= nest("seen", {key: rows[key] for key, _ in self._types})
         if isinstance(self.cohort, Resumes):
             tensors |= nest("state", self.cohort.state())

@@ -131,7 +131,8 @@ def claim(run: Run, job: Job, continues: bool = False) -> Path | None:
         held, kept = check_claim(run, job, continues), None
         run.error_file.unlink(missing_ok=True)
         if held and is_resized(held, run):
-            held, kept = None, set_aside(held, run)
+            kept = set_aside(held, run)
+            held = None
         if not (held and held.finished):
             folder.write(run.record)
         return kept
