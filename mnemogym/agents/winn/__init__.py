@@ -30,7 +30,7 @@ GRADED = {role: role for role in ("loss", "loss_after_inner_loop", "inner_steps"
 BACKENDS = Backends(
     __name__,
     Sorters,
-    tested="b1db33d4",
+    tested="36742b65",
     tolerance=1e-3,
     stock=lambda config: not is_module(config.backbone),
     limits={"max_inner_steps": 2},

@@ -81,17 +81,12 @@ class Sorters:
     def _learn(self, member: int, label: int) -> None:
         """Run the inner loop, then take the slow step (Figures 1B and 2A)."""
         network, sign = self.networks[member], 2 * label - 1
-        first = margin = sign * float(self.values[member])
-        limit, inner_step = self.config.max_inner_steps, network.step_context
-        if not self.architecture.context_size:
-            limit, inner_step = 0 if self.frozen else limit, network.step_weights
-        steps = 0
-        while steps < limit and (margin <= 0 or self.config.inner_loop == "always"):
-            inner_step(label)
-            margin, steps = sign * network.respond(), steps + 1
+        can_move = self.architecture.context_size or not self.frozen
+        limit = self.config.max_inner_steps if can_move else 0
+        steps, last = network.inner_loop(label, limit, self.config.inner_loop == "always")
         if self.architecture.trained and not self.frozen:
             network.step_weights(label)
-        self.record[:, member] = steps, _loss(first), _loss(margin)
+        self.record[:, member] = steps, _loss(sign * float(self.values[member])), _loss(sign * last)
 
     def _note_context(self) -> None:
         if self.latents and self.architecture.context_size:

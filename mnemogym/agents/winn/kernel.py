@@ -91,7 +91,16 @@ class Network:
         self.valid_layers = 1
         return self.value
 
-    def step_context(self, label: int) -> None:
+    def inner_loop(self, label: int, limit: int, always: bool) -> tuple[int, float]:
+        step = self._step_context if len(self.context) else self.step_weights
+        sign, steps = 2 * label - 1, 0
+        while steps < limit and (always or sign * self.value <= 0):
+            step(label)
+            self.respond()
+            steps += 1
+        return steps, self.value
+
+    def _step_context(self, label: int) -> None:
         self._backward(label, self.no_moments)
         self.context_steps += 1
         adam_context(

@@ -97,10 +97,6 @@ class Network:
             )
         return steps, _lead(self.logits)
 
-    def step_context(self, label: int) -> None:
-        """Take one Adam step on the context."""
-        self._step(self.optimisers["context"], label)
-
     def step_weights(self, label: int) -> None:
         """Take one Adam step on the trained parts."""
         self._step(self.optimisers["weights"], label)
