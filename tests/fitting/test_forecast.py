@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import mnemogym as mg
-from mnemogym.fitting.forecast import Forecast, cannot_forecast, forecasts
+from mnemogym.files import write_text
+from mnemogym.fitting.forecast import Forecast, cannot_forecast, common_parts, forecasts
 from mnemogym.fitting.models import ModelSpec
 from mnemogym.fitting.references import HABIT_ALONE, RATES
 from mnemogym.fitting.replay import read_sessions
@@ -149,3 +150,22 @@ def test_a_fit_forecasts_each_person_with_settings_that_never_saw_them(answered,
     table = report.table.set_index("model")["forecast"]
     assert table["toys:Leaning"] == pytest.approx(scores["toys:Leaning"].mean())
     assert np.isfinite(table[RATES]) and np.isnan(table[HABIT_ALONE])
+
+
+def test_trials_that_were_added_until_a_criterion_are_left_out():
+    nine, twelve = (
+        train(Job("Classic-RLWM-v0", "random", 1, options=options), f"run{i}", Workers(1))
+        for i, options in enumerate([{"set_sizes": "2 3"}, {"set_sizes": "2 3", "showings": 12}])
+    )
+    (part,) = common_parts(nine, read_sessions(twelve))
+    assert part.answered.size == 9 * (2 + 3) and len(part.schedule["picture"]) == 2 + 45
+
+
+def test_the_scores_of_version_2_are_read_as_predictions(folder):
+    about = {"label": "people", "trials": "0"}
+    old = {"values": {"lapse": 0.1}, "scores": {"p1": -3.0}}
+    write_text(prediction.result_file(folder, about, "ego"), json.dumps(old))
+    write_text(prediction.result_file(folder, about), json.dumps({"chance": {"p1": -4.0}}))
+    scores = prediction.read_scores(folder, about, "ego")
+    assert [*scores] == [PREDICTION] and scores[PREDICTION]["scores"] == {"p1": -3.0}
+    assert prediction.read_references(folder, about) == {PREDICTION: {"chance": {"p1": -4.0}}}
