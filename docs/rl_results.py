@@ -1,26 +1,29 @@
-"""Train every RL agent on every tier, and write `rl-results.md`. For the options, pass --help."""
+"""Train the RL agents, and write the tables and figures of `rl-results.md`. See --help."""
 
-import math
-from dataclasses import dataclass, field
+import re
+from collections import defaultdict
+from functools import partial
 from pathlib import Path
 
 import matplotlib
 import numpy as np
 import tyro
-from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from rl_runs import (
+    LEARNING_RATES,
+    MEMORIES,
+    PARTS,
+    RELATIONAL,
+    STOCK,
+    complete,
+    read,
+    tuning_score,
+)
 
 import mnemogym
-from mnemogym.agents import agent_name, find_model
-from mnemogym.agents.scripted import FOR_TIER
-from mnemogym.envs import make_paradigm
-from mnemogym.envs.tiers import EXPERIMENTS
-from mnemogym.runs.run import Run
-from mnemogym.runs.scores import normalized_returns, participant_returns
+from mnemogym.runs.workers import Workers
 from mnemogym.studies import plot
 
-RELATIONAL, STOCK = "sb3-relational-ppo", ("sb3-ppo", "sb3-recurrent-ppo", "sb3-a2c")
-SCRIPTED, AGENTS = "scripted", (RELATIONAL, *STOCK)
-TIERS = ("Easy", "Middle", "Hard")
+DOCS = Path(__file__).parent
 NAMES = {
     "EGO-Momennejad-v0": "Revaluation",
     "EGO-Beukers-v0": "Stories",
@@ -31,130 +34,9 @@ NAMES = {
     "Sparsity-GraphDistance-v0": "Graph",
     "WiNN-WCST-v0": "Card sorting",
 }
-PIXELS = ("EGO-Flesch-v0", "WiNN-WCST-v0")
-TEST_STEPS = 20_000  # of each model, in all conditions together
-CURVE_POINTS = 25
+AGENTS = (*MEMORIES, RELATIONAL, *STOCK)
 
-PAGE = """\
-# Reinforcement-learning results
-
-Every RL agent on every [tier](environments/tiers.md). A score is the
-[normalised return](tutorials/reinforcement-learning.md#one-score) on fresh sessions, with sampled
-choices: chance is 0 and the oracle is 1. The suite score is the interquartile mean over the eight
-environments and the seeds, with its 95% interval where there are several seeds.
-
-{suite}
-
-The agents did not get the same budget. `sb3-relational-ppo` has {seeds} seeds and the default steps
-of each ID, and its reads of memory [were designed with these tasks in view](models/sb3.md). Each
-stock agent has one seed, with {easy_steps:,} steps on Easy and {stock_steps:,} elsewhere, so a low
-score says that it had not learnt by then, and not that it never can;
-[their page](models/sb3.md#the-stock-networks) has longer runs. The tiers' options and the agents'
-presets were chosen on other seeds than these.
-
-In the tables, a cell gives the mean score, then the lowest and highest seed, and below them the
-training steps and CPU seconds of one model. Curves show the return of the training sessions, with a
-band from the lowest to the highest seed.
-
-## Easy
-
-Roles are redrawn for every session in revaluation, the stories, the trees and the graph. In the
-other four they are fixed, so a policy can memorise them.
-
-{Easy}
-
-## Middle
-
-These are the experiments that people took, averaged over their conditions. Card sorting is
-shortened for all agents to `observation=factors`, `sequences=1`, `block_trials=50` and
-`context_tests=none`. `sb3-relational-ppo` mostly trains on shorter sessions than it is tested on,
-so its curves and its scores can differ. On lucky colour the oracle is told the colour, and no
-learner can reach 1.
-
-{Middle}
-
-## Hard
-
-The scripted learners, in `mnemogym.agents.scripted`, get the same observations and no training.
-They are fixed programs that know each task's design, so they show how much room is left. Their
-scores are the dashed lines. The Hard tiers were chosen to lie beyond the relational policy's reads,
-as with chains that are longer than its walks.
-
-{Hard}
-
-## Pixels
-
-`sb3-relational-ppo` behind a small CNN, with `--preset pixels` and one seed. It remembers 12
-images.
-
-{Pixels}
-
-## Method
-
-```sh
-python docs/rl_results.py --out runs/rl-results
-```
-
-That command trains what the folder lacks and writes this page, so it can be stopped and repeated.
-All training together took {minutes:.0f} CPU-minutes, on one thread at a time of {machine}. Each
-model is tested on about {test_steps:,} steps, and on four times as many in the two card choices,
-whose returns are noisy. The standard error of one model's score, over its sessions, is
-at most {error:.2f}, and {usual_error:.2f} in the median cell.
-"""
-
-
-@dataclass
-class Cell:
-    """One agent on one ID. `curves` has (steps, normalised returns) for each model."""
-
-    scores: np.ndarray
-    error: float
-    steps: int = 0
-    seconds: float = 0.0
-    curves: list[np.ndarray] = field(default_factory=list)
-
-
-def measured(run: Run) -> Cell:
-    scores, sessions = normalized_returns(run), participant_returns(run)
-    cell = Cell(scores, sessions.std() / math.sqrt(len(sessions) / len(scores)))
-    for model in range(run.training["models"] if run.pretrained else 0):
-        events = EventAccumulator(str(run.curve_folder(f"model-{model}"))).Reload()
-        curve, speed = (
-            np.array([(point.step, point.value) for point in events.Scalars(tag)])
-            if tag in events.Tags()["scalars"]
-            else np.empty((0, 2))
-            for tag in ("rollout/normalized_return", "time/steps_per_cpu_second")
-        )
-        cell.steps = run.training["steps"]
-        cell.seconds += (np.diff(speed[:, 0], prepend=0) / speed[:, 1]).sum() / len(cell.scores)
-        parts = np.array_split(curve, min(CURVE_POINTS, max(len(curve), 1)))
-        cell.curves.append(np.array([part.mean(axis=0) for part in parts if len(part)]))
-    return cell
-
-
-def play(middle: str, tier: str, agent: str, out: Path, replay: bool, **arguments) -> Cell:
-    env = middle.replace("-v0", f"{tier}-v0") if tier in ("Easy", "Hard") else middle
-    options = find_model(RELATIONAL).preset(env, arguments.get("preset"))[1].options
-    if agent in STOCK and options:
-        arguments["preset"] = "factors"
-    paradigm = make_paradigm(env, options)
-    steps = TEST_STEPS * (4 if "left_value" in paradigm.COLUMNS else 1)
-    sessions = math.ceil(steps / paradigm.n_steps() / len(paradigm.studied_conditions()))
-    folder = out / f"{env}{'-pixels' if tier == 'Pixels' else ''}" / agent
-    if not replay and (folder / "run.json").exists() and Run(folder).finished:
-        return measured(Run(folder))
-    run = mnemogym.train(
-        agent_name(FOR_TIER[env]) if agent == SCRIPTED else agent,
-        env,
-        participants=min(sessions, 1000) * arguments.get("models", 1),
-        settings={} if agent == SCRIPTED else {"checkpoints": 1},  # quicker, with the same weights
-        out=folder,
-        progress=False,
-        **arguments,
-    )
-    cell = measured(run)
-    print(f"{tier} {env} {agent}: {cell.scores.round(3)}, {cell.seconds:.0f} s", flush=True)
-    return cell
+Cells = dict[str, dict[str, list[dict]]]  # by task and agent, a summary for each seed
 
 
 def table(header: list[str], rows: list[list[str]]) -> str:
@@ -162,105 +44,137 @@ def table(header: list[str], rows: list[list[str]]) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def entry(cell: Cell) -> str:
-    text = f"**{number(cell.scores.mean())}**"
-    if len(cell.scores) > 1:
-        text += f" ({number(cell.scores.min())} to {number(cell.scores.max())})"
-    return f"{text}<br>{cell.steps:,}; {cell.seconds:.0f} s" if cell.steps else text
-
-
 def number(value: float) -> str:
     return f"{round(value, 2) + 0:.2f}".replace("-", "−")
 
 
-def suite_entry(cells: dict[str, dict[str, Cell]], agent: str) -> str:
+def entry(seeds: list[dict]) -> str:
+    scores = [seed["score"] for seed in seeds]
+    span = f"<br>{number(min(scores))} to {number(max(scores))}" if len(scores) > 1 else ""
+    return f"**{number(np.mean(scores))}**{span}"
+
+
+def scores(cells: Cells) -> str:
+    agents = [agent for agent in AGENTS if agent in next(iter(cells.values()))]
+    rows = [
+        [NAMES.get(task, task), *(entry(row[a]) for a in agents)] for task, row in cells.items()
+    ]
+    return table(["Task", *(f"`{agent}`" for agent in agents)], rows)
+
+
+def suite_entry(cells: Cells, agent: str) -> str:
     if not all(agent in row for row in cells.values()):
-        return ""
-    score = mnemogym.suite_score({env: row[agent].scores for env, row in cells.items()})
+        return "–"
+    by_task = {task: [seed["score"] for seed in row[agent]] for task, row in cells.items()}
+    score = mnemogym.suite_score(by_task)
     interval = " [{}, {}]".format(*map(number, score.interval)) if score.interval else ""
     return number(score.value) + interval
 
 
-def section(tier: str, cells: dict[str, dict[str, Cell]], docs: Path) -> str:
-    """Draw a tier's learning curves, and return them with its table."""
+def suite(tiers: dict[str, Cells]) -> str:
+    levels, rows = ("Easy", "Middle", "Hard"), []
+    for agent in AGENTS:
+        seeds = [row[agent] for row in tiers["Middle"].values()]
+        steps = np.mean([seed["steps"] for each in seeds for seed in each])
+        name = f"`sb3-memory-ppo`, `{agent}`" if agent in MEMORIES else f"`{agent}`"
+        budget = f"{round(steps, -5):,.0f}", str(len(seeds[0]))
+        rows.append([name, *budget, *(suite_entry(tiers[level], agent) for level in levels)])
+    return table(["Agent", "Training steps", "Seeds", *levels], rows)
+
+
+def curves(tier: str, cells: Cells) -> None:
     columns = min(len(cells), 4)
     figure, grid = plot.panels(columns, len(cells) // columns, (2.3, 2.1), sharey=True)
-    for axes, (env, row) in zip(grid, cells.items(), strict=True):
+    for axes, (task, row) in zip(grid, cells.items(), strict=True):
         for agent, colour in plot.colours(AGENTS).items():
-            curves = [curve for curve in row[agent].curves if len(curve)] if agent in row else []
-            if curves:
-                x = curves[0][:, 0]
-                y = np.array([np.interp(x, *curve.T) for curve in curves])
-                axes.plot(x / 1000, y.mean(axis=0), ".-", ms=2, color=colour, label=agent)
+            if agent in row:
+                seeds = [np.array(seed["curve"]) for seed in row[agent]]
+                x = seeds[0][:, 0]
+                y = np.array([np.interp(x, *curve.T) for curve in seeds])
+                axes.plot(x / 1000, y.mean(axis=0), lw=1.2, color=colour, label=agent)
                 axes.fill_between(x / 1000, y.min(0), y.max(0), color=colour, alpha=0.25, lw=0)
-        if SCRIPTED in row:
-            axes.axhline(row[SCRIPTED].scores[0], color="black", ls="--", lw=1, label=SCRIPTED)
         plot.chance_line(axes, 0)
-        axes.set(title=NAMES[env], xlabel="Thousand steps", xlim=(0, None), ylim=(-0.25, 1.2))
+        axes.set(title=NAMES[task], xlabel="Thousand steps", xlim=(0, None), ylim=(-0.25, 1.2))
     for axes in grid[::columns]:
         axes.set_ylabel("Normalised return")
     plot.legend(figure)
-    image = f"images/rl-{tier.lower()}.png"
-    (docs / image).parent.mkdir(parents=True, exist_ok=True)
-    figure.savefig(docs / image, dpi=130)
-    agents = [agent for agent in (*AGENTS, SCRIPTED) if agent in next(iter(cells.values()))]
-    rows = [[NAMES[env], *(entry(row[agent]) for agent in agents)] for env, row in cells.items()]
-    return f"![Learning curves: {tier}]({image})\n\n{table(['Environment', *agents], rows)}"
+    figure.savefig(DOCS / f"images/rl-{tier.lower()}.png", dpi=130)
 
 
-def main(
-    out: Path,
-    seeds: int = 3,
-    easy_steps: int = 200_000,
-    stock_steps: int = 30_000,
-    machine: str = "an AMD EPYC",
-    docs: Path = Path(__file__).parent,
-    replay: bool = True,
-    jobs: int | None = None,
-) -> None:
-    """Train what the folder lacks, then write the page and its figures.
+def yardsticks(out: Path) -> str:
+    rows = []
+    for work in sorted(PARTS["yardsticks"](out), key=lambda work: [*NAMES].index(work.task)):
+        found = read(work, out)
+        best = max(found["shortcuts"], key=found["shortcuts"].get)
+        rows.append(
+            [
+                NAMES[work.task] if work.tier == "Middle" else "",
+                {"Hard": "Hard-v1"}.get(work.tier, work.tier),
+                f"{number(found['shortcuts'][best])}, `{best}`",
+                number(found["untrained"]),
+                "–" if found["scripted"] is None else number(found["scripted"]),
+            ]
+        )
+    return table(["Task", "Tier", "Best shortcut", "Untrained feature", "Scripted learner"], rows)
+
+
+def tuning(out: Path) -> str:
+    rows = []
+    for memory in MEMORIES:
+        means = [tuning_score(memory, rate, out) for rate in LEARNING_RATES]
+        marked = [f"**{number(m)}**" if m == max(means) else number(m) for m in means]
+        rows.append([f"`{memory}`", *marked])
+    return table(["Learning rate", *map(str, LEARNING_RATES)], rows)
+
+
+def cost(out: Path) -> str:
+    rows = []
+    for part in [name for name in PARTS if name != "yardsticks"]:
+        found = [read(work, out) for work in PARTS[part](out)]
+        devices = ", ".join(sorted({each["device"] for each in found}))
+        errors = [each["error"] for each in found if "error" in each]
+        minutes = sum(each["seconds"] for each in found) / 60
+        error = f"{np.median(errors):.2f}; {max(errors):.2f}" if errors else "–"
+        rows.append([f"`{part}`", str(len(found)), devices, f"{minutes:.0f}", error])
+    return table(
+        ["Part", "Models", "Device", "CPU-minutes", "Standard error: median; largest"], rows
+    )
+
+
+def write_page(out: Path) -> None:
+    tiers: dict[str, Cells] = defaultdict(lambda: defaultdict(lambda: defaultdict(list)))
+    for part in PARTS.keys() - {"tuning", "yardsticks"}:
+        for work in PARTS[part](out):
+            tiers[work.tier][work.task][work.agent].append(read(work, out))
+    with matplotlib.rc_context(plot.STYLE):
+        for tier in tiers.keys() - {"POPGym"}:
+            curves(tier, tiers[tier])
+    tables = {tier.lower(): scores(cells) for tier, cells in tiers.items()}
+    tables |= {"suite": suite(tiers), "yardsticks": yardsticks(out)}
+    tables |= {"tuning": tuning(out), "cost": cost(out)}
+    page = DOCS / "rl-results.md"
+    text = re.sub(
+        r"(?s)(<!-- table: (\w+) -->).*?(<!-- end of table -->)",
+        lambda match: f"{match[1]}\n\n{tables[match[2]]}\n\n{match[3]}",
+        page.read_text("utf-8"),
+    )
+    page.write_text(text, "utf-8")
+
+
+def main(out: Path, parts: tuple[str, ...] = (), device: str = "cpu", jobs: int | None = None):
+    """Train what the folder lacks. Without `parts`, train everything and then write the page.
 
     Args:
-        out: The folder of the runs.
-        seeds: Models of the relational policy on each ID.
-        easy_steps: The budget of a stock agent on an Easy ID.
-        stock_steps: Its budget elsewhere.
-        machine: The processor, as the page should name it.
-        docs: Where the page goes.
-        replay: Check that finished runs are still what the code gives.
+        out: The folder of the runs. Finished ones are not checked against today's code.
+        parts: Some of tuning, middle, hard, popgym, relational, pixels, stock and yardsticks.
+        device: cpu or cuda.
         jobs: Local processes; one for each core if left out.
     """
-    cells: dict[str, dict[str, dict[str, Cell]]] = {tier: {} for tier in (*TIERS, "Pixels")}
-
-    def add(tier: str, agent: str, envs=tuple(EXPERIMENTS), **arguments) -> None:
-        for env in envs:
-            cell = play(env, tier, agent, out, replay, jobs=jobs, **arguments)
-            cells[tier].setdefault(env, {})[agent] = cell
-
-    for tier in TIERS:
-        add(tier, RELATIONAL, models=seeds)
-        for agent in STOCK:
-            add(tier, agent, models=1, steps=easy_steps if tier == "Easy" else stock_steps)
-    add("Hard", SCRIPTED)
-    add("Pixels", RELATIONAL, PIXELS, models=1, preset="pixels")
-
-    with matplotlib.rc_context(plot.STYLE):
-        sections = {tier: section(tier, rows, docs) for tier, rows in cells.items()}
-    suite = [[a, *(suite_entry(cells[tier], a) for tier in TIERS)] for a in (*AGENTS, SCRIPTED)]
-    every = [cell for rows in cells.values() for row in rows.values() for cell in row.values()]
-    page = PAGE.format(
-        suite=table(["Suite score", *TIERS], suite),
-        seeds=seeds,
-        easy_steps=easy_steps,
-        stock_steps=stock_steps,
-        minutes=sum(cell.seconds * len(cell.scores) for cell in every) / 60,
-        error=max(cell.error for cell in every),
-        usual_error=np.median([cell.error for cell in every]),
-        machine=machine,
-        test_steps=TEST_STEPS,
-        **sections,
-    )
-    (docs / "rl-results.md").write_text(page, "utf-8")
+    for part in parts or PARTS:
+        lacking = [work for work in PARTS[part](out) if not work.file(out).exists()]
+        Workers(jobs).run([partial(complete, work, out, device) for work in lacking])
+    if not parts:
+        write_page(out)
 
 
 if __name__ == "__main__":
