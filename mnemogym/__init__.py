@@ -39,7 +39,7 @@ if TYPE_CHECKING:
     from mnemogym.runs.single import Participant
     from mnemogym.studies import register_study
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 _IMPORTED_AT = time.time()  # a file that is newer may differ from the module in memory
 
 # The module of each function, which is imported when the function is first asked for.
