@@ -14,12 +14,15 @@ from rl_runs import (
     PARTS,
     RELATIONAL,
     STOCK,
+    YARDSTICK_TIERS,
+    Yardstick,
     complete,
     read,
     tuning_score,
 )
 
 import mnemogym
+from mnemogym.agents.shortcuts import FOR_TASK, GENERIC
 from mnemogym.runs.workers import Workers
 from mnemogym.studies import plot
 
@@ -103,19 +106,20 @@ def curves(tier: str, cells: Cells) -> None:
 
 def yardsticks(out: Path) -> str:
     rows = []
-    for work in sorted(PARTS["yardsticks"](out), key=lambda work: [*NAMES].index(work.task)):
-        found = read(work, out)
-        best = max(found["shortcuts"], key=found["shortcuts"].get)
-        rows.append(
-            [
-                NAMES[work.task] if work.tier == "Middle" else "",
-                {"Hard": "Hard-v1"}.get(work.tier, work.tier),
-                f"{number(found['shortcuts'][best])}, `{best}`",
-                number(found["untrained"]),
-                "–" if found["scripted"] is None else number(found["scripted"]),
-            ]
-        )
-    return table(["Task", "Tier", "Best shortcut", "Untrained feature", "Scripted learner"], rows)
+    for task, name in NAMES.items():
+        tiers = [read(Yardstick(tier, task), out) for tier in YARDSTICK_TIERS]
+        described = {"scripted": "**Scripted learner**"}
+        for policy in FOR_TASK[task]:
+            summary = policy.__doc__.splitlines()[0].rstrip(".")
+            if policy not in GENERIC:
+                described[policy.__name__] = f"`{policy.__name__}`: {summary}"
+        described |= {"generic": "Best generic shortcut", "untrained": "Untrained feature"}
+        for found in tiers:
+            found["generic"] = max(found[policy.__name__] for policy in GENERIC)
+        for key, text in described.items():
+            values = [number(found[key]) if key in found else "–" for found in tiers]
+            rows.append([name if key == "scripted" else "", text, *values])
+    return table(["Task", "Policy", "Middle", "Hard-v0", "Hard-v1"], rows)
 
 
 def tuning(out: Path) -> str:

@@ -25,6 +25,7 @@ MEMORIES = ("gru", "lstm", "transformer", "ego")
 RELATIONAL, STOCK = "sb3-relational-ppo", ("sb3-ppo", "sb3-recurrent-ppo", "sb3-a2c")
 POPGYM = ("RepeatFirstEasy", "RepeatPreviousEasy", "CountRecallEasy", "PositionOnlyCartPoleEasy")
 PIXELS = ("EGO-Flesch-v0", "WiNN-WCST-v0")
+YARDSTICK_TIERS = ("Middle", "Hard-v0", "Hard")
 SEEDS, TUNING_SEED = (0, 1, 2), 100
 LEARNING_RATES = (0.001, 0.003, 0.009)
 MEMORY_STEPS, TUNING_STEPS, POPGYM_STEPS, OTHER_STEPS = 1_000_000, 300_000, 300_000, 200_000
@@ -104,15 +105,13 @@ class Yardstick:
         env = self.task.replace("-v0", self.tier) if old else id_of(self.task, self.tier)
         options = tested_options(env)
         paradigm = make_paradigm(env, options)
-        sessions = min(math.ceil(TEST_STEPS / paradigm.n_steps()), 200)
-
-        def score(policy: type) -> float:
-            return mnemogym.policy_return(env, policy, sessions, **options)
-
+        sessions = math.ceil(TEST_STEPS / paradigm.n_steps())
+        policies = {policy.__name__: policy for policy in FOR_TASK[self.task]}
+        policies |= {"scripted": FOR_TIER.get(env), "untrained": UntrainedFeature}
         return {
-            "scripted": score(FOR_TIER[env]) if env in FOR_TIER else None,
-            "untrained": score(UntrainedFeature),
-            "shortcuts": {policy.__name__: score(policy) for policy in FOR_TASK[self.task]},
+            name: mnemogym.policy_return(env, policy, sessions, **options)
+            for name, policy in policies.items()
+            if policy
         }
 
 
@@ -189,7 +188,7 @@ PARTS = {
     "pixels": lambda out: [Training("Pixels", task, RELATIONAL, 0) for task in PIXELS],
     "stock": lambda out: _others(STOCK, SEEDS[:1]),
     "yardsticks": lambda out: [
-        Yardstick(tier, task) for tier in ("Middle", "Hard-v0", "Hard") for task in EXPERIMENTS
+        Yardstick(tier, task) for tier in YARDSTICK_TIERS for task in EXPERIMENTS
     ],
 }
 """The work, in order. The three parts after `tuning` need its results."""

@@ -510,16 +510,16 @@ class UntrainedFeature:
         self.step += 1
 
 
-_ANYWHERE = (OneSide, WinStay, Commonest, Latest, Elimination)
+GENERIC = (OneSide, WinStay, Commonest, Latest, Elimination)
 _ON_PAIRS = (SidesFromRewards, PairsFromRewards, TwoLinks, StudyTime)
 FOR_TASK: dict[str, tuple[type, ...]] = {
-    "EGO-Momennejad-v0": (OneSlot, CachedReturns, OldRoutes, *_ANYWHERE),
-    "EGO-Beukers-v0": (LastState, LastTwoStates, LastFourStates, *_ANYWHERE),
-    "EGO-Flesch-v0": (WeightsFromRewards, AnyGarden, OneFeature, LastTree, *_ANYWHERE),
-    "EpisodicPolicy-DuncanShohamy-v0": (DelayLine, OneCard, *_ANYWHERE),
-    "EpisodicPolicy-LuckyColor-v0": (Clock, ColourOnly, CardsOnly, DelayLine, OneCard, *_ANYWHERE),
-    "Sparsity-Triads-v0": (*_ON_PAIRS, *_ANYWHERE),
-    "Sparsity-GraphDistance-v0": (*_ON_PAIRS, *_ANYWHERE),
-    "WiNN-WCST-v0": (FrequentFeatures, LastScene, ThreeBack, CountedAnswers, *_ANYWHERE),
+    "EGO-Momennejad-v0": (OneSlot, CachedReturns, OldRoutes, *GENERIC),
+    "EGO-Beukers-v0": (LastState, LastTwoStates, LastFourStates, *GENERIC),
+    "EGO-Flesch-v0": (WeightsFromRewards, AnyGarden, OneFeature, LastTree, *GENERIC),
+    "EpisodicPolicy-DuncanShohamy-v0": (DelayLine, OneCard, *GENERIC),
+    "EpisodicPolicy-LuckyColor-v0": (Clock, ColourOnly, CardsOnly, DelayLine, OneCard, *GENERIC),
+    "Sparsity-Triads-v0": (*_ON_PAIRS, *GENERIC),
+    "Sparsity-GraphDistance-v0": (*_ON_PAIRS, *GENERIC),
+    "WiNN-WCST-v0": (FrequentFeatures, LastScene, ThreeBack, CountedAnswers, *GENERIC),
 }
 """The shortcuts of each task, by its middle ID. `UntrainedFeature` runs on all of them."""
