@@ -39,24 +39,25 @@ _REWARDS = (_RIGHT - 1).tolist()
 
 @dataclass(frozen=True)
 class CardSort(Paradigm):
-    """Sort cards by a hidden rule, which changes without notice after ten right in a row.
+    """Sort cards by a hidden rule, which changes unannounced after ten correct answers in a row.
 
     Source study: The procedure of the Wisconsin Card Sorting Test (Berg 1948; Grant & Berg 1948),
-        with cards that we draw ourselves. It is not the clinical test, whose norms do not apply.
-        We have no people's trials for it.
-    Trial: One step. A card shows one to four figures of one colour and shape. It is put under one
-        of four key cards, each of which has its own colour, shape and number, and the participant
-        is told right or wrong. The rule goes through colour, shape and number twice. The session
-        ends after six rules or 128 cards, which are two shuffled decks of all 64. A missed
-        response uses up its card, and neither extends nor breaks the run of right answers.
+        with cards that we render ourselves. It is not the clinical test, whose norms do not apply.
+        We have no human data for it.
+    Trial: One step. A card shows one to four figures of one colour and shape. The participant
+        matches it to one of four key cards, which all differ in colour, shape and number, and is
+        told whether the match is correct. The rule cycles twice through colour, shape and number.
+        The session ends after six rules or 128 cards, which are two shuffled decks of all 64. A
+        missed response uses up its card, and neither extends nor breaks the streak of correct
+        answers.
     Observation: A card is its colour, shape and number, each one-hot: 12 numbers. The options are
         the key cards. Feedback is the chosen key card, then 1 for right or 0 for wrong.
     Action: The key card, from 0 to 3.
     Reward: -1 for a wrong answer and 0 for a right one, so finishing early never earns less.
-    Measures: The usual ones are rules completed and perseverative errors, which are wrong answers
-        that the previous rule would have made right. For these, `info` has the `rule`, the
-        `rules_completed` and the `streak` of right answers before this card, and
-        `perseverative_action`: the answer under the previous rule, or -1 under the first.
+    Measures: The usual measures are rules completed and perseverative errors, which are wrong
+        answers that the previous rule would have made correct. To compute them, `info` has the
+        `rule`, the `rules_completed`, the `streak` of correct answers before this card, and
+        `perseverative_action`: the answer under the previous rule, or -1 during the first rule.
     """
 
     CONDITIONS = ("standard",)
@@ -76,7 +77,7 @@ class CardSort(Paradigm):
     shuffle_roles: bool = setting(
         True, "Shuffle the cards anew for each session. Otherwise everyone gets the same order."
     )
-    criterion: int = setting(10, "Right answers in a row that complete a rule.", low=1, high=100)
+    criterion: int = setting(10, "Consecutive correct answers that end a rule.", low=1, high=100)
     n_rules: int = setting(6, "Completed rules that end the session.", low=1, high=1000)
     n_cards: int = setting(128, "The most cards in a session.", low=1, high=100_000)
 

@@ -49,17 +49,19 @@ _PHASES = np.array(["lead-in", "test"])
 class DuncanShohamy(BatchParadigm):
     """See a scene, then pick one of two cards. A card that you picked before has kept its value.
 
-    Source study: Duncan & Shohamy (2016), Journal of Experimental Psychology: General 145, 1420,
-        as Lu, Norman & Shohamy simulate it. The number of trials and the lags are ours.
-    Trial: One step: a familiar or novel scene, and either two new cards or a new card beside one
-        that was chosen earlier. In `orthogonal`, as for people, the scene says nothing about the
-        cards. In `correlated`, familiar scenes come with old cards and novel scenes with new ones.
-        Ten scenes without cards lead in to 100 trials. People see a scene as a landmark in a
-        setting, and an object as a pattern that is easier to recognise with colour vision.
-    Observation: The scene as 64 entries of -1 or 1; each card as 64 such entries for its object
-        and 2 for its colour, which are 0 here; the chosen card and its value as feedback.
-    Action: The left or the right card. `correct_action` takes an old card that is worth more
-        than a new one is on average, and leaves one that is worth less.
+    Source study: Duncan & Shohamy (2016), Journal of Experimental Psychology: General 145, 1420, as
+        Lu, Norman & Shohamy simulate it. The number of trials and the lags are ours.
+    Trial: One step: a familiar or a novel scene, then a choice between two new cards, or between a
+        new card and an old one that was chosen earlier. In the condition `orthogonal`, which people
+        took, the scene does not predict whether a card is old. In `correlated`, familiar scenes
+        come with old cards and novel scenes with new ones. Ten scenes without cards precede the 100
+        trials. In a browser, a scene is a landmark in a setting, and a card's object is a pattern
+        that is easier to recognise with colour vision.
+    Observation: The stimulus is the scene: 64 entries of -1 or 1. Each option is a card: 64 such
+        entries for its object, and 2 for its colour, which are 0 in this task. The feedback is the
+        chosen card and its value.
+    Action: The left or the right card. `correct_action` is the old card if its value is above the
+        mean value of new cards, and the new card if it is below.
     Reward: The chosen card's value: 0, 0.25, 0.5, 0.75 or 1 dollar, all equally likely.
     """
 
@@ -91,20 +93,27 @@ class DuncanShohamy(BatchParadigm):
 
     correlation: float | None = setting(
         None,
-        "rho, between a scene being familiar and a card being old. It adds the condition "
-        "`custom` and makes it the default; the named conditions keep their own values.",
+        "rho, the correlation between a scene being familiar and a card being old. Setting it "
+        "adds the condition `custom` and makes that the default. The named conditions keep their "
+        "correlations.",
         low=-1,
         high=1,
     )
     trials: int = setting(100, "Choices in a session.", low=1, high=10_000)
     lead_in: int = setting(10, "Scenes shown before the first choice.", low=1, high=1_000)
-    p_old: float = setting(0.5, "The chance that a card returns, if one is due.", low=0, high=1)
-    min_lag: int = setting(5, "Trials before a card or scene may return.", low=1, high=10_000)
-    max_lag: int = setting(30, "Trials after which it no longer does.", low=1, high=10_000)
+    p_old: float = setting(
+        0.5, "The probability of offering an old card, if one is eligible.", low=0, high=1
+    )
+    min_lag: int = setting(
+        5, "The fewest trials before a card or scene reappears.", low=1, high=10_000
+    )
+    max_lag: int = setting(
+        30, "The most trials before a card or scene reappears.", low=1, high=10_000
+    )
     noise: float = setting(
         0.0,
-        "The chance that each entry of a card's object is flipped, anew at each showing. Pictures "
-        "and names of cards have no noise.",
+        "The probability of flipping each entry of a card's object, independently at each "
+        "presentation. The cards' pictures and names have no noise.",
         low=0,
         high=0.5,
     )
@@ -333,17 +342,20 @@ class LuckyColor(DuncanShohamy):
     Source study: Duncan, Semmler & Shohamy (2019), Journal of Cognitive Neuroscience 31, 1455, as
         Lu, Norman & Shohamy simulate it. The number of trials, the lags and the lengths of the
         blocks are ours.
-    Trial: One step: a scene and a card of each colour, both new or one chosen earlier. People see
-        the colour as a blue or an orange frame, a pair that red-green colour blindness keeps
-        apart. The lucky colour swaps without warning; an old card keeps its colour and value. In
-        `pro-episodic`, familiar scenes come with old cards and novel scenes with new ones. In
-        `anti-episodic` it is the other way round. Ten scenes without cards lead in to 100 trials.
-    Observation: The scene as 64 entries of -1 or 1; each card as 64 such entries for its object
-        and 2 for its one-hot colour; the chosen card and its value as feedback.
-    Action: The left or the right card. `correct_action` compares an old card's value, or a new
-        card's mean given the colour that is lucky now.
-    Reward: The chosen card's value: 0, 0.25, 0.5, 0.75 or 1 dollar. New cards average 0.63 in
-        the lucky colour and 0.37 in the other.
+    Trial: One step: a scene, then a choice between one card of each colour. Either both cards are
+        new, or one is an old card that was chosen earlier and keeps its colour and value. The
+        colour that pays more, the lucky colour, reverses without warning. In the condition
+        `pro-episodic`, familiar scenes come with old cards and novel scenes with new ones;
+        `anti-episodic` has the opposite pairing. Ten scenes without cards precede the 100 trials.
+        In a browser, the colours are a blue and an orange frame, which people with red-green colour
+        blindness can tell apart.
+    Observation: The stimulus is the scene: 64 entries of -1 or 1. Each option is a card: 64 such
+        entries for its object, and 2 for its colour, one-hot. The feedback is the chosen card and
+        its value.
+    Action: The left or the right card. `correct_action` is the card with the higher expected value:
+        an old card's known value, or a new card's mean given the current lucky colour.
+    Reward: The chosen card's value: 0, 0.25, 0.5, 0.75 or 1 dollar. New cards average 0.63 in the
+        lucky colour and 0.37 in the other.
     """
 
     CORRELATIONS: ClassVar[Mapping[str, float]] = {"pro-episodic": 1.0, "anti-episodic": -1.0}

@@ -27,7 +27,7 @@ class CurriculumParadigm(BatchParadigm):
 
     CURRICULA: ClassVar[Mapping[str, str]]  # the blocks of each built-in condition
 
-    curriculum: str = setting("", f"Your own curricula, as further conditions. {_HELP}")
+    curriculum: str = setting("", f"Custom curricula, added as conditions. {_HELP}")
 
     def conditions(self) -> tuple[str, ...]:
         own = _named(self.curriculum)

@@ -68,21 +68,25 @@ class Flesch(CurriculumParadigm):
     """Accept or reject trees: leafiness decides the payoff in one garden, branchiness in the other.
 
     Source study: Flesch, Balaguer, Dekker, Nili & Summerfield (2018), PNAS 115, E10313-E10322,
-        Experiment 1a, or with `rules="diagonal"` Experiment 1b. The first garden, the rule that
-        holds in it and the sign of each rule are counterbalanced.
-        `protocol="sim"` is the EGO paper's simulation: roles are
-        fixed, trees and interleaved gardens are drawn with replacement, the middle level counts
-        as one to accept, and feedback goes on in a test of 201 trials.
-    Trial: One step. 400 training trials follow the curriculum, with each of 25 trees 8 times in
-        each garden. Then an announced test of 200 trials mixes the gardens, without feedback.
-    Observation: The tree and the garden, as `features` (each level as that many ones out of five,
-        then a one-hot garden), `blobs` (a 5x5 Gaussian bump, flattened, then the garden) or
-        `pixels` (64x64 RGB, a new exemplar on every trial). Feedback is the payoff's level,
-        from 1 to 5, as that many ones, whatever the choice. The options are labels in the same
-        code, a bad and a good level, with the boundary halfway between them.
+        Experiment 1a, or Experiment 1b with `rules="diagonal"`. The first garden, its rule and the
+        sign of each rule are counterbalanced. `protocol="sim"` gives the simplified task that the
+        EGO paper simulated: nothing is counterbalanced, trees and interleaved gardens are sampled
+        with replacement, trees of the middle level should be accepted, and feedback continues
+        through a test of 201 trials.
+    Trial: One step. Trees have five levels each of leafiness and branchiness. In 400 training
+        trials, each of the 25 trees appears 8 times in each garden, and the curriculum (the
+        condition) sets the order of the gardens. An announced test of 200 trials then mixes the
+        gardens, without feedback.
+    Observation: The stimulus is the tree and the garden, encoded as `features` (a thermometer code
+        of five entries for each level, then the garden, one-hot), `blobs` (a 5x5 Gaussian bump,
+        flattened, then the garden) or `pixels` (64x64 RGB, with a new exemplar on every trial). The
+        feedback is the level of the tree's payoff, from 1 to 5, in the thermometer code, whichever
+        action was taken. The two options are a low and a high payoff level in the same code, and
+        the boundary between rejecting and accepting lies halfway between them.
     Action: 0 rejects the tree, 1 accepts it.
-    Reward: Accepting pays -50, -25, 0, 25 or 50 points and rejecting pays 0. The test hides its
-        payoffs, so it pays 0 unless `reward_test` is set. Under `sim`, 1 for a right answer.
+    Reward: Accepting pays -50, -25, 0, 25 or 50 points, and rejecting pays 0. Test trials pay 0
+        unless `reward_test` is set, so set it to train a policy for the test. With
+        `protocol="sim"`, the reward is 1 for a correct answer.
     """
 
     CURRICULA: ClassVar[Mapping[str, str]] = {
@@ -118,10 +122,10 @@ class Flesch(CurriculumParadigm):
         "human", "The experiment that people took, or the EGO paper's simulation of it."
     )
     observation: Literal["features", "blobs", "pixels"] = setting(
-        "features", "How the tree and the garden are shown."
+        "features", "The encoding of the tree and the garden."
     )
     cue_width: int = setting(
-        1, "Entries for each garden in a vector; the EGO authors' code has 2.", low=1, high=25
+        1, "Entries per garden in a vector stimulus. The EGO authors' code uses 2.", low=1, high=25
     )
     test_trials: int | None = setting(
         None, "Trials in the test; 200 if left out, or 201 under `sim`.", low=1, high=100_000
@@ -133,8 +137,8 @@ class Flesch(CurriculumParadigm):
     )
     reward_test: bool = setting(
         False,
-        "Whether the test pays its rewards, so that a policy can learn to act there. The "
-        "observations stay the same, without feedback.",
+        "Whether test trials are rewarded, so that a policy can learn to act in the test. The "
+        "observations do not change, and still show no feedback.",
     )
 
     @property

@@ -34,15 +34,17 @@ class GraphDistance(PairParadigm):
 
     Source study: Rmus, Ritz, Hunter, Bornstein & Shenhav (2022), Cognition 225, 105103, with the
         two schedules of Noh et al. (2025), as Noh, Zhou et al. (2026) simulate them.
-    Trial: One step. Each of 16 edges among 12 objects is shown 44 times, in a random direction:
-        all shuffled together (`interleaved`), or in four mini-blocks of edges that share no
-        object (`blocked`). Then come 17 judgments from each object, without feedback: 908 steps.
-    Observation: In study, one object of a pair, and the other as feedback. In the test, a source
-        and two options, neither of them its neighbour, whose distances from it differ by 1
-        (hardest), 2 or 3. Every question with the largest difference is asked; the rest are drawn
-        with replacement. `start` marks the session's first step.
+    Trial: One step. Each of 16 edges among 12 objects is shown 44 times, in a random direction. The
+        edges are shuffled together (`interleaved`), or studied in four mini-blocks, within which no
+        two edges share an object (`blocked`). A test without feedback then has 17 distance
+        judgments with each object as the source. A session has 908 steps.
+    Observation: During study, the stimulus is one object of a pair, and the feedback is the other.
+        In the test, the stimulus is a source object. Neither option is adjacent to the source, and
+        their distances from it differ by 1 (hardest), 2 or 3 edges. Every question with the largest
+        difference is asked, and the rest are sampled with replacement. `start` marks the session's
+        first step.
     Action: The option with the shorter path to the source.
-    Reward: 1 for a right answer.
+    Reward: 1 for a correct answer.
     """
 
     CONDITIONS = ("blocked", "interleaved")
@@ -63,21 +65,22 @@ class GraphDistance(PairParadigm):
 
     graph: Any = setting(  # noqa: RUF009
         None,
-        f"Your own connected graph, from NetworkX or as a list of edges, with at most {MAX_ITEMS} "
-        "nodes. A node that allows no judgment is never a source.",
+        f"A custom connected graph, from NetworkX or as a list of edges, with at most {MAX_ITEMS} "
+        "nodes. A node for which no valid question exists is never a source.",
     )
     mini_blocks: int = setting(4, "Groups of edges in blocked study.", low=1, high=graphs.MAX_EDGES)
-    repetitions: int = setting(44, "Showings of each edge.", low=1, high=10_000)
+    repetitions: int = setting(44, "Presentations of each edge.", low=1, high=10_000)
     judgments: int = setting(
         _JUDGMENTS,
-        "Questions from each source. At most half are set aside for the largest difference.",
+        "Questions per source object. At most half are reserved for the largest difference in "
+        "distance.",
         low=1,
         high=10_000,
     )
     lists: Literal["fixed", "fresh"] = setting(
         "fixed",
-        "Whether all sessions have the same mini-blocks and questions, as in the paper, or each "
-        "draws its own. The order of trials is always drawn.",
+        "Whether all sessions share their mini-blocks and questions, as in the paper (`fixed`), "
+        "or each session samples new ones (`fresh`). The order of trials is always random.",
     )
 
     def __post_init__(self) -> None:

@@ -40,15 +40,17 @@ _CHANGES = "Now and then, without warning, another feature takes its place."
 class HiddenFeature(BatchParadigm):
     """Pick one of three cards. The one with a hidden feature pays most, and that feature changes.
 
-    Source study: The shift task of Eisenberg et al. (2019), Nature Communications, which is a
-        relative of the dimensions task of Niv et al. (2015). We draw the cards ourselves, and omit
-        the 65 practice trials. For people, 6% of the changes kept the feature; here none does.
-    Trial: One step. Three cards share out three colours, three shapes and three patterns. The card
-        with the hidden feature pays a point 80% of the time, and the others 20%. After 16 to 25
-        trials the feature changes without notice, whatever was chosen. A third of the changes
-        stay within a dimension. There are 410 trials, and no separate test.
-    Observation: The options are the cards: colour, shape and pattern, each one-hot. Nothing else
-        is shown, so the stimulus is a single 0. Feedback is the chosen card, then its payoff.
+    Source study: The shift task of Eisenberg et al. (2019), Nature Communications, a relative of
+        the dimensions task of Niv et al. (2015). We render the cards ourselves, and omit the 65
+        practice trials. In people's sessions, 6% of the changes picked the same feature again; here
+        the feature always changes.
+    Trial: One step. Three colours, three shapes and three patterns are distributed over three
+        cards, each feature on one card. The card with the hidden target feature pays a point with
+        probability 0.8, and the others with probability 0.2. After 16 to 25 trials the target
+        changes without notice, regardless of the choices. A third of the changes are to another
+        feature of the same dimension. There are 410 trials, and no separate test.
+    Observation: The options are the cards: colour, shape and pattern, each one-hot. Nothing else is
+        shown, so the stimulus is a single 0. Feedback is the chosen card, then its payoff.
     Action: The left, middle or right card, from 0 to 2. `correct_action` is the place of the card
         that has the hidden feature.
     Reward: 1 point or none.
@@ -83,7 +85,9 @@ class HiddenFeature(BatchParadigm):
     SHORT: ClassVar[Mapping[str, Any]] = {"trials": 60}
 
     shuffle_roles: bool = setting(
-        True, "Draw the hidden features anew. Otherwise all sessions have them in the same order."
+        True,
+        "Randomise the target features for each session. Otherwise all sessions have the same "
+        "sequence of targets.",
     )
     trials: int = setting(410, "Choices in a session.", low=1, high=100_000)
     min_game: int = setting(16, "The fewest trials between changes.", low=1, high=100_000)

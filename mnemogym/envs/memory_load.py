@@ -60,20 +60,21 @@ class MemoryLoad(BatchParadigm):
     """Learn by trial and error which of three keys goes with each picture, in sets of 2 to 6.
 
     Source study: Collins & Frank (2012), European Journal of Neuroscience, with pictures that we
-        draw ourselves. People saw each picture 9 to 15 times, until they met a criterion. Here
-        each has the nine showings that everyone had; a recorded session keeps its own length.
-        In a browser, a block's preview lasts as long as feedback does (`--pace`, 1.2 seconds by
-        default) and cannot be held, which is short for six pictures.
-    Trial: One step: a picture, a key, and whether it was right. A block opens with a step that
-        shows all its pictures and asks nothing. They then come in mixed order. As for people, a
-        picture in a set of n returns after 1 to 2n - 1 trials, each delay about equally often, and
-        the pictures share the keys in the same proportions as theirs did. No picture returns in a
-        later block. There are 18 blocks in random order, and no separate test.
-    Observation: The picture, one-hot among the session's 66. On a block's opening step, which
-        `start` marks, all its pictures are on. The options are the keys, one-hot. Feedback is the
-        pressed key, then 1 for right or 0 for wrong.
+        render ourselves. People saw each picture 9 to 15 times, until they met a criterion. Here
+        each picture is shown nine times, the number that everyone reached; a recorded session keeps
+        its length. In a browser, a block's preview lasts as long as feedback does (`--pace`, 1.2
+        seconds by default) and cannot be paused, which is short for six pictures.
+    Trial: One step: a picture, a key press, and feedback on whether the key was correct. A block of
+        n pictures (the set size) begins with a preview step, which shows all n and asks nothing.
+        The pictures then appear one at a time. As for people, a picture reappears after 1 to 2n - 1
+        trials, with all delays about equally frequent. The numbers of pictures per key also follow
+        the source study's proportions. No picture appears in two blocks. There are 18 blocks in
+        random order, and no separate test.
+    Observation: The stimulus is the picture, one-hot among the session's 66. On a preview step,
+        which `start` marks, the entries of all the block's pictures are 1. The options are the
+        keys, one-hot. The feedback is the pressed key, then 1 for correct or 0 for wrong.
     Action: The key, from 0 to 2.
-    Reward: 1 for a right answer.
+    Reward: 1 for a correct answer.
     """
 
     CONDITIONS = ("standard",)
@@ -100,16 +101,18 @@ class MemoryLoad(BatchParadigm):
     SHORT: ClassVar[Mapping[str, Any]] = {"set_sizes": "2 3 6", "showings": 7}
 
     shuffle_roles: bool = setting(
-        True, "Draw the pictures, their keys and all orders anew. Otherwise all sessions are alike."
+        True,
+        "Randomise the pictures, their keys and all orders for each session. Otherwise all "
+        "sessions are identical.",
     )
     set_sizes: Any = setting(  # noqa: RUF009
         "2 3 2 5 6 4 2 3 6 5 4 2 3 2 5 6 4 2",
         f"The number of pictures in each block, from 1 to {MAX_SET_SIZE}, as a list or as text.",
     )
-    showings: int = setting(9, "Showings of each picture.", low=1, high=100)
+    showings: int = setting(9, "Presentations of each picture.", low=1, high=100)
     pictures: int = setting(
         66,
-        "Entries of the stimulus. It has more if the blocks need them.",
+        "The length of the one-hot stimulus. It grows if the blocks need more pictures.",
         low=1,
         high=MAX_PICTURES,
     )

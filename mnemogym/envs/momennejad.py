@@ -101,24 +101,28 @@ _PLACES = (  # noqa: SIM905
 
 @dataclass(frozen=True)
 class Momennejad(BatchParadigm):
-    """Watch two chains of states, see their ends change, and say which start is now better.
+    """Learn two chains of states, then revalue their starts after rewards or transitions change.
 
     Source study: Momennejad, Russek, Cheong, Botvinick, Daw & Gershman (2017), Nature Human
-        Behaviour 1, 680-692. People took every condition; a session here is one of them, with
-        the numbers of trajectories that the EGO paper simulated. The schedule of Experiment 2 is
-        ours: its doors are watched, and only the first move is ever chosen.
-    Trial: One trajectory, a step for each state. A session has 20 trajectories from the two
-        starts, a probe (phase `baseline`), 20 that skip the starts, and a probe (phase `test`):
-        102 steps. Between the probes the payoffs swap (`reward`), the last transitions swap
-        (`transition`), or nothing does (`control`). Experiment 2 has 24 and 12 trajectories and
-        two doors in each middle state, and adds `policy`: an end behind a little-used door
-        becomes the best.
-    Observation: The state, one-hot; `start` marks a trajectory's first. Feedback is the next
-        state (zeros at the end), then this state's payoff over 10 (over 45 in Experiment 2).
-        A probe has no stimulus and no feedback, and offers the two starts.
-    Action: The preferred start. A rating is the probability given to a side.
-    Reward: 1 at a probe for the start that now leads to more; in Experiment 2, through its best
-        door.
+        Behaviour 1, 680-692. Each person took every condition. Here a session has one condition,
+        with the numbers of trajectories that the EGO paper simulated. The schedule of Experiment 2
+        is ours: the participant watches the moves through its doors, and chooses only the first
+        move.
+    Trial: One trajectory through a chain, one state per step. A session has 102 steps: 20 learning
+        trajectories from the two start states, a probe of preference between the starts (phase
+        `baseline`), 20 relearning trajectories that omit the starts, and a second probe (phase
+        `test`). In relearning, the chains swap their payoffs (condition `reward`) or their last
+        transitions (`transition`), or nothing changes (`control`). Experiment 2 has 24 learning and
+        12 relearning trajectories, and two doors out of each middle state. It adds the condition
+        `policy`, in which the end state behind a rarely used door gets the highest payoff.
+    Observation: The stimulus is the state, one-hot, and `start` marks a trajectory's first state.
+        The feedback is the next state (zeros at the end of a chain), then the current state's
+        payoff divided by 10 (by 45 in Experiment 2). A probe has no stimulus and no feedback, and
+        its options are the two start states.
+    Action: The preferred start state. Where people gave a rating, an agent's rating is its
+        probability of choosing that side.
+    Reward: 1 at a probe for choosing the start state that now leads to the higher payoff. In
+        Experiment 2, that is the payoff behind the best door.
     """
 
     CONDITIONS = tuple(_designs(1, 3))
@@ -130,7 +134,9 @@ class Momennejad(BatchParadigm):
         "payoff": Column("What the state paid, in points.", 0, 45),
         "left": Column("The start offered as action 0; -1 without a question.", -1, 6),
         "right": Column("The start offered as action 1; -1 without a question.", -1, 6),
-        "better": Column("The offered start that now leads to more; -1 if neither.", -1, 6),
+        "better": Column(
+            "The offered start state with the higher payoff now; -1 if neither.", -1, 6
+        ),
         "role": Column(
             "The state's place in the design: 0 and 1 are the starts, 2 and 3 follow them, and the "
             "rest are ends; -1 if unknown.",
@@ -152,13 +158,21 @@ class Momennejad(BatchParadigm):
     }
 
     experiment: Literal[1, 2] = setting(
-        1, "1: two chains, as the EGO paper simulated. 2: a tree of doors, with `policy` as well."
+        1,
+        "1 has two chains, as in the EGO paper's simulation. 2 has a decision tree, and adds the "
+        "condition `policy`.",
     )
     learning_trajectories: int | None = setting(
-        None, "Before the first probe; 20 if left out, or 24 in Experiment 2.", low=1, high=10_000
+        None,
+        "Trajectories before the first probe. The default is 20, or 24 in Experiment 2.",
+        low=1,
+        high=10_000,
     )
     relearning_trajectories: int | None = setting(
-        None, "Between the probes; 20 if left out, or 12 in Experiment 2.", low=1, high=10_000
+        None,
+        "Trajectories between the probes. The default is 20, or 12 in Experiment 2.",
+        low=1,
+        high=10_000,
     )
     chain_length: int = setting(3, "States in each chain of Experiment 1.", low=3, high=12)
 

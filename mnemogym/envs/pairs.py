@@ -53,12 +53,16 @@ def pair_columns(items: int, roles: int, role_doc: str) -> dict[str, Column]:
     return {
         "phase": Column("Questions are `test`.", choices=tuple(_PHASES.tolist()), derived=True),
         "item": Column("The first object of a pair, or the cue of a question.", 0, last),
-        "partner": Column("The second object of a pair, or the right answer.", 0, last),
+        "partner": Column("The second object of a pair, or the correct answer.", 0, last),
         "left": Column("The object offered as action 0; -1 without a question.", -1, last),
         "right": Column("The object offered as action 1; -1 without a question.", -1, last),
         "role": Column(f"The item's {role_doc}; -1 if unknown.", -1, roles - 1, derived=True),
-        "partner_role": Column("The same for the partner.", -1, roles - 1, derived=True),
-        "foil_role": Column("The same for the wrong answer.", -1, roles - 1, derived=True),
+        "partner_role": Column(
+            "The partner's role, coded as `role` is.", -1, roles - 1, derived=True
+        ),
+        "foil_role": Column(
+            "The wrong option's role, coded as `role` is.", -1, roles - 1, derived=True
+        ),
     }
 
 

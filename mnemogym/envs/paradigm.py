@@ -109,9 +109,13 @@ class Paradigm(Settings, ABC):
     # Set by a variant whose observations tell what its parent's do, in another encoding.
     ENCODING_ONLY: ClassVar[bool] = False
 
-    condition: str = setting("", "The condition; the first one if left out.")
+    condition: str = setting(
+        "", "The experimental condition. The default is the first in the list."
+    )
     shuffle_roles: bool = setting(
-        True, "Draw anew for each session which stimulus plays which role, and which side is right."
+        True,
+        "Randomise, for each session, which stimulus has which role in the design and on which "
+        "side the correct answer is.",
     )
 
     def __post_init__(self) -> None:

@@ -29,18 +29,21 @@ _AUTHORS_BACKWARDS = np.array([0, 0, 1, 0, 0, 1, 0, 1, 0, 0, 0, 1], bool)
 class Triads(PairParadigm):
     """Study overlapping pairs AB and BC, and infer that A goes with C.
 
-    Source study: Zhou, Singh, Tandoc & Schapiro (2023), Journal of Experimental Psychology:
-        General 152, 2666-2684 (`hybrid`), and Schlichting, Mumford & Preston (2015), Nature
-        Communications 6, 8151 (the pure orders), as Noh, Zhou et al. (2026) simulate them.
-    Trial: One step. 18 of 36 objects form six triads, and each of the 12 pairs is shown 30 times.
-        Three triads are blocked (every AB before any BC) and three interleaved. The two streams
-        alternate (`hybrid`) or follow each other. Then come 36 questions without feedback, on AB,
-        BC and the unseen AC, never on one triad twice running: 396 steps.
-    Observation: In study, one object of a pair, and the other as feedback. In the test, a cue and
-        two options: one from its triad, and the like object of another triad of the same stream.
-        `start` marks the session's first step.
+    Source study: Zhou, Singh, Tandoc & Schapiro (2023), Journal of Experimental Psychology: General
+        152, 2666-2684 (condition `hybrid`), and Schlichting, Mumford & Preston (2015), Nature
+        Communications 6, 8151 (the two pure conditions, `blocked-first` and `interleaved-first`),
+        as Noh, Zhou et al. (2026) simulate them.
+    Trial: One step. 18 of 36 objects form six ABC triads, and each of the 12 pairs AB and BC is
+        shown 30 times. Three triads form the blocked stream (every AB before any BC), and three the
+        interleaved stream. In `hybrid` the two streams alternate, and in the pure conditions one
+        follows the other. A test of 36 questions without feedback then covers AB, BC and the
+        unstudied AC. Consecutive questions are on different triads. A session has 396 steps.
+    Observation: During study, the stimulus is one object of a pair, and the feedback is the other.
+        In the test, the stimulus is a cue. One option is from the cue's triad, and the other is a
+        foil with the same role (A, B or C) in another triad of the same stream. `start` marks the
+        session's first step.
     Action: The option that goes with the cue.
-    Reward: 1 for a right answer.
+    Reward: 1 for a correct answer.
     """
 
     CONDITIONS = ("hybrid", "blocked-first", "interleaved-first")
@@ -48,7 +51,7 @@ class Triads(PairParadigm):
         ITEMS, 3 * TRIADS, "place in the design: 3 × triad, plus 0 for A, 1 for B or 2 for C"
     ) | {
         "stream": Column("How the item's triad is studied.", choices=tuple(_STREAMS.tolist())),
-        "pair": Column("Which two of the triad.", choices=("AB", "AC", "BC")),
+        "pair": Column("Which pair of the triad is studied or tested.", choices=("AB", "AC", "BC")),
     }
     INSTRUCTIONS = (
         "You will see the names of objects, in pairs. Remember which go together; the order "
@@ -61,27 +64,30 @@ class Triads(PairParadigm):
 
     directions: Literal["per-trial", "per-pair", "authors"] = setting(
         "per-trial",
-        "Which object of a pair comes first: drawn on every trial, drawn once a session, or as in "
-        "the one list of Noh, Zhou et al., whose blocked and interleaved triads differ in this.",
+        "Which object of a pair comes first: random on every trial (`per-trial`), random once "
+        "per session (`per-pair`), or as in the fixed list of Noh, Zhou et al. (`authors`), "
+        "which confounds direction with blocked or interleaved study.",
     )
-    repetitions: int = setting(30, "Showings of each pair.", low=1, high=10_000)
+    repetitions: int = setting(30, "Presentations of each pair.", low=1, high=10_000)
     triads: int = setting(
         TRIADS,
-        "An even number, half of them blocked. With two, each gives the other's wrong answers, so "
-        "the steps on which an object was studied give the answer away; use four or more to "
-        "require inference.",
+        "The number of triads, which must be even; half are blocked. With two, each triad "
+        "supplies the other's foils, so the time at which an object was studied reveals the "
+        "answer. Use four or more to require inference.",
         low=2,
         high=32,
     )
     chain_length: int = setting(
         3,
-        "Objects in a triad, as in A, B, C, D. Neighbours are studied; every two are tested.",
+        "Objects in each chain: 3 for ABC, 4 for ABCD. Adjacent objects are studied as pairs, "
+        "and all pairs are tested.",
         low=3,
         high=len(ascii_uppercase),
     )
     objects: int | None = setting(
         None,
-        f"Objects in all; if left out, twice as many as have a role, up to {MAX_ITEMS}.",
+        "The total number of objects. The default is twice the number in the triads, up to "
+        f"{MAX_ITEMS}.",
         low=6,
         high=MAX_ITEMS,
     )

@@ -40,22 +40,26 @@ _DRIFTS = "Each alien's chance of paying changes slowly, and on its own."
 class TwoStep(Paradigm):
     """Pick a ship, which usually flies to one of two planets. There, ask one of two aliens to pay.
 
-    Source study: The task of Daw et al. (2011), as Kool, Cushman & Gershman (2016) gave it, PLoS
-        Computational Biology 12, e1005090. We draw the pictures ourselves, and omit the practice.
-    Trial: Two steps, which make a flight. Each ship flies to its usual planet 70% of the time, and
-        otherwise to the other. Each of the four aliens pays with a probability that drifts between
-        0.25 and 0.75. Sides are drawn anew on every step. There are 125 flights, and no separate
-        test. After a missed choice of ship nothing flies, and the second step asks nothing.
-    Observation: Stimuli and options are one-hot among nine things: ships 0 and 1, planets 0 and 1,
-        the two aliens of planet 0, those of planet 1, and home. At home, which `start` marks, the
-        options are the ships, and feedback is the planet reached, then 0. On the planet the options
-        are its aliens, and feedback is the chosen alien, then its payoff.
-    Action: The left or the right option. `correct_action` is the alien that is likelier to pay, or
-        the ship whose usual planet has the likeliest of all four.
+    Source study: The task of Daw et al. (2011), in the version of Kool, Cushman & Gershman (2016),
+        PLoS Computational Biology 12, e1005090. We render the pictures ourselves, and omit the
+        practice.
+    Trial: Two steps, called a flight: the choice of a ship (first stage) and of an alien (second
+        stage). Each ship flies to its usual planet with probability 0.7 (a common transition), and
+        otherwise to the other planet (a rare one). Each of the four aliens pays with a probability
+        that drifts between 0.25 and 0.75. The options' sides are randomised on every step. There
+        are 125 flights, and no separate test. After a missed choice of ship, the second step asks
+        nothing.
+    Observation: Stimuli and options are one-hot among nine items: ships 0 and 1, planets 0 and 1,
+        the two aliens of planet 0, the two of planet 1, and home. At home, which `start` marks, the
+        options are the ships, and the feedback is the planet reached, then a payoff of 0. On a
+        planet, the options are its aliens, and the feedback is the chosen alien, then its payoff.
+    Action: The left or the right option. `correct_action` is the alien that is more likely to pay,
+        or the ship whose usual planet has the best of all four aliens.
     Reward: 1 point or none, from the alien. The return does not measure planning: an agent that
         picks its ship at random, and learns only which aliens pay, has a normalised return of 0.42.
-    Measures: The usual one is how often the last ship is chosen again, by whether that flight won
-        and whether it was common. On the second step, `info` has the `ship` and the `planet`.
+    Measures: The usual measure is the stay probability: how often the previous ship is chosen
+        again, by whether the previous flight was rewarded and whether its transition was common. On
+        the second step, `info` has the `ship` and the `planet`.
     """
 
     CONDITIONS = ("standard",)
@@ -99,14 +103,19 @@ class TwoStep(Paradigm):
     SHORT: ClassVar[Mapping[str, Any]] = {"trials": 30}
 
     shuffle_roles: bool = setting(
-        True, "Draw anew which ship goes with which planet, and which aliens start as the best."
+        True,
+        "Randomise, for each session, which ship goes with which planet and which aliens start "
+        "as the best.",
     )
     trials: int = setting(125, "Flights in a session.", low=1, high=100_000)
     p_common: float = setting(
         0.7, "The probability that a ship flies to its usual planet.", low=0.55, high=1
     )
     drift: float = setting(
-        0.025, "The SD of the change in an alien's probability, on each flight.", low=0, high=0.25
+        0.025,
+        "The SD of the random walk of each alien's reward probability, per flight.",
+        low=0,
+        high=0.25,
     )
 
     def instructions(self) -> str:

@@ -45,23 +45,26 @@ class CardSorting(BatchParadigm):
     """Say whether a scene obeys a hidden rule, such as "the wall is red", that changes unannounced.
 
     Source study: Sommers, Thorat, Anthes & Kietzmann, "Sparks of cognitive flexibility", a
-        simulation after the Wisconsin Card Sorting Test. There are no human data. Scenes have the
-        six factors of 3D Shapes (Burgess & Kim 2018). We draw them ourselves, so the pixels are
-        not the original ones unless `shapes_file` is given. The final test is our addition.
-        People need normal colour vision. They see a sharper drawing of each scene, and the same
-        instructions in every condition.
-    Trial: One step. A block is 800 distinct scenes under one rule, half of which obey it. A
-        sequence is the 12 seen rules in random order: three values each of floor hue, wall hue,
-        object hue and shape. After 10 sequences come four test blocks, with feedback, on `seen`
-        rules, `unseen` values or `compositional` rules (two seen rules at once), so a session
-        has 99,200 steps. Training, the test and validation draw on three fixed, separate pools
-        of scenes. The runner also probes copies of the agent: `validation` after each block,
-        and context-only tests (`adaptation`, then `inference` without feedback) on all three
-        kinds of rule.
-    Observation: The scene, as `pixels` (64x64 RGB) or `factors` (the six factors, each one-hot:
-        57 numbers). The options are the one-hot labels no and yes; feedback is the right label.
+        simulation modelled on the Wisconsin Card Sorting Test. There are no human data. Scenes have
+        the six factors of 3D Shapes (Burgess & Kim 2018). We render them ourselves, so the pixels
+        are not the original ones unless `shapes_file` is given. The final test is our addition. In
+        a browser, people need normal colour vision; they see a sharper rendering of each scene, and
+        the same instructions in every condition.
+    Trial: One step. A block is 800 distinct scenes under one rule, and half of the scenes obey the
+        rule. A sequence is one block of each of the 12 training rules, in random order: three
+        values each of floor hue, wall hue, object hue and shape. After 10 sequences come four test
+        blocks with feedback, so a session has 99,200 steps. The condition sets the test rules:
+        `seen` (training rules), `unseen` (new values) or `compositional` (the conjunction of two
+        training rules). Training, test and validation scenes come from three fixed, disjoint pools.
+        `mnemogym train` also runs probes, which test a copy of the agent and leave the session
+        unchanged. One probe measures `validation` accuracy after each block. The others are
+        context-only tests on all three kinds of rule, with weights frozen: a phase of `adaptation`
+        with feedback, then one of `inference` without.
+    Observation: The stimulus is the scene, as `pixels` (64x64 RGB) or `factors` (the six factors,
+        each one-hot: 57 numbers). The options are the one-hot labels no and yes, and the feedback
+        is the correct label.
     Action: 0 for no, 1 for yes.
-    Reward: 1 for a right answer.
+    Reward: 1 for a correct answer.
     """
 
     CONDITIONS = KINDS
@@ -100,15 +103,19 @@ class CardSorting(BatchParadigm):
         "validation_trials": 10,
     }
 
-    observation: Literal["pixels", "factors"] = setting("pixels", "How a scene is shown.")
-    sequences: int = setting(10, "Passes through the seen rules.", low=1, high=40)
-    rules_per_factor: int = setting(3, "Seen rules for each of four factors.", low=1, high=3)
-    block_trials: int = setting(800, "Trials under one rule; even.", low=2, high=2000)
-    validation_trials: int = setting(100, "Scenes that score a probe; even.", low=2, high=500)
+    observation: Literal["pixels", "factors"] = setting("pixels", "The encoding of a scene.")
+    sequences: int = setting(10, "Passes through the training rules.", low=1, high=40)
+    rules_per_factor: int = setting(
+        3, "Training rules for each of the four factors.", low=1, high=3
+    )
+    block_trials: int = setting(800, "Trials under one rule. Must be even.", low=2, high=2000)
+    validation_trials: int = setting(
+        100, "Scenes on which a probe is scored. Must be even.", low=2, high=500
+    )
     context_tests: Literal["sequence", "block", "ends", "last", "none"] = setting(
         "sequence",
-        "When context-only tests are probed: after each sequence, each block, the first and the "
-        "last sequence, the last alone, or never.",
+        "When the context-only tests run: after each `sequence`, after each `block`, after the "
+        "first and the last sequence (`ends`), after the `last` only, or never (`none`).",
     )
     shapes_file: str | None = setting(None, "The path of `3dshapes.h5`, for the original images.")
     cache_dir: str | None = setting(
