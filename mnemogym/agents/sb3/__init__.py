@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 from mnemogym.agents.model import ELSEWHERE, Model, Preset, Pretraining, Training
+from mnemogym.agents.sb3.checks import check
 from mnemogym.agents.sb3.config import (
     A2CConfig,
     Config,
@@ -16,7 +17,6 @@ from mnemogym.agents.sb3.config import (
     PPOConfig,
     RecurrentPPOConfig,
     RelationalPPOConfig,
-    check,
     rounded,
     window_bytes,
 )
@@ -24,6 +24,7 @@ from mnemogym.interface import Cohort, Setup, Tensors
 
 _FROZEN = "It was pretrained on the rewards of many sessions, and its weights are frozen at test."
 _DESIGNED = f"{_FROZEN} Its reads of memory were designed with these tasks in view."
+_CHOSEN = f"{_FROZEN} The `ego` memory and the option read were designed with these tasks in view."
 
 
 _SHORT_SORTING = {"sequences": 1, "block_trials": 50, "context_tests": "none"}
@@ -141,7 +142,7 @@ def _memory(n_steps: int, env: str = "", **training: Any) -> Preset:
     """The same for every memory. A rollout is `n_steps`, the length of a training session."""
     cards = {"option_read": True} if env.startswith("EpisodicPolicy-") else {}
     settings = {"n_steps": n_steps} | cards | training.pop("settings", {})
-    return Preset("our reconstruction", settings, knows=_FROZEN, **training)
+    return Preset("our reconstruction", settings, knows=_CHOSEN, **training)
 
 
 _SHORT_TREES = {"curriculum": "short=A40 B40", "test_trials": 40, "reward_test": True}
