@@ -1,7 +1,5 @@
 """Train memories on POPGym (pip install popgym). For the options, pass --help."""
 
-from typing import Any
-
 import gymnasium as gym
 import numpy as np
 import tyro
@@ -14,19 +12,30 @@ N_ENVS, TEST_EPISODES = 64, 256
 
 
 def train_and_score(
-    env_id: str, memory: str, steps: int, seed: int, device: str = "cpu", **settings: Any
+    env_id: str,
+    memory: str,
+    steps: int,
+    seed: int,
+    device: str = "cpu",
+    learning_rate: float = 0.002,
 ) -> float:
-    """Return the mean return of sampled actions on fresh episodes. `settings` go to MemoryPPO."""
+    """Return the mean return of sampled actions on fresh episodes."""
 
     def make():
         return gym.make(f"popgym:{env_id}", disable_env_checker=True)
 
     # Members take the seeds that count up from one, so spread the runs' seeds apart.
     train_seed, test_seed = np.random.SeedSequence(seed).generate_state(2).tolist()
-    # A rollout is one episode of the Easy card tasks, which pay each answer at once.
-    usual = {"n_steps": 51, "n_epochs": 1, "minibatches": 4, "gamma": 0.5}
-    envs = make_vec_env(make, N_ENVS)
-    model = MemoryPPO(envs, memory, seed=train_seed // 2, device=device, **usual | settings)
+    model = MemoryPPO(
+        make_vec_env(make, N_ENVS),
+        memory,
+        learning_rate=learning_rate,
+        n_steps=51,  # one episode of the Easy card tasks
+        n_epochs=1,
+        gamma=0.95 if "CartPole" in env_id else 0.5,  # the card tasks pay each answer at once
+        seed=train_seed // 2,
+        device=device,
+    )
     model.learn(steps)
     fresh = make_vec_env(make, N_ENVS, seed=test_seed)
     return float(evaluate_policy(model, fresh, TEST_EPISODES, deterministic=False)[0])
