@@ -47,14 +47,36 @@ class NotInstalledError(ModuleNotFoundError):
 
 
 def require(what: str, *modules: str) -> None:
-    """Refuse unless some libraries are installed: by default, those that any run needs."""
+    """Raise `NotInstalledError` if a module is missing. By default, check those that runs need."""
     needed = modules or ("pandas", "pyarrow", "safetensors", "filelock")
     if missing := [name for name in needed if find_spec(name) is None]:
+        fix = (
+            f"Run: pip install {' '.join(missing)}"
+            if modules
+            else "Install mnemogym's source folder or wheel again, without --no-deps."
+        )
         raise NotInstalledError(
-            f"{what} needs {', '.join(missing)}, which the light install leaves out. Install "
-            "mnemogym again with pip, without --no-deps.",
+            f"{what} needs {', '.join(missing)}, which the light install leaves out. {fix}",
             name=missing[0],
         )
+
+
+def install_hint(extra: str) -> str:
+    """Return the sentence that says how to install the libraries of an extra, such as `web`.
+
+    It names the libraries themselves: mnemogym is not on PyPI, so `pip install mnemogym[web]`
+    could fetch someone else's package. Every shell takes these words in double quotes.
+    """
+    from importlib.metadata import PackageNotFoundError, requires
+
+    try:
+        listed = [line.partition(";") for line in requires("mnemogym") or ()]
+    except PackageNotFoundError:  # imported from a source folder, without being installed
+        listed = []
+    needed = [f'"{name.strip()}"' for name, _, marker in listed if f'extra == "{extra}"' in marker]
+    if needed:
+        return f"Run: pip install {' '.join(needed)}"
+    return f'In the source folder of mnemogym, run: pip install ".[{extra}]"'
 
 
 def unknown(kind: str, name: object, choices: Iterable[object]) -> UsageError:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from mnemogym.errors import UsageError
+from mnemogym.errors import UsageError, install_hint
 from mnemogym.settings import check_whole
 
 if TYPE_CHECKING:
@@ -68,7 +68,7 @@ def _download(model: str) -> Path:
         from huggingface_hub import hf_hub_download
     except ModuleNotFoundError as error:
         raise UsageError(
-            "The download needs an extra: pip install 'mnemogym[distill]'. Or give `teacher=`."
+            f"Without `teacher=`, the download needs huggingface-hub. {install_hint('distill')}"
         ) from error
     return Path(hf_hub_download(model, "model.safetensors"))
 

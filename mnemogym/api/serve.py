@@ -20,7 +20,7 @@ from mnemogym.api.schedule import ScheduleArgument, hand_made
 from mnemogym.core.design import Design
 from mnemogym.envs import make_paradigm, plain_id
 from mnemogym.envs.paradigm import Paradigm
-from mnemogym.errors import UsageError
+from mnemogym.errors import UsageError, install_hint
 from mnemogym.records import Folder
 from mnemogym.runs.job import Job
 from mnemogym.runs.run import Run
@@ -152,7 +152,7 @@ def serve(
         settings: That agent's settings.
         progress: Whether to print a line when someone starts or finishes.
     """
-    need_extra("web")
+    _require_web()
     from mnemogym.people.importer import people_record
     from mnemogym.people.recording import given_options
     from mnemogym.people.web.app import Page, make_app
@@ -225,7 +225,7 @@ def withdraw(run: PathArgument, participant: str, *, key: PathArgument | None = 
     Returns:
         Their label in the run.
     """
-    need_extra("web")
+    _require_web()
     from mnemogym.people.web.withdrawal import remove
 
     folder = Path(run).expanduser()
@@ -257,7 +257,7 @@ def play(
         seed: With your label, it decides the schedule.
         port: The page's port; any free one if left out.
     """
-    need_extra("play")
+    _require_web()
     from mnemogym.people.importer import people_record
     from mnemogym.people.recording import given_options
     from mnemogym.people.web.app import Page, make_app
@@ -285,9 +285,9 @@ def play(
         return Sitting(folder, roster.participant, roster.recording(person) if person else None)
 
 
-def need_extra(extra: str) -> None:
+def _require_web() -> None:
     if not (find_spec("fastapi") and find_spec("uvicorn")):
-        raise UsageError(f"The page needs FastAPI and Uvicorn. Install the extra `{extra}`.")
+        raise UsageError(f"The page needs FastAPI and Uvicorn. {install_hint('web')}")
 
 
 def _own_conditions(env: str, paradigm: Paradigm) -> list[str]:

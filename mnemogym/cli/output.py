@@ -10,7 +10,6 @@ from __future__ import annotations
 import inspect
 import math
 import re
-import shlex
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -21,6 +20,7 @@ from mnemogym.commands import COMMANDS, as_command
 from mnemogym.envs import PARADIGMS, TIERS, make_paradigm, plain_id
 from mnemogym.errors import UsageError, unknown
 from mnemogym.flags import as_flags
+from mnemogym.shell import shell_line
 
 if TYPE_CHECKING:
     from mnemogym.report.report import Report
@@ -65,7 +65,7 @@ def train(
 
         if math.isfinite(score := normalized_returns(run).mean()):
             print(f"Normalised return on fresh sessions: {score:.2f} (chance is 0, the oracle 1)")
-        print(f"For the learning curves: tensorboard --logdir {shlex.quote(str(out))}")
+        print(f"For the learning curves: {shell_line(['tensorboard', '--logdir', out])}")
     print(f"The run is in {out}. For its verdicts: {as_command('evaluate', runs=out)}")
 
 
@@ -228,7 +228,7 @@ def play(**arguments: Any) -> None:
 
 def distill(out: Path, **arguments: Any) -> None:
     COMMANDS["distill"].function(out, **arguments)
-    print(f"{out} holds the backbone. Use it with --set backbone={out}")
+    print(f"{out} holds the backbone. Use it with {shell_line(['--set', f'backbone={out}'])}")
 
 
 def _show(report: Report | None, folder: Path | None = None) -> None:

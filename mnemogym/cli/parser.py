@@ -3,7 +3,6 @@
 import argparse
 import inspect
 import re
-import shlex
 from ast import literal_eval
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from mnemogym.cli.output import function_of
 from mnemogym.commands import COMMANDS, Flag, flags_of
 from mnemogym.errors import UsageError, unknown
 from mnemogym.flags import SWITCH, as_flags
+from mnemogym.shell import shell_line
 
 _PYTHON_ONLY = r"\s*In Python\b.*|; a temporary one if left out"
 
@@ -130,7 +130,7 @@ def _for_a_shell(text: str) -> str:
 
 def _meaning(flag: Flag, text: str) -> str:
     def example(match: re.Match[str]) -> str:
-        return f"`{shlex.join(flag.words(literal_eval(match[1])))}`"
+        return f"`{shell_line(flag.words(literal_eval(match[1])))}`"
 
     text = re.sub(r'`(\{"[^`]+\})`', example, _for_a_shell(text))
     if flag.syntax is SWITCH:

@@ -22,7 +22,7 @@ from mnemogym.envs.paradigm import (
 from mnemogym.envs.recorded import refuse
 from mnemogym.envs.stimuli import scenes
 from mnemogym.envs.stimuli.scenes import FACTORS, LEVELS, SCENES
-from mnemogym.errors import UsageError
+from mnemogym.errors import UsageError, install_hint
 from mnemogym.interface import Array, Script, Task
 from mnemogym.settings import setting
 
@@ -214,7 +214,7 @@ class CardSorting(BatchParadigm):
             from mnemogym.envs.stimuli import shapes3d
         except ModuleNotFoundError as error:
             raise UsageError(
-                f"Reading shapes_file needs {error.name}. Run: pip install 'mnemogym[shapes]'"
+                f"Reading shapes_file needs {error.name}. {install_hint('shapes')}"
             ) from error
         return shapes3d.images(self.shapes_file, self.cache_dir)[int(code)].copy()
 

@@ -4,6 +4,11 @@ They take any leading batch axes, on any device and dtype, and know nothing of t
 Importing this package loads PyTorch.
 """
 
+from mnemogym.errors import require
+
+require("mnemogym.nn", "torch")
+
+# ruff: noqa: E402
 from mnemogym.nn.ego import EpisodicRead, GatedContext
 from mnemogym.nn.episodic_policy import Episodes, GatedStore, add_memory_credit
 from mnemogym.nn.memories import EGOMemory, GRUMemory, LSTMMemory, OptionRead, TransformerMemory

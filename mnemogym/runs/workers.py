@@ -19,7 +19,7 @@ from uuid import uuid4
 
 from mnemogym import registry
 from mnemogym.envs import PARADIGMS
-from mnemogym.errors import AgentError, UsageError
+from mnemogym.errors import AgentError, UsageError, install_hint
 from mnemogym.progress import track
 from mnemogym.settings import check_whole
 
@@ -122,7 +122,7 @@ class Workers:
         try:
             from distributed import Client
         except ModuleNotFoundError as error:
-            raise UsageError("`scheduler=` needs Dask. Install the extra `cluster`.") from error
+            raise UsageError(f"`scheduler=` needs Dask. {install_hint('cluster')}") from error
         try:
             return Client(self.scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError) as error:

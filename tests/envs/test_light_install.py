@@ -46,6 +46,7 @@ for statement in (
     "from mnemogym.wrappers import SB3VecEnv",
     "wrappers.MemoryCredit",
     "wrappers.Familiarity",
+    "import mnemogym.nn",
 ):
     try:
         exec(statement)
@@ -59,4 +60,6 @@ def test_the_environments_work_without_the_other_libraries():
     done = subprocess.run([sys.executable, "-c", SCRIPT], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     messages = [*done.stdout.splitlines(), done.stderr.splitlines()[-1]]
-    assert len(messages) == 7 and all("without --no-deps" in line for line in messages), messages
+    full, sb3 = "without --no-deps.", "pip install stable_baselines3"
+    fixes = [full, full, full, sb3, sb3, "pip install numba", "pip install torch", full]
+    assert all(line.endswith(fix) for line, fix in zip(messages, fixes, strict=True)), messages

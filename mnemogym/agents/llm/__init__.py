@@ -5,7 +5,7 @@ from importlib.util import find_spec
 
 from mnemogym.agents.llm.config import Config
 from mnemogym.agents.model import ELSEWHERE, Model, Preset
-from mnemogym.errors import UsageError
+from mnemogym.errors import UsageError, install_hint
 from mnemogym.interface import Cohort, Setup
 
 _STEP_SECONDS = 0.1  # about what the smallest useful models take on one core
@@ -14,7 +14,7 @@ _STEP_SECONDS = 0.1  # about what the smallest useful models take on one core
 # Both import on use, so that listing the model needs neither the extra nor PyTorch.
 def _pin(config: Config) -> Config:
     if find_spec("transformers") is None:
-        raise UsageError("The agent llm needs transformers. Run: pip install 'mnemogym[llm]'")
+        raise UsageError(f"The agent llm needs transformers. {install_hint('llm')}")
     from mnemogym.agents.llm.source import pinned
 
     return pinned(config)

@@ -385,7 +385,7 @@ assert not main(["list", "llm"]) and "torch" not in sys.modules
 sys.exit(main(["train", "--env", "EGO-Flesch-v0", "--agent", "llm", "--out", "run"]))
 """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert "long_sessions" in done.stdout and "pip install 'mnemogym[llm]'" in done.stderr
+    assert "long_sessions" in done.stdout and 'pip install "transformers>=' in done.stderr
     assert done.returncode and not (folder / "run").exists()
 
 
