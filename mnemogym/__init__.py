@@ -110,9 +110,10 @@ def __dir__() -> list[str]:
 
 
 def load(folder: str | PathLike[str]) -> pd.DataFrame:
-    """Return a run's trials: one row a step, unique by `condition`, `participant` and `trial`.
+    """Load a run's trials as a DataFrame with one row per step.
 
-    A sweep's folder gives the trials of all its cells, with `cell` and the varied values.
+    The columns `condition`, `participant` and `trial` identify a row. For a sweep's folder, the
+    table has the trials of all its runs, with the column `cell` and one for each swept parameter.
     """
     require("mnemogym.load")
     from mnemogym.runs.grid import Grid
@@ -132,10 +133,20 @@ def make_agent(
     weights: str | PathLike[str] | None = None,
     **settings: Any,
 ) -> Participant:
-    """Return one participant of a model, for use in your own Gymnasium loop.
+    """Create an agent that plays one participant in your own Gymnasium loop.
 
-    Make a new one for each session. A pretrained model needs `weights`, the folder of the run
-    that trained it.
+    The agent keeps what it learns, so create a new one for each session (episode).
+
+    Args:
+        name: The agent's name, such as `ego`, or your own class or `Model`.
+        env: The mnemogym environment that it will act in, as `gym.make` returns it.
+        preset: A named set of settings; `mnemogym list AGENT` lists the presets.
+        seed: Random seed of the agent.
+        weights: For a pretrained agent, the folder of the run that trained it.
+        **settings: Agent settings, which override the preset.
+
+    Returns:
+        An agent with the methods `act`, `learn` and `save`.
     """
     require("mnemogym.make_agent")
     from mnemogym.agents import agent_name
@@ -145,10 +156,10 @@ def make_agent(
 
 
 def load_agent(file: str | PathLike[str], env: gym.Env) -> Participant:
-    """Return the agent that `agent.save(file)` wrote, ready for its next step.
+    """Load an agent that `agent.save(file)` wrote, ready to take its next step in `env`.
 
-    Most agents take their saved steps again, which lasts as long as it did at first. The file is
-    no pickle, but a module that it names as the agent is imported.
+    Most agents are restored by replaying their saved steps, so loading takes as long as those steps
+    did. The file is not a pickle, but if it names a custom agent, that module is imported.
     """
     require("mnemogym.load_agent")
     from mnemogym.runs.single import load_agent

@@ -1,4 +1,4 @@
-"""All that paradigms, agents and the runner share."""
+"""The types and protocols that paradigms, agents and the runner share."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -39,18 +39,19 @@ Log = Callable[[str, float, int], None]
 
 
 def no_log(tag: str, value: float, step: int) -> None:
-    """The `Log` of a cohort that nobody watches."""
+    """A `Log` that discards its values."""
 
 
 @dataclass(frozen=True)
 class Task:
-    """What a participant knows before the first trial.
+    """What an agent is told before the first trial: the observation space and the kind of task.
 
     Attributes:
         observation_space: The shapes and bounds of an observation.
-        goal: The instruction. `match`: pick the option that goes with the stimulus; options have
-            the shape of feedback. `earn`: pick the option that leads to more; feedback is an item
-            in the shape of an option, followed by one entry, the payoff, scaled to at most 1.
+        goal: The kind of task. In a `match` task, the agent picks the option that goes with the
+            stimulus, and feedback has the shape of an option. In an `earn` task, it picks the
+            option that leads to the higher payoff. Feedback is then an item in the shape of an
+            option, with one more entry for the payoff, scaled to at most 1.
     """
 
     observation_space: spaces.Dict
@@ -64,12 +65,12 @@ class Task:
 
     @property
     def n_options(self) -> int:
-        """The number of options of a question, and so of actions."""
+        """The number of response options, which is the number of actions."""
         return sum(key.startswith("option_") for key in self.observation_space.spaces)
 
     @property
     def option_keys(self) -> tuple[str, ...]:
-        """The options' keys in the order of their actions. The space sorts 10 before 2."""
+        """The observation keys of the options, in action order (the space sorts 10 before 2)."""
         return option_keys(self.n_options)
 
     @property
@@ -84,110 +85,116 @@ class Task:
 
 
 class Agent(Protocol):
-    """One participant."""
+    """The interface of a model that simulates one participant. It needs only these two methods."""
 
     def act(self, observation: Observation) -> ArrayLike:
-        """Return the probability of each action. Called on every step, asked or not.
+        """Return the probability of each action. The caller samples the action.
 
-        It may move an activity state, but learns nothing from the present trial.
+        It is called on every step, including steps that ask for no response. It may update an
+        activation state, such as a recurrent context, but must leave learning to `learn`.
         """
 
     def learn(self, observation: Observation, action: int, after: Observation) -> None:
-        """Learn from a step. `after` is the next observation, which carries the feedback."""
+        """Learn from one step. `after` is the next observation, which contains the feedback."""
 
 
 class Cohort(Protocol):
-    """Participants in step with each other: `Agent` with a leading participant axis."""
+    """A vectorised `Agent`: it simulates several participants in lockstep.
+
+    Every array has a leading participant axis.
+    """
 
     def act(self, observation: Observation) -> Array:
-        """Return probabilities of shape (participants, options)."""
+        """Return the action probabilities, with shape (participants, options)."""
 
     def learn(self, observation: Observation, action: Array, after: Observation) -> None:
-        """Learn from a step. `action` is 0 for those who were asked nothing."""
+        """Learn from one step. `action` is 0 for participants who were not asked to respond."""
 
 
 @runtime_checkable
 class Reports(Protocol):
-    """A cohort that adds columns to the table of trials."""
+    """Optional method of a cohort: record latent variables as columns of the table of trials."""
 
     def columns(self) -> Mapping[str, Array]:
-        """Return one number a participant under each name, the same names after every step."""
+        """Return one value per participant for each column, with the same names on every step."""
 
 
 @runtime_checkable
 class Times(Protocol):
-    """A cohort that predicts how long its responses take."""
+    """Optional method of a cohort: predict response times."""
 
     def response_time(self, action: Array) -> Any:
         """Return the distribution of this step's response time in seconds, given the action.
 
-        Any object with `logpdf(seconds)` will do, such as a SciPy distribution whose parameters
-        have an entry a participant. A replay calls this between `act` and `learn`.
+        Any object with `logpdf(seconds)` works, such as a SciPy distribution whose parameters have
+        one entry per participant. `mnemogym.replay` calls this between `act` and `learn`.
         """
 
 
 @runtime_checkable
 class Represents(Protocol):
-    """A cohort that shows its representations, for RSA and decoding."""
+    """Optional method of a cohort: expose internal representations, for RSA and decoding."""
 
     def representations(self, catalogue: Array | None) -> Tensors:
-        """Return arrays with a leading participant axis, at the end of a session or probe.
+        """Return named arrays with a leading participant axis, at the end of a session or probe.
 
-        `catalogue` holds the stimuli that the paradigm's analyses compare, with shape
-        (participants, stimuli, ...), if it has any. By convention `hidden` is the response to them.
+        `catalogue` has the stimuli that the paradigm's analyses compare, with shape (participants,
+        stimuli, ...), or is None. By convention, the array named `hidden` is the model's activity
+        in response to each of those stimuli.
         """
 
 
 @runtime_checkable
 class Freezes(Protocol):
-    """A cohort whose slow learning can be turned off for a probe."""
+    """Optional method of a cohort: turn off weight updates for a probe (a mid-session test)."""
 
     def freeze(self) -> None:
-        """Stop changing weights. Fast states, such as a context, still move."""
+        """Stop updating weights. Activation states, such as a context, still change."""
 
 
 @runtime_checkable
 class Misses(Protocol):
-    """A cohort that wants to know when the person whom it follows gave no response."""
+    """Optional method of a cohort: be told of missed responses in people's recorded trials."""
 
     def miss(self, missed: Array) -> None:
-        """Take note of who was asked and did not answer. `learn` follows, with action 0."""
+        """Receive a mask of the participants who did not respond. `learn` follows with action 0."""
 
 
 @runtime_checkable
 class Finishes(Protocol):
-    """A cohort that wants to know when some members' sessions end before the others'."""
+    """Optional method of a cohort: be told when some sessions end before the others."""
 
     def finish(self, finished: Array) -> None:
-        """Take note of who has just taken their last step.
+        """Receive a mask of the participants who have just taken their last step.
 
-        From now on their observations are zeros, and their answers are ignored.
+        From then on their observations are zeros, and their action probabilities are ignored.
         """
 
 
 @runtime_checkable
 class Resumes(Protocol):
-    """A cohort whose long sessions can go on from a checkpoint."""
+    """Optional methods of a cohort: save and restore its state, to checkpoint long sessions."""
 
     def state(self) -> Tensors:
         """Return everything that has changed since the cohort was built."""
 
     def restore(self, state: Tensors) -> None:
-        """Take up a saved state, so that later steps equal those of an unbroken session."""
+        """Load a saved state, so that later steps equal those of an uninterrupted session."""
 
 
 @dataclass(frozen=True)
 class Setup:
-    """What a cohort is built from, beside its settings.
+    """Everything that is needed to build a cohort, other than its settings.
 
     Attributes:
-        task: The spaces and the instruction.
-        rngs: One generator a participant. All of a participant's chance comes from their own.
-        weights: What pretraining left, for a pretrained model.
+        task: The observation space and the kind of task.
+        rngs: One random generator per participant. Use it for all of that participant's randomness.
+        weights: The pretrained weights, if the model has any.
         device: The PyTorch device.
-        log: For curves that are no column of the table, such as the loss by epoch.
-        latents: True in `mnemogym.replay`. A cohort may then add columns that would slow down a
-            run or a fit.
+        log: Logs a scalar to TensorBoard. Use it for curves that are not columns of the table of
+            trials, such as the loss per epoch.
+        latents: True in `mnemogym.replay`. The cohort may then report latent variables that are too
+            slow to compute in a run or a fit.
     """
 
     task: Task
@@ -200,7 +207,7 @@ class Setup:
 
 @dataclass(frozen=True)
 class Tile:
-    """One thing on the screen: a few words, and an RGB image where there is one."""
+    """One item on the screen: a short text, and optionally an RGB image."""
 
     text: str
     image: Array | None = None
@@ -208,13 +215,16 @@ class Tile:
 
 @dataclass(frozen=True)
 class View:
-    """One step as a person sees it.
+    """What a person sees on one step. It is used for the browser, rendering and transcripts.
 
     Attributes:
-        feedback: What follows the step.
-        notice: Announces the part of the session that this step belongs to, such as the test. It
-            is shown on a page of its own before each step whose notice differs from the last one.
-        symbol: Stands between the stimulus and its feedback, where both are on the screen.
+        prompt: The question or instruction.
+        stimulus: The stimulus, if one is shown.
+        options: The response options, in action order; None if the step asks for no response.
+        feedback: The outcome that is shown after the step.
+        notice: Text that announces this part of the session, such as the test. It is shown on a
+            separate page whenever it differs from the previous step's notice.
+        symbol: The sign between the stimulus and its feedback, when both are on the screen.
     """
 
     prompt: str
@@ -227,24 +237,28 @@ class View:
 
 @runtime_checkable
 class Reads(Protocol):
-    """A cohort that takes its sessions in words too. Each argument has an entry a participant."""
+    """Optional methods of a cohort: receive the session as text, as a language model needs it.
+
+    Each argument has one entry per participant.
+    """
 
     def read_instructions(self, texts: Sequence[str], keys: Sequence[tuple[str, ...]]) -> None:
-        """Read what comes before the first step. `keys` stand for the actions in all text."""
+        """Receive the instructions before the first step. `keys` are the actions' letters."""
 
     def read_step(self, texts: Sequence[str], views: Sequence[View]) -> None:
-        """Read the step on which `act` is called next, after the feedback on the step before."""
+        """Receive the last step's feedback and the next step's text, just before `act`."""
 
 
 @runtime_checkable
 class Defers(Protocol):
-    """A cohort that is faster on recorded choices if it gives all its probabilities at the end.
+    """Optional method of a cohort: compute all choice probabilities at once, after the last step.
 
-    When every choice is known in advance, `act` is not called. All else goes on as usual.
+    It is used when recorded choices are scored, and can be faster than stepping. `act` is then
+    never called, and the other methods are called as usual.
     """
 
     def score(self) -> Array:
-        """Return what `act` would have given, shaped (participants, steps so far, options)."""
+        """Return what `act` would have returned, shaped (participants, steps so far, options)."""
 
 
 CUE = "You press <<"
@@ -258,11 +272,16 @@ def answer_line(key: str | None) -> str:
 
 @dataclass(frozen=True)
 class Fork:
-    """How a choice changes a script, which is written for action 0.
+    """How one action changes the rows of a `Script`, which is written as if action 0 were taken.
 
-    Taking `action` on step `t` replaces row `target[t]` (-1 for none, otherwise `t` or later) of
-    each named column with that row of `values`. Names are those of `Script.columns`.
-    In place of an array, `values` may name one of `Script.spare`, as earlier choices left it.
+    If the participant takes `action` on step `t`, then in each column named in `values`, row
+    `target[t]` of the script is replaced by the same row of `values`.
+
+    Attributes:
+        target: For each step `t`, the row that changes: `t` or later, or -1 for none.
+        values: The replacement for each column, keyed as in `Script.columns`. In place of an array,
+            give the name of a column in `Script.spare` to copy its current value.
+        action: The action that triggers the change.
     """
 
     target: Array
@@ -272,17 +291,19 @@ class Fork:
 
 @dataclass(frozen=True)
 class Script:
-    """A whole session laid out in advance, one row a step.
+    """A whole session, precomputed as arrays with one row per step.
 
     Attributes:
-        seen: The keys of an observation. Row `t` of `feedback` and `feedback_shown` is what follows
-            step `t`; it reaches the participant in the next observation. Flags have shape (steps,).
-            Where the stimulus is an image, its rows are codes for `Paradigm.picture`.
-        rewards: What each action pays, with shape (steps, options).
-        info: What only the analysis sees: `phase`, `correct_action` and the schedule's columns.
-        forks: The consequences of choices, if they have any.
-        spare: Columns that nobody sees. One fork changes them and another copies from them, so
-            that a row can depend on two choices.
+        seen: One array for each observation key. Row `t` of `feedback` and `feedback_shown` is the
+            outcome of step `t`, which the participant gets in the next observation. Flags such as
+            `asked` have shape (steps,). If the stimulus is an image, each row is an integer code
+            that `Paradigm.picture` draws.
+        rewards: The reward of each action, with shape (steps, options).
+        info: Columns for the analysis, which agents never see: `phase`, `correct_action` and the
+            schedule's columns.
+        forks: How choices change the script, if they do.
+        spare: Hidden working columns. One fork writes to them and another copies from them, so that
+            a row can depend on two choices.
     """
 
     seen: Mapping[str, Array]
@@ -300,20 +321,20 @@ class Script:
 
 @dataclass(slots=True, kw_only=True)
 class Step:
-    """One step of a session that responds, as `Paradigm.play` yields it.
+    """One step of an adaptive session, as the generator `Paradigm.play` yields it.
 
     Attributes:
-        stimulus: What is shown; zeros if left out. Where the stimulus is an image, it is a whole
-            number, the code for `Paradigm.picture`.
-        options: The answers, one for each action. A step without them asks nothing.
-        feedback: What follows each action, or the one thing that follows a step without options.
-            Nothing is shown if it is left out, or if the response is missed.
-        rewards: What each action pays; 0 if left out.
-        correct_action: The best action, or -1 for none.
-        start: Whether a story, block or trajectory begins here.
-        info: More columns for `Paradigm.view` and the analysis: a number or a word under each
-            name, and the same names on every step. Agents never see them.
-        row: The row of the schedule that this step shows, if earlier rows were skipped.
+        stimulus: The stimulus; zeros by default. If the stimulus is an image, give the integer code
+            that `Paradigm.picture` draws.
+        options: The response options, one per action. A step without options asks for no response.
+        feedback: The feedback for each action or, on a step without options, a single feedback.
+            None is shown if this is left out, or if the participant misses the response.
+        rewards: The reward of each action; 0 by default.
+        correct_action: The best action, or -1 if there is none.
+        start: Whether a story, block or trajectory begins on this step.
+        info: Extra columns for `Paradigm.view` and the analysis, each a number or a string. Use the
+            same names on every step. Agents never see them.
+        row: The row of the schedule that this step presents. Give it if earlier rows were skipped.
     """
 
     stimulus: ArrayLike | None = None

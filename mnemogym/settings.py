@@ -1,4 +1,4 @@
-"""Frozen, checked dataclasses: an agent's settings and a paradigm's options."""
+"""Frozen, validated dataclasses for an agent's settings and a paradigm's options."""
 
 import ast
 import math
@@ -18,16 +18,17 @@ _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0"
 
 
 def setting(default: Any, doc: str, *, low: float | None = None, high: float | None = None) -> Any:
-    """Declare a field with its line in the manual and its inclusive range."""
+    """Declare a field of `Settings`, with its default, its help text and its inclusive bounds."""
     return field(default=default, metadata={"doc": doc, "low": low, "high": high})
 
 
 @dataclass(frozen=True)
 class Settings:
-    """Converts each field to its annotated type, from text if need be, and checks its range.
+    """Base class of a frozen dataclass whose fields are converted and validated on creation.
 
-    `bool`, `int`, `float`, `str`, `Literal[...]` and `X | None` are checked. A field of any other
-    type is the subclass's to check, and must end as something that JSON can hold.
+    Each field is converted to its annotated type, from a string if necessary, and checked against
+    its bounds. This covers `bool`, `int`, `float`, `str`, `Literal[...]` and `X | None`. The
+    subclass must validate fields of other types, and their values must be JSON-serialisable.
     """
 
     def __post_init__(self) -> None:
@@ -40,7 +41,7 @@ class Settings:
 
     @classmethod
     def of(cls, values: Mapping[str, Any], kind: str = "setting") -> Self:
-        """Build from a user's mapping, refusing a misspelt name."""
+        """Create an instance from a mapping. An unknown name raises a `UsageError`."""
         names = [spec.name for spec in fields(cls)]
         for name in values:
             if name not in names:
@@ -50,9 +51,9 @@ class Settings:
 
 @dataclass(frozen=True)
 class Derived:
-    """A value with cached properties that hold a user's code. Copies work those out anew.
+    """A dataclass whose cached properties hold a user's code, and are dropped when it is copied.
 
-    A worker must load the code itself, and a notebook's may have been edited since.
+    A worker must import the code itself, and a notebook's class may have been edited since.
     """
 
     def __getstate__(self) -> dict[str, Any]:
@@ -67,7 +68,7 @@ def check_whole(name: str, value: Any, low: int, high: int) -> None:
 
 
 class Lazy(Sequence[Any]):
-    """An item for each member of a cohort. They are made only if a model asks for them."""
+    """A sequence with one item per participant, whose items are created on first use."""
 
     def __init__(self, make: Callable[[int], Any], size: int):
         self._make, self._size = make, size
@@ -105,7 +106,7 @@ class Varied(Lazy):
 
 
 def each(configs: Sequence[Settings], name: str) -> np.ndarray:
-    """Return a numeric setting with one value for each participant of a cohort."""
+    """Return a numeric setting as an array with one value per participant of a cohort."""
     if isinstance(configs, Varied) and name in vars(configs.config):
         return np.full(len(configs), configs.columns.get(name, vars(configs.config)[name]), float)
     return np.array([getattr(config, name) for config in configs], dtype=np.float64)

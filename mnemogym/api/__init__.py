@@ -1,4 +1,4 @@
-"""One function a command, with plain values. The package exports each under its own name."""
+"""The public functions, one for each command. The package exports each as `mnemogym.NAME`."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ PathArgument = str | PathLike[str]
 
 
 def listed(given: Any) -> list[Any]:
-    """Return an argument that may be None, one thing or several as a list. A table is one thing."""
+    """Return None, one value or several as a list. A string or a table counts as one value."""
     if given is None:
         return []
     several = isinstance(given, Iterable) and getattr(given, "ndim", 1) == 1

@@ -35,34 +35,42 @@ def design(
     scheduler: str | None = None,
     progress: bool = True,
 ) -> DesignReport:
-    """Search for the curriculum on which two models differ most in test accuracy.
+    """Search for the curriculum after which two models differ most in test accuracy.
 
-    The same call resumes the search.
+    A curriculum is the order in which two contexts are trained. Name exactly two models in all,
+    with `agents=` or `fit=`. Repeating the same call resumes the search.
 
     Args:
-        agents: Each as `AGENT`, `AGENT@PRESET`, `package.module:Class` or the folder of a run or a
-            fit. In Python, also classes, runs, fits, or a mapping from each agent to its settings.
-        env: The stories or the trees; that of `fit=` or `people=` if left out.
-        fit: Fits whose models are used. With `agents=` there must be two in all.
-        model: Which of the fits' models to use; all if left out.
-        people: A run whose participants give the spread. Without it or a fit, the published
-            statistics do.
-        settings: The agents' settings, by `NAME` or `AGENT.NAME`.
-        options: The environment's options.
-        trials: Training trials of a curriculum; as many as in the source study if left out.
-        segments: The parts of a curriculum, each with its own length and rhythm.
-        generations: The most that the search runs.
-        search_participants: Simulated under each model for each candidate.
-        participants: Simulated under each model, on fresh seeds, for the figures that are reported.
-        seed: The random seed of the search and the simulations.
+        agents: The models, each as `AGENT`, `AGENT@PRESET`, `package.module:Class`, or the folder
+            of a simulated run or a fit. In Python, also classes, runs, fits, or a mapping from each
+            agent to its settings.
+        env: An environment with curricula, such as `EGO-Beukers-v0` or `EGO-Flesch-v0`. Default:
+            the environment of `fit=` or `people=`.
+        fit: Results of `fit`, whose fitted models are compared.
+        model: The fitted models to use from `fit=`. Default: all.
+        people: A run of participants from which to take the between-participant variability.
+            Default: the participants of `fit=`, or else the published statistics.
+        settings: Agent settings (model parameters), named `NAME`, or `AGENT.NAME` for one agent
+            only.
+        options: Environment options; `mnemogym list ENV` lists them.
+        trials: Number of training trials in a curriculum. Default: as in the source study.
+        segments: Number of segments in a curriculum. The search chooses each segment's length, its
+            mix of the two contexts, and how blocked or interleaved they are.
+        generations: Maximum number of generations of the evolutionary search.
+        search_participants: Number of participants simulated per model to score each candidate
+            curriculum.
+        participants: Number of participants simulated per model for the reported results, on seeds
+            that the search did not use.
+        seed: Random seed of the search and the simulations.
         out: The folder for `design.json` and the report; a temporary one if left out.
-        jobs: Local processes; one for each core if left out.
-        scheduler: The address of a Dask scheduler, whose workers see the same files.
-        progress: Show how far the work is.
+        jobs: Number of local worker processes. Default: one per CPU core.
+        scheduler: The address of a Dask scheduler, to run on a cluster. Its workers must share your
+            file system.
+        progress: Show progress bars and messages.
 
     Returns:
-        The report. Its `curriculum` is ready for `options=`, and its `table` has a row for that
-        curriculum and for each published one.
+        The report. Its `curriculum` is the best one found, as a value for the environment option
+        `curriculum`. Its `table` has a row for that curriculum and for each published one.
     """
     agents, fit = apart_from_fits(agents, fit)
     given = dict(locals())

@@ -26,17 +26,21 @@ def distill(
     steps: int = 2000,
     seed: int = 0,
 ) -> None:
-    """Distil a backbone for WiNN from ResNet-18, without labels. The defaults take about a minute.
+    """Train a vision backbone for WiNN by distilling ResNet-18, without labels.
+
+    With the defaults it takes about a minute.
 
     Args:
-        out: A new safetensors file, for `--set backbone=FILE`.
-        images: Scenes of the card-sorting task's training pool, or collages that are unlike them.
-        shapes_file: Take the scenes from this copy of 3dshapes.h5.
-        cache_dir: Where that file is unpacked.
-        teacher: A copy of the model.safetensors of timm/resnet18.a1_in1k, in place of a download.
-        count: Images to train on.
-        steps: Updates, of 32 images each.
-        seed: The random seed of the images, the starting weights and the order.
+        out: The safetensors file to create. Use it with `--set backbone=FILE`.
+        images: The training images: `scenes` from the card-sorting task's training pool, or
+            `generic` collages that do not resemble them.
+        shapes_file: A copy of `3dshapes.h5` from which to take the scenes.
+        cache_dir: The folder into which `3dshapes.h5` is unpacked.
+        teacher: A local copy of `model.safetensors` from timm/resnet18.a1_in1k. By default it is
+            downloaded.
+        count: Number of training images.
+        steps: Number of gradient steps, with 32 images each.
+        seed: Random seed of the images, the initial weights and the order of training.
     """
     check_whole("count", count, 2, 50_000)
     check_whole("steps", steps, 20, 1_000_000)

@@ -31,27 +31,30 @@ def evaluate(
     jobs: int | None = None,
     progress: bool = True,
 ) -> Report:
-    """Hold runs to the published findings, and write a report.
+    """Test runs against the published findings, and write a report.
 
-    `report.html`, `findings.json` and `figures/` go into the first run's folder, or into `out=`.
+    The report is `report.html`, `findings.json` and `figures/`. It goes into the first run's
+    folder, or into `out=`.
 
-    Given one run of a pretrained agent and `out=`, its saved weights first play fresh sessions,
-    which are stored with their report. In Python, any option of those sessions starts them too.
+    Given one run of a pretrained agent and `out=`, the saved weights are retested: they play new
+    sessions, which are stored in `out=` with their report. In Python, any of the arguments that
+    describe a retest also starts one.
 
     Args:
-        runs: Runs, or one sweep, fit, reproduction or comparison. In Python, each is a folder or
-            what a function returned; runs come one by one, in a list, or in a mapping from label
-            to run.
+        runs: One or more run folders, or the output folder of one `sweep`, `fit`, `reproduce` or
+            `compare`. In Python, also the objects that those functions return. Pass several runs as
+            separate arguments, as a list, or as a mapping from label to run.
         labels: A name for each run in tables and legends, in the order of the runs.
-        out: Another folder for the report, and for any fresh sessions.
-        conditions: The conditions of the fresh sessions.
-        checkpoint: The training step whose weights play, in place of the last. The run may be
-            unfinished.
-        participants: In each condition of the fresh sessions; as many as before if left out.
-        seed: The random seed of the fresh sessions; the run's seed plus one if left out.
-        options: Environment options for the fresh sessions.
-        jobs: Local processes for the fresh sessions; one for each core if left out.
-        progress: Show the progress of the fresh sessions.
+        out: A different folder for the report, and for the sessions of a retest.
+        conditions: For a retest, the conditions to test.
+        checkpoint: For a retest, the training step of the checkpoint to use. Default: the final
+            weights. The run need not have finished training.
+        participants: For a retest, the number of participants per condition. Default: as in the
+            run.
+        seed: For a retest, the random seed. Default: the run's seed plus one.
+        options: For a retest, environment options.
+        jobs: For a retest, the number of local worker processes. Default: one per CPU core.
+        progress: Show the progress of a retest.
     """
     folders, labels = _sources(runs, listed(labels))
     asked: dict[str, Any] = {

@@ -1,4 +1,4 @@
-"""A fit in the place of an agent."""
+"""Accepting a fit wherever an agent is expected."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ FitLike: TypeAlias = "Report | PathArgument"
 
 
 def is_fit(given: Any) -> bool:
-    """Whether something that stands in an agent's place is a fit, or a fit's folder."""
+    """Whether an argument given as an agent is a fit, or a fit's folder."""
     folder = getattr(given, "folder", given)
     if not isinstance(folder, str | PathLike) or folder in AGENTS.names():
         return False
@@ -27,7 +27,7 @@ def is_fit(given: Any) -> bool:
 
 
 def apart_from_fits(agents: Any, fit: Any = None) -> tuple[Any, list[Any]]:
-    """Return the agents that are no fits, and all the fits."""
+    """Separate the fits from the other agents, and return (other agents, all fits)."""
     if isinstance(agents, Mapping):
         return agents, listed(fit)
     named = listed(agents)
@@ -48,7 +48,7 @@ def models_of(fits: Sequence[Any], model: str | Sequence[str] | None) -> list[tu
 
 
 def one_of_a_fit(agent: Any, model: str | None) -> tuple[Fit, str] | None:
-    """Return the fit and its one model that is meant, or None if the agent is no fit."""
+    """Return the fit and the name of its selected model, or None if the agent is not a fit."""
     pairs = models_of([agent] if is_fit(agent) else [], model)
     if pairs[1:]:
         names = ", ".join(name for _, name in pairs)

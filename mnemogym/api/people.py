@@ -42,47 +42,56 @@ def import_trials(
     out: PathArgument | None = None,
     progress: bool = True,
 ) -> Run:
-    """Turn people's trials into a run, for `evaluate`, `fit` and `power`.
+    """Import your participants' trials as a run, for use with `evaluate`, `fit` and `power`.
 
-    It needs participant and condition, and then either phase and correct, or action and the
-    schedule's columns, which `mnemogym list ENV` shows. Files' names and identifying labels are
-    printed, and kept beside the run in `RUN.private/`, but never in it.
+    The data need the columns `participant` and `condition`. To be evaluated they also need `phase`
+    and `correct`. To be fitted as well, they need `action` and the columns of the schedule instead,
+    which `mnemogym list ENV` lists.
 
-    In Python, the run's `record["notes"]` says what was assumed or left out, and `record["unfit"]`
-    why no model can be fitted to it, if none can.
+    File names and participant labels that could identify someone are never stored in the run. They
+    are printed, and kept beside it in the folder `RUN.private/`.
+
+    In Python, the run's `record["notes"]` lists what the import assumed or left out. If models
+    cannot be fitted to the run, `record["unfit"]` says why.
 
     Args:
-        trials: Files in CSV, TSV or JSON (also as .gz), xlsx or Parquet, or folders of them. In
+        trials: CSV, TSV or JSON files (also gzipped), xlsx or Parquet files, or folders of them. In
             Python, also a DataFrame.
-        env: The experiment that they took, such as `EGO-Flesch-v0`.
-        columns: Your heading for each of our columns, as in `{"action": "accepted"}`. Several
-            headings are merged, each row taking the one that is filled. An empty heading leaves
-            that column out.
-        conditions: Our name for each of your conditions, as in `{"INT": "interleaved"}`. A name
-            alone is the condition of every row.
-        recode: By column, our value for each of yours, as in `{"action": {"f": 0, "j": 1}}`.
-        name: A pattern that takes columns from the files' names, as in
-            `"sub-{participant}_{condition}.csv"`. `*` stands for anything.
-        where: Keep only the rows that have, in each of these columns, this value or one of these.
-        exclude: Leave out the rows that have, in any of these columns, this value or one of these.
-        constant: The value of one of our columns on every row, as in `{"phase": "test"}`.
-        keep: Your own columns to keep as covariates, such as age.
-        keep_labels: Store every label as it is. Otherwise a label that could identify someone,
-            such as a recruitment ID, gets a pseudonym, and `RUN.key.csv` pairs the two.
-        pseudonyms: Give every label a pseudonym, as for initials or SONA's codes.
-        exclude_dropouts: Leave out those who did not finish. Otherwise they are only named.
-        allow_missed: Accept that 40% or more of a phase's questions have no response. Otherwise
-            that stops the import, as such rows are usually fixations.
-        options: The options in which your design differs from the environment's default.
-        rating_scale: In revaluation, the ratings for a sure action 0 and a sure action 1.
-        time_unit: The unit of your response times, where their size leaves it open. The run
-            holds seconds.
-        between: Take one label in two conditions for two people.
-        sheet: The workbook's sheet, if several hold trials.
-        encoding: The encoding of text that is not in UTF-8, UTF-16 or Windows-1252, such as
-            `cp1250`.
+        env: The ID of the experiment that the participants took, such as `EGO-Flesch-v0`.
+        columns: Map a mnemogym column to the heading in your file, as in `{"action": "accepted"}`.
+            If a column has several headings, each row uses the one that is filled in. An empty
+            heading makes the import ignore that column.
+        conditions: Map your condition labels to mnemogym's, as in `{"INT": "interleaved"}`. A
+            single name without a label sets the condition of every row.
+        recode: Map your values in a column to mnemogym's, as in `{"action": {"f": 0, "j": 1}}`.
+        name: A file name pattern from which columns are read, as in
+            `"sub-{participant}_{condition}.csv"`. `*` matches any text.
+        where: Keep only the rows that match in every named column. A column may have several
+            accepted values.
+        exclude: Drop the rows that match in any named column. A column may have several rejected
+            values.
+        constant: Set a mnemogym column to the same value in every row, as in `{"phase": "test"}`.
+        keep: Extra columns of your file to keep as covariates, such as age.
+        keep_labels: Store all participant labels unchanged. By default a label that could identify
+            someone, such as a recruitment ID, is replaced by a pseudonym, and `RUN.key.csv` maps
+            one to the other.
+        pseudonyms: Replace every participant label by a pseudonym. Use it for labels such as
+            initials or SONA codes.
+        exclude_dropouts: Drop participants who did not finish. By default they are kept, and listed
+            in a note.
+        allow_missed: Accept a phase in which 40% or more of the trials have no response. By default
+            that is an error, because such rows are usually fixation screens.
+        options: The environment options in which your design differs from the default.
+        rating_scale: For revaluation (`EGO-Momennejad-v0`), the ends of your rating scale: the
+            ratings that mean a definite preference for action 0 and for action 1.
+        time_unit: The unit of your response times, if it cannot be inferred from their size. The
+            run stores seconds.
+        between: Treat the same participant label in two conditions as two different people (a
+            between-subjects design).
+        sheet: The worksheet to read, if several in a workbook contain trials.
+        encoding: The text encoding, such as `cp1250`, if it is not UTF-8, UTF-16 or Windows-1252.
         out: The run's folder; a temporary one if left out.
-        progress: Print the notes.
+        progress: Print notes on what the import assumed or left out.
     """
     make_paradigm(env, options or {})  # refuses a wrong name before pandas is loaded
     for column, values in (recode or {}).items():
@@ -138,17 +147,17 @@ def dataset(
     out: PathArgument | None = None,
     progress: bool = True,
 ) -> Run:
-    """Turn a public dataset of people into a run, for `evaluate`, `fit` and `power`.
+    """Import a public dataset of human choices as a run, for `evaluate`, `fit` and `power`.
 
     Args:
-        name: `beukers2024`, `beukers2024-all`, `flesch2018-1a`, `flesch2018-1b`, `zhou2023`,
-            `collins2012`, `collins2014`, `eisenberg2019` or `kool2016`.
-        source: A local copy of the authors' repository, whose files may be gzipped. If left out,
-            the files are downloaded once, and kept in your cache.
-        seed: The random seed for what a release does not record: stories without a question, and
-            the payoffs of options that were not chosen.
+        name: The dataset: `beukers2024`, `beukers2024-all`, `flesch2018-1a`, `flesch2018-1b`,
+            `zhou2023`, `collins2012`, `collins2014`, `eisenberg2019` or `kool2016`.
+        source: A local copy of the authors' repository, whose files may be gzipped. By default the
+            files are downloaded once and cached.
+        seed: Random seed for filling in what the dataset does not record: stories that had no
+            question, and the payoffs of unchosen options.
         out: The run's folder; a temporary one if left out.
-        progress: Show the download, the credit, the licence and the notes.
+        progress: Show the download's progress, the credit, the licence and the import's notes.
     """
     if name not in DATASET_NAMES:
         raise unknown("dataset", name, DATASET_NAMES)
@@ -165,18 +174,18 @@ def dataset(
 
 
 def export(run: Run | PathArgument, out: PathArgument, *, questions: bool = False) -> int:
-    """Write a run or a sweep to one new file.
+    """Export the trials of a run or a sweep to a single file.
 
     Response times are in seconds.
 
     Args:
-        run: A run, a sweep, or the folder of either.
-        out: A file that ends in `.csv`, for one row a step, or in `.jsonl`, for a transcript of
-            each session with every choice between `<<` and `>>`.
-        questions: Leave out of a CSV file the steps that ask nothing.
+        run: The folder of a run or a sweep. In Python, also what `train` or `sweep` returned.
+        out: The file to create. A `.csv` file gets one row per step. A `.jsonl` file gets a text
+            transcript of each session, with every choice between `<<` and `>>`.
+        questions: Write only the steps that ask for a response to a CSV file.
 
     Returns:
-        The number of rows or transcripts.
+        The number of rows or transcripts written.
     """
     file = Path(out).expanduser()
     if file.suffix.lower() not in (".csv", ".jsonl") or file.is_dir():
@@ -206,5 +215,5 @@ def _headings(given: str | Sequence[str] | None) -> list[str]:
 
 
 def _by_column(given: Mapping[str, Any] | None) -> dict[str, list[Any]]:
-    """Here None is a value, that of an empty cell."""
+    """Return a list of values for each column. None is a value here: it matches an empty cell."""
     return {name: [None] if v is None else listed(v) for name, v in (given or {}).items()}

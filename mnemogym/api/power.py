@@ -38,37 +38,46 @@ def power(
     shard: str | None = None,
     progress: bool = True,
 ) -> Report | None:
-    """Estimate how often experiments of several sizes detect an effect, under each model.
+    """Estimate by simulation the statistical power to detect an effect, by sample size and model.
 
-    The same call resumes the work, and adds further sizes or agents.
+    Each model predicts the size of the effect. Name the effect with either `finding=` or
+    `contrast=`. Repeating the same call resumes the work, and can add sample sizes or agents.
 
     Args:
-        agents: Each as `AGENT`, `AGENT@PRESET`, `package.module:Class` or the folder of a run or a
-            fit. In Python, also classes, runs, fits, or a mapping from each agent to its settings.
-        env: An environment; that of `fit=` or `people=` if left out.
-        fit: Fits whose models are used. They also give the spread.
-        model: Which of the fits' models to use; all if left out.
-        people: A run whose participants give the spread. Without it or a fit, the published
-            statistics do.
-        finding: The id of the finding to detect; `mnemogym list ENV` shows them.
-        contrast: Or two conditions, of which the first should have the higher test accuracy.
-        sizes: The numbers of participants in each condition.
-        within: Each participant takes every condition.
-        settings: The agents' settings, by `NAME` or `AGENT.NAME`.
-        options: The environment's options, such as your own curriculum.
-        schedule: A file with a hand-made design, as for `train`. In Python, also a DataFrame or a
-            function.
-        experiments: For each model and size; 5,000 for a contrast and 200 for a finding.
-        participants: In each condition of the pool that gives a model's effect.
-        seed: The random seed of the pools and the experiments.
+        agents: The models, each as `AGENT`, `AGENT@PRESET`, `package.module:Class`, or the folder
+            of a simulated run or a fit. In Python, also classes, runs, fits, or a mapping from each
+            agent to its settings.
+        env: The environment ID. Default: the environment of `fit=` or `people=`.
+        fit: Results of `fit`, whose fitted models predict the effect. The participants of the fit
+            also supply the between-participant variability.
+        model: The fitted models to use from `fit=`. Default: all.
+        people: A run of participants from which to take the between-participant variability.
+            Default: the participants of `fit=`, or else the published statistics.
+        finding: The ID of the published finding to detect; `mnemogym list ENV` lists them.
+        contrast: Two conditions whose difference in test accuracy is the effect to detect. The
+            first is the one expected to be higher.
+        sizes: The sample sizes to try, in participants per condition.
+        within: Use a within-subjects design, in which each participant takes every condition.
+        settings: Agent settings (model parameters), named `NAME`, or `AGENT.NAME` for one agent
+            only.
+        options: Environment options, such as your own `curriculum`.
+        schedule: A file with your own trial sequence, as for `train`. In Python, also a DataFrame
+            or a function.
+        experiments: Number of simulated experiments per model and sample size. Default: 5,000 for a
+            contrast and 200 for a finding.
+        participants: Number of simulated participants per condition from which a model's effect
+            size is estimated.
+        seed: Random seed of the simulated participants and experiments.
         out: The folder for the results; a temporary one if left out.
-        jobs: Local processes; one for each core if left out.
-        scheduler: The address of a Dask scheduler, whose workers see the same files.
-        shard: `i/n`, to do only the i-th of n parts of the work, counted from 0.
-        progress: Show how far the work is.
+        jobs: Number of local worker processes. Default: one per CPU core.
+        scheduler: The address of a Dask scheduler, to run on a cluster. Its workers must share your
+            file system.
+        shard: Split the work into n parts and do only part i, written `i/n` with i from 0 to n-1.
+        progress: Show progress bars and messages.
 
     Returns:
-        The report. Its `table` has a row for each model and size. None from a shard.
+        The report, whose `table` has a row for each model and sample size. None if `shard` is
+        given.
     """
     agents, fit = apart_from_fits(agents, fit)
     given = dict(locals())

@@ -37,26 +37,35 @@ def replay(
     scheduler: str | None = None,
     progress: bool = True,
 ) -> pd.DataFrame:
-    """Take a model through people's own trials and choices, and record what it computes.
+    """Compute a model's choice probabilities and latent variables on each participant's trials.
+
+    The model sees the stimuli, choices and feedback that the participant had. The result can serve
+    as trial-by-trial regressors.
 
     Args:
-        people: A run of people, or a simulated one.
-        agent: `AGENT`, `AGENT@PRESET`, `package.module:Class`, a model's run, or a fit. A fit gives
-            each person their own fitted settings. In Python, also a class.
-        model: Which of a fit's models, if it has several.
-        settings: The agent's settings, with any `lapse` and `temperature`. They replace a fit's.
-        draws: Monte Carlo samples of a stochastic model, over which its columns are averaged.
-        simulate: Let the model make its own choices instead, so many times on each person's
-            schedule. The table is then that of a run, with a column `simulation`.
-        seed: The random seed of the samples and the simulations.
-        out: A new CSV file for the table.
-        jobs: Local processes; one for each core if left out.
-        scheduler: The address of a Dask scheduler, whose workers see the same files.
-        progress: Show how far the work is.
+        people: The run to replay, of human or simulated participants.
+        agent: The model: `AGENT`, `AGENT@PRESET`, `package.module:Class`, or the folder of a
+            simulated run or a fit. With a fit, each participant gets the settings fitted to them.
+            In Python, also a class.
+        model: The fitted model to use, if the agent is a fit that has several.
+        settings: Agent settings (model parameters), including `lapse` and `temperature`. They
+            override fitted values.
+        draws: Number of Monte Carlo samples of a stochastic model. Its columns are averaged over
+            the samples.
+        simulate: Instead of following the recorded choices, let the model choose, this many times
+            on each participant's trial sequence. The table then has a run's columns, and
+            `simulation`.
+        seed: Random seed of the Monte Carlo samples and the simulations.
+        out: The CSV file to create for the table.
+        jobs: Number of local worker processes. Default: one per CPU core.
+        scheduler: The address of a Dask scheduler, to run on a cluster. Its workers must share your
+            file system.
+        progress: Show progress bars and messages.
 
     Returns:
-        One row a step: the person's columns, `p_action_0` and so on, `log_likelihood`, the
-        `entropy` of the model's choice, and the model's latent variables.
+        A table with one row per step: the participant's data, the model's choice probabilities
+        (`p_action_0`, `p_action_1`, ...), the `log_likelihood` of the recorded choice, the
+        `entropy` of the probabilities, and the model's latent variables.
     """
     from mnemogym.fitting.likelihood import ENOUGH, MAX_DRAWS
 
@@ -104,20 +113,24 @@ def response_times(
     controls: str | Sequence[str] = (),
     out: PathArgument | None = None,
 ) -> TimesReport:
-    """Score a model on response times, as its gain over each person's own distribution.
+    """Score how much better a model predicts response times than a per-participant baseline does.
 
-    A model that gives a distribution is scored by it, unless you name predictors. Any other gets a
-    shifted log-normal for each person, whose location is linear in the entropy of the model's
-    choice and in the predictors. Every time is scored under a fit that did not see it.
+    The baseline is a shifted log-normal distribution fitted to each participant. A model that
+    predicts a distribution of response times is scored by that distribution, unless you name
+    `predictors=`. Otherwise the log-normal's location is regressed on the entropy of the model's
+    choice probabilities and on the predictors. All scores are cross-validated log-likelihoods.
 
     Args:
-        trials: The file that `replay` wrote. In Python, also its table, with any columns you add.
-        predictors: Further columns for the location. `previous_NAME` is NAME on the row before.
-        controls: Columns that the person's own distribution gets too, such as `phase`.
+        trials: The CSV file that `replay` wrote. In Python, also the table that it returned, with
+            any columns that you add.
+        predictors: More columns to use as regressors for the model. `previous_NAME` is the column
+            NAME on the previous row.
+        controls: Columns to use as regressors for both the model and the baseline, such as `phase`.
         out: The report's folder; a temporary one if left out.
 
     Returns:
-        The report. Its `table` has each participant's gain and slopes.
+        The report. Its `table` has each participant's gain in log-likelihood, and regression
+        slopes.
     """
     import pandas as pd
 

@@ -25,23 +25,27 @@ def reproduce(
     shard: str | None = None,
     progress: bool = True,
 ) -> Report | None:
-    """Run a paper from end to end, and write its report. The same call resumes it.
+    """Rerun a paper's simulations, and report which of its results hold.
+
+    Repeating the same call resumes interrupted work.
 
     Args:
-        paper: `ego`, `episodic-policy`, `sparsity`, `winn`, or one that a package adds.
-        full: Whether to run at the paper's size.
-        arms: Only these of the paper's named runs, which `mnemogym list PAPER` shows.
-        participants: At most so many in each condition of each run, to save time.
-        seed: Another seed repeats the paper on other participants.
+        paper: `ego`, `episodic-policy`, `sparsity`, `winn`, or a paper that a plugin adds.
+        full: Whether to use the paper's full sizes, instead of the quicker defaults.
+        arms: Simulate only these of the paper's named runs (arms); `mnemogym list PAPER` lists
+            them.
+        participants: An upper limit on the participants per condition in each run, to save time.
+        seed: Random seed. Another seed repeats the simulations with new participants.
         out: The folder for the runs and the report; a temporary one if left out.
-        jobs: Local processes; one for each core if left out.
-        scheduler: The address of a Dask scheduler, whose workers see the same files.
-        shard: `i/n`, to do only the i-th of n parts of the work, counted from 0.
-        progress: Show the expected time and the progress.
+        jobs: Number of local worker processes. Default: one per CPU core.
+        scheduler: The address of a Dask scheduler, to run on a cluster. Its workers must share your
+            file system.
+        shard: Split the work into n parts and do only part i, written `i/n` with i from 0 to n-1.
+        progress: Show the expected duration and the progress.
 
     Returns:
-        The report; None from a shard. Once all shards are played, the same call without `shard=`
-        gives it.
+        The report, or None if `shard` is given. When all shards have finished, repeat the call
+        without `shard` to get the report.
     """
     PAPERS.path(paper)  # refuses a misspelt name before the slow imports
 

@@ -1,4 +1,4 @@
-"""`mnemogym.schedule`, and the reading of a hand-made design."""
+"""`mnemogym.schedule`, and the reading of a user's own schedule."""
 
 from __future__ import annotations
 
@@ -34,20 +34,22 @@ def schedule(
     seed: int = 0,
     out: PathArgument | None = None,
 ) -> pd.DataFrame:
-    """List the schedules that a run's participants meet, one row a step.
+    """List the trial sequence (schedule) that each participant gets, with one row per step.
 
-    Edit the table, and give it to `train`, `power` or `serve` as `schedule=`. A session that
-    responds to choices may end before its last row.
+    To run a design of your own, edit the table and pass it to `train`, `power` or `serve` as
+    `schedule=`. In a task that adapts to the participant's choices, a session may end before its
+    last row.
 
     Args:
-        env: An environment, such as `EGO-Flesch-v0`.
-        participants: How many, in each condition. With it, or with several conditions, the table
-            begins with the columns `condition`, `participant` and `trial`.
-        participant: The number of the first participant.
-        conditions: The conditions; the paradigm's first if left out.
-        options: The environment's options.
-        seed: The run's seed.
-        out: A new CSV file. In Python it can be left out.
+        env: The environment ID, such as `EGO-Flesch-v0`.
+        participants: Number of participants per condition. Default: one. If you give this, or
+            several conditions, the table starts with the columns `condition`, `participant` and
+            `trial`.
+        participant: The index of the first participant to list.
+        conditions: The conditions to list. Default: the experiment's first condition.
+        options: Environment options; `mnemogym list ENV` lists them.
+        seed: Random seed. A run with the same seed and options gets these schedules.
+        out: The CSV file to create. In Python it is optional.
     """
     check_whole("participant", participant, 0, 2**31)
     names = listed(conditions) or [make_paradigm(env, options or {}).condition]
@@ -107,7 +109,7 @@ def hand_made(
 def _widened(
     given: Any, env: str, options: Mapping[str, Any], needed: Mapping[str, Any], progress: bool
 ) -> Schedules:
-    """Read a design again, with the options that it needs."""
+    """Read a schedule again, with the environment options that it turned out to need."""
     words = ", ".join(f"{name}={value}" for name, value in needed.items())
     if progress:
         print(f"Schedule: It needs {words}, and the run has that option.")

@@ -35,12 +35,12 @@ PLACES, SIMULATED_PLACES = 500, 10  # in each condition, unless they are given
 
 
 class Server:
-    """An experiment that is being served, until `stop` or the end of a `with` block.
+    """A running experiment server. It stops on `stop()`, or at the end of a `with` block.
 
     Attributes:
-        address: Where it listens. `address + "?participant=LABEL"` is one person's link.
+        address: The server's URL. `address + "?participant=LABEL"` is one participant's link.
         folder: The run's folder.
-        key: The key file, which lists everyone with their ID.
+        key: The path of the key file, which maps each pseudonym to a recruitment ID.
     """
 
     def __init__(self, address: str, roster: Roster, ended: Event, resources: ExitStack):
@@ -51,21 +51,21 @@ class Server:
 
     @property
     def run(self) -> Run:
-        """The run of those who have finished by now."""
+        """The `Run` of the participants who have finished so far."""
         return Run(self.folder)
 
     def wait(self) -> None:
-        """Block until Ctrl-C."""
+        """Block until the server stops or Ctrl-C is pressed."""
         while not self._ended.wait(0.5):  # Windows cannot interrupt a wait without a limit
             continue
 
     def stop(self) -> None:
-        """Stop listening. The same call of `serve` goes on from here."""
+        """Stop the server. Calling `serve` again with the same arguments resumes the experiment."""
         atexit.unregister(self.stop)
         self._resources.close()
 
     def summary(self) -> str:
-        """Say how many have finished each condition, and how many have not."""
+        """Return a sentence on how many have finished each condition, and how many have not."""
         return self._roster.summary()
 
     def __enter__(self) -> Self:
@@ -83,7 +83,7 @@ class Server:
 
 
 class Sitting(NamedTuple):
-    """What `play` leaves. `recording` is None if the person never began."""
+    """The result of `play`. `recording` is None if the person never started."""
 
     folder: Path
     participant: str
@@ -116,41 +116,50 @@ def serve(
     settings: Mapping[str, Any] | None = None,
     progress: bool = True,
 ) -> Server:
-    """Run an experiment in participants' browsers. The same call resumes it.
+    """Run an experiment in participants' web browsers, and store their trials as a run.
 
-    In Python it returns at once, and the server runs beside your code.
+    Repeating the same call resumes data collection.
+
+    In Python, it returns a `Server` at once, which runs in the background.
 
     Args:
-        env: An environment, such as EGO-Flesch-v0.
+        env: The environment ID, such as `EGO-Flesch-v0`.
         out: The run's folder.
-        conditions: Those to which people go. If left out: those that your options define, or else
-            all that the findings need.
-        participants: How many are to finish each condition. If left out: as many as a schedule
-            lists, or else 500, or 10 when simulated.
-        short: Serve the version of a few minutes.
-        options: The environment's options.
-        schedule: A hand-made design, as `train` takes it.
-        seed: A condition's nth place has the schedule of participant n in `train` with this seed.
-        consent: A UTF-8 text file, to which people agree before anything is stored.
-        instructions: A UTF-8 text file, in place of the paradigm's instructions.
-        completion_url: The link that people get once they have finished. A name between braces,
-            as in `survey_code={sona_id}`, stands for that parameter of the person's own link.
-        return_url: The link that people get if they decline, or find the study full.
-        id_parameter: The parameter of people's links that holds their ID, if it is not one of
-            the usual ones. A link without it is then refused. The run remembers it.
-        keep_labels: Put the LABEL of `?participant=LABEL` into the run, in place of a
-            pseudonym. Give it only if your labels identify nobody.
-        practice: Begin with the few steps that teach the controls.
-        pace: Seconds for which feedback stays, and any screen without a question.
-        break_minutes: Minutes between breaks; 0 for none.
-        key: The CSV file that lists everyone with their ID. If left out: the one that the run
-            had before, or `<out>.key.csv` beside the folder.
-        host: The address to listen on. The default is reached from this machine alone.
-        port: The port; 0 for any free one.
-        simulate: An agent, for a dry run. Scripted participants fill every place with its answers,
-            and the run is marked as simulated. In Python, the server has stopped when this returns.
-        settings: That agent's settings.
-        progress: Whether to print a line when someone starts or finishes.
+        conditions: The conditions to which participants are assigned. Default: the conditions that
+            your options define, or else all that the published findings need.
+        participants: Number of participants who should finish each condition. Default: as many as
+            `schedule=` lists, or else 500 (10 in a dry run).
+        short: Use a shortened version of the experiment, which takes a few minutes.
+        options: Environment options; `mnemogym list ENV` lists them.
+        schedule: A file with your own trial sequence, as for `train`.
+        seed: Random seed of the trial sequences. Slot n of a condition gets the same sequence as
+            simulated participant n of `train` with this seed.
+        consent: A UTF-8 text file with your consent form. Nothing is stored until the participant
+            agrees.
+        instructions: A UTF-8 text file that replaces the experiment's instructions.
+        completion_url: The link shown to participants who finish. A name in braces, as in
+            `survey_code={sona_id}`, is replaced by that URL parameter of the link by which they
+            arrived.
+        return_url: The link shown to participants who decline consent, or who arrive when the study
+            is full.
+        id_parameter: The URL parameter that holds a participant's recruitment ID, if it is not a
+            standard one such as `PROLIFIC_PID`. Links without it are then refused. It is stored
+            with the run.
+        keep_labels: Store the LABEL of `?participant=LABEL` in the run, instead of a pseudonym. Use
+            it only if your labels identify nobody.
+        practice: Begin with a few practice trials that teach the controls.
+        pace: Display time in seconds of feedback, and of screens that need no response.
+        break_minutes: Minutes between breaks; 0 for no breaks.
+        key: The key file: a private CSV file that maps each pseudonym to a recruitment ID. Default:
+            the file that the run last used, or else `<out>.key.csv` beside the folder.
+        host: The network address to listen on. The default accepts connections from this machine
+            only.
+        port: The port to listen on; 0 picks a free one.
+        simulate: An agent for a dry run. Scripted clients fill every slot with its answers, and the
+            run is marked as simulated. In Python, the server has stopped by the time that the call
+            returns.
+        settings: Settings of the dry run's agent.
+        progress: Whether to print a line when a participant starts or finishes.
     """
     _require_web()
     from mnemogym.people.importer import people_record
@@ -212,18 +221,19 @@ def serve(
 
 
 def withdraw(run: PathArgument, participant: str, *, key: PathArgument | None = None) -> str:
-    """Delete one person from a served run, for good.
+    """Permanently delete one participant's data from a run that `serve` collected.
 
-    They leave its private place and its key file too, and the run's report is deleted. The server
-    must have stopped. When it starts again, their place is free.
+    The participant is also removed from `RUN.private/` and the key file, and the run's report is
+    deleted. Stop the server first. When it restarts, the participant's slot is free again.
 
     Args:
         run: The run's folder.
-        participant: Their label in the run, or their recruitment ID.
-        key: The key file, if it has moved since the run was served.
+        participant: The participant's label in the run, or their recruitment ID.
+        key: The key file that maps pseudonyms to recruitment IDs, if it has moved since the run was
+            served.
 
     Returns:
-        Their label in the run.
+        The participant's label in the run.
     """
     _require_web()
     from mnemogym.people.web.withdrawal import remove
@@ -244,18 +254,19 @@ def play(
     seed: int = 0,
     port: int = 0,
 ) -> Sitting:
-    """Take an experiment yourself, in your browser. Each answer is saved.
+    """Take an experiment yourself in your browser. Each answer is saved.
 
     Args:
-        env: An environment, such as EGO-Flesch-v0.
-        out: The run's folder, which several people can share; under runs/play if left out.
-        participant: Your label; the next free player-N if left out. Name it again to go on.
-        condition: The first one if left out.
-        short: Take a version of a few minutes.
-        options: The environment's options.
-        pace: Seconds for which feedback stays, and any screen without a question.
-        seed: With your label, it decides the schedule.
-        port: The page's port; any free one if left out.
+        env: The environment ID, such as `EGO-Flesch-v0`.
+        out: The run's folder, which several people can share. Default: a folder under `runs/play`.
+        participant: Your participant label. Give the same label again to resume your session.
+            Default: the next free `player-N`.
+        condition: The condition to take. Default: the experiment's first condition.
+        short: Use a shortened version of the experiment, which takes a few minutes.
+        options: Environment options; `mnemogym list ENV` lists them.
+        pace: Display time in seconds of feedback, and of screens that need no response.
+        seed: Random seed, which together with your label determines the trial sequence.
+        port: The port of the local server; 0 picks a free one.
     """
     _require_web()
     from mnemogym.people.importer import people_record
@@ -291,7 +302,7 @@ def _require_web() -> None:
 
 
 def _own_conditions(env: str, paradigm: Paradigm) -> list[str]:
-    """Return the conditions of a design that the options define, such as a curriculum."""
+    """Return the custom conditions that the options define, such as those of a `curriculum`."""
     built_in = make_paradigm(env, {}).conditions()
     own = [name for name in paradigm.conditions() if name not in built_in]
     return own if paradigm.condition in own else []

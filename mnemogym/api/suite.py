@@ -25,11 +25,11 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class SuiteScore:
-    """The interquartile mean of normalised returns, over environments and seeds.
+    """The interquartile mean (IQM) of normalised returns, over environments and training seeds.
 
     Attributes:
-        value: The mean of the middle half of all scores.
-        interval: Its 95% interval over seeds; None with one seed.
+        value: The IQM: the mean of the middle 50% of all scores.
+        interval: The IQM's 95% confidence interval over seeds; None if there is only one seed.
         table: The scores, with a row for each environment and a column for each seed.
     """
 
@@ -46,15 +46,16 @@ class SuiteScore:
 def suite_score(
     results: PathArgument | Iterable[PathArgument] | Mapping[str, ArrayLike],
 ) -> SuiteScore:
-    """Sum up one agent on several environments as an interquartile mean (Agarwal et al. 2021).
+    """Aggregate an agent's normalised returns as an interquartile mean (Agarwal et al. 2021).
 
     Args:
-        results: Runs or their folders, in which each pretrained model counts as a seed. Or, from
-            your own training, a dict from environment to the normalised return of each seed.
+        results: One agent's runs, or their folders. Each trained model in a run counts as one seed.
+            For your own training loop, pass a dict from environment ID to the normalised return of
+            each seed.
 
     Returns:
-        The score, with `value`, `interval` and `table`. The interval is a t interval on the
-        standard error from resampling seeds within environments.
+        A `SuiteScore`. Its interval is a t interval, whose standard error comes from a bootstrap
+        over the seeds within each environment.
     """
     import pandas as pd
     from scipy.stats import trim_mean
@@ -75,19 +76,22 @@ def suite_score(
 def load_policy(
     run: PathArgument, model: int = 0, device: str = "cpu", checkpoint: int | None = None
 ) -> BasePolicy:
-    """Return a trained policy of an `sb3-` agent, for `predict` in your own loop.
+    """Load the trained Stable-Baselines3 policy of an `sb3-` agent, to call its `predict`.
 
-    The policy of `sb3-memory-ppo` takes the environment's own observations, and the state that
-    `predict` returned. The others take those of `History(env, steps)`: any `steps` for
-    `sb3-relational-ppo` on vectors, and otherwise the run's `history`. The three stock agents need
-    `Flatten` around that, unless they saw images.
+    The policy needs the observations that it was trained on:
+
+    - `sb3-memory-ppo`: the unwrapped environment's. Pass back the state that `predict` returned.
+    - `sb3-relational-ppo`: those of `History(env, steps)`. With vector observations any `steps`
+      works; with images, use the run's setting `history`.
+    - The three standard agents: those of `Flatten(History(env, steps))`, with `steps` equal to the
+      run's setting `history`. With images, leave out `Flatten`.
 
     Args:
         run: A run or its folder.
-        model: Which of the run's models, from 0.
-        device: `cpu` or `cuda`, wherever the run was trained.
-        checkpoint: The training step whose weights are loaded. If left out, the trained model's;
-            for a stopped run its last checkpoint's, with a warning.
+        model: The index of the trained model (training seed) in the run, from 0.
+        device: The device to load onto, `cpu` or `cuda`. It need not be the one used in training.
+        checkpoint: The training step of the checkpoint to load. Default: the final weights, or for
+            an interrupted run the last checkpoint, with a warning.
     """
     from mnemogym.agents.sb3 import policy
     from mnemogym.agents.sb3.config import Config

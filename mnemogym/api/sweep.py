@@ -44,36 +44,43 @@ def sweep(
     shard: str | None = None,
     progress: bool = True,
 ) -> Report | None:
-    """Play a run for each cell of a grid or random search, and map where each finding holds.
+    """Run a grid or random search over parameters, and report where each finding holds.
+
+    Each combination of values is called a cell, and is simulated as one run.
 
     Args:
-        agent: An agent, such as `ego`. In Python, also your own class or a `Model`.
-        env: An environment, such as `EGO-Beukers-v0`.
-        grid: The values of each setting that varies. A random search draws from these values, or
-            from a range: `LOW:HIGH[:log]` in a command. In Python, a range is `(low, high)` or
-            `(low, high, "log")`.
-        option_grid: The same for options of the environment.
-        samples: Draw this many cells at random, in place of the full grid.
-        independent: Give each cell its own seed. Otherwise all cells meet the same schedules.
-        file: The sweep as a TOML file. Other arguments change or add to what it says.
-        participants: In each condition; the agent's default if left out.
-        seed: The random seed; 0 if left out. Runs with different seeds share no participant.
-        conditions: The conditions to play; all that the findings need if left out.
-        preset: A named set of settings and options; `mnemogym list AGENT` shows them.
-        settings: The agent's settings, such as the keywords of your class.
-        options: The environment's options; `mnemogym list ENV` shows them.
-        device: `cpu`, the default, or `cuda`.
-        steps: For a pretrained agent, the training steps of each model.
-        models: For a pretrained agent, how many models are trained.
-        train_condition: For a pretrained agent, the conditions that it trains on, or `all`.
+        agent: An agent's name, such as `ego`. In Python, also your own class or a `Model`.
+        env: The environment ID, such as `EGO-Beukers-v0`.
+        grid: The agent settings to vary, each with its values. A random search samples from the
+            values, or from a range, written `LOW:HIGH[:log]` on the command line. In Python, a
+            range is `(low, high)` or `(low, high, "log")`.
+        option_grid: The environment options to vary, in the same format as `grid=`.
+        samples: Run a random search with this many cells, instead of the full grid.
+        independent: Give each cell a different random seed. By default all cells share the seed,
+            and so the trial sequences.
+        file: A TOML file that defines the sweep. Other arguments override or add to it.
+        participants: Number of simulated participants per condition. The default depends on the
+            agent.
+        seed: Random seed. Runs with different seeds have independent participants. Default: 0.
+        conditions: The conditions to simulate. Default: all that the published findings need.
+        preset: A named set of agent settings and environment options; `mnemogym list AGENT` lists
+            the presets.
+        settings: Agent settings (model parameters) that are the same in every cell.
+        options: Environment options that are the same in every cell; `mnemogym list ENV` lists
+            them.
+        device: The PyTorch device, `cpu` or `cuda`. Default: `cpu`.
+        steps: For a pretrained agent, the number of training steps per model.
+        models: For a pretrained agent, the number of models (training seeds) per cell.
+        train_condition: For a pretrained agent, the conditions to train on, or `all`.
         out: The sweep's folder; a temporary one if left out.
-        jobs: Local processes; one for each core if left out.
-        scheduler: The address of a Dask scheduler, whose workers see the same files.
-        shard: `i/n`, to do only the i-th of n parts of the work, counted from 0.
-        progress: Show how far the work is.
+        jobs: Number of local worker processes. Default: one per CPU core.
+        scheduler: The address of a Dask scheduler, to run on a cluster. Its workers must share your
+            file system.
+        shard: Split the work into n parts and do only part i, written `i/n` with i from 0 to n-1.
+        progress: Show progress bars and messages.
 
     Returns:
-        The sweep's report, whose `table` has a row for each cell and finding; None from a shard.
+        The report, whose `table` has a row for each cell and finding. None if `shard` is given.
     """
     arguments = dict(locals())
     if file:

@@ -42,34 +42,44 @@ def train(
     shard: str | None = None,
     progress: bool = True,
 ) -> Run:
-    """Play an agent through an experiment. The same call resumes a run, or extends it.
+    """Simulate participants in an experiment, and store their trials in a run folder.
+
+    An agent that needs pretraining, such as an RL policy, is trained first. Repeating the same call
+    resumes an interrupted run, and asking for more participants extends it.
 
     Args:
-        agent: A name such as `ego`, your own class, a `Model`, or a fit.
-        env: An environment, such as `EGO-Beukers-v0`. A fit plays its own if this is left out.
-        model: Which of a fit's models, if it has several.
-        participants: In each condition; the agent's default if left out.
-        seed: The random seed. Runs with different seeds share no participant.
-        conditions: The conditions to play; all that the findings need if left out.
-        preset: A named set of settings and options; `mnemogym list AGENT` shows them.
-        settings: The agent's settings, such as the keywords of your class, or a `lapse`.
-        options: The environment's options; `mnemogym list ENV` shows them.
-        schedule: A file with a hand-made design, as `mnemogym schedule` writes one. In Python,
-            also a DataFrame, a function that takes a NumPy generator and returns one session's
-            table, or a dict of those by condition.
-        device: `cpu` or `cuda`.
-        steps: For a pretrained agent, the training steps of each model. More continue a run.
-        models: For a pretrained agent, how many models are trained. More are added to a run.
-        train_condition: For a pretrained agent, the conditions that it trains on, or `all`.
-        train_options: For a pretrained agent, options that apply in training alone.
-        out: The run's folder. Without it, a temporary one lasts until Python exits.
-        jobs: Local processes; one for each core if left out.
-        scheduler: The address of a Dask scheduler, whose workers see the same files.
-        shard: `i/n`, to do only the i-th of n parts of the work, counted from 0.
-        progress: Show how far the work is.
+        agent: An agent's name such as `ego`, your own class, a `Model`, or a result of `fit`.
+        env: The environment ID, such as `EGO-Beukers-v0`. If the agent is a fit, the default is the
+            environment that it was fitted on.
+        model: The fitted model to use, if the agent is a fit that has several.
+        participants: Number of simulated participants per condition. The default depends on the
+            agent.
+        seed: Random seed. Runs with different seeds have independent participants.
+        conditions: The conditions to simulate. Default: all that the published findings need.
+        preset: A named set of agent settings and environment options; `mnemogym list AGENT` lists
+            the presets.
+        settings: Agent settings (model parameters), such as the keyword arguments of your class.
+            Every agent also accepts `lapse` and `temperature`.
+        options: Environment options; `mnemogym list ENV` lists them.
+        schedule: A file with your own trial sequence, in the format that `mnemogym schedule`
+            writes. In Python, also a DataFrame, a function that takes a NumPy generator and returns
+            one session's table, or a dict from condition to any of these.
+        device: The PyTorch device, `cpu` or `cuda`.
+        steps: For a pretrained agent, the number of training steps per model. Raise it to continue
+            the training of an existing run.
+        models: For a pretrained agent, the number of models (training seeds). Raise it to add
+            models to an existing run.
+        train_condition: For a pretrained agent, the conditions to train on, or `all`.
+        train_options: For a pretrained agent, environment options that apply only in training.
+        out: The run's folder. Default: a temporary folder, which is deleted when Python exits.
+        jobs: Number of local worker processes. Default: one per CPU core.
+        scheduler: The address of a Dask scheduler, to run on a cluster. Its workers must share your
+            file system.
+        shard: Split the work into n parts and do only part i, written `i/n` with i from 0 to n-1.
+        progress: Show progress bars and messages.
 
     Returns:
-        The run, with `table()` and `folder`.
+        The `Run`. Its `table()` has the trials, and its `folder` is where they are stored.
     """
     spec = None
     if fitted := one_of_a_fit(agent, model):
@@ -123,7 +133,7 @@ def train(
 
 
 def _player(agent: Any, preset: str | None, settings: dict[str, Any]) -> Player:
-    """Any agent takes a lapse and a temperature. Unless they are its own, the choice rule does."""
+    """Build the player. If the agent has no `lapse` or `temperature`, the choice rule gets it."""
     player = Player(agent_name(agent), preset, settings)
     if not settings.keys() & {LAPSE, TEMPERATURE}:
         return player

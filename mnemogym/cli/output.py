@@ -30,7 +30,7 @@ UNFINISHED = "This shard is done. When all are, repeat the command without --sha
 
 
 def function_of(command: str) -> Callable[..., None]:
-    """Return what runs a command. Without a function here, its report is shown."""
+    """Return the function that runs a command. By default it calls the API and shows the report."""
     function = COMMANDS[command].function
     return globals().get(function.__name__, lambda **arguments: _show(function(**arguments)))
 
@@ -44,8 +44,9 @@ def train(
     """Print where the run is, and a pretrained agent's score.
 
     Args:
-        agent: An agent, such as `ego`, your own as `package.module:Class`, or a fit's folder.
-        out: The run's folder; `runs/ENV/AGENT` if left out.
+        agent: An agent's name such as `ego`, your own class as `package.module:Class`, or the
+            folder of a fit.
+        out: The run's folder. Default: `runs/ENV/AGENT`.
     """
     from mnemogym.api.fits import one_of_a_fit
 
@@ -78,8 +79,10 @@ def evaluate(
     """Show the report, and save it for a paper if asked.
 
     Args:
-        save: Also save the report here for a paper: figures, and tables as CSV and LaTeX.
-        format: Of the saved figures; pdf if left out. Without `save=` they go beside the report.
+        save: Also export the report to this folder for a paper: the figures, and the tables as CSV
+            and LaTeX.
+        format: The file format of the exported figures. Default: `pdf`. Without `save=`, they are
+            exported beside the report.
     """
     from mnemogym.files import as_folder
 
@@ -102,8 +105,8 @@ def reproduce(out: Path, paper: str | None = None, **arguments: Any) -> None:
     """Show the report of one paper, or of each.
 
     Args:
-        paper: `ego`, `episodic-policy`, `sparsity`, `winn`, or one that a package adds. Without
-            it, each paper gets a folder under `out=`.
+        paper: `ego`, `episodic-policy`, `sparsity`, `winn`, or a paper that a plugin adds. Default:
+            every paper, each in a subfolder of `out=`.
     """
     from mnemogym.papers import PAPERS
 
@@ -132,10 +135,11 @@ def power(**arguments: Any) -> None:
 
 
 def listing(name: str | None = None) -> None:
-    """Show the environments, agents and papers.
+    """List the environments, agents and papers, or describe one of them.
 
     Args:
-        name: Show this one's options and findings, settings and presets, or runs.
+        name: An environment, to list its options and findings; an agent, to list its settings and
+            presets; or a paper, to list its runs.
     """
     from mnemogym.agents import AGENTS, find_model
     from mnemogym.papers import PAPERS

@@ -1,4 +1,4 @@
-"""The normalised return of the fixed policies that trained ones are measured against."""
+"""Normalised returns of the scripted baselines with which trained policies are compared."""
 
 from inspect import signature
 from typing import Any
@@ -26,17 +26,19 @@ def policy_return(
 ) -> float:
     """Return the mean normalised return of a scripted learner or a shortcut policy.
 
-    Each answer counts as what its probabilities earn on average, which removes most of the luck.
+    To reduce variance, each step is scored by its expected reward under the policy's action
+    probabilities, not by the reward of the sampled action.
 
     Args:
-        env: The ID of a task with two options.
-        policy: A class from `mnemogym.agents.scripted` or `mnemogym.agents.shortcuts`, or one like
-            them. If it has the method `rewarded(observation, action, reward)`, it is told the
-            reward of each question. For `UntrainedFeature`, the best feature and its sign are first
-            picked on half as many other sessions.
-        sessions: The number of sessions in each condition.
-        seed: The random seed of the sessions and the choices.
-        **options: The paradigm's options, `condition` or `conditions`, as for `gym.make`.
+        env: The ID of an environment with two actions, vector observations and fixed-length
+            sessions.
+        policy: A class from `mnemogym.agents.scripted` or `mnemogym.agents.shortcuts`, or your own
+            with `act` and `learn`. If it has a method `rewarded(observation, action, reward)`, that
+            is called with the reward of each response. For `UntrainedFeature`, the best feature and
+            its sign are first selected on `sessions / 2` separate sessions.
+        sessions: Number of sessions (episodes) per condition.
+        seed: Random seed of the sessions and the choices.
+        **options: Environment options, `condition` or `conditions`, as for `gym.make`.
     """
     check_whole("sessions", sessions, 1, 1_000_000)
     check_whole("seed", seed, 0, 2**64 - 1)
@@ -83,7 +85,7 @@ def _sizes(sessions: int) -> list[int]:
 
 
 def _feature_gains(paradigm: Paradigm, sessions: int, rng: np.random.Generator) -> Array:
-    """Return how much more than chance the sign of each feature would have earned a guesser."""
+    """Return, for each feature, the reward above chance of answering by that feature's sign."""
     gains: Any = 0
     for size in _sizes(sessions):
         cohort = UntrainedFeature(paradigm.task())

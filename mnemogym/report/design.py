@@ -25,11 +25,12 @@ Record = dict[str, Any]
 
 @dataclass(repr=False)
 class DesignReport(Report):
-    """What `design` returns: a `Report` whose `table` has a row for each curriculum.
+    """The result of `design`: a `Report` whose `table` has a row for each curriculum.
 
     Attributes:
-        curriculum: The one that was found, as the option `curriculum` takes it.
-        people_needed: To pick the true model in 80% of experiments; None if 2,000 are too few.
+        curriculum: The best curriculum found, as a value for the environment option `curriculum`.
+        people_needed: The sample size at which 80% of experiments identify the true model; None if
+            2,000 participants are not enough.
     """
 
     curriculum: str = ""
@@ -84,9 +85,9 @@ def _headline(record: Record) -> str:
     known = "the tier's own" if plain_id(record["env"]) in TIERS else "the best published"
     text = (
         f"The models are {found['separation']:.2f} SDs apart after `{record['curriculum']}`, and "
-        f"{published['separation']:.2f} after {known} curriculum, {name}. The people "
-        f"needed to pick the true model in {ENOUGH:.0%} of experiments are {_people(found)} and "
-        f"{_people(published)}."
+        f"{published['separation']:.2f} after {known} curriculum, {name}. To identify the true "
+        f"model in {ENOUGH:.0%} of experiments, the first needs {_people(found)} participants and "
+        f"the second {_people(published)}."
     )
     if found["trials"] != published["trials"]:
         lengths = f"{found['trials']:,} and {published['trials']:,}"
@@ -109,21 +110,22 @@ def _doubts(record: Record) -> list[str]:
 def _notes(record: Record) -> list[str]:
     search = record["search"]
     if record["spread"] is None:
-        spread = "Nothing is known of people here, so it is that of each model's own choices."
+        spread = "With no human data for this task, the SD is that between simulated participants."
     else:
         source = f"in {record['people']}" if record["people"] else "in the published statistics"
         spread = (
-            f"It is that between people {source}, {record['spread']:.3f}, or that of a model's own "
-            "choices where those spread more."
+            f"The SD is that between people {source}, {record['spread']:.3f}, or that between a "
+            "model's simulated participants if it is larger."
         )
     return [
         f"The search was over curricula of {search['trials']:,} training trials in up to "
-        f"{search['segments']} segments. Every figure here is from {search['participants']:,} "
-        "participants a model on fresh seeds, which the search did not see.",
-        f"The models' difference is in SDs of test accuracy. {spread}",
-        f"Each of {EXPERIMENTS:,} simulated experiments picks the model whose prediction is nearer "
-        "to its people's mean, and the shares are for the model that is harder to pick. They take "
-        "one of the two to be exactly true, so they are a lower limit for a real experiment.",
+        f"{search['segments']} segments. All results here come from {search['participants']:,} "
+        "simulated participants per model, on seeds that the search did not use.",
+        f"The difference between the models is given in SDs of test accuracy. {spread}",
+        f"Each of {EXPERIMENTS:,} simulated experiments picks the model whose predicted accuracy "
+        "is nearer to the sample mean. The table shows how often the pick is right, under "
+        "whichever true model is harder to identify. This assumes that one of the two models is "
+        "exactly true, so a real experiment needs at least as many participants.",
     ]
 
 
@@ -165,8 +167,6 @@ def _draw_curricula(record: Record) -> matplotlib.figure.Figure:
 
 
 _FIGURES = (
-    Figure(
-        "design-predictions", "Each model's prediction, with its 95% interval.", _draw_predictions
-    ),
+    Figure("design-predictions", "Predicted test accuracy, with 95% intervals.", _draw_predictions),
     Figure("design-curricula", "The context of each training trial.", _draw_curricula),
 )

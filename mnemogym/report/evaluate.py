@@ -34,12 +34,13 @@ def evaluate(
     labels: Sequence[str] = (),
     out: str | PathLike[str] | None = None,
 ) -> Report:
-    """Judge runs, or one sweep, fit, paper or comparison, and write the report.
+    """Write and return the report on stored runs, or on one sweep, fit, paper or comparison.
 
     Args:
-        folders: The first gets the report. If it is read-only, the report is only returned.
-        labels: A name for each run.
-        out: Another folder for the report.
+        folders: The folders to report on. The report is written into the first. If that is
+            read-only, the report is only returned.
+        labels: A name for each run in tables and legends.
+        out: A different folder for the report.
     """
     paths = [Path(folder).expanduser() for folder in folders]
     out = None if out is None else Path(out).expanduser()

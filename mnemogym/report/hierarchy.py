@@ -37,14 +37,15 @@ def population_warnings(fit: Fit, model: str) -> list[str]:
         )
     if stored["thin"]:
         found.append(
-            f"The population of {model} rests on few effective draws a person, so its spreads may "
-            "be too wide. Fit again with more `draws=`, or with fewer free settings."
+            f"The population of {model} is estimated from few effective draws (Monte Carlo "
+            "samples) per person, so its SDs may be too large. Fit again with more `draws=`, or "
+            "with fewer free settings."
         )
     if unreliable := [name for name in known if stored["reliability"][name] < RELIABLE]:
         found.append(
             f"The data do not determine how people differ in {in_words(unreliable)} of {model}. "
-            "Each person's estimate there is mostly the population's, so do not correlate it with "
-            "anything."
+            "Each person's estimate is mostly shrunk to the population mean, so do not correlate "
+            "it with anything."
         )
     for index, name in enumerate(fit.bounds(model)):
         centres = np.array([person["expected"][index] for person in stored["people"]])
@@ -53,8 +54,8 @@ def population_warnings(fit: Fit, model: str) -> list[str]:
         if name in known and name not in unreliable and min(low, high) > _CROWDED:
             found.append(
                 f"The population of {name} in {model} is U-shaped: {low:.0%} of people lie in the "
-                f"lowest {_NEAR:.0%} of its range, and {high:.0%} in the highest. Its mean is no "
-                "typical person's value."
+                f"lowest {_NEAR:.0%} of its range, and {high:.0%} in the highest. Its mean is not "
+                "typical of any person."
             )
     return found
 
@@ -75,9 +76,9 @@ def population_tables(fit: Fit) -> list[Table]:
         for _, row in fit.group.iterrows()
     ]
     note = (
-        "The spread is the SD between the people of a condition. Reliability is the expected "
-        "squared correlation of their estimates with their true values. On a log scale, the mean "
-        "is geometric."
+        "Spread is the SD between the participants of a condition. Reliability is the expected "
+        "squared correlation between their estimated and true values. For a setting that is fitted "
+        "on a log scale, the mean is geometric."
     )
     header = ["Model", "Setting", "Condition", "Mean [95%]", "Spread [95%]", "Reliability"]
     tables = [Table("Population", header, rows, note)]
@@ -92,7 +93,7 @@ def population_tables(fit: Fit) -> list[Table]:
         for _, row in fit.differences.iterrows()
     ]
     header = ["Model", "Setting", "Contrast", "Difference of means [95%]", "Excludes 0"]
-    note = "The intervals are not corrected for their number."
+    note = "The intervals are not corrected for multiple comparisons."
     return [*tables, Table("Differences", header, rows, note)] if rows else tables
 
 
@@ -123,7 +124,7 @@ def _draw_people(fit: Fit) -> matplotlib.figure.Figure:
 
 PEOPLE_FIGURE = Figure(
     "fit-estimates",
-    "Each participant's estimate of each setting, with its 95% interval. Where the band is as tall "
-    "as the line's whole rise, the data hardly tell participants apart.",
+    "Each participant's estimate of each setting, with its 95% interval. If the intervals are as "
+    "wide as the range of the estimates, the data hardly tell participants apart.",
     _draw_people,
 )

@@ -22,9 +22,10 @@ def power_report(folder: Path) -> Report:
     report.warnings = list(record.get("warnings", ()))
     report.notes = [
         "{} An experiment detects this if its whole 95% interval is {}.".format(*power.claim()),
-        f"Each share is of {question.count:,} experiments, so its standard error is at most "
-        f"{0.5 / np.sqrt(question.count):.3f}. It takes the model's effect as exact, though that "
-        f"comes from {question.participants:,} simulated participants a condition.",
+        f"Each estimate of power comes from {question.count:,} simulated experiments, so its "
+        f"standard error is at most {0.5 / np.sqrt(question.count):.3f}. The model's effect size "
+        f"is treated as exact, although it is estimated from {question.participants:,} simulated "
+        "participants per condition.",
     ]
     rows, lines, needs = [], [], []
     for model in record["models"]:
@@ -44,11 +45,11 @@ def power_report(folder: Path) -> Report:
     report.headline = "No model has a result."
     if needs:
         report.headline = (
-            f"Of the sizes that were tried, a power of {ENOUGH:.0%} takes this many participants a "
-            f"condition: {', '.join(needs)}."
+            f"The smallest sample size tried that gives a power of {ENOUGH:.0%}, in participants "
+            f"per condition: {', '.join(needs)}."
         )
     header = ["Model", "Its effect [95%]", *(f"n = {n:,}" for n in power.sizes)]
-    title = "The share of experiments that detect it, by participants in each condition"
+    title = "Power, by number of participants per condition"
     report.key_tables.append(
         Table(title, [*header, f"First n with {ENOUGH:.0%}"], rows, id="power")
     )
@@ -62,18 +63,18 @@ def power_report(folder: Path) -> Report:
 def _describe_spread(report: Report, power: Power, model: str, published: bool) -> None:
     record = power.record
     if people := record["people"]:
-        note = f"Participants differ as those in {people} do, around each model's effect."
+        note = f"Each model gives the mean effect. The variability around it comes from {people}."
     elif published:
         sds = " and ".join(f"{sd:.3f}" for sd in record["statistics"])
-        note = f"Participants differ normally, with the SD of the published statistics: {sds}."
+        note = f"Participants' scores are normally distributed, with the published SD: {sds}."
         if power.question.within:
-            note += " One person's conditions are taken to be uncorrelated."
+            note += " A participant's scores in different conditions are assumed uncorrelated."
     elif (count := len(record["models"][model]["individuals"])) > 1:
-        note = f"Under {model}, participants differ as its {count:,} fitted people do."
+        note = f"Under {model}, participants take the settings fitted to each of {count:,} people."
     else:
         report.warnings.append(
-            f"Under {model} all participants have the same settings. People differ more, so real "
-            "power is lower. Give a run of people, or a fit by participant."
+            f"Under {model} all participants have the same settings. Real people vary more, so the "
+            "true power is lower. Give a run of people, or a fit by participant."
         )
         return
     if note not in report.notes:

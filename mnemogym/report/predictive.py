@@ -30,11 +30,11 @@ def add_predictive_check(report: Report, fit: Fit) -> None:
         tables = {name: pd.DataFrame(check.get("rows", {})) for name, check in checks.items()}
         if not (tables := {name: rows for name, rows in tables.items() if len(rows)}):
             continue
-        how = f"takes that participant's schedule {SIMULATIONS} times, and makes its own choices"
+        how = f"is simulated {SIMULATIONS} times on their schedule, and makes its own choices"
         if any(check.get("follows") for check in checks.values()):
             how = (
                 "predicts each choice from that participant's earlier ones. This is an easy check, "
-                "but the run does not say what other choices would have brought"
+                "used because the run does not record the outcomes of unchosen options"
             )
         where, suffix = (f" on {source['label']}", f"-{index + 1}") if fit.sources[1:] else ("", "")
         graded = any(check.get("graded") for check in checks.values())
@@ -43,8 +43,8 @@ def add_predictive_check(report: Report, fit: Fit) -> None:
         report.tables.insert(index, Table(f"Predictive check{where}", _HEADER, _rows(tables), note))
         caption = (
             f"Predictive check{where}. Each participant's fitted model {how}. Above: the mean "
-            f"{measure} through the session, with its standard error. Below: a dot for each "
-            "participant. On the dotted line, the model matches them."
+            f"{measure} through the session, with its standard error. Below: the model against the "
+            "data, with a dot for each participant. The dotted line marks equality."
         )
         figure = Figure(f"fit-predictive{suffix}", caption, partial(_draw, measure))
         place = sum(picture.id.startswith("fit-") for picture in report.pictures)

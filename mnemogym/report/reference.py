@@ -1,4 +1,4 @@
-"""What the code says about itself, as tables for `mnemogym list` and the manual."""
+"""Reference tables of environments, agents and papers, for `mnemogym list` and the manual."""
 
 import inspect
 from collections.abc import Mapping
@@ -16,7 +16,7 @@ _MOST_NAMED = 12  # of the findings that a preset was tuned on
 
 
 def overview() -> list[Table]:
-    """It imports no built-in model or paper, which would take seconds."""
+    """Return the tables of `mnemogym list`, without the slow import of any model or paper."""
     paradigms = {env: make_paradigm(env, {}) for env in PARADIGMS.names()}
     environments = [
         [env, ", ".join(paradigm.conditions()), (inspect.getdoc(paradigm) or "").split("\n")[0]]

@@ -1,4 +1,4 @@
-"""A report: what it holds, how it shows itself, and the files that it becomes."""
+"""The `Report` class: its contents, its display in a notebook, and the files that it writes."""
 
 import json
 import re
@@ -59,34 +59,35 @@ class Picture:
 
     @property
     def name(self) -> str:
-        """The stem of its files."""
+        """The file name of the figure, without its extension."""
         return re.sub(r"[^\w=,.-]", "_", self.id)
 
 
 @dataclass(repr=False)
 class Report:
-    """What `evaluate`, `sweep`, `fit` and the other functions return. A notebook shows it.
+    """The result of `evaluate`, `sweep`, `fit` and similar functions. It displays in a notebook.
 
-    The page has the headline, the warnings, the key tables, the first picture and the verdicts;
-    then the other tables and pictures, the notes, the commands and the appendix.
+    The HTML page shows the headline, warnings, key tables, first figure and verdicts, followed by
+    the other tables and figures, the notes, the commands and the appendix.
 
     Attributes:
-        title: The heading.
-        notes: Paragraphs on the method.
-        results: A `Result` for each finding and run.
-        commands: The lines that make the report again.
-        records: What `findings.json` holds, if not `results`.
-        files: Further text files for the folder, by name.
-        summary: What the terminal shows in place of the results, where they are too many.
-        context: Further variables of the template.
-        headline: A sentence or two on the result.
-        participants: How many people it has, and which of its runs are simulated.
-        palette: Each run's colour, by its label.
-        warnings: What should make a reader doubt the figures.
-        key_tables: Those that come before any figure.
-        frame: What `table` is, if not the records.
-        folder: The folder of `report.html`.
-        unwritten: Why that folder could not be written to, if so.
+        title: The page's heading.
+        notes: Paragraphs that describe the method.
+        results: One `Result` for each finding and run.
+        commands: The commands that reproduce the report.
+        records: The entries of `findings.json`. If None, they are derived from `results`.
+        files: Extra text files to write into the report's folder, by file name.
+        summary: A table that the terminal shows instead of the individual results.
+        context: Extra variables for the HTML template.
+        headline: The main result, in a sentence or two.
+        participants: A sentence on the number of human participants, and on which runs are
+            simulated.
+        palette: The colour of each run in figures, by label.
+        warnings: Reasons to distrust the results.
+        key_tables: The tables that are shown before the first figure.
+        frame: The DataFrame that `table` returns. If None, it is built from the records.
+        folder: The folder that contains `report.html`.
+        unwritten: The error message, if that folder could not be written to.
     """
 
     title: str
@@ -112,23 +113,23 @@ class Report:
 
     @property
     def table(self) -> pd.DataFrame:
-        """A row for each finding and run, with the keys of `findings.json` as columns."""
+        """The results as a DataFrame, by default with the entries of `findings.json` as rows."""
         return pd.DataFrame(self._records()) if self.frame is None else self.frame
 
     @property
     def figures(self) -> dict[str, matplotlib.figure.Figure]:
-        """The Matplotlib figures by name. `save` writes them with any change that you make."""
+        """The Matplotlib figures by ID. `save` includes any changes that you make to them."""
         return {picture.id: picture.figure for picture in self.pictures}
 
     def save(self, folder: str | PathLike[str], format: Format = "pdf") -> Path:
-        """Write the report for a paper, and return the folder.
+        """Export the report's figures and tables for a paper, and return the folder.
 
         `figures/` gets each figure, and its data as CSV. `tables/` gets each table as CSV and
-        LaTeX. No file of your own is replaced, and another report's figures stay.
+        LaTeX. Your own files and other reports' figures are never overwritten.
 
         Args:
-            folder: Any folder; it is made if need be.
-            format: `pdf` or `svg`, whose text stays text, or `png` at 300 dots an inch.
+            folder: The output folder, which is created if necessary.
+            format: `pdf` or `svg`, both with editable text, or `png` at 300 dpi.
         """
         if format not in get_args(Format):
             raise unknown("format", format, get_args(Format))
@@ -140,11 +141,12 @@ class Report:
         return folder
 
     def write(self, folder: Path, own: bool = True) -> None:
-        """Write `report.html`, `findings.json` and the figures, in place of an earlier report.
+        """Write `report.html`, `findings.json` and the figures, replacing an earlier report.
 
         Args:
-            folder: What was saved there for a paper is brought up to date too.
-            own: Whether it is the folder of the work itself, where those names are ours alone.
+            folder: The output folder. Files that `save` exported there are updated too.
+            own: Whether it is the folder of the run or analysis itself, where files with these
+                names can be assumed not to be the user's.
         """
         self.folder, earlier = folder, written(folder)
         files = self._page_files() | self._exports(_formats(earlier))
@@ -159,7 +161,7 @@ class Report:
         return self._html(images, notebook=True)
 
     def whereabouts(self, saving: str = "call its `save(folder)`") -> str:
-        """Say where the page is; or why there is none, and the way of `saving` one."""
+        """Return the page's path, or why it was not written and how to save it elsewhere."""
         if self.unwritten:
             return (
                 f"No report was written, as {self.folder} cannot be written to ({self.unwritten}). "

@@ -19,14 +19,15 @@ _PARTS = 5  # into which each person's responses are sorted by their predicted t
 
 @dataclass(repr=False)
 class TimesReport(Report):
-    """What `response_times` returns: a `Report` whose `table` has a row for each participant.
+    """The result of `response_times`: a `Report` whose `table` has a row for each participant.
 
-    There, `gain` is the held-out `log_likelihood` minus the `baseline`'s, in nats. `shift`, `sd`,
-    `intercept` and each `slope_NAME` describe the log-normal that was fitted to all their times.
+    In that table, `gain` is the model's held-out `log_likelihood` minus that of the `baseline`, in
+    nats. `shift`, `sd`, `intercept` and each `slope_NAME` are the parameters of the shifted
+    log-normal fitted to all of the participant's response times.
 
     Attributes:
-        trials: The replay, with each response's `time_gain` and its `predicted_time`, the mean of
-            the log-normal that was fitted without it.
+        trials: The replayed trials, with two more columns. `time_gain` is each response's gain, and
+            `predicted_time` is the mean of the log-normal that was fitted without that response.
     """
 
     trials: pd.DataFrame = field(default_factory=pd.DataFrame)
@@ -46,19 +47,21 @@ def times_report(scores: Scores, controls: list[str]) -> TimesReport:
     report = TimesReport("Response times", frame=people, trials=scores.trials, summary=summary)
     report.key_tables, report.files = [summary], {"participants.csv": as_csv(people)}
     report.headline = (
-        f"The model gains {interval(gain)} nats a participant over each one's own distribution of "
-        f"response times. It does better for {better:,} of {len(people):,}."
+        f"The model gains {interval(gain)} nats of log-likelihood per participant over a baseline "
+        f"distribution of response times. It beats the baseline for {better:,} of {len(people):,} "
+        "participants."
     )
     baseline = f"linear in {in_words(controls)}" if controls else "constant"
     model = (
-        f"The model's adds {in_words(scores.predictors)} to that."
+        f"The model adds these regressors: {in_words(scores.predictors)}."
         if "predicted_time" in scores.trials and scores.predictors
-        else "The model's distribution is scored as it is."
+        else "The model's predicted distribution is scored as it is."
     )
     report.notes = [
-        f"A participant's own distribution is a shifted log-normal whose location is {baseline}. "
-        f"{model} Each of {FOLDS} consecutive parts of their responses is scored under a fit to "
-        f"the others. Every distribution leaves {OUTLIERS:.0%} of its mass to outliers."
+        f"The baseline is a shifted log-normal for each participant, whose location is {baseline}. "
+        f"{model} Scores are cross-validated over {FOLDS} consecutive blocks of each participant's "
+        f"responses. Every distribution is mixed with {OUTLIERS:.0%} of a broad distribution for "
+        "outliers."
     ]
     report.warnings = [
         f"{name} is missing for {share:.1%} of the responses, which get the participant's mean."
@@ -67,11 +70,11 @@ def times_report(scores: Scores, controls: list[str]) -> TimesReport:
     if scores.left_out:
         who = plural(scores.left_out, "participant")
         report.warnings.append(f"Left out, with fewer than {FEWEST} response times: {who}.")
-    caption = "Each participant's gain on held-out response times."
+    caption = "Histogram of participants' gains in held-out log-likelihood over the baseline."
     if "predicted_time" in scores.trials:
         caption += (
-            " Right: the held-out responses of each part, sorted into fifths by predicted time, "
-            "with the standard error over participants."
+            " Right: observed and predicted response times, by quintile of the predicted time "
+            "within each held-out block, with the standard error over participants."
         )
     report.pictures = [*filter(None, [draw(Figure("response-times", caption, _draw), scores)])]
     return report

@@ -89,7 +89,7 @@ def paper_report(folder: Path) -> Report:
 
 
 def short_labels(runs: Sequence[Run]) -> list[str]:
-    """Name runs of one paradigm by their agents, and by as little more as tells them apart."""
+    """Label runs of one paradigm by agent, adding only what is needed to tell them apart."""
     labels = [_without_module(run.label) for run in runs]
     brief = [short_name(run) for run in runs]
     labels = [own if len(own) <= _SHORT else name for own, name in zip(labels, brief, strict=True)]
@@ -114,7 +114,7 @@ def short_name(run: Run) -> str:
 
 
 def cautions(run: Run, label: str) -> list[str]:
-    """Return what a reader must know of a run before trusting its numbers."""
+    """Return the caveats that a report on this run must show."""
     return [*run.notes, *(f"{label}: {sentence}" for sentence in left_out(run))]
 
 
@@ -127,7 +127,7 @@ def normalized_return(run: Run) -> Estimate | None:
 
 
 def _lead_with_returns(report: Report, groups: Groups) -> None:
-    """Put the return first on each paradigm where some agent was trained on rewards."""
+    """Put the normalised return first for each paradigm that has a pretrained agent."""
     rows, phrases = [], []
     for env, runs in groups.items():
         for label, run in runs.items() if any(run.pretrained for run in runs.values()) else ():
@@ -137,7 +137,7 @@ def _lead_with_returns(report: Report, groups: Groups) -> None:
                 where = f" on {env}" if len(groups) > 1 else ""
                 phrases.append(f"{interval(estimate)} for {label}{where}")
     if rows:
-        note = "Chance is 0 and the oracle 1. The mean over conditions, with its 95% interval."
+        note = "Mean over conditions, with its 95% interval. Chance is 0 and the oracle 1."
         header = ["Paradigm", "Agent", RETURN, "Over"]
         report.key_tables.insert(0, Table(RETURN, header, rows, note=note))
         phrases[4:] = [f"{len(phrases) - 4} more in the table"] if phrases[4:] else []
@@ -183,7 +183,7 @@ def _by_env(runs: Sequence[Run], labels: Sequence[str]) -> Groups:
 
 
 def _describe(report: Report, groups: Groups) -> None:
-    """Add each paradigm's accuracies and figures, and what each run rests on."""
+    """Add each paradigm's tables and figures, and each run's caveats and origin."""
     agents = []
     report.palette = palette(label for runs in groups.values() for label in runs)
     report.participants = _participants(groups)
@@ -208,7 +208,7 @@ def _participants(groups: Groups) -> str:
         for label, run in runs.items():
             name = f"“{label}” on {env}" if len(groups) > 1 else f"“{label}”"
             if not run.people:
-                simulated.append(f"{name} ({run.record['participants']:,} a condition)")
+                simulated.append(f"{name} ({run.record['participants']:,} per condition)")
                 continue
             sessions = questions(run)[SESSION].drop_duplicates()
             count = sessions["participant"].nunique()
@@ -224,7 +224,7 @@ def _participants(groups: Groups) -> str:
 
 
 def _tabulate(report: Report, env: str, runs: Mapping[str, Run], study: Study) -> None:
-    """Add the tables of test accuracy and of the measures, and a headline for want of findings."""
+    """Add the tables of test accuracy and measures, and a headline if there are no findings."""
     conditions = groups_of({label: run.conditions for label, run in runs.items()})
     scores = {label: by_condition(run) for label, run in runs.items()}
     accuracy = accuracy_name(next(iter(runs.values())))
@@ -248,7 +248,7 @@ def _tabulate(report: Report, env: str, runs: Mapping[str, Run], study: Study) -
 
 
 def _without_findings(series: Mapping[str, Mapping[str, Mapping[str, Estimate]]], by: bool) -> str:
-    """Give the first measures of the first runs, `by` condition or not."""
+    """Return a headline with the first few measures. `by` adds the condition to each."""
     sentences = ["This paradigm has no findings."]
     for name, runs in list(series.items())[:2]:
         values = [
@@ -286,7 +286,7 @@ def _main_figure_first(report: Report) -> None:
 
 
 def _size(run: Run) -> str:
-    text = f"{run.record['participants']:,} participants a condition"
+    text = f"{run.record['participants']:,} participants per condition"
     if trained := run.record["pretraining"]:
         steps = trained["checkpoint"] or trained["steps"]
         text += f"; {trained['models']} models, {steps:,} steps each on {trained['condition']}"

@@ -33,7 +33,7 @@ _PIPED_WIDTH = 170  # a log file has no width, and 80 columns would wrap every r
 
 
 def terminal() -> Console:
-    """Return a console on which brackets and colons in users' text stay text."""
+    """Return a console that does not interpret users' text as markup or emoji codes."""
     console = Console(markup=False, emoji=False, highlight=False)
     if not console.is_terminal:
         console.width = _PIPED_WIDTH
@@ -41,11 +41,11 @@ def terminal() -> Console:
 
 
 def show(report: Report, folder: Path | None = None) -> None:
-    """Print a report's verdicts and tables, then its headline and where its page is.
+    """Print a report in the terminal: its verdicts, tables and headline, and the page's path.
 
     Args:
-        report: What `evaluate` returned.
-        folder: Where the page is, if it is not in the report's own `folder`.
+        report: A report, such as `evaluate` returns.
+        folder: The folder to print as the page's location, if it is not `report.folder`.
     """
     console = terminal()
     if report.summary:

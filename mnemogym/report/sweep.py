@@ -88,11 +88,11 @@ def sweep_report(folder: Path, label: str | None = None) -> Report:
             picture.figure.suptitle(text, x=0.01, ha="left", size=8)
             picture.figure.set_figheight(picture.figure.get_figheight() + 0.14 * text.count("\n"))
     size = first.record["participants"]
-    report.participants = f"All participants are simulated: {size:,} a condition in each cell."
+    report.participants = f"All participants are simulated: {size:,} per condition in each cell."
     report.notes.append(
-        "Each cell has a row in sweep.csv. A cell that is picked for its verdicts is a fit: test "
-        "it on another seed. `tensorboard --logdir` on the sweep's folder shows every cell's "
-        "learning curves."
+        "A cell is one combination of the swept values, and has a row in sweep.csv. Choosing a "
+        "cell for its verdicts is a form of fitting, so confirm it on another seed. `tensorboard "
+        "--logdir` on the sweep's folder shows every cell's learning curves."
     )
     report.commands = grid.command.splitlines() or rerun_lines(
         ("evaluate", {"runs": [grid.folder]})
@@ -166,7 +166,7 @@ def _varied(grid: Grid) -> pd.DataFrame:
 
 
 def _keyed(varied: pd.DataFrame) -> tuple[pd.DataFrame, list[list[str]]]:
-    """Number the values of each axis whose text would not fit under a panel, and give the key."""
+    """Replace values that are too long for an axis label by numbers, and return the key."""
     key: list[list[str]] = []
     for axis, values in varied.items():
         if is_numeric_dtype(values) and not is_bool_dtype(values):
@@ -255,7 +255,9 @@ def _figures(
             caption = f"{accuracy} against {axis} in each condition, with 95% intervals."
             chart = partial(_estimates, accuracies, accuracy, chance, axis, lines)
             figures.append(Figure(f"sweep-accuracy{by}", caption, chart))
-    caption = "Where each finding holds. Cells that share a place are set side by side."
+    caption = (
+        "Each finding's verdict by the first two swept parameters, with a marker for each cell."
+    )
     for page, shown in pages.items() if others else ():
         figures.append(Figure(f"sweep-map{page}", caption, partial(_map, shown)))
     return figures
@@ -330,7 +332,7 @@ def _trace(
     estimates: Sequence[Estimate | None],
     **style: Any,
 ) -> tuple[pd.Series, pd.Series]:
-    """Draw intervals against an axis, joined where the axes in `lines` agree. Return the places."""
+    """Plot estimates against `axis`, with a line for each value of `lines`. Return x and y."""
     x = _places(axes, "x", varied[axis]).astype(float)
     y = pd.Series([estimate.value if estimate else np.nan for estimate in estimates])
     ends = np.array([(e and e.interval) or (np.nan, np.nan) for e in estimates])
@@ -392,7 +394,7 @@ def _rule(axes: Axes, finding: Finding) -> None:
 
 
 def _places(axes: Axes, which: str, values: pd.Series) -> pd.Series:
-    """Label an axis, and return each cell's place on it."""
+    """Label an axis, and return each cell's coordinate on it."""
     scale: dict[str, Any] = {"label": values.name}
     numeric = is_numeric_dtype(values) and values.notna().all()
     if numeric and values.nunique() > _LEVELS:

@@ -24,7 +24,7 @@ _NAMED_AGENTS = 4  # the opening of a report on more only points to the tally
 
 
 def applies(result: Result) -> bool:
-    """Whether a report shows a result. It folds the others away."""
+    """Whether a result is shown in the main table. Others are listed as not applying."""
     return result.estimate is not None and result.cause != "experiment"
 
 
@@ -139,7 +139,7 @@ def headline(results: Sequence[Result]) -> str:
 
 
 def paper_headline(results: Sequence[Result]) -> str:
-    """Say how the paper's own model fared, which is the first that was measured."""
+    """Summarise the verdicts of the paper's model, which is the first agent with a result."""
     shown = [(preset_of(r.agent, r.label), r) for r in filter(applies, results)]
     if not shown:
         return "None of the paper's findings could be measured on these runs."

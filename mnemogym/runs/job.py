@@ -1,4 +1,4 @@
-"""What to run: an agent with its settings, paired with a design. And the limits on its size."""
+"""The specification of a run, and the limits on its size."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -23,30 +23,32 @@ MAX_TRAINING_STEPS = 10_000_000_000  # of all models together
 
 @dataclass(frozen=True)
 class Job(Derived):
-    """One agent on one paradigm. Whatever is left out has the model's or the paradigm's default.
+    """The specification of a run: one agent in one environment.
+
+    Fields that are left out take the defaults of the agent or the environment.
 
     Attributes:
-        env: An environment id, or `module:ID` where importing the module registers it.
-        agent: A registered name, or `package.module:Class`.
-        participants: In each condition.
-        seed: Runs with different seeds share no participant.
-        conditions: Those that the paradigm's findings need, if empty.
-        preset: A named set of settings and options.
-        settings: The agent's, on top of the preset.
-        options: The environment's, on top of the preset.
-        device: `cpu` or `cuda`.
-        steps: The budget for pretraining one model.
-        models: How many are pretrained. Participant p is played by model p modulo this.
-        train_condition: The condition of pretraining; several with commas, or `all`.
-        train_options: The options of pretraining, in place of `options`.
-        train_seed: The seed of pretraining, in place of `seed`.
-        checkpoint: The step of pretraining whose weights play, in place of the last.
-        individuals: Numeric settings that differ between participants, such as those of a fit.
-            Participant p takes entry p modulo their number. `lapse` is the share of guesses,
-            and `temperature` applies to any model. Where some entries name a `condition`, its
-            participants take only those.
-        tuned_on: Findings that `settings` or `individuals` were tuned on.
-        schedule: A hand-made design, in place of the schedules that the paradigm draws.
+        env: An environment ID, or `module:ID` if importing that module registers the ID.
+        agent: A registered agent's name, or `package.module:Class`.
+        participants: Number of participants per condition.
+        seed: Random seed. Runs with different seeds have independent participants.
+        conditions: The conditions to simulate. If empty, all that the published findings need.
+        preset: A named set of agent settings and environment options.
+        settings: Agent settings, which override the preset.
+        options: Environment options, which override the preset.
+        device: The PyTorch device, `cpu` or `cuda`.
+        steps: Number of pretraining steps per model.
+        models: Number of pretrained models. Participant p uses model `p % models`.
+        train_condition: The conditions to pretrain on, separated by commas, or `all`.
+        train_options: Environment options for pretraining, instead of `options`.
+        train_seed: Random seed of pretraining, instead of `seed`.
+        checkpoint: The training step of the checkpoint to test, instead of the final weights.
+        individuals: Numeric settings that differ between participants, such as fitted values.
+            Participant p gets entry `p % len(individuals)`. Any model accepts `lapse` (the
+            probability of a random guess) and `temperature`. If some entries name a `condition`,
+            the participants of that condition get only those entries.
+        tuned_on: The IDs of findings on which `settings` or `individuals` were tuned.
+        schedule: Custom trial sequences, instead of those that the paradigm generates.
     """
 
     env: str
@@ -69,7 +71,7 @@ class Job(Derived):
     schedule: Schedules | None = None
 
     def checked(self) -> Self:
-        """Return a copy with the code as it is now, or refuse a job that cannot be played."""
+        """Validate the job, and return a copy that loads the agent's code afresh."""
         job = replace(self)
         if not isinstance(job.env, str):
             raise UsageError(
@@ -137,7 +139,7 @@ class Job(Derived):
         }
 
     def training_paradigms(self) -> list[Paradigm]:
-        """Return the paradigm in each condition of pretraining. A session draws one of them."""
+        """Return the paradigm in each pretraining condition. Each session samples one of them."""
         preset = self.player.preset
         options = _default(self.train_options, {**preset.train_options, **self.options})
         paradigm = make_paradigm(self.env, {**preset.options, **options})

@@ -34,7 +34,7 @@ _ROWS_AT_ONCE = 50_000  # in a part, so that judging takes little memory at any 
 
 @dataclass(frozen=True)
 class Chunk:
-    """The participants who are played and stored together."""
+    """A group of participants who are simulated together and stored in one file."""
 
     condition: str
     model: int
@@ -62,16 +62,16 @@ def in_order(chunks: Sequence[Chunk], parts: Sequence[Tensors]) -> Tensors:
 
 
 class Run(Trials):
-    """A folder that `train`, `import` or `serve` wrote, read as a table of `Trials`.
+    """A folder of trials that `train`, `import_trials`, `dataset` or `serve` wrote.
 
     Attributes:
-        folder: Where it lies.
-        record: The content of `run.json`.
-        env: The environment's id.
-        agent: The agent's name, or `people`.
-        conditions: Those that were played.
-        settings: All of the agent's settings.
-        options: All of the environment's options but the condition.
+        folder: The folder's path.
+        record: The contents of `run.json`.
+        env: The environment ID.
+        agent: The agent's name, or `people` for human participants.
+        conditions: The names of the run's conditions.
+        settings: All agent settings, including defaults.
+        options: All environment options except `condition`, including defaults.
     """
 
     whole_sessions = True
@@ -103,12 +103,12 @@ class Run(Trials):
 
     @property
     def release(self) -> str:
-        """The version of mnemogym that wrote it."""
+        """The version of mnemogym that wrote the run."""
         return self.record["versions"].get("mnemogym", "")
 
     @property
     def training(self) -> TrainingRecord:
-        """How its models were pretrained."""
+        """How the run's models were pretrained."""
         if not (training := self.record["pretraining"]):
             raise UsageError(
                 f"{self.agent} learns within the session, so {self.folder} holds no weights."
@@ -117,7 +117,7 @@ class Run(Trials):
 
     @property
     def budgets(self) -> list[int]:
-        """The budgets that each model trains up to in turn: several if the run was continued."""
+        """The successive totals of training steps: more than one if training was continued."""
         return [*self.record["earlier_budgets"], self.training["steps"]]
 
     @property
@@ -130,7 +130,7 @@ class Run(Trials):
 
     @property
     def label(self) -> str:
-        """The agent, with its preset and whatever else sets it apart."""
+        """The run's name in reports: the agent, and whatever differs from the defaults."""
         if agent := self.record["simulated"]:
             return f"simulated participants ({agent})"
         job = self.record["job"]
@@ -151,21 +151,21 @@ class Run(Trials):
 
     @property
     def notes(self) -> list[str]:
-        """What a reader of its results must know."""
+        """Caveats that a report on this run must show."""
         notes = list(self.record["left_out"])
         if agent := self.record["simulated"]:
             notes.append(f"These participants are simulated by {agent}; they are not people.")
         if self.record["drawn"]:
             notes.append(
-                "This run follows people's schedules. What other choices would have brought was "
-                "not recorded there, and was drawn at random."
+                "This run follows people's schedules. They do not record the outcomes of unchosen "
+                "options, so those were drawn at random."
             )
         if unfinished := self.record["unfinished"]:
             notes.append(f"Unfinished, and left out: {', '.join(unfinished)}.")
         if len(releases := sorted(set().union(*self.record["pages"].values()))) > 1:
             notes.append(
-                f"People met the pages of different releases: {', '.join(releases)}. `pages` in "
-                "run.json says who met which."
+                f"Participants saw the web pages of different releases: {', '.join(releases)}. "
+                "`pages` in run.json says who saw which."
             )
         if reason := self.record["unrepeatable"]:
             notes.append(f"The run of {self.agent} cannot be repeated. {reason}")
@@ -175,14 +175,14 @@ class Run(Trials):
         return notes
 
     def paradigm(self, condition: str | None = None) -> Paradigm:
-        """Return the paradigm in a condition. A hand-made design may name its own conditions."""
+        """Return the paradigm in one condition. A custom schedule may define other conditions."""
         paradigm = make_paradigm(self.record["env"], self.options)
         name = condition or next(iter(self.conditions), "")
         own = self.record["schedule"] and name not in paradigm.conditions()
         return paradigm if own else replace(paradigm, condition=name)
 
     def names_rng(self, condition: str, participant: Any) -> np.random.Generator:
-        """Return what draws the names and keys of a session, the same whenever it is told."""
+        """Return the generator of a session's stimulus names and response keys in text."""
         number = crc32(participant.encode()) if self.people else int(participant)
         own = None if self.paradigm(condition).PAIRED else condition
         return stream(self.record["seed"], own, number, "names")
@@ -193,7 +193,13 @@ class Run(Trials):
         condition: str | None = None,
         asked: bool = False,
     ) -> pd.DataFrame:
-        """Return the trials, one row a step; or only some columns, a condition, the questions."""
+        """Return the trials as a DataFrame with one row per step.
+
+        Args:
+            columns: The columns to return. Default: all.
+            condition: Return only the rows of this condition.
+            asked: Return only the steps that ask for a response.
+        """
         parts = [self._read(path, columns, asked) for path in self.trial_files(condition)]
         whole = pa.concat_tables(parts, promote_options="permissive")
         del parts  # lets the conversion free each column as it goes
@@ -262,9 +268,9 @@ class Run(Trials):
         return in_order(chunks, parts)[name], self.units(who)
 
     def representations(self, condition: str, names: Sequence[str] | None = None) -> Tensors:
-        """Return the agent's representations, with one row a participant, in order.
+        """Return the agent's stored representations in one condition, one row per participant.
 
-        Those taken after probe i are named `probe<i>/<name>`.
+        `names` selects some of them. Those recorded after probe i are named `probe<i>/<name>`.
         """
         chunks = self._chunks_of(condition)
         stored = map(self._stored_representations, chunks)

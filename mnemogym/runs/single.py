@@ -134,7 +134,7 @@ class Participant(Single):
         return answer
 
     def learn(self, observation: Observation, action: int, after: Observation) -> None:
-        """Learn from a step. `after` is the next observation, which carries the feedback."""
+        """Learn from one step. `after` is the next observation, which contains the feedback."""
         super().learn(observation, action, after)
         if self._resumes:
             self._forget()
@@ -142,10 +142,10 @@ class Participant(Single):
             self._note(observation, int(action), after)
 
     def save(self, file: str | PathLike[str]) -> None:
-        """Write the agent as it is now to a safetensors file, for `mnemogym.load_agent`.
+        """Save the agent's current state to a safetensors file, for `mnemogym.load_agent`.
 
-        The file holds the settings, the seed and any pretrained weights. For what the agent has
-        learned since, it holds the steps that it took, or for `winn` and `cnn` the network.
+        The file holds the settings, the seed and any pretrained weights. What the agent has learned
+        since is stored as the steps that it took or, for `winn` and `cnn`, as the network.
         """
         if self._unsavable:
             raise UsageError(f"{self._record['agent']} cannot be saved, as {self._unsavable}.")
@@ -163,7 +163,7 @@ class Participant(Single):
         save_tensors(Path(file).expanduser(), tensors)
 
     def _take_up(self, tensors: Tensors) -> bool:
-        """Take a file's steps again, and return whether the last answer is the saved one."""
+        """Replay the saved steps, and return whether the last answer matches the saved one."""
         if (state := unnest("state", tensors)) and isinstance(self.cohort, Resumes):
             self.cohort.restore(state)
         seen = unnest("seen", tensors)
@@ -193,7 +193,7 @@ class Participant(Single):
 
 
 class _Reader(Participant):
-    """A participant who reads, and so is told what the environment shows before each `act`."""
+    """An agent that reads text. Before each `act`, it is given what the environment shows."""
 
     def __init__(self, cohort: Any, session: SessionEnv, record: dict[str, Any], weights: Tensors):
         super().__init__(cohort, session, record, weights)

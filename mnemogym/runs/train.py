@@ -27,7 +27,7 @@ _LONG_SECONDS = 600  # of work, from which on a user is told what to expect
 
 
 def train(job: Job, folder: str | PathLike[str], workers: Workers | None = None) -> Run:
-    """Play a job into a folder, or finish, extend or continue the same job there."""
+    """Simulate a job into a run folder. If the folder holds the same job, resume or extend it."""
     train_all({Path(folder): job}, workers or Workers(), continues=True)
     return Run(folder)
 
@@ -39,11 +39,12 @@ def train_all(
     keep_going: bool = False,
     continues: bool = False,
 ) -> bool:
-    """Play several jobs on one pool, and return whether all are finished; a shard may leave some.
+    """Run several jobs on one pool of workers, and return whether all have finished.
 
-    Nothing is written, and `once_checked` is not called, unless every job passes its checks.
-    With `keep_going`, an agent that fails stops only its own run, whose `error` says why.
-    With `continues`, a job may have more training steps or models than its folder.
+    A shard may leave some unfinished. Nothing is written, and `once_checked` is not called, unless
+    every job passes its checks. With `keep_going`, an agent that fails stops only its run, and
+    `Run.error` says why. With `continues`, a job may have more training steps or models than the
+    run in its folder.
     """
     jobs = {folder: job.checked() for folder, job in jobs.items()}
     check_sizes(jobs.values(), workers.part()[1])

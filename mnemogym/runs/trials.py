@@ -125,7 +125,7 @@ class _WithDefaults(dict[str, Any]):
 
 
 def upgraded(stored: Mapping[str, Any]) -> RunRecord:
-    """Return the record of any release and any kind of run as today's code reads it."""
+    """Return a stored record of any version in the current format, with defaults filled in."""
     record = _WithDefaults(stored)
     if "lineage" not in record:
         record["lineage"] = known_lineage(envs.plain_id(record["env"]))
@@ -155,18 +155,22 @@ def without_probes(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 class Trials:
-    """A table of trials, which is what findings and figures take. A `Run` is one on disk.
+    """A table of trials, from which findings and figures are computed. A `Run` is one on disk.
 
     Args:
-        table: One row a step or a question, with at least `condition`, `participant`, `trial`,
-            `phase` and the column that is scored.
-        env: The id of its paradigm.
-        options: The options under which it was taken, where they are not the defaults.
-        unit: The column or columns that name an independent unit. Use `["condition",
-            "participant"]` if one label means different participants in different conditions.
-        agent: Who answered. People are scored by `correct`, and any other agent by `p_correct`.
-        graded: For each role that the agent fills, its column or representation.
-        representations: By condition and name, arrays with a row for each participant, in order.
+        table: One row per step or per response. It needs the columns `condition`, `participant`,
+            `trial` and `phase`, and `correct` for people or `p_correct` for a model.
+        env: The environment ID.
+        options: The environment options that differ from the defaults.
+        unit: The column or columns that identify an independent unit of analysis. Use
+            `["condition", "participant"]` if the same label means different participants in
+            different conditions.
+        agent: The agent's name, or `people`. People are scored by `correct`, and a model by
+            `p_correct`, its probability of the correct action.
+        graded: Maps each model variable that findings can read, such as `preference`, to the column
+            or representation that holds it.
+        representations: Arrays with one row per participant, in order, keyed by condition and then
+            by name.
     """
 
     whole_sessions = False  # a table in memory may be an excerpt
@@ -193,7 +197,7 @@ class Trials:
 
     @cached_property
     def record(self) -> RunRecord:
-        """What `run.json` would say of these trials."""
+        """The run's metadata, in the format of `run.json`."""
         record: dict[str, Any] = {"env": self.env, "agent": self.agent, "options": self.options}
         record |= {"conditions": self.conditions, "graded": self.graded}
         if self.env in envs.PARADIGMS.names() and self.env not in envs.EXPERIMENTS:
@@ -210,7 +214,7 @@ class Trials:
 
     @property
     def chance(self) -> float:
-        """The accuracy of guessing."""
+        """The accuracy of random guessing."""
         return 1 / self.record["n_options"]
 
     def table(
@@ -219,7 +223,13 @@ class Trials:
         condition: str | None = None,
         asked: bool = False,
     ) -> pd.DataFrame:
-        """Return the trials, one row a step; or only some columns, a condition, the questions."""
+        """Return the trials as a DataFrame with one row per step.
+
+        Args:
+            columns: The columns to return. Default: all.
+            condition: Return only the rows of this condition.
+            asked: Return only the steps that ask for a response.
+        """
         rows = self._table
         if asked and "asked" in rows:
             rows = rows[rows["asked"].to_numpy(bool)]
@@ -229,25 +239,26 @@ class Trials:
 
     @cached_property
     def answers(self) -> pd.DataFrame:
-        """The rows of questions, with two more columns. Do not change it in place.
+        """The steps that ask for a response, with two more columns. Do not modify it in place.
 
-        `score` is `p_correct` for a model and `correct` for people. `unit` numbers what intervals
-        resample: the participant, or the trained model of a pretrained agent.
+        `score` is `p_correct` for a model and `correct` for people. `unit` numbers the independent
+        units on which confidence intervals are based: participants or, for a pretrained agent,
+        trained models.
         """
         return self._with_scores(self.table(asked=True))
 
     def units(self, table: pd.DataFrame) -> Array:
-        """Return the independent unit of each row. One that spans conditions has one number."""
+        """Return each row's unit of analysis. A unit keeps its number across conditions."""
         return table.groupby(self._unit, observed=True).ngroup().to_numpy()
 
     def in_parts(self, condition: str, columns: Sequence[str]) -> Iterator[pd.DataFrame]:
-        """Yield a model's `answers` in tables of whole units, with at least these columns."""
+        """Yield a model's `answers` in parts that never split a unit, with at least `columns`."""
         yield self.answers[(self.answers["condition"] == condition).to_numpy(bool)]
 
     def represented(
         self, condition: str, name: str, reduce: Callable[[Array], Array]
     ) -> tuple[Array, Array] | None:
-        """Return a reduced representation, a row a participant, and their units; None if absent."""
+        """Return `reduce` of a representation, and each row's unit; None if it is not stored."""
         if name not in self._representations.get(condition, {}):
             return None
         rows = self.answers[self.answers["condition"] == condition]

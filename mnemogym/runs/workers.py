@@ -36,13 +36,14 @@ _KILLED = (
 
 @dataclass(frozen=True)
 class Workers:
-    """Who does the work. The numbers never depend on it.
+    """How work is parallelised. Results do not depend on these choices.
 
     Attributes:
-        jobs: Local processes; one for each core if left out.
-        scheduler: The address of a Dask scheduler, whose workers see the same files.
-        shard: i/n, to do only the i-th of n parts of the work, counted from 0.
-        progress: Show how far the work is.
+        jobs: Number of local worker processes. Default: one per CPU core.
+        scheduler: The address of a Dask scheduler, to run on a cluster. Its workers must share your
+            file system.
+        shard: Split the work into n parts and do only part i, written `i/n` with i from 0 to n-1.
+        progress: Show progress bars and messages.
     """
 
     jobs: int | None = None

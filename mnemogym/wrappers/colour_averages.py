@@ -11,13 +11,15 @@ from mnemogym.wrappers.cards import Annotating, card_spaces
 
 
 class ColourAverages(Annotating, gym.utils.RecordConstructorArgs):
-    """Add the key `colour_averages`: 2Q - 1 for the colour of each option.
+    """Add the observation key `colour_averages`: the recent payoff of each option's colour.
 
-    Q is an exponentially weighted average of the colour's payoffs, and starts each session at 0.5.
+    Each entry is 2Q - 1, where Q is an exponentially weighted average of that colour's payoffs. Q
+    starts each session at 0.5.
 
     Args:
-        env: An environment or a vector environment whose feedback is an option and its payoff.
-        **settings: `colours`, `colour_rate` and `colour_rule`, as for `episodic-a2c`.
+        env: A single or vector environment whose feedback is an option followed by its payoff, as
+            in the card tasks.
+        **settings: `colours`, `colour_rate` and `colour_rule`, as for the agent `episodic-a2c`.
     """
 
     def __init__(self, env: gym.Env, **settings: Any):

@@ -23,37 +23,39 @@ _ONCE = ("final_obs", "final_info", "episode")  # the keys of `info` that report
 
 
 class EpisodicMemory(gym.Wrapper, gym.utils.RecordConstructorArgs):
-    """Split each trial into a memory step and a choice step.
+    """Give a policy an external key-value memory, with encoding and retrieval as actions.
 
-    On the memory step, action 0 encodes the coming outcome and any other retrieves. It pays 0. On
-    the choice step, the action and the reward are the environment's own.
+    Each trial becomes two steps. On the memory step, action 0 encodes (stores) this trial's
+    outcome, any other action retrieves, and the reward is 0. On the choice step, the action and the
+    reward are those of the wrapped environment. What is stored depends on the task:
 
-    | Task | Encoded | Looked up | Value shown |
+    | Task | Stored | Looked up | Retrieved value |
     |---|---|---|---|
     | Goal `earn` | The option in the feedback, with its payoff v | Each option | 2v - 1 |
     | Goal `match` | The stimulus, with the feedback after it | The stimulus | The feedback |
     | Any other | The observation and the action, with the reward | Each action | The reward |
 
-    The observation is one `Box`: 1 on a choice step; the `cues`; 1 for each look-up that found a
-    memory; their values; the `evidence`. The cues are 0 on a choice step, and all else is 0 on a
-    memory step.
+    The observation is one `Box` that concatenates five parts: a flag that is 1 on a choice step;
+    the `cues`; a flag for each look-up that found a memory; the retrieved values; and the
+    `evidence`. The cues are zeros on a choice step, and the other parts are zeros on a memory step.
 
-    `info` is the environment's, and gains `choosing`, like the first entry, and `encoded_ago`.
-    After a choice, that holds for each retrieved memory the number of steps from the action that
-    encoded it to this one. Otherwise it holds -1.
+    `info` gains two keys. `choosing` is 1 if the next step is a choice step. After a choice,
+    `encoded_ago` has, for each retrieved memory, the number of steps since the action that encoded
+    it. Its other entries are -1.
 
     Args:
-        env: An environment with `Discrete` actions. A vector environment gives a
-            `VectorEpisodicMemory`.
-        cues: The keys of its observation to show on the memory step. By default `familiarity` if
-            it is there, and otherwise the whole observation.
-        evidence: Those to show on the choice step. By default the whole observation; but where
-            options pay and there are `cues` or `familiarity`, only `colour_averages`, if any.
-        key: Maps an observation to the array that a memory must match exactly. It replaces the
-            stimulus or the observation in the table. Where options pay, it is matched as well as
-            the option.
-        skip: Whether steps that ask nothing are passed over, and their feedback encoded without a
-            decision.
+        env: An environment with `Discrete` actions. For a vector environment, a
+            `VectorEpisodicMemory` is returned.
+        cues: The observation keys to show on the memory step. Default: `familiarity` if the
+            observation has it, and otherwise the whole observation.
+        evidence: The observation keys to show on the choice step. Default: the whole observation.
+            But in an `earn` task with `cues` or `familiarity`, the default is only
+            `colour_averages`, or nothing if that key is absent.
+        key: A function from an observation to the memory key, an array that must match exactly for
+            retrieval. It replaces the stimulus or the observation in the table above. In an `earn`
+            task, both this key and the option must match.
+        skip: Whether to skip the steps that ask for no response, and store their feedback
+            automatically.
     """
 
     def __new__(cls, env: Any = None, *args: Any, **kwargs: Any) -> Any:
@@ -122,16 +124,17 @@ class EpisodicMemory(gym.Wrapper, gym.utils.RecordConstructorArgs):
 
 
 class VectorEpisodicMemory(PassesCalls, VectorWrapper):
-    """`EpisodicMemory` for every member of a vector environment, in any autoreset mode.
+    """`EpisodicMemory` for a vector environment, in any autoreset mode.
 
-    The members take their memory steps together and their choice steps together. While their
-    sessions keep in step, each sees what it would alone. Otherwise there are three differences.
+    All sub-environments take their memory steps together, and their choice steps together. While
+    their sessions stay aligned, each behaves as under `EpisodicMemory`. Otherwise there are three
+    differences:
 
-    - A step that asks nothing is skipped only if it asks nothing of any member. If it is not
-      skipped, the actions on it have no effect.
-    - Under `NEXT_STEP`, a member whose episode ends before the others' begins the next with an
-      empty choice step, whose action has no effect.
-    - A member that is reset between the others' two steps begins with its choice step.
+    - A step that asks for no response is skipped only if no sub-environment asks for one. If it is
+      not skipped, the actions on it have no effect.
+    - Under `NEXT_STEP`, a sub-environment that ends before the others begins its next episode with
+      an empty choice step, whose action has no effect.
+    - A sub-environment that is reset between the others' two steps begins with its choice step.
     """
 
     def __init__(

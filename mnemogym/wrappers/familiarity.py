@@ -15,17 +15,21 @@ LIMIT = 10.0  # standard deviations; an error of zero is about 7 below a novel s
 
 
 class Familiarity(Annotating, gym.utils.RecordConstructorArgs):
-    """Add the key `familiarity`: that of the scene, and that of the most familiar card.
+    """Add the observation key `familiarity`, with two entries: the scene's and the best card's.
 
-    An autoencoder takes a gradient step on everything that is shown, and starts afresh with each
-    session. Familiarity is how far its error lies below that on novel stimuli, in their standard
-    deviations.
+    The second entry is the familiarity of whichever card on offer is the most familiar. Familiarity
+    comes from an autoencoder that takes one gradient step on each stimulus shown, and is reset for
+    each session. It is a z-score: how far the reconstruction error lies below the error on novel
+    stimuli.
 
     Args:
-        env: An environment or a vector environment whose feedback is an option and its payoff.
-        seed: Of the autoencoder. Keep it the same in training and at test.
-        colours: Entries at the end of an option that are no part of its object.
-        **settings: `autoencoder_units` and `autoencoder_rate`, as for `episodic-a2c`.
+        env: A single or vector environment whose feedback is an option followed by its payoff, as
+            in the card tasks.
+        seed: Random seed of the autoencoder's initial weights. Use the same seed for training and
+            testing.
+        colours: Number of entries at the end of an option's vector that code its colour. The
+            autoencoder does not see them.
+        **settings: `autoencoder_units` and `autoencoder_rate`, as for the agent `episodic-a2c`.
     """
 
     def __init__(self, env: gym.Env, seed: int = 0, colours: int = 2, **settings: Any):

@@ -14,13 +14,14 @@ from mnemogym.wrappers.calls import PassesCalls
 
 
 class Flatten(gym.ObservationWrapper, gym.utils.RecordConstructorArgs):
-    """Join a `Dict` of `Box`es into one float32 `Box`, in alphabetical order of the keys.
+    """Concatenate a `Dict` of `Box`es into one float32 `Box`, in alphabetical order of the keys.
 
-    Unlike Gymnasium's `FlattenObservation`, it scales pixels to run from 0 to 1, and its layout
-    does not depend on how the `Dict` was built. A vector environment gives a `VectorFlatten`.
+    Unlike Gymnasium's `FlattenObservation`, it scales pixels to the range 0 to 1, and its layout
+    does not depend on how the `Dict` was built. For a vector environment, a `VectorFlatten` is
+    returned.
 
     Attributes:
-        slices: Where each key lies in the vector.
+        slices: The slice of the flat vector that each key occupies.
     """
 
     def __new__(cls, env: Any = None, *args: Any, **kwargs: Any) -> Any:
@@ -37,7 +38,7 @@ class Flatten(gym.ObservationWrapper, gym.utils.RecordConstructorArgs):
 
 
 class VectorFlatten(PassesCalls, VectorObservationWrapper):
-    """`Flatten` for every member of a vector environment: one row a member."""
+    """`Flatten` for a vector environment, with one row per sub-environment."""
 
     def __init__(self, env: VectorEnv):
         super().__init__(env)
@@ -50,7 +51,7 @@ class VectorFlatten(PassesCalls, VectorObservationWrapper):
 
 
 def flat_space(space: gym.Space) -> spaces.Box:
-    """Return the observation space that `Flatten` makes of another."""
+    """Return the observation space of `Flatten`, given the wrapped environment's `space`."""
     boxes = _boxes(space)
     low = flatten({key: box.low for key, box in boxes.items()})
     high = flatten({key: box.high for key, box in boxes.items()})
@@ -58,7 +59,7 @@ def flat_space(space: gym.Space) -> spaces.Box:
 
 
 def flatten(observation: Observation, *members: int) -> Array:
-    """Return one vector, or a row for each of `members` if the values have that leading axis."""
+    """Flatten one observation into a vector. For a batch, pass its size as `members`."""
     values = [observation[key] for key in sorted(observation)]
     scaled = [value / np.float32(255) if value.dtype.char == "B" else value for value in values]
     return np.concatenate([v.reshape(*members, -1) for v in scaled], axis=-1, dtype=np.float32)

@@ -1,4 +1,4 @@
-"""The last few steps as one observation, for a policy that has no memory of its own."""
+"""Frame stacking with past actions, for a policy that has no memory."""
 
 from typing import Any
 
@@ -17,16 +17,18 @@ ACTION = "previous_action"
 
 
 class History(gym.Wrapper, gym.utils.RecordConstructorArgs):
-    """Show the last `steps` observations, each with the action that led to it.
+    """Stack the last `steps` observations, each with the action that led to it (frame stacking).
 
-    Every key is joined along its last axis, oldest first, so a vector stays a vector and an image
-    gains channels. Zeros stand for the steps before a reset. The new key `previous_action` is
-    one-hot, and zero after a step that asked nothing. A plain `Box` becomes the key `observation`.
+    Each key is concatenated along its last axis, oldest first, so a vector stays a vector and an
+    image gains channels. Steps before the last reset are zeros. The new key `previous_action` is
+    one-hot, or all zeros after a step that asked for no response. A plain `Box` observation is put
+    under the key `observation`.
 
     Args:
-        env: An environment with `Discrete` actions, and a `Box` or a flat `Dict` of them. A vector
-            environment gives a `VectorHistory`.
-        steps: How many, the present one included. 1 only adds the previous action.
+        env: An environment with `Discrete` actions, whose observation is a `Box` or a flat `Dict`
+            of them. For a vector environment, a `VectorHistory` is returned.
+        steps: Number of observations to stack, including the current one. With 1, the wrapper only
+            adds the previous action.
     """
 
     def __new__(cls, env: Any = None, *args: Any, **kwargs: Any) -> Any:
@@ -64,7 +66,7 @@ class History(gym.Wrapper, gym.utils.RecordConstructorArgs):
 
 
 class VectorHistory(PassesCalls, VectorWrapper):
-    """`History` for every member of a vector environment. A member's reset empties its history."""
+    """`History` for a vector environment. A sub-environment's history is cleared when it resets."""
 
     def __init__(self, env: VectorEnv, steps: int = 8):
         super().__init__(env)
@@ -124,7 +126,7 @@ def _answers(actions: gym.Space, steps: int) -> Array:
 
 
 def history_space(space: gym.Space, steps: int, actions: int = 2) -> spaces.Dict:
-    """Return the observation space that `History` makes of another."""
+    """Return the observation space of `History`, given the wrapped environment's `space`."""
     parts = dict(space.spaces) if isinstance(space, spaces.Dict) else {"observation": space}
     if ACTION in parts:
         raise UsageError(f"The observation already has {ACTION}. Wrap it in History only once.")
@@ -142,12 +144,15 @@ def history_space(space: gym.Space, steps: int, actions: int = 2) -> spaces.Dict
 
 
 def blank(space: spaces.Dict, *members: int) -> Observation:
-    """Return the history before the first step, with a leading axis if `members` is given."""
+    """Return an all-zero history for a `history_space`. `members` is an optional batch size."""
     return {key: np.zeros(members + (box.shape or ()), box.dtype) for key, box in space.items()}
 
 
 def push(recent: Observation, observation: Observation, answer: Array) -> Observation:
-    """Return the history one step later, for one participant or a cohort."""
+    """Return the history `recent` with a new observation and one-hot `answer` appended.
+
+    The oldest step is dropped. The arrays may have a leading batch axis.
+    """
     return {
         key: np.concatenate((recent[key][..., new.shape[-1] :], new), axis=-1)
         for key, new in (observation | {ACTION: answer}).items()

@@ -13,14 +13,18 @@ from mnemogym.nn.episodic_policy import add_memory_credit
 
 
 class MemoryCredit(BaseCallback):
-    """When a retrieval is followed by reward r, add `discount` * r to the action that encoded it.
+    """A callback for A2C or PPO that credits the action that encoded a useful memory.
 
-    The credit goes into that step's advantage and return, and flows to no earlier step. An
-    encoding from an earlier rollout is out of reach, so make `n_steps` a whole number of sessions:
-    a multiple of 200 for 100 trials. Where episodes vary in length, make it much longer than one.
+    Use it with `EpisodicMemory`. When a retrieval is followed by reward r, `discount * r` is added
+    to the advantage and the return of the step that encoded the retrieved memory. The credit does
+    not propagate to earlier steps.
+
+    A memory that was encoded in an earlier rollout gets no credit, so make `n_steps` a multiple of
+    the episode length (200 steps for 100 trials). If episodes vary in length, make `n_steps` much
+    longer than an episode.
 
     Args:
-        discount: gamma for one trial, from 0 to 1.
+        discount: The discount factor (gamma) for one trial, from 0 to 1.
     """
 
     model: OnPolicyAlgorithm

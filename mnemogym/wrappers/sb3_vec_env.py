@@ -12,14 +12,16 @@ from mnemogym.interface import Array
 
 
 class SB3VecEnv(VecEnv):
-    """Equal, step for step, to `make_vec_env` over single environments, at a fraction of the cost.
+    """Adapt a Gymnasium vector environment to the `VecEnv` interface of Stable-Baselines3.
 
-    A member starts anew within its last step. That step's `info` has `terminal_observation`, and
-    `episode` with the return `r` and the length `l`, from which the library logs `ep_rew_mean`.
+    It gives the same steps as `make_vec_env` over single environments, but much faster. A
+    sub-environment is reset within the step that ends its episode. That step's `info` has
+    `terminal_observation`, and `episode` with the return `r` and the length `l`, from which
+    Stable-Baselines3 logs `ep_rew_mean`.
 
     Args:
-        envs: The result of `gym.make_vec`, inside any vector wrappers.
-        info: Whether the environment's own `info` is passed on. Training is faster without it.
+        envs: The result of `gym.make_vec`, with any vector wrappers around it.
+        info: Whether to pass on the environment's `info`. Training is faster without it.
     """
 
     def __init__(self, envs: VectorEnv, info: bool = True):
@@ -64,7 +66,7 @@ class SB3VecEnv(VecEnv):
         self.vector_env.close()
 
     def get_attr(self, attr_name: str, indices: Any = None) -> list[Any]:
-        """The members are one object, so each gives the same value."""
+        """Return the vector environment's attribute, once for each requested sub-environment."""
         return [getattr(self.vector_env.unwrapped, attr_name) for _ in self._get_indices(indices)]
 
     def set_attr(self, attr_name: str, value: Any, indices: Any = None) -> None:
@@ -78,11 +80,11 @@ class SB3VecEnv(VecEnv):
         return [getattr(self.vector_env.unwrapped, method_name)(*args, **kwargs)] * self.num_envs
 
     def env_is_wrapped(self, wrapper_class: type, indices: Any = None) -> list[bool]:
-        """It does the work of `Monitor`, for which `evaluate_policy` looks."""
+        """Return True only for `Monitor`, whose episode statistics this class provides."""
         return [wrapper_class.__name__ == "Monitor" for _ in self._get_indices(indices)]
 
     def _begin(self, members: Array) -> Any:
-        """Start some members' next episodes, with any seeds and options that were set for them."""
+        """Reset the sub-environments in a mask, with any seeds and options set for them."""
         shared = self._options[0]
         if any(options is not shared and (options or shared) for options in self._options):
             raise UsageError("The members share their options. Give set_options one dict.")

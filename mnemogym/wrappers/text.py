@@ -1,4 +1,4 @@
-"""A session in words."""
+"""Observations as text, for language models."""
 
 import string
 from typing import Any
@@ -10,16 +10,16 @@ from mnemogym.errors import UsageError
 
 
 class TextObservation(gym.Wrapper, gym.utils.RecordConstructorArgs):
-    """Observe each step as `Text`, in the words that a language model reads as a participant.
+    """Replace each observation by the text that a language model reads as a participant.
 
     The first observation begins with the instructions, and each later one with any feedback on the
-    step before. Actions stay numbers. `info["keys"]` holds the letters that stand for them in
-    this session, and `info["asked"]` whether the step wants an answer.
+    previous step. Actions are still integers. `info["keys"]` has the letter that stands for each
+    action in this session's text, and `info["asked"]` says whether the step asks for a response.
 
     Args:
-        env: A single mnemogym environment.
-        max_length: The most characters in an observation.
-        charset: All characters that may occur. Those of the built-in paradigms are ASCII.
+        env: A single (not vector) mnemogym environment.
+        max_length: The maximum number of characters in an observation.
+        charset: All characters that can occur. The built-in paradigms use only ASCII.
     """
 
     def __init__(self, env: gym.Env, max_length: int = 2000, charset: str = string.printable):

@@ -63,7 +63,7 @@ def test_people_give_the_spread_for_a_curriculum_that_they_never_took(cli, modul
     words = ["power", *OWN, "--env-set", "shuffle_roles=false", "--agent", "wise:Wise,random"]
     words += ["--contrast", "a", "b", "--sizes", "20,200", "--participants", 100, "--jobs", 1]
     status, printed = cli(*words, "--out", "alike")
-    assert status == 0 and "real power is lower" in printed  # its 20 trials are noisier
+    assert status == 0 and "true power is lower" in printed  # its 20 trials are noisier
     people = answered(**{f"p{i}": [1] * i + [0] * (10 - i) for i in range(11)})
     assert cli(*words, "--people", people, "--out", "varied")[0] == 0
     alike, varied = (
@@ -86,7 +86,7 @@ def test_a_fit_by_participant_gives_models_that_differ_as_the_people_do(cli, ans
     assert cli(*fit, *common)[0] == 0
     finding = ["--finding", "flesch-blocked-accuracy", "--sizes", 5, "--experiments", 10]
     status, printed = cli("power", "--fit", "fit", *finding, *common, "--out", "power")
-    assert status == 0 and "differ as its 2 fitted people do" in printed
+    assert status == 0 and "settings fitted to each of 2 people" in printed
     (pool,), (played,) = Path("power/pools").iterdir(), Path("fit/fitted").iterdir()
     assert Run(pool).record["individuals"] == Run(played).record["individuals"]
     assert pd.read_csv("power/power.csv")["power"].tolist() == [0]  # it is at chance

@@ -283,7 +283,7 @@ def test_a_labs_own_people_are_counted_and_never_drawn_as_the_published_ones(pla
     ]
     assert plot.PEOPLE not in bar_colours(picture.figure).values()
     assert "Beukers" not in picture.caption
-    said = "“people” has 6 people. Simulated participants: “model” (6 a condition)."
+    said = "“people” has 6 people. Simulated participants: “model” (6 per condition)."
     assert said in repr(report) and said in Path("people/report.html").read_text()
 
     (picture,) = mnemogym.evaluate(played("random")).pictures
