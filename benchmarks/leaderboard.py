@@ -38,7 +38,7 @@ class DeltaRule:
 
 
 def measure() -> list[Ratio]:
-    whole = cpu_seconds(lambda: mnemogym.compare(DeltaRule, jobs=1, progress=False))
+    whole = cpu_seconds(lambda: mnemogym.compare(DeltaRule, [*EXPERIMENTS], jobs=1, progress=False))
     with TemporaryDirectory() as folder:
         agent = agent_name(DeltaRule)
         jobs = {Path(folder, env): default_job(agent, env, Budget()) for env in EXPERIMENTS}

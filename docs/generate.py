@@ -14,8 +14,10 @@ import inspect
 import json
 import re
 import sys
+from functools import cache
 from io import BytesIO
 from pathlib import Path
+from unittest.mock import patch
 
 import gymnasium as gym
 from PIL import Image
@@ -25,10 +27,12 @@ from mnemogym.commands import COMMANDS
 from mnemogym.envs import PARADIGMS, TIERS, make_paradigm
 from mnemogym.envs.returns import reference_returns
 from mnemogym.envs.tiers import CLASSICS
+from mnemogym.leaderboard.prediction import BUDGET
 from mnemogym.papers import PAPERS
 from mnemogym.report import reference
 from mnemogym.report.leaderboard import leaderboard_report
 from mnemogym.report.report import render
+from mnemogym.report.standings import figure_of
 from mnemogym.report.table import Table, interval, number
 from mnemogym.report.verdicts import preset_tally
 from mnemogym.runs.run import Run
@@ -200,19 +204,77 @@ def _about(record):
     return [f"{record['claim']} Rule: {record['rule']}.", people, paper]
 
 
-def leaderboard(folder):
-    """Return the leaderboard's tables, and copy its figure into the manual."""
-    report = leaderboard_report(folder)
-    picture, (ranking, *others) = report.pictures[0], [report.summary, *report.tables]
+def leaderboard(folder, part):
+    """Return `overall`, `leaders`, `details`, `budget`, `readme` or an agent's likelihoods."""
+    if part == "budget":
+        return str(BUDGET)
+    report = _leaderboard_report(folder)
+    if part == "readme":
+        return markdown(_for_newcomers(report.table.set_index("agent")))
+    if part in report.table["agent"].tolist():
+        return markdown(_likelihoods(report.table.set_index("agent"), part))
+    if part == "leaders":
+        return markdown(report.tables[0])
+    if part == "details":
+        tables = (*report.tables[1:], report.appendix[0])
+        return "\n\n".join(f"{sections([table])}\n\n{table.note}".strip() for table in tables)
+    picture = report.pictures[0]
     with Image.open(BytesIO(render(picture.figure))) as image:
         image.convert("RGB").quantize(dither=Image.Dither.NONE).save(
             DOCS / "images/leaderboard.png"
         )
-    parts = [markdown(ranking), ranking.note, "![The leaderboard](images/leaderboard.png)"]
-    parts.append(f"*{picture.caption}*")
-    for table in (*others, report.appendix[0]):
-        parts += [f"### {table.title}", markdown(table), table.note]
+    parts = ["![The leaderboard](images/leaderboard.png)", f"*{picture.caption}*"]
+    for table in report.key_tables:
+        parts += [f"### {table.title.partition(': ')[2].capitalize()}", markdown(table)]
     return "\n\n".join(parts)
+
+
+@cache
+def _leaderboard_report(folder):
+    """Return the report of the folder's own agents, without the rows that were published last."""
+    with patch("mnemogym.leaderboard.published.read", return_value={}):
+        return leaderboard_report(folder)
+
+
+def _likelihoods(table, agent):
+    columns = {
+        f"{measure.capitalize()}: {name}": f"{measure}:{dataset}"
+        for measure in ("prediction", "forecast")
+        for name, dataset in (("stories", "beukers2024"), ("trees", "flesch2018-1a"))
+    }
+    names = [agent, "habit alone", "parrot", "answer-key", "other people's rates", "chance"]
+    cells = table.reindex(names)[list(columns.values())].astype(object)
+    rows = cells.where(cells.notna(), None).iterrows()
+    return Table("", ["", *columns], [[n, *(figure_of(v, 1) for v in own)] for n, own in rows])
+
+
+def _for_newcomers(table):
+    about = {
+        "episodic-schema": "Our own model, tuned on these results",
+        "ego": "Published model of episodic control",
+        "lstm": "Recurrent network that learns as it goes",
+        "sb3-relational-ppo": "PPO with a memory that we designed",
+        "sb3-ppo": "Stock PPO, after 30,000 steps",
+        "answer-key": "Control: is told the answers, and errs at random",
+        "parrot": "Control: repeats itself, and ignores feedback",
+        "random": "Control: guesses",
+    }
+    rows = []
+    for agent in (agent for agent in about if agent in table.index):
+        own = table.loc[agent]
+        holds = f"{own['holds']} of {own['findings']}"
+        rows.append(
+            [
+                f"`{agent}`",
+                about[agent],
+                figure_of(own["skill"]),
+                "not counted" if own["tuned"] == own["findings"] else holds,
+                figure_of(own["distance"]),
+                figure_of(own["forecast"] - table.loc["chance", "forecast"], 0),
+            ]
+        )
+    header = ["Agent", "What it is", "Skill", "Human findings reproduced", "Distance to people"]
+    return Table("", [*header, "Forecast gain"], rows)
 
 
 def verdicts(folder, env):

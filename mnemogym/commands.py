@@ -58,7 +58,7 @@ COMMANDS = {
         "api.reproduce.reproduce", "Run a paper from end to end.", {"paper": "PAPER"}
     ),
     "compare": Command(
-        "api.compare.compare", "Rank agents by skill, likeness to people and prediction."
+        "api.compare.compare", "Rank agents by skill, likeness to people and forecast."
     ),
     "sweep": Command(
         "api.sweep.sweep",

@@ -297,7 +297,10 @@ _SPECIAL = {
     ),
 }
 _METAVARS = {
-    **{f"{command}.settings": "[AGENT.]NAME=VALUE" for command in ("fit", "power", "design")},
+    **{
+        f"{command}.settings": "[AGENT.]NAME=VALUE"
+        for command in ("compare", "fit", "power", "design")
+    },
     "fit.covariates": "COLUMN",
     "import.columns": "NAME=HEADING",
     "import.constant": "COLUMN=VALUE",

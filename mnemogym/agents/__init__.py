@@ -35,6 +35,22 @@ AGENTS = Registry(
             "mnemogym.agents.baselines.guessing:MODEL",
             "A uniform guess on every question.",
         ),
+        "parrot": (
+            "mnemogym.agents.baselines.controls:PARROT",
+            "A control: it repeats its earlier answers, and never reads feedback.",
+        ),
+        "constant": (
+            "mnemogym.agents.baselines.controls:CONSTANT",
+            "A control: it always takes action 0.",
+        ),
+        "win-stay": (
+            "mnemogym.agents.baselines.controls:WIN_STAY",
+            "A control: win-stay, lose-shift.",
+        ),
+        "answer-key": (
+            "mnemogym.agents.baselines.controls:ANSWER_KEY",
+            "A privileged reference, and no model: it is told the right answers.",
+        ),
         "lstm": (
             "mnemogym.agents.baselines.lstm:MODEL",
             "An LSTM without episodic memory, trained online to predict the feedback.",

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from mnemogym.agents import AgentLike, agent_name, find_model
 from mnemogym.api import PathArgument, as_run, listed, out_folder
 from mnemogym.api.fits import FitLike, apart_from_fits, models_of
-from mnemogym.envs import leaderboard_ids, make_paradigm, plain_id
+from mnemogym.envs import PARADIGMS, make_paradigm, plain_id
 from mnemogym.errors import UsageError
 
 if TYPE_CHECKING:
@@ -20,6 +20,7 @@ def compare(
     envs: str | Sequence[str] = (),
     *,
     model: str | Sequence[str] = (),
+    settings: Mapping[str, Any] | None = None,
     prediction: bool = False,
     people: PathArgument | Sequence[PathArgument] = (),
     participants: int | None = None,
@@ -31,19 +32,22 @@ def compare(
     scheduler: str | None = None,
     progress: bool = True,
 ) -> Report:
-    """Rank agents by skill, by likeness to people and, if asked, by prediction of their choices.
+    """Rank agents by skill, findings, distance to people and, if asked, their forecast of choices.
 
-    The same call resumes a leaderboard, and adds further agents to it.
+    The published rows stand beside yours. The same call resumes a leaderboard, and adds further
+    agents to it.
 
     Args:
-        agents: Such as `ego` or `package.module:Class`; if left out, all but `llm` and the
-            classic experiments' models. `random` is always played, as a reference level. A fit's
-            folder adds its fitted models. In Python, also classes and fits.
-        envs: The environments; the eight experiments as people took them, if left out.
+        agents: Such as `ego` or `package.module:Class`; all but `llm` if left out. `random` is
+            always played, as a reference level. A fit's folder adds its fitted models, which are
+            not scored on people's choices. In Python, also classes and fits.
+        envs: The environments; all twelve experiments and any that you registered, if left out.
         model: Which of the fits' models to use; all if left out.
-        prediction: Whether to fit and score the agents on `beukers2024` and `flesch2018-1a`, which
-            are downloaded once.
-        people: Runs of people to predict in place of those two. Nothing is then downloaded.
+        settings: Settings to fix, by `NAME` for every agent that has it or by `AGENT.NAME`. An
+            agent with settings gets a row of its own.
+        prediction: Whether to fit and score the agents on the six public datasets, which are
+            downloaded once. This gives the columns `forecast` and `prediction`.
+        people: Runs of people to use in place of those datasets. Nothing is then downloaded.
         participants: In each condition. If left out, each paradigm has enough to decide its
             verdicts, and slow agents have fewer.
         seed: The random seed of the participants, the searches and the pretraining.
@@ -59,7 +63,7 @@ def compare(
     """
     named, fits = apart_from_fits(agents)
     names, fitted = list(dict.fromkeys(map(agent_name, listed(named)))), models_of(fits, model)
-    paradigms = list({plain_id(env): env for env in listed(envs) or leaderboard_ids()}.values())
+    paradigms = list({plain_id(env): env for env in listed(envs) or PARADIGMS.names()}.values())
     for env in paradigms:
         make_paradigm(env, {})
     for name in names:
@@ -72,6 +76,8 @@ def compare(
     from mnemogym.leaderboard.protocol import Budget, usual_agents
     from mnemogym.runs.workers import Workers
 
+    names = names if names or fitted else usual_agents()
+    play.with_settings(names, settings)  # refuses wrong ones before any download
     budget = Budget(participants, seed, steps, models)
     workers, folder = Workers(jobs, scheduler, None, progress), out_folder(out)
     runs, ids = [as_run(each) for each in listed(people)], [*map(plain_id, paradigms)]
@@ -80,12 +86,12 @@ def compare(
             raise UsageError(f"{run.folder} holds trials of {run.env}. Add that to `envs=`.")
     if prediction and not runs:
         if not (public := [name for name, env in DATASETS.items() if env in ids]):
-            raise UsageError(f"`prediction=` needs {' or '.join(DATASETS.values())} in `envs=`.")
+            known = " or ".join(dict.fromkeys(DATASETS.values()))
+            raise UsageError(f"`prediction=` needs {known} in `envs=`.")
         workers.check()
         store(folder, budget)
         runs = [dataset(name, out=folder / "people" / name, progress=progress) for name in public]
-    names = names if names or fitted else usual_agents()
-    play.compare(names, paradigms, folder, budget, workers, runs, fitted)
+    play.compare(names, paradigms, folder, budget, workers, runs, fitted, settings)
 
     from mnemogym.report.evaluate import evaluate
 

@@ -37,6 +37,9 @@ class Copies:
     def observe(self) -> Observation:
         return {key: self._each(values) for key, values in self.sessions.observe().items()}
 
+    def info(self) -> dict[str, Array]:
+        return {key: self._each(values) for key, values in self.sessions.info().items()}
+
     def rows(self, member: int) -> Any:
         return self.sessions.rows(member % len(self.sessions))
 

@@ -7,6 +7,7 @@ from typing import cast
 
 import numpy as np
 
+from mnemogym.agents.baselines.controls import KEY, AnswerKey
 from mnemogym.agents.choice import draw
 from mnemogym.agents.lift import MemberError
 from mnemogym.core.choice import log_odds, normalised, softmax, with_lapse
@@ -133,6 +134,8 @@ class Playthrough:
             asked = sessions.asked()
             if self._narrators:
                 self._tell()
+            if type(cohort) is AnswerKey:
+                observation[KEY] = sessions.info()[KEY]
             try:
                 if not deferred:
                     self._answers[t] = answer = self._checked(cohort.act(observation))

@@ -76,11 +76,6 @@ def _path(name: str) -> str:
     return PARADIGMS.path(name)
 
 
-def leaderboard_ids() -> list[str]:
-    """Return the IDs that are compared unless others are named: all but the classic ones."""
-    return [name for name in PARADIGMS.names() if name not in CLASSICS]
-
-
 def lineage(env_id: str) -> list[str]:
     """Return an id, then those of the paradigms that its class derives from, the nearest first.
 

@@ -1,7 +1,7 @@
 """A leaderboard's folder: which agents it holds, and where their runs are."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,8 @@ class Entry:
         refusal: Why it was not played, if it was not.
         searched: The settings that won the search; empty if the defaults did, and None without one.
         fit: For a fitted model, the fit's folder and the model's name there.
+        code: The agent itself, where `agent` also names its settings or its fit.
+        settings: Those that the user gave.
     """
 
     agent: str
@@ -33,6 +35,8 @@ class Entry:
     refusal: str = ""
     searched: Mapping[str, Any] | None = None
     fit: Sequence[str] = ()
+    code: str = ""
+    settings: Mapping[str, Any] = field(default_factory=dict)
 
     def folder(self, root: Path, name: str = DEFAULT) -> Path:
         return agent_folder(root, self.agent) / plain_id(self.env) / name

@@ -1,35 +1,75 @@
 """From agents and paradigms to a finished leaderboard. A repeated call reuses stored results."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from mnemogym.core.player import Player
 from mnemogym.envs import plain_id
 from mnemogym.errors import AgentError, UsageError
+from mnemogym.fitting.models import ModelSpec, for_each
 from mnemogym.fitting.results import Fit
 from mnemogym.fitting.reuse import for_env
 from mnemogym.leaderboard import prediction
 from mnemogym.leaderboard.folder import DEFAULT, WINNER, Entry, agent_folder, check_folder, store
 from mnemogym.leaderboard.protocol import (
+    ANSWER_KEY,
     RANDOM,
     Budget,
     default_job,
     has_own_preset,
     search_jobs,
     winner_job,
+    with_fitted_lapse,
 )
 from mnemogym.leaderboard.scores import store_scores
-from mnemogym.records import part_of
+from mnemogym.records import as_json, part_of
 from mnemogym.runs.job import Job, check_sizes
 from mnemogym.runs.run import Run
 from mnemogym.runs.train import train_all
 from mnemogym.runs.verify import examine
 from mnemogym.runs.workers import Workers
 from mnemogym.studies.accuracy import by_condition
+
+
+@dataclass(frozen=True)
+class Entrant:
+    """An agent as it enters a leaderboard: as it is, with given settings, or from a fit."""
+
+    code: str
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    fit: tuple[Fit, str] | None = None
+
+    @property
+    def name(self) -> str:
+        """Other settings are another row."""
+        given = ", ".join(f"{name}={value}" for name, value in sorted(self.settings.items()))
+        return f"{self.code} ({given})" if given else self.code
+
+    def model(self, env: str = "") -> ModelSpec:
+        if self.fit:
+            return for_env(*self.fit, env)
+        return ModelSpec(self.code.removeprefix("__main__:"), Player(self.code)).fixing(
+            self.settings
+        )
+
+
+def with_settings(agents: Sequence[str], settings: Mapping[str, Any] | None) -> list[Entrant]:
+    """Give each agent the settings that are meant for it, or refuse a wrong one."""
+    if not settings:
+        return [*map(Entrant, agents)]
+    if not agents:
+        raise UsageError("A fit brings its settings. Leave out `settings=`, or name an agent too.")
+    dealt = for_each([Entrant(agent).model() for agent in agents], as_json(settings))
+    entrants = [Entrant(agent, own) for agent, own in zip(agents, dealt, strict=True)]
+    for entrant in entrants:
+        entrant.model().player.member(0)
+    return entrants
 
 
 def compare(
@@ -40,6 +80,7 @@ def compare(
     workers: Workers,
     people: Sequence[Run] = (),
     fitted: Sequence[tuple[Fit, str]] = (),
+    settings: Mapping[str, Any] | None = None,
 ) -> None:
     """Play agents into a folder, beside those that it holds, and predict any people given.
 
@@ -50,8 +91,9 @@ def compare(
     described = prediction.describe(people, folder)
     workers.check()
     known = {entry.agent for entry in held}
-    of_fits = _named(fitted, held)
-    plays = dict.fromkeys([*agents, *of_fits], envs)
+    named = {each.name: each for each in with_settings(agents, settings)}
+    entrants = {RANDOM: Entrant(RANDOM)} | named | (of_fits := _named(fitted, held))
+    plays = dict.fromkeys([*named, *of_fits], envs)
     with_random = {plain_id(entry.env) for entry in held if entry.agent == RANDOM}
     if lacking := [env for env in envs if plain_id(env) not in with_random]:
         plays.setdefault(RANDOM, lacking)
@@ -64,15 +106,15 @@ def compare(
         earlier = [entry.env for entry in held if entry.agent == agent]
         budgets = {plain_id(env): (env, replace(budget, participants=1)) for env in earlier}
         budgets |= {plain_id(env): (env, budget) for env in plays[agent]}
-        entries = _play(agent, dict(budgets.values()), folder, workers, of_fits.get(agent))
+        entries = _play(agent, entrants[agent], dict(budgets.values()), folder, workers)
         store(folder, budget, entries)
     if people:
-        entries = [entry for entry in check_folder(folder, budget) if entry.agent in agents]
+        entries = [entry for entry in check_folder(folder, budget) if entry.agent in named]
         prediction.predict(entries, people, described, folder, budget.seed, workers)
         store(folder, budget, people=described)
 
 
-def _named(fitted: Sequence[tuple[Fit, str]], held: Sequence[Entry]) -> dict[str, tuple[Fit, str]]:
+def _named(fitted: Sequence[tuple[Fit, str]], held: Sequence[Entry]) -> dict[str, Entrant]:
     """Check the fitted models and name them. The name has the fit's folder if it would be taken."""
     named, taken = {}, {entry.agent: entry.fit[0] for entry in held if entry.fit}
     for fit, model in fitted:
@@ -82,25 +124,22 @@ def _named(fitted: Sequence[tuple[Fit, str]], held: Sequence[Entry]) -> dict[str
                 "other models with `model=`, and play this one with `mnemogym train`."
             )
         name, place = f"{model} (fitted)", str(fit.folder.resolve())
-        free = taken.setdefault(name, place) == place
-        named[name if free else f"{model} (fitted in {place})"] = fit, model
+        name = name if taken.setdefault(name, place) == place else f"{model} (fitted in {place})"
+        named[name] = Entrant(fit.models[model]["agent"], fit=(fit, model))
     return named
 
 
 def _play(
-    agent: str,
-    budgets: dict[str, Budget],
-    folder: Path,
-    workers: Workers,
-    fitted: tuple[Fit, str] | None,
+    agent: str, entrant: Entrant, budgets: dict[str, Budget], folder: Path, workers: Workers
 ) -> list[Entry]:
-    entries, jobs = [], {}
-    fit = [str(fitted[0].folder.resolve()), fitted[1]] if fitted else []
-    code = fitted[0].models[fitted[1]]["agent"] if fitted else agent
+    entries, jobs, code = [], {}, entrant.code
+    fit = [str(entrant.fit[0].folder.resolve()), entrant.fit[1]] if entrant.fit else []
     for env, budget in budgets.items():
-        entry = Entry(agent, env, has_own_preset(code, env), fit=fit)
+        own = has_own_preset(code, env)
+        entry = Entry(agent, env, own, fit=fit, code=code, settings=entrant.settings)
         try:
-            job = default_job(code, env, budget, fitted and for_env(*fitted, env))
+            job = default_job(code, env, budget, entrant.model(env))
+            job = with_fitted_lapse(job) if agent == ANSWER_KEY else job
             check_sizes([job.checked()])
             examine(job)
             jobs[env] = job, search_jobs(job)

@@ -87,7 +87,6 @@ class FitBudget:
 
 
 BUDGET = FitBudget()
-METHOD, MOST_FREE = BUDGET.method(2, 0), BUDGET.most_free
 
 
 def describe(people: Sequence[Run], folder: Path) -> list[dict[str, Any]]:

@@ -9,15 +9,19 @@ import numpy as np
 
 from mnemogym.agents import AGENTS, find_model
 from mnemogym.core.design import MAX_PARTICIPANTS
-from mnemogym.core.player import Player
+from mnemogym.core.player import LAPSE, Player
 from mnemogym.core.seeds import derived_seed
 from mnemogym.envs import lineage
 from mnemogym.fitting.models import ModelSpec
+from mnemogym.leaderboard.distance import counted, plain_distance
+from mnemogym.leaderboard.scores import shown_findings
 from mnemogym.runs.job import MAX_MODELS, Job
 from mnemogym.settings import check_whole
 from mnemogym.studies.trials import is_tier
 
 RANDOM = "random"  # a reference level, which every leaderboard includes
+ANSWER_KEY = "answer-key"
+CONTROLS = (ANSWER_KEY, "win-stay", "parrot", "constant", RANDOM)  # they get no rank
 CANDIDATES = 3  # that the search tries beside the defaults, whatever the model
 SEARCH_PARTICIPANTS = 4  # in each condition, for each candidate
 WINNER_PARTICIPANTS = 30  # and for the one that wins
@@ -40,8 +44,9 @@ _USUAL_PARTICIPANTS = 100
 _FEW_STEPS = 30_000
 _MOST_STEPS = {"winn": _FEW_STEPS, "cnn": _FEW_STEPS, "sparsity": 100_000, RANDOM: _FEW_STEPS}
 _FEWEST_PARTICIPANTS = 3
-# The last three take only their own classic experiment, which is not among the usual paradigms.
-_ONLY_IF_NAMED = ("llm", "rlwm", "feature-rl", "two-step")
+_ONLY_IF_NAMED = ("llm",)
+_LAPSES = [{LAPSE: tenths / 10} for tenths in range(10)]  # that the answer key is tried with
+_LAPSE_PARTICIPANTS = 12
 _SHORTENED = {"sequences": 3, "block_trials": 200, "context_tests": "none"}
 
 
@@ -73,14 +78,14 @@ def has_own_preset(agent: str, env: str) -> bool:
     return any(name in model.presets for name in ids) and model.preset(ids, None)[0] != "default"
 
 
-def default_job(agent: str, env: str, budget: Budget, fitted: ModelSpec | None = None) -> Job:
+def default_job(agent: str, env: str, budget: Budget, given: ModelSpec | None = None) -> Job:
     """Return the run that is ranked, or raise `UsageError` if the agent refuses the paradigm."""
     own, design, encoding = has_own_preset(agent, env), {}, {}
     sorting = _CARD_SORTING in lineage(env) and not is_tier(env)
     if sorting:
         design, encoding = _SHORTENED, {} if own else {"observation": "factors"}
     # All take the same design. A preset may only say how its stimuli are encoded.
-    model = (fitted or ModelSpec(agent, Player(agent))).for_design(env, design | encoding)
+    model = (given or ModelSpec(agent, Player(agent))).for_design(env, design | encoding)
     job = replace(model.job, participants=None, seed=budget.seed).checked()
     if job.training and own:  # its participants are shared among its own number of models
         return job
@@ -99,12 +104,25 @@ def default_job(agent: str, env: str, budget: Budget, fitted: ModelSpec | None =
     )
 
 
+def with_fitted_lapse(job: Job) -> Job:
+    """Return the job with the lapse that brings it nearest to people, on other participants."""
+    if not (findings := counted(shown_findings(job.env))):
+        return job
+    model = ModelSpec(job.agent, job.player).on(job.env, job.options).at(_LAPSES)
+    runs = model.simulate_copies(
+        _LAPSE_PARTICIPANTS, derived_seed(job.seed, "search"), len(_LAPSES)
+    )
+    best = np.argmin([plain_distance(run, findings) for run in runs])
+    return replace(job, individuals=[_LAPSES[best]])
+
+
 def search_jobs(job: Job) -> list[Job]:
     """Return the defaults and the candidates as small jobs on another seed; none if not searched.
 
-    A fitted model is not searched, nor an agent that was made, tuned or pretrained for a paradigm.
+    A model with given or fitted settings is not searched, nor an agent that was made, tuned or
+    pretrained for a paradigm.
     """
-    if job.individuals:
+    if job.individuals or job.settings:
         return []
     if job.training or job.player.preset.tuned_on or has_own_preset(job.agent, job.env):
         return []

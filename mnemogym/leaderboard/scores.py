@@ -13,6 +13,7 @@ from mnemogym import studies
 from mnemogym.errors import UsageError
 from mnemogym.files import write_text
 from mnemogym.leaderboard import VERSION
+from mnemogym.leaderboard.distance import Gap, counted, gaps
 from mnemogym.records import read_result
 from mnemogym.registry import locate
 from mnemogym.runs.run import Run
@@ -34,12 +35,14 @@ class Scores:
         failure: Why not.
         skill: Its normalised return.
         results: By the id of the finding.
+        gaps: To people, on the measures that the distance counts, by the same ids.
     """
 
     run: Run | None = None
     failure: str = ""
     skill: Estimate | None = None
     results: dict[str, Result] = field(default_factory=dict)
+    gaps: dict[str, Gap] = field(default_factory=dict)
 
 
 def shown_findings(env: Trials | str) -> list[Finding]:
@@ -64,7 +67,8 @@ def read_scores(folder: Path, label: str) -> Scores:
         finding.id: Result(finding, run.env, run.agent, label, _estimate(estimate), **outcome)
         for finding, (estimate, outcome) in zip(findings, stored["results"], strict=True)
     }
-    return Scores(run, "", _estimate(stored["skill"]), results)
+    own = {id: Gap(**gap) for id, gap in stored["gaps"].items()}
+    return Scores(run, "", _estimate(stored["skill"]), results, own)
 
 
 def store_scores(folder: Path) -> None:
@@ -100,18 +104,22 @@ def _identity(run: Run, findings: Sequence[Finding]) -> dict[str, Any]:
 
 
 def _measure(run: Run, findings: Sequence[Finding]) -> dict[str, Any]:
-    identity = _identity(run, findings)
+    identity, returns = _identity(run, findings), participant_returns(run)
+    units = np.arange(len(returns)) % (run.training["models"] if run.pretrained else len(returns))
+    skill = None if np.isnan(returns).any() else mean(pd.Series(returns, units))
     try:
         results = judge(run, findings=findings)
+        # A reported preference is on a scale of the agent's choosing, so distance uses choices.
+        bare = Run(run.folder, {**run.record, "graded": {}}) if "preference" in run.graded else run
+        apart = gaps(bare, results if bare is run else judge(bare, None, counted(findings)), skill)
     except (OSError, UsageError, MemoryError):
         raise
     except Exception as error:  # an agent's own columns or representations may be of any shape
         return {"of": identity, "failure": f"Its run cannot be judged: {error!r}"}
-    returns = participant_returns(run)
-    units = np.arange(len(returns)) % (run.training["models"] if run.pretrained else len(returns))
     return {
         "of": identity,
-        "skill": None if np.isnan(returns).any() else _plain(mean(pd.Series(returns, units))),
+        "skill": _plain(skill),
+        "gaps": {id: vars(gap) for id, gap in apart.items()},
         "results": [
             (_plain(result.estimate), {name: getattr(result, name) for name in _OUTCOME})
             for result in results

@@ -32,6 +32,7 @@ _LATEX = {sign: "\\" + sign for sign in "&%$#_{}"} | {
     "±": r"$\pm$",
     "×": r"$\times$",
     "→": r"$\rightarrow$",
+    "†": r"\dag{}",
     "≥": r"$\geq$",
     "≤": r"$\leq$",
     NONE: "--",

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from mnemogym.studies.trials import Trials
 
 # Of our findings. It rises whenever the same trials would get another measure or verdict.
-VERSION = 3
+VERSION = 4
 
 STUDIES = {
     "EGO-Momennejad-v0": "mnemogym.studies.momennejad:STUDY",

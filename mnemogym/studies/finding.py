@@ -69,6 +69,8 @@ class Finding:
         requires: Findings on the abilities behind it. It holds only where these hold.
         design: Takes the run, and says how its trials depart from the source study's, if they do.
         shortened: Options of a shortened protocol, under which its verdict is provisional.
+        derived: Whether its value follows from those of other findings, as a difference does. The
+            leaderboard's distance leaves it out, so that each measure counts once.
     """
 
     id: str
@@ -89,6 +91,7 @@ class Finding:
     requires: Sequence["Finding"] = ()
     design: Callable[[Any], str] | None = None
     shortened: Mapping[str, Any] = field(default_factory=dict)
+    derived: bool = False
 
 
 def ability(claim: str, measure: Callable[[Any], Estimate], rule: Rule) -> Finding:

@@ -279,6 +279,7 @@ STUDY = Study(
                 "accuracy",
                 EXPERIMENT_1B.published("test_accuracy", *_PAIR),
                 requires=[learns(name) for name in _PAIR],
+                derived=True,
             ),
             *map(EXPERIMENT_1B.level, _CURRICULA),
             *_beyond_the_means(EXPERIMENT_1B),

@@ -129,6 +129,7 @@ _FINDINGS = [
         "set-size",
         f"The difference in accuracy, over the first nine showings. {_POST_HOC}",
         requires=[_LEARNING],
+        derived=True,
     ),
     _effect(
         "load_fades",

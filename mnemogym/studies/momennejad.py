@@ -38,6 +38,10 @@ SMALLEST_SCORE = 0.1  # a fifth of people's
 _SMALLEST_LEAD = 0.015  # a fifth of people's
 _CHOICE_MARGIN = 0.11  # twice the standard error of a share of one half among 88 people
 _SECOND_HAND = "People's value is from a summary that we could not check against the article."
+_POST_HOC = (
+    "Post hoc: it holds only where preferences move more than in the control condition, because an "
+    "agent that merely forgets meets the rule."
+)
 
 
 @summary(optional=("p_action_1", "correct_action", "preference"))
@@ -79,6 +83,18 @@ def scores(run: Trials, condition: str) -> pd.Series:
     return by_unit(before - after)
 
 
+def _revalues(condition: str) -> Finding:
+    """Forgetting moves preferences too, but as much without any change."""
+
+    def beyond_control(run: Trials) -> Estimate:
+        if "control" not in run.conditions:
+            return score(condition, run)
+        return difference(scores(run, condition), scores(run, "control"))
+
+    claim = f"Preferences move more in the {condition} condition than without a change."
+    return ability(claim, beyond_control, above(SMALLEST_SCORE))
+
+
 def ratio(reward: pd.Series, transition: pd.Series) -> Estimate:
     """Return the mean transition score over the mean reward score."""
     divisor = mean(reward)
@@ -113,6 +129,7 @@ def _rating(
     paper: float | None = None,
     note: str = "",
     requires: Sequence[Finding] = (),
+    derived: bool = False,
 ) -> Finding:
     return Finding(
         f"momennejad-{name}",
@@ -128,6 +145,7 @@ def _rating(
         note=note,
         published_sd=people[1] and round(people[1] * PEOPLE["reward"].n ** 0.5, 4),
         requires=requires,
+        derived=derived,
         design=other_length,
     )
 
@@ -173,7 +191,8 @@ STUDY = Study(
             (0.5199, 0.0203),
             paper=0.52,
             note="A model's score is its change in value over that of a full reversal, 18 points. "
-            "The paper's 0.52 was scaled to equal people's.",
+            "The paper's 0.52 was scaled to equal people's. " + _POST_HOC,
+            requires=[_revalues("reward")],
         ),
         _rating(
             "transition-revalues",
@@ -182,6 +201,8 @@ STUDY = Study(
             above(SMALLEST_SCORE),
             (0.4503, 0.0229),
             paper=0.34,
+            note=_POST_HOC,
+            requires=[_revalues("transition")],
         ),
         _rating(
             "control-stays",
@@ -197,8 +218,11 @@ STUDY = Study(
             "A swap of rewards moves preferences more than a swap of transitions.",
             lambda run: difference(scores(run, "reward"), scores(run, "transition")),
             above(_SMALLEST_LEAD),
-            (0.0696, 0.0069),  # the error follows from the paired t of 10.148
+            (0.0696, None),
             paper=0.18,
+            note="People's error is unknown. The EGO paper quotes a paired t of 10.148, which "
+            "would need a correlation of 0.96 between the two scores.",
+            derived=True,
         ),
         _rating(
             "ratio",
@@ -207,7 +231,9 @@ STUDY = Study(
             within(0.1, of=0.866),  # which leaves out a pure planner's 1
             (0.866, None),
             paper=0.65,
-            note="The one measure here that does not depend on a scale.",
+            note="The one measure here that does not depend on a scale. " + _POST_HOC,
+            requires=[_revalues("reward")],
+            derived=True,
         ),
         _rating(
             "reversal-is-partial",
@@ -215,7 +241,10 @@ STUDY = Study(
             partial(score, "reward"),
             within(SMALLEST_SCORE, of=0.5199),
             (0.5199, 0.0203),
-            note="It takes the end of the rating scale to mean the true difference in value.",
+            note="It takes the end of the rating scale to mean the true difference in value. "
+            + _POST_HOC,
+            requires=[_revalues("reward")],
+            derived=True,
         ),
         *map(_choice, _SWITCHED),
     ],

@@ -74,7 +74,7 @@ def _integration_lead(run: Trials, stream: str, conditions: tuple[str, ...]) -> 
     return difference(table[stream], table.drop(columns=stream).iloc[:, 0])
 
 
-def _level(stream: str) -> Finding:
+def _level(stream: str, sd: float) -> Finding:
     people = PEOPLE[f"AC\n{stream}"]
     return Finding(
         f"triads-inference-{stream}",
@@ -85,7 +85,7 @@ def _level(stream: str) -> Finding:
         within(_MARGIN, of=people.value),
         published=people.value,
         published_error=people.error,
-        published_sd=round(people.sd or 0, 3),
+        published_sd=sd,
         options=_LIKE_STREAMS,
         figure="triads-accuracy",
     )
@@ -115,10 +115,12 @@ _INFERENCE = Finding(
     published_sd=0.157,
     pattern=False,
     figure="triads-accuracy",
+    derived=True,
 )
 _FINDINGS = [
     _INFERENCE,
-    *map(_level, STREAMS),
+    _level("blocked", sd=0.210),
+    _level("interleaved", sd=0.180),
     Finding(
         "triads-schedules-alike",
         "AC accuracy is about the same after interleaving as after blocking.",
@@ -132,6 +134,7 @@ _FINDINGS = [
         options=_LIKE_STREAMS,
         requires=[_INFERENCE],
         figure="triads-accuracy",
+        derived=True,
     ),
     Finding(
         "triads-studied-accuracy",
@@ -141,6 +144,7 @@ _FINDINGS = [
         partial(_accuracy, pairs=("AB", "BC")),
         within(_MARGIN, of=0.949),
         published=0.949,
+        published_error=0.009,
         published_sd=0.094,
         figure="triads-accuracy",
     ),
@@ -155,6 +159,7 @@ _FINDINGS = [
         published_sd=0.145,
         requires=[_INFERENCE],
         figure="triads-accuracy",
+        derived=True,
     ),
     Finding(
         "triads-hybrid-interleaving-integrates",

@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 
 from mnemogym.envs.two_step import TwoStep
-from mnemogym.studies.classic import Classic, Sample, by_participant
-from mnemogym.studies.estimate import by_unit
-from mnemogym.studies.human import People
+from mnemogym.studies.classic import STANDARD, Classic, Sample, by_participant
+from mnemogym.studies.estimate import Estimate, by_unit, mean
+from mnemogym.studies.finding import ability, above
+from mnemogym.studies.human import People, least
 from mnemogym.studies.study import Figure, Study
 from mnemogym.studies.trials import Trials, summary
 
@@ -75,6 +76,22 @@ CLASSIC = Classic(PEOPLE, SAMPLES, _chosen_stays, _DESIGN)
 # Good play earns little more than guessing here, so accuracy at chance withholds no verdict.
 _ANY_ACCURACY = {"pattern": False}
 
+
+def _after_common(data: Trials) -> Estimate:
+    return mean(stay("common_win", data, STANDARD) - stay("common_loss", data, STANDARD))
+
+
+# Planning and model-free learning both give this, and a habit of repeating does not.
+_USES_OUTCOMES = ability(
+    "After a common flight, a ship is taken again more often after a win than after a loss.",
+    _after_common,
+    above(least(0.7463 - 0.6282)),
+)
+_POST_HOC = (
+    "Post hoc: it holds only where choices depend on outcomes, because an agent that merely "
+    "repeats its choices can meet the rule."
+)
+
 STUDY = Study(
     "Classic-TwoStep-v0",
     [
@@ -85,6 +102,7 @@ STUDY = Study(
             "The effect of a win is the share that repeat the ship after a win, minus that after a "
             "loss. The measure adds its values after common and rare flights. Model-free learning "
             "gives this.",
+            derived=True,
             **_ANY_ACCURACY,
         ),
         CLASSIC.effect(
@@ -95,6 +113,7 @@ STUDY = Study(
             "a model of the flights gives this. So can model-free learning at a low rate, more "
             "weakly: one such learner holds it at 0.026 with 2,000 participants. Compare the size "
             "with people's.",
+            derived=True,
             **_ANY_ACCURACY,
         ),
         *(
@@ -103,12 +122,16 @@ STUDY = Study(
                 f"After a {'win' if won else 'loss'} on a {'common' if common else 'rare'} flight, "
                 "the ship is taken again about as often as by people.",
                 "stays",
+                note=_POST_HOC,
+                requires=[_USES_OUTCOMES],
                 **_ANY_ACCURACY,
             )
             for name, (won, common) in AFTER.items()
         ),
         CLASSIC.differences(
-            "The standard deviation of the share of flights that repeat the last ship.",
+            "The standard deviation of the share of flights that repeat the last ship. "
+            + _POST_HOC,
+            requires=[_USES_OUTCOMES],
             **_ANY_ACCURACY,
         ),
     ],

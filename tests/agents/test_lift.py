@@ -10,6 +10,7 @@ from mnemogym.errors import UsageError
 from mnemogym.interface import Setup, Task
 
 ANY_NUMBER = {"random", "lstm", "ego", "episodic-schema", "llm"}
+ANY_NUMBER |= {"parrot", "constant", "win-stay", "answer-key"}
 ANY_NUMBER |= {f"sb3-{name}" for name in ("a2c", "ppo", "recurrent-ppo", "relational-ppo")}
 ANY_NUMBER |= {"sb3-memory-ppo"}
 OWN_TASK = {"rlwm", "feature-rl"}  # each has three options

@@ -8,12 +8,12 @@ import pandas as pd
 import pytest
 
 import mnemogym
+from mnemogym.agents import AGENTS
 from mnemogym.errors import UsageError
 from mnemogym.leaderboard import VERSION, halves, play, protocol
 from mnemogym.leaderboard.folder import read_entries
 from mnemogym.leaderboard.protocol import Budget, default_job
 from mnemogym.leaderboard.ranking import Leaderboard
-from mnemogym.report import leaderboard
 from mnemogym.runs.run import Run
 
 TRIADS, REVALUATION = "Sparsity-Triads-v0", "EGO-Momennejad-v0"
@@ -51,11 +51,6 @@ def biased(p):
     return Biased
 
 
-@pytest.fixture
-def no_figures(monkeypatch):
-    monkeypatch.setattr(leaderboard, "draw", lambda *figure: None)
-
-
 def rows(report):
     return report.table.set_index("agent")
 
@@ -67,6 +62,7 @@ def test_a_users_agent_is_searched_judged_and_set_beside_ours(cli, module):
         status, printed = cli(*words, "--agent", agent, "--out", "board")
         assert status == 0, printed
     assert "at chance" in printed and "no payoffs, please" in printed
+    assert "too few for an overall rank" in printed
     entries = {(entry.agent, entry.env): entry for entry in read_entries(Path("board"))}
     assert entries["successor", REVALUATION].searched is None
     assert entries["successor", TRIADS].refusal
@@ -87,15 +83,14 @@ def test_a_users_agent_is_searched_judged_and_set_beside_ours(cli, module):
     table = pd.read_csv("board/leaderboard.csv", index_col="agent")
     ours, mine, coin = (table.loc[name] for name in ("successor", "mine:Lookup", "random"))
     assert (table["version"] == VERSION).all() and table.loc["oracle", "skill"] == 1
-    assert (ours["likeness_rank"], mine["likeness_rank"], ours["findings"]) == (1, 2, 6 + 8)
-    assert mine["skill_after_search"] > mine["skill"] + 0.1 and ours["paradigms"] == 1
-    # A refused paradigm scores as chance does, and is not left out of the mean.
-    assert ours["skill"] == pytest.approx(ours[f"skill:{REVALUATION}"] / 2)
-    both = ours[f"distance:{REVALUATION}"], coin[f"distance:{TRIADS}"]
-    assert ours["distance"] == pytest.approx(np.mean(both))
+    assert (ours[f"likeness_rank:{REVALUATION}"], ours["findings"]) == (1, 6 + 8)
+    assert ours["paradigms"] == mine["paradigms"] == 1 and mine[f"skill_rank:{TRIADS}"] == 1
+    assert table.filter(regex="_rank$").isna().all(axis=None)  # neither took both
     # A coin revalues nothing, so it is people's own values away: mean over standard deviation.
-    by_hand = np.mean([0.52 / 0.155, 0.45 / 0.174, 0.07 / 0.052, 0.52 / 0.155])
+    by_hand = np.mean([0.52 / 0.155, 0.45 / 0.174])
     assert coin[f"distance:{REVALUATION}"] == pytest.approx(by_hand, abs=0.02)
+    both = coin[f"distance:{REVALUATION}"], coin[f"distance:{TRIADS}"]
+    assert (coin["distance"], coin["distance_paradigms"]) == pytest.approx((np.mean(both), 2))
     assert 0 < table.loc[halves.HALVES, "distance"] < 0.5
 
     page = Path("board/report.html").read_text()
@@ -112,17 +107,21 @@ def test_tuned_findings_are_counted_apart(folder, no_figures):
     assert row["tuned"] == len(tuned) == 2 and row["tuned_holds"] > 0
     assert row["holds"] + row["tuned_holds"] == sum(result.verdict == "holds" for result in own)
     assert row["holds"] + row["fails"] + row["undecided"] == 4
-    others = [r.distance for r in own if r.distance is not None and not r.fitted]
-    assert row["distance_untuned"] == pytest.approx(np.mean(others))
+    assert report.summary.rows[0][2] == f"{row['holds']} of 4, and {row['tuned_holds']} of 2†"
 
 
-def test_an_agent_without_a_distance_loses_a_tie(folder, monkeypatch, no_figures):
-    mnemogym.compare([biased(0.9), "model-free"], REVALUATION, out="board", **QUICK)
-    board = Leaderboard(Path("board"))
-    monkeypatch.setattr(board, "results", lambda agent: [])
-    monkeypatch.setattr(board, "distance", lambda a, env, tuned=True: np.nan if ":" in a else 3.0)
-    ranks = board.table.set_index("agent")["likeness_rank"].dropna()
-    assert ranks["model-free"] == 1 and sorted(ranks) == [1, 2]
+def test_settings_make_a_row_of_their_own(cli, no_figures):
+    words = ("--env", REVALUATION, "--participants", 5, "--jobs", 1, "--out", "board")
+    assert cli("compare", "--agent", "model-based,answer-key", "--set", "lapse=1", *words)[0] == 0
+    report = mnemogym.compare("model-based", REVALUATION, out="board", **QUICK)
+    table = rows(report)
+    # Those who only guess revalue nothing.
+    assert table.loc["model-based (lapse=1)", "distance"] == table.loc["random", "distance"]
+    assert table.loc["model-based", "holds"] > 0 == table.loc["model-based (lapse=1)", "holds"]
+    assert table.loc["answer-key (lapse=1)", "reference"]
+    assert any(
+        "--agent model-based,answer-key" in c and "--set lapse=1" in c for c in report.commands
+    )
 
 
 def test_an_edited_class_is_never_mixed_with_its_old_rows(folder, no_figures):
@@ -184,17 +183,36 @@ def test_prediction_is_of_the_odd_numbered_people_by_a_fit_to_the_even(folder, n
     scores, choices = report.table.set_index("agent")["prediction:lab"], asked.sum() / 6
     assert scores["chance"] == pytest.approx(choices * np.log(0.5))
     assert scores.iloc[0] == pytest.approx(choices * np.log(0.75), rel=0.01)
-    assert {"other people's rates", "mixture of other people"} <= set(scores.dropna().index)
+    assert {"habit alone", "other people's rates"} <= set(scores.dropna().index)
+    first = report.table.iloc[0]
+    assert first["forecast"] == pytest.approx(choices * np.log(0.75), rel=0.01)
+    assert first["forecast_rank"] == 1 and "prediction_rank" not in first
 
     # An agent that joined without the people is not fitted by the report's commands either.
     _, fitted, joined = mnemogym.compare("latent-cause", TRIADS, out="board", **QUICK).commands
     assert "Biased" in fitted and "people=" in fitted
     assert "latent-cause" in joined and "people=" not in joined
 
-    (stored,) = Path("board/runs").glob("*/lab.*.json")
-    stored.write_text(json.dumps({"failure": "It diverges."}))
-    warnings = mnemogym.evaluate("board").warnings
-    assert any("failed to predict lab, which counts as chance: It div" in each for each in warnings)
+    (stored,) = Path("board/runs").glob("*/lab.*.forecast.json")
+    stored.rename(stored.with_suffix(".failure.json")).write_text('{"failure": "It diverges."}')
+    report = mnemogym.evaluate("board")
+    assert any("could not be fitted to lab: It diverges" in each for each in report.warnings)
+    assert report.table["forecast_rank"].isna().all()
+
+
+def test_a_comparison_of_release_0_3_0_opens_with_its_scores(folder, no_figures):
+    shutil.copytree(Path(__file__).with_name("format-2"), "old")
+    then = pd.read_csv("old/leaderboard.csv", index_col="agent")
+    report = mnemogym.evaluate("old")
+    kept = ["skill", "holds", "fails", "prediction", "prediction:lab"]
+    played = then.index.drop("latent-cause")
+    now = rows(report).loc[played, kept].astype(float)
+    pd.testing.assert_frame_equal(now, then.loc[played, kept])
+    # It refused, and so ranked first on distance.
+    assert rows(report).loc["latent-cause"].filter(like="_rank").isna().all()
+    assert "version 2" in report.warnings[0] and report.tables[-1].title == "Prediction"
+    with pytest.raises(UsageError, match="version is 2"):
+        mnemogym.compare("hybrid", REVALUATION, out="old", **QUICK)
 
 
 def test_a_comparison_of_release_0_1_0_opens_with_its_measures(folder):
@@ -218,6 +236,8 @@ def test_a_comparison_of_release_0_1_0_opens_with_its_measures(folder):
         (("--env", "EGO-Beuker-v0"), "EGO-Beukers-v0"),
         (("--participants", 0), "participants=0 is out of range"),
         (("--env", TRIADS, "--prediction"), "--prediction needs EGO-Beukers-v0"),
+        (("--agent", "hybrid", "--set", "temperatur=1"), "Did you mean 'temperature'"),
+        (("--agent", "hybrid", "--set", "lapse=2"), "lapse=2.0 is out of range"),
         (("--people", "nowhere"), "nowhere holds no run"),
     ],
 )
@@ -239,7 +259,7 @@ def test_all_take_the_same_design_with_enough_participants():
     sorting = job("sb3-relational-ppo", "WiNN-WCST-v0")
     assert sorting.design.paradigm("seen").block_trials == 200
     assert sorting.training["options"]["block_trials"] == 50
-    assert "llm" not in protocol.usual_agents()
+    assert {*AGENTS.names()} - {*protocol.usual_agents()} == {"llm"}
 
 
 def test_halves_lie_as_far_apart_as_their_standard_error_says(folder):
@@ -249,7 +269,7 @@ def test_halves_lie_as_far_apart_as_their_standard_error_says(folder):
     wrong = rng.random(len(table)) < rng.uniform(0, 0.5, 40)[table["participant"]]
     table["action"] = np.where(table["asked"], table["correct_action"] ^ wrong, np.nan)
     people = mnemogym.import_trials(table, TRIADS, progress=False)
-    error = mnemogym.evaluate(people).table.set_index("id").loc["triads-inference", "error"]
-    found = halves.between_halves(people, splits=40).loc["triads-inference"]
-    assert found["gap"] == pytest.approx(np.sqrt(2 / np.pi) * 2 * error, rel=0.3)
-    assert found["holds"] > 0.9
+    finding = "triads-inference-blocked"
+    error = mnemogym.evaluate(people).table.set_index("id").loc[finding, "error"]
+    gap = halves.between_halves(people, splits=40)[finding]
+    assert gap == pytest.approx(np.sqrt(2 / np.pi) * 2 * error, rel=0.3)

@@ -1,7 +1,7 @@
 """Whatever changes a score must raise the leaderboard's version.
 
 After such a change, raise `leaderboard.VERSION` (and `studies.VERSION` if a finding changed), run
-this file as a script to pin the new version, and play the table of docs/comparison.md again.
+this file as a script to pin the new version, and publish again as docs/comparison.md describes.
 """
 
 import json
@@ -12,13 +12,14 @@ from zlib import crc32
 
 import numpy as np
 import pytest
-from scipy.special import expit
+from scipy.special import softmax
 
 import mnemogym
 from mnemogym import studies
 from mnemogym.agents import agent_name
 from mnemogym.core import play as core
-from mnemogym.envs import EXPERIMENTS
+from mnemogym.envs import CLASSICS, EXPERIMENTS
+from mnemogym.envs.sessions import lay_out
 from mnemogym.errors import UsageError
 from mnemogym.leaderboard import VERSION, play, prediction
 from mnemogym.leaderboard.protocol import Budget, default_job, search_jobs, usual_agents
@@ -26,6 +27,7 @@ from mnemogym.leaderboard.ranking import Leaderboard
 from mnemogym.runs.workers import Workers
 
 PINNED = Path(__file__).with_name("pinned.json")
+IDS = [*EXPERIMENTS, *CLASSICS]
 ADVICE = "A score has changed. See the top of this file."
 
 
@@ -34,16 +36,14 @@ class Probe:
 
     def __init__(self, task, rng):
         self.earns, self.gain = task.goal == "earn", rng.uniform(2, 8)
+        self.keys = task.option_keys
         cue = task.size("option_0" if self.earns else "stimulus")
         self.weights = np.zeros((cue, task.size("feedback")))
 
     def act(self, observation):
-        options = observation["option_1"] - observation["option_0"]
-        if self.earns:
-            lead = options @ self.weights[:, -1]
-        else:
-            lead = observation["stimulus"] @ self.weights @ options
-        return [expit(-self.gain * lead), expit(self.gain * lead)]
+        options = np.array([observation[key] for key in self.keys])
+        expected = self.weights[:, -1] if self.earns else observation["stimulus"] @ self.weights
+        return softmax(self.gain * options @ expected)
 
     def learn(self, observation, action, after):
         if after["feedback_shown"].any():
@@ -59,7 +59,8 @@ def digest(*values):
 def first_answers(job):
     """Return one participant's for at least 250 steps, and 50 past the first question."""
     (session,) = job.design.sessions(job.design.conditions[0], [0])
-    steps = max(250, np.argmax(session.paradigm.script(session.schedule).seen["asked"]) + 50)
+    asked = lay_out(session.paradigm, session.schedule).seen["asked"]
+    steps = max(250, np.argmax(asked) + 50)
     played = core.play(job.player, [session], pause=lambda p: p.main.sessions.t >= steps).main
     return played.probabilities()[: played.sessions.t, 0, 1]
 
@@ -67,7 +68,7 @@ def first_answers(job):
 def what_it_gets(agent):
     """Return a digest of an agent's job on each paradigm, and the start of its answers."""
     found = {}
-    for env in EXPERIMENTS:
+    for env in IDS:
         try:
             job = default_job(agent, env, Budget())
         except UsageError:
@@ -87,21 +88,27 @@ def scores(folder):
     trials = run.table().drop(columns=["p_action_1", "p_correct", "correct", "reward"])
     people = mnemogym.import_trials(trials, env, out=folder / "lab", **quiet)
     agent, board = agent_name(Probe), folder / "board"
-    play.compare([agent], [*EXPERIMENTS], board, Budget(2), Workers(1, **quiet), [people])
+    play.compare([agent], IDS, board, Budget(2), Workers(1, **quiet), [people])
     board = Leaderboard(board)
+    board.rows = board.played  # the published rows would move its ranks
     table = board.table.replace({"agent": {agent: "probe"}}).set_index("agent")
-    cells = table.drop(columns=["version", "reference"]).astype(float).stack().dropna()
+    cells = table.drop(columns=["version", "reference", "published"]).astype(float).stack().dropna()
     found = {" ".join(place): value for place, value in cells.items()}
-    for result in board.results(agent):
+    results = (r for each in board.scores[agent].values() for r in each.results.values())
+    for result in (r for r in results if r.finding.source == "people"):
         finding, estimate = result.finding, result.estimate
-        rule = finding.rule.text, finding.published, finding.published_sd, result.verdict
+        rule = (
+            finding.rule.text,
+            finding.published,
+            finding.published_sd,
+            finding.derived,
+            result.verdict,
+        )
         found[finding.id] = digest(*rule)
         if estimate:
             found[f"{finding.id} measured"] = estimate.value
             found[f"{finding.id} error"] = estimate.error or 0.0
-    method = asdict(prediction.METHOD)
-    assert method.pop("max_draws") is method.pop("rounds") is None  # the leaderboard uses neither
-    fitting = method, prediction.MOST_FREE, prediction.DATASETS
+    fitting = asdict(prediction.BUDGET), prediction.DATASETS
     return found | {"fitting": digest(*fitting), "findings": studies.VERSION}
 
 

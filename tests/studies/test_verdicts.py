@@ -377,7 +377,7 @@ def test_every_option_is_named_by_a_finding_or_known_to_leave_the_design_alone(e
     assert {spec.name for spec in fields(make_paradigm(env, {}))} - harmless == named
 
 
-@pytest.mark.parametrize(("envs", "pinned"), [(EXPERIMENTS, "3f2e1aea"), (CLASSICS, "6c07dca9")])
+@pytest.mark.parametrize(("envs", "pinned"), [(EXPERIMENTS, "adc8696e"), (CLASSICS, "0dbb003e")])
 def test_the_version_rises_with_any_change_of_a_rule(envs, pinned):
     rules = [
         (f.id, f.rule.text, f.published, sorted(f.options), [each.claim for each in f.requires])
@@ -385,4 +385,4 @@ def test_the_version_rises_with_any_change_of_a_rule(envs, pinned):
         for f in find_study(env).findings
     ]
     digest = hashlib.sha256(json.dumps(rules).encode()).hexdigest()[:8]
-    assert (studies.VERSION, digest) == (3, pinned)
+    assert (studies.VERSION, digest) == (4, pinned)

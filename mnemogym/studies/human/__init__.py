@@ -148,6 +148,7 @@ class People:
             rule,
             "accuracy",
             requires=[learns(better)],
+            derived=True,
             **self.published("test_accuracy", better, worse),
             **more,
         )

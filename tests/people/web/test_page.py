@@ -18,7 +18,7 @@ from PIL import Image
 from playwright.sync_api import expect
 
 import mnemogym
-from mnemogym.envs import PARADIGMS, leaderboard_ids
+from mnemogym.envs import EXPERIMENTS, PARADIGMS
 from mnemogym.people.web.store import Store
 
 CARDS = {"trials": 5, "lead_in": 1, "min_lag": 1, "p_old": 1}
@@ -97,7 +97,7 @@ def test_a_stored_session_replays_as_the_screens_that_were_shown(served, tab, en
 
 
 def test_every_paradigm_is_taken_above():
-    ours = [env for env in leaderboard_ids() if PARADIGMS.path(env).startswith("mnemogym.envs.")]
+    ours = list(EXPERIMENTS)
     assert set(SHORTEST) == set(ours)
 
 
