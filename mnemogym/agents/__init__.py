@@ -29,7 +29,7 @@ AGENTS = Registry(
         ),
         "episodic-schema": (
             "mnemogym.agents.episodic_schema:MODEL",
-            "Ours, unpublished: hidden causes, slow schemas and episodes gated by familiarity.",
+            "Ours, unpublished: latent-cause inference, schemas and familiarity-gated episodes.",
         ),
         "random": (
             "mnemogym.agents.baselines.guessing:MODEL",
@@ -65,11 +65,11 @@ AGENTS = Registry(
         ),
         "model-based": (
             "mnemogym.agents.baselines.tabular:MODEL_BASED",
-            "Planning through learnt moves and payoffs.",
+            "Planning with a learnt model of transitions and payoffs.",
         ),
         "successor": (
             "mnemogym.agents.baselines.tabular:SUCCESSOR",
-            "The successor representation: cached visits times learnt payoffs.",
+            "The successor representation: expected future visits times learnt payoffs.",
         ),
         "hybrid": (
             "mnemogym.agents.baselines.tabular:HYBRID",

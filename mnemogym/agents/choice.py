@@ -9,9 +9,11 @@ def choose(value: Array, temperature: Array | float) -> Array:
     """Return the softmax probabilities of N actions, with shape (participants, N).
 
     Args:
-        value: How much each participant favours action 1 over action 0. With more than two
-            options, it is (participants, N - 1): the lead of each later action over action 0.
-        temperature: One number, or one a participant. 0 takes the best action, and splits a tie.
+        value: For each participant, the value of action 1 minus that of action 0. With more than
+            two options, its shape is (participants, N - 1): each later action's value minus that
+            of action 0.
+        temperature: One number, or one per participant. At 0 the choice is greedy, and tied
+            actions are equally probable.
     """
     leads = np.asarray(value, np.float64).reshape(len(value), -1)
     if leads.shape[1] == 1:  # the logistic function is the same rule, in half the time

@@ -20,14 +20,16 @@ class Preset:
 
     Attributes:
         origin: Where the values come from.
-        settings: What differs from the defaults of the model's settings.
-        options: Environment options that belong with them. A user's own take precedence.
-        tuned_on: The ids of the findings that the values were tuned on.
-        knows: Any knowledge of the task that is built in, or the adaptation made, in a sentence.
-        train_options: Options of pretraining alone, such as shorter sessions. A user's own options
-            take precedence, and none may change the observations.
+        settings: The settings that differ from the model's defaults.
+        options: The environment options that go with those settings. Options given by the user take
+            precedence.
+        tuned_on: The IDs of the findings that the values were tuned on.
+        knows: One sentence on any knowledge of the task that is built into the preset, or on how
+            the model was adapted to the task.
+        train_options: Environment options for pretraining only, such as shorter sessions. They must
+            not change the observations. Options given by the user take precedence.
         train_condition: The condition of pretraining, if not the paradigm's default.
-        steps: The budget of pretraining, if not the model's default.
+        steps: Environment steps of pretraining, if not the model's default.
     """
 
     origin: Literal["printed", "authors' code", "our reconstruction", "our fit"]
@@ -57,26 +59,28 @@ class Training:
     """What the runner hands to a model that trains before the experiment.
 
     Attributes:
-        task: The spaces and the instruction.
+        task: The observation and action spaces, and the goal.
         make_env: Returns a new environment in the training condition.
-        draw_script: Returns a whole new session in that condition. A paradigm whose sessions
-            respond has no script: use `make_env`, `make_vec` or `draw_sessions`.
+        draw_script: Samples a new session in the training condition. A paradigm whose trials depend
+            on the agent's choices has no script: use `make_env`, `make_vec` or `draw_sessions`.
         steps: The budget, in environment steps.
-        seed: This model's own seed. Derive all chance from it and the step, so that resuming
-            gives the weights of unbroken training.
+        seed: This model's random seed. Derive all randomness from it and the step number, so that
+            resumed training ends with the same weights as uninterrupted training.
         resume: The latest checkpoint, as (step, tensors), if training was stopped, or if a run is
             continued with more `steps`.
         device: The PyTorch device.
-        log: TensorBoard.
-        draw_scripts: Returns what so many calls of `draw_script` would, in less time.
-        make_vec: Returns a native vector environment of so many members, as `make_env` does one.
-        side_by_side: Returns the core that steps some scripts together.
-        normalize: Turns a session's return into one with chance at 0 and the oracle at 1.
-        draw_sessions: Returns so many new sessions of any paradigm, to be stepped together.
-        held_out: Takes a checkpoint's tensors, and returns their scores by TensorBoard tag, on
-            fresh sessions of the design that the run tests.
-        held_out_every: The fewest training steps between two calls of `held_out` at which those
-            stay a small part of the cost.
+        log: Writes to TensorBoard.
+        draw_scripts: Takes (rng, n) and samples n sessions, faster than n calls of `draw_script`.
+        make_vec: Takes n and returns a native vector environment of n copies of `make_env`.
+        side_by_side: Takes scripts and returns an object that steps them in parallel.
+        normalize: Converts a session's return to the scale on which chance is 0 and the oracle is
+            1.
+        draw_sessions: Takes (rng, n) and returns n new sessions, to be stepped in parallel. It
+            works for every paradigm.
+        held_out: Takes a checkpoint's tensors and returns its scores by TensorBoard tag, measured
+            on new sessions with the options of the run's test.
+        held_out_every: The fewest training steps between calls of `held_out` that keep evaluation a
+            small part of the total cost.
     """
 
     task: Task
@@ -103,10 +107,10 @@ class Pretraining:
     Attributes:
         train: Takes (settings, `Training`) and yields checkpoints as (step, tensors). The last is
             the trained model, which reaches the cohort as `Setup.weights`.
-        steps: The default budget.
+        steps: The default budget, in environment steps.
         models: The default number of independently trained models.
-        rounded: Takes (settings, budget) and returns the steps that will really be trained, where
-            those come in whole rollouts. The run records them.
+        rounded: Takes (settings, budget) and returns the number of steps that will be trained, if
+            training rounds the budget to whole rollouts. The run records that number.
     """
 
     train: Callable[[Any, Training], Iterator[tuple[int, Tensors]]]
@@ -138,26 +142,30 @@ class Model:
     Attributes:
         summary: One line for `mnemogym list`.
         config: The frozen dataclass of its settings.
-        build: Takes one config a participant and a `Setup`, and returns the cohort. `float`
-            settings may differ between participants; all others are the same.
-        presets: By environment id, then by name. The first name is the default.
-        check: Takes (settings, task) and raises `UsageError` if the pair makes no sense.
-        chunk: Participants in one unit of work, which should take seconds.
-        participants: The default number in each condition.
-        pretraining: For a model that trains before the experiment.
+        build: Takes one config per participant and a `Setup`, and returns the cohort. Only `float`
+            settings may differ between participants.
+        presets: The presets by environment ID, then by name. The first name is the default.
+        check: Takes (settings, task) and raises `UsageError` if the model cannot play the task.
+        chunk: Participants in one unit of work for a worker, which should take seconds.
+        participants: The default number of participants in each condition.
+        pretraining: How to train the model before the experiment, if it needs that.
         search: A few values for each setting that is worth tuning on a new paradigm.
-        graded: The columns or representations that findings may read, by role, as in
-            `{"preference": "lead"}`. A column that is not declared here enters no finding.
-        backend: Takes (settings, task, device) and names what will compute, for the run's record.
-        memory: Takes (settings, task, steps) and returns the bytes that one participant needs,
-            where that grows with the session. The runner sizes its chunks by it.
-        seconds: The same for CPU time, so that a run that would take days is refused.
-        largest_chunk: How far `chunk` may grow in a large run of short sessions, where that spreads
-            the runner's own cost.
-        pin: Takes settings and returns them with whatever could change later made exact, such as
-            the revision of a download. A run records those, and is extended only under the same.
-        cautions: By column, what a run's reader is told if that column is ever above 0. Settings
-            may stand in the sentence, as in `{context}`.
+        graded: The model's columns or representations that findings may read. It maps the name that
+            a finding asks for to the model's name, as in `{"preference": "lead"}`. No finding reads
+            an undeclared column.
+        backend: Takes (settings, task, device) and returns the name of the implementation that will
+            run, for the run's record.
+        memory: Takes (settings, task, steps) and returns the bytes that one participant needs, if
+            that grows with the session. The runner uses it to size its chunks.
+        seconds: Takes the same arguments and returns one participant's CPU seconds, so that a run
+            that would take days is refused.
+        largest_chunk: The size to which `chunk` may grow in a large run of short sessions, to
+            spread the runner's overhead.
+        pin: Takes settings and returns them with any changeable reference resolved, such as the
+            revision of a download. A run records the resolved settings, and can be extended only
+            with the same ones.
+        cautions: Warnings by column name, shown to a run's reader if that column is ever above 0. A
+            warning may include settings, as in `{context}`.
         two_options_because: Why the model takes only tasks with two options, as a clause such as
             "it has one output unit". Leave it empty if the model takes any number.
     """

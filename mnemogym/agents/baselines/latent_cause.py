@@ -15,18 +15,24 @@ from mnemogym.settings import Settings, each, setting
 
 @dataclass(frozen=True)
 class LatentCauseConfig(Settings):
-    concentration: float = setting(3.6045, "The prior count of a new cause, alpha.", low=1e-6)
+    concentration: float = setting(
+        3.6045, "The concentration of the Chinese restaurant process, alpha.", low=1e-6
+    )
     concentration_sd: float = setting(
         0.3, "The standard deviation of alpha between participants.", low=0
     )
     stickiness: float = setting(
-        5.0568, "The count that is added to the current cause, beta.", low=0
+        5.0568, "The stickiness: the count added to the current cause's prior, beta.", low=0
     )
-    smoothing: float = setting(0.4359, "The prior count of a transition, lambda.", low=1e-6)
+    smoothing: float = setting(
+        0.4359, "The Dirichlet prior count of each transition, lambda.", low=1e-6
+    )
     temperature: float = setting(
         0.25, "The softmax temperature of the choice, in units of probability.", low=0
     )
-    skipped_move: int = setting(-1, "The move of each story, from 0, that is ignored.", low=-1)
+    skipped_move: int = setting(
+        -1, "The transition of each story, counted from 0, that is ignored; -1 for none.", low=-1
+    )
 
 
 class LatentCause:

@@ -17,9 +17,7 @@ from mnemogym.settings import Settings, each, setting
 
 @dataclass(frozen=True)
 class TabularConfig(Settings):
-    learning_rate: float = setting(
-        0.5, "The share of each error that is learnt, alpha.", low=0, high=1
-    )
+    learning_rate: float = setting(0.5, "The learning rate, alpha.", low=0, high=1)
     temperature: float = setting(
         0.45, "The softmax temperature of the choice, in units of the largest payoff.", low=0
     )
@@ -29,7 +27,8 @@ class TabularConfig(Settings):
 class PlanningConfig(TabularConfig):
     doors: int = setting(
         0,
-        "Plan to pick the best of a state's last `doors` successors. 0 plans to be carried along.",
+        "Plan with the best of the last `doors` successors seen from each state. At 0, plan with "
+        "the learnt transition probabilities.",
         low=0,
     )
 
@@ -37,12 +36,12 @@ class PlanningConfig(TabularConfig):
 @dataclass(frozen=True)
 class HybridConfig(PlanningConfig):
     planning_weight: float = setting(
-        0.87, "The share of the model-based system, lambda.", low=0, high=1
+        0.87, "The weight of the model-based system, lambda.", low=0, high=1
     )
     mix: Literal["values", "choices"] = setting(
         "values", "Average the two systems' values, or let one of them make each choice."
     )
-    flip_rate: float = setting(0.0, "How often a choice is reversed.", low=0, high=0.5)
+    flip_rate: float = setting(0.0, "The probability that a choice is reversed.", low=0, high=0.5)
 
 
 class _Learner:

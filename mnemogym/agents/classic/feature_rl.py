@@ -17,10 +17,10 @@ class FeatureRLConfig(Settings):
     """The defaults are the means of Niv et al.'s fits, to other people on a related task."""
 
     learning_rate: float = setting(
-        0.122, "The share of the error that each chosen feature learns, eta.", low=0, high=1
+        0.122, "The learning rate of the chosen features' weights, eta.", low=0, high=1
     )
     decay: float = setting(
-        0.466, "The share of each unchosen feature's weight that is lost, d.", low=0, high=1
+        0.466, "The rate at which the unchosen features' weights decay to 0, d.", low=0, high=1
     )
     temperature: float = setting(
         0.0968, "The softmax temperature of the choice in points, 1 / beta.", low=0

@@ -27,12 +27,13 @@ class RLWMConfig(Settings):
     reliance: float = setting(
         0.952, "The weight of working memory within its capacity, rho.", low=0, high=1
     )
-    decay: float = setting(
-        0.164, "The share of working memory that fades on each trial, phi.", low=0, high=1
-    )
+    decay: float = setting(0.164, "The decay rate of working memory per trial, phi.", low=0, high=1)
     learning_rate: float = setting(0.048, "The slow system's learning rate, alpha.", low=0, high=1)
     loss_weight: float = setting(
-        0.406, "How much is learnt from a wrong answer, relative to a right one, b.", low=0, high=1
+        0.406,
+        "The learning rate after a wrong answer, relative to a correct one, b.",
+        low=0,
+        high=1,
     )
     stickiness: float = setting(
         0.0015, "The bonus for repeating the previous key, kappa.", low=-1, high=1
@@ -41,7 +42,7 @@ class RLWMConfig(Settings):
         0.04, "The softmax temperature of both systems, 1 / beta. Collins fixes it.", low=0
     )
     slow_system: Literal["habit", "rl"] = setting(
-        "habit", "A habit strengthens whichever key was pressed. With rl it learns the reward."
+        "habit", "`habit` strengthens whichever key was pressed. `rl` learns from the reward."
     )
 
 

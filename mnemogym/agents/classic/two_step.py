@@ -27,17 +27,15 @@ class TwoStepConfig(Settings):
     """The defaults are the medians of Kool et al.'s fits to 197 people."""
 
     planning_weight: float = setting(
-        0.266, "The share of the model-based values in the choice of a ship, w.", low=0, high=1
+        0.266, "The model-based weight in the choice of a ship, w.", low=0, high=1
     )
-    learning_rate: float = setting(
-        0.336, "The share of each error that is learnt, alpha.", low=0, high=1
+    learning_rate: float = setting(0.336, "The learning rate, alpha.", low=0, high=1)
+    trace_decay: float = setting(0.646, "The eligibility trace's decay, lambda.", low=0, high=1)
+    stickiness: float = setting(
+        0.205, "Choice stickiness: the bonus for the previous ship, pi.", low=-2, high=2
     )
-    trace_decay: float = setting(
-        0.646, "The share of the reward's error that reaches the ship, lambda.", low=0, high=1
-    )
-    stickiness: float = setting(0.205, "The bonus for the previous ship, pi.", low=-2, high=2)
     response_stickiness: float = setting(
-        0.047, "The bonus for the side of the previous ship, rho.", low=-2, high=2
+        0.047, "Response stickiness: the bonus for the previous ship's side, rho.", low=-2, high=2
     )
     temperature: float = setting(
         0.298, "The softmax temperature of both choices in points, 1 / beta.", low=0

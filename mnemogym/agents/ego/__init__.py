@@ -26,7 +26,7 @@ BACKENDS = Backends(
 _SECONDS_PER_ENTRY = 3e-10  # of one sweep over one stored number, once memory outgrows the cache
 
 _REVALUATION = {"assembly": "rollout", "reads": 3, "temperature": 0.45}
-_ROLLOUT_LENGTH = "A rollout is as long as a trajectory: three reads."
+_ROLLOUT_LENGTH = "A rollout is as long as a trajectory: three retrievals."
 
 _STORIES = {
     "temperature": 1.0,  # so that choices follow the ratio of the read's mass on the two options
@@ -96,8 +96,9 @@ PRESETS = {
         "default": Preset(
             "our reconstruction",
             {"reads": 3},
-            knows="Study 2's model as printed: it matches options to a chain of three reads, each "
-            "cued by the last, and where options pay it reads each one's payoff from memory.",
+            knows="Study 2's model as printed, with our adaptations. In `match` tasks it answers "
+            "from a chain of three retrievals, and in `earn` tasks it retrieves each "
+            "option's payoff.",
         )
     },
 }

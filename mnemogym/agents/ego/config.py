@@ -20,8 +20,9 @@ STOCK_LAYERS = ("gated", "rnn")
 class EgoConfig(Settings):
     assembly: Literal["prediction", "rollout"] = setting(
         "prediction",
-        "`prediction` learns a context that makes memory predict the feedback (Studies 2 and 3). "
-        "`rollout` integrates a context and values a state by rolling memory forward (Study 1).",
+        "The architecture. `prediction` learns a context with which retrieval predicts the "
+        "feedback (Studies 2 and 3). `rollout` updates the context by a fixed rule, and values a "
+        "state by chains of retrievals (Study 1).",
     )
     backend: Literal["auto", "torch"] = setting("auto", BACKEND_HELP)
     temperature: float = setting(
@@ -29,30 +30,41 @@ class EgoConfig(Settings):
     )
     choice: Literal["ratio", "sum"] = setting(
         "ratio",
-        "How a prediction picks a matching option: by the logarithm of its mass on each, or by "
-        "how near its sum lies to each option's sum.",
+        "How a prediction scores the options in a `match` task: by the log of the probability "
+        "mass on each option (`ratio`), or by how close the sum of its entries is to each "
+        "option's sum (`sum`).",
     )
 
     # The memory. These limits keep every exponent of a read below 300.
-    state_weight: float = setting(0.5, "The weight of the state in a read, omega_x.", low=0, high=1)
+    state_weight: float = setting(
+        0.5, "The weight of state similarity in retrieval, omega_x.", low=0, high=1
+    )
     context_weight: float | None = setting(
         None,
-        "The weight of the context, omega_c. If left out, the three weights sum to 1.",
+        "The weight of context similarity in retrieval, omega_c. By default, the three weights "
+        "sum to 1.",
         low=0,
         high=1,
     )
     time_weight: float = setting(
-        0.0, "The weight of the time code, omega_tau. Only rollouts have one.", low=0, high=1
+        0.0,
+        "The weight of the time code in retrieval, omega_tau. Only `assembly=rollout` has a time "
+        "code.",
+        low=0,
+        high=1,
     )
     retrieval_temperature: float = setting(
         0.05, "The temperature of the softmax over memories, T.", low=0.01
     )
     read_offset: float = setting(
-        0.0, "What is taken off each memory's share of a read, epsilon.", low=0, high=1
+        0.0,
+        "The constant that is subtracted from each memory's retrieval weight, epsilon.",
+        low=0,
+        high=1,
     )
     reads: int = setting(
         1,
-        "The number of reads behind one answer, each cued by what the last retrieved.",
+        "The number of retrievals per answer, each cued by the result of the last.",
         low=1,
         high=100,
     )
@@ -63,8 +75,8 @@ class EgoConfig(Settings):
     )
     context_size: int | None = setting(
         None,
-        "The size of the context, which random weights read out. If left out, the context has the "
-        "stimulus's size and the weights start as the identity.",
+        "The size of the context, whose readout weights then start at random values. By default, "
+        "the context has the stimulus's size and the weights start as the identity.",
         low=1,
         high=1_000,
     )
@@ -73,21 +85,24 @@ class EgoConfig(Settings):
     )
     learning_rate: float = setting(2.0, "The context layer's learning rate, eta.", low=0)
     updates: int = setting(
-        1, "The number of passes on every step, K. Each takes one SGD step.", low=1, high=1_000
+        1, "The number of passes on every step, K. Each pass takes one SGD step.", low=1, high=1_000
     )
     learns: Literal["weights", "bias", "both"] = setting(
-        "weights", "Which of a stock layer's W and b learn."
+        "weights",
+        "Which parameters of a built-in context layer learn: W (`weights`), b (`bias`) or both.",
     )
-    bias_limit: float | None = setting(None, "The length to which b is cut back.", low=1e-6)
+    bias_limit: float | None = setting(
+        None, "The norm to which the bias b is clipped after each update.", low=1e-6
+    )
     loss: Literal["squared", "cross-entropy", "mixed"] = setting(
         "squared",
-        "The loss on the read. A semantic pathway adds its own squared error, except that `mixed` "
-        "is one squared error on the mean of the two.",
+        "The loss on the retrieved outcome. A semantic pathway adds a separate squared error, "
+        "except under `mixed`, which is one squared error on the mean of the two pathways.",
     )
     cue_entries: int = setting(
         0,
-        "The last entries of the stimulus that only the context layer sees. Its weights start by "
-        "copying them, and they set the context's size.",
+        "How many entries at the end of the stimulus go to the context layer alone. The context "
+        "has that size, and starts as a copy of those entries.",
         low=0,
     )
 
@@ -98,30 +113,35 @@ class EgoConfig(Settings):
     semantic_rate: float = setting(2.0, "The semantic pathway's learning rate.", low=0)
     inhibition: float = setting(
         0.0,
-        "Above 0, each entry of the context starts by inhibiting its own share of the hidden "
-        "units this strongly. At 0 those weights are random.",
+        "The initial inhibitory weight from each entry of the context to a separate group of the "
+        "semantic pathway's hidden units. At 0, those weights start at random values.",
         low=0,
     )
     replay: bool = setting(
-        False, "Whether the pathway is also trained on one stored trial after each trial."
+        False, "Whether the semantic pathway also trains on one stored trial after each trial."
     )
 
     # The rollout assembly.
     kept_share: float = setting(
-        0.25, "The share of the context that is kept, alpha.", low=0, high=1
+        0.25, "The weight of the previous context in a context update, alpha.", low=0, high=1
     )
     input_share: float = setting(
-        0.45, "The share of the state that is added to it, beta.", low=0, high=1
+        0.45, "The weight of the state in a context update, beta.", low=0, high=1
     )
     retrieved_share: float = setting(
-        0.3, "The share of the retrieved context that is added, rho.", low=0, high=1
+        0.3, "The weight of the retrieved context in a context update, rho.", low=0, high=1
     )
     observing: Literal["blend", "sample"] = setting(
         "blend",
-        "While watching, retrieve the mean of all memories and let the time code drift (the "
-        "authors' code), or retrieve one memory and add the noise to the context (the paper).",
+        "How the context is updated while watching. `blend` retrieves a weighted mean of all "
+        "memories, and the time code drifts (the authors' code). `sample` retrieves one memory, "
+        "and noise is added to the context (the paper).",
     )
-    noise: float = setting(0.01, "The s.d. of that drift or noise on each step.", low=0)
+    noise: float = setting(
+        0.01,
+        "The SD, per step, of the time code's drift or the context's noise; see `observing`.",
+        low=0,
+    )
     rollouts: int = setting(
         100, "The number of rollouts from each option of a question.", low=1, high=10_000
     )

@@ -80,8 +80,8 @@ MODEL = Model(
                 "our reconstruction",
                 {"colour_rule": "mirrored"},
                 tuned_on=("lucky-color-reversal",),
-                knows=f"{_KNOWS} It assumes that one colour's luck is the other's loss. Post hoc: "
-                "chosen to reproduce the finding on reversals.",
+                knows=f"{_KNOWS} It assumes that when one colour pays more, the other pays less. "
+                "Post hoc: chosen to reproduce the finding on reversals.",
             ),
             "paper": _PLAIN,
         },
@@ -89,8 +89,8 @@ MODEL = Model(
             "reference": Preset(
                 "our reconstruction",
                 {"colours": 0, "autoencoder_units": 4},
-                knows="Whole options stand for cards, without colours, and it can encode only "
-                "the outcomes of its own choices.",
+                knows="Each option is treated as a card without a colour. The model can encode "
+                "only the outcomes of its choices.",
             )
         },
     },

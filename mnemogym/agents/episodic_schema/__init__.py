@@ -1,6 +1,6 @@
-"""Hidden causes with slow schemas, and episodes gated by familiarity. Ours, and unpublished.
+"""Latent causes with slow schemas, and episodes gated by familiarity. Ours, and unpublished.
 
-`cohort` is one step of the model. It uses `causes`, two of `store`, and `attention`.
+`cohort` is one step of the model. It uses `causes`, `attention` and two instances of `store`.
 """
 
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""From leads to a choice, under a hidden state of attention that wanders."""
+"""From the options' scores to a choice, under a hidden Markov state of attention."""
 
 import numpy as np
 from scipy.special import softmax
@@ -13,10 +13,10 @@ BLUR, LAG = np.indices((LEVELS, LEVELS)).reshape(2, -1) / (LEVELS - 1)
 
 
 class Attention:
-    """The chance of each state, given a participant's own answers so far.
+    """The posterior over attention states, given a participant's answers so far.
 
-    No state is ever drawn. Summing them out gives the same distribution of answers, and an exact
-    likelihood of a person's.
+    The state is marginalised and never sampled. That gives the same distribution of answers, and an
+    exact likelihood of a person's answers.
     """
 
     def __init__(self, settings: Array, reads: int, n_options: int):

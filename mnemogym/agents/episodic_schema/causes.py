@@ -1,4 +1,4 @@
-"""Hidden causes: which one is at work, and the schema that each has learnt."""
+"""Latent causes: the posterior over them, and the schema that each has learnt."""
 
 import math
 

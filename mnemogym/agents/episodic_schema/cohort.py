@@ -24,14 +24,14 @@ _SETTINGS = np.dtype([(spec.name, np.float64) for spec in fields(SchemaConfig)])
 
 
 class EpisodicSchema:
-    """Infer the hidden cause, read its schema and similar episodes in a chain, and answer."""
+    """Infer the latent cause, retrieve from its schema and from similar episodes, and answer."""
 
     def __init__(self, configs: Sequence[SchemaConfig], setup: Setup):
         task, members = setup.task, len(configs)
         self.settings = np.zeros(members, _SETTINGS)  # as the kernels take them
         self.p = {name: each(configs, name) for name in _SETTINGS.names or ()}
         if self.p["spread"].any() or self.p["cue_spread"].any():  # or a fit needs only one draw
-            trait = np.array([rng.standard_normal() for rng in setup.rngs])  # z, the only chance
+            trait = np.array([rng.standard_normal() for rng in setup.rngs])  # z, the random effect
             self.p["sensitivity"] *= np.exp(self.p["spread"] * trait)
             self.p["cue_weight"] *= np.exp(self.p["cue_spread"] * trait)
         for name, values in self.p.items():

@@ -17,12 +17,12 @@ class Config(Settings):
         "A branch, tag or commit. A run records the commit, or a checksum of a folder's files.",
     )
     context: int | None = setting(
-        None, "The most tokens that are read at once. By default, all that the model takes.", low=1
+        None, "The context window, in tokens. The default is the model's maximum.", low=1
     )
     long_sessions: Literal["drop-oldest", "refuse"] = setting(
         "drop-oldest",
-        "What happens when the context is full. `drop-oldest` keeps the instructions, and the "
-        "latest steps that fill half of the rest. `refuse` stops with an error.",
+        "What happens when the context window is full. `drop-oldest` keeps the instructions, and "
+        "the latest steps that fill half of the remaining window. `refuse` stops with an error.",
     )
     temperature: float = setting(
         1.0, "The softmax temperature over the logits of the answer keys.", low=0
@@ -31,5 +31,7 @@ class Config(Settings):
         "float32", "The precision of the weights. The 16-bit ones need half the memory."
     )
     cache: bool = setting(
-        True, "Whether keys and values are kept between steps. If not, each question reads anew."
+        True,
+        "Whether to keep the key-value cache between steps. Otherwise the whole prompt is read "
+        "for each question.",
     )

@@ -81,9 +81,9 @@ MODEL = Model(
         ELSEWHERE: {
             "default": Preset(
                 "our reconstruction",
-                knows="It makes one pass over the pairs that arrive between questions, and where "
-                "the goal is to earn it picks the option whose chain of retrievals more likely "
-                "ends in a payoff.",
+                knows="It makes one pass over the pairs that arrive between questions. In `earn` "
+                "tasks it picks the option whose chain of retrievals is more likely to end "
+                "in a payoff.",
             )
         },
     },

@@ -20,11 +20,15 @@ class SparsityConfig(Settings):
         32, "The width of the outer hidden layers, h. The inner two have h/2.", low=2, high=1024
     )
     embedding: int = setting(18, "The width of the middle layer, e.", low=1, high=256)
-    alpha: float = setting(0.1, "The share of the penalty that is L1, not L2.", low=0, high=1)
-    penalty: float = setting(
-        0.01, "The scale of the penalty, lambda. The paper prints none, which reads as 1.", low=0
+    alpha: float = setting(
+        0.1, "The elastic net's L1 ratio: 1 is pure L1, and 0 pure L2.", low=0, high=1
     )
-    dropout: float = setting(0.3, "The chance that a hidden unit is dropped.", low=0, high=0.99)
+    penalty: float = setting(
+        0.01,
+        "The scale of the penalty, lambda. The paper's formula has no scale, which amounts to 1.",
+        low=0,
+    )
+    dropout: float = setting(0.3, "The dropout probability of a hidden unit.", low=0, high=0.99)
     learning_rate: float = setting(
         0.001, "AdamW's learning rate at the start of each phase.", low=0, high=1
     )
@@ -32,12 +36,15 @@ class SparsityConfig(Settings):
     patience: int = setting(
         20, "The learning rate halves after more epochs than this without improvement.", low=0
     )
-    lowest_rate: float = setting(1e-5, "The learning rate is never halved to below this.", low=0)
+    lowest_rate: float = setting(1e-5, "The lower bound on the learning rate.", low=0)
     batch_size: int = setting(
         32, "The number of consecutive pairs in one update.", low=2, high=4096
     )
     pretraining_epochs: int = setting(
-        100, "The number of updates in which it learns to reproduce the items.", low=0, high=10_000
+        100,
+        "The number of full-batch updates of autoencoder pretraining on the items.",
+        low=0,
+        high=10_000,
     )
     epochs: int = setting(
         125,
@@ -50,9 +57,9 @@ class SparsityConfig(Settings):
     )
     choice: Literal["similarity", "retrieval"] = setting(
         "similarity",
-        "Compare cue and option by the cosine of their embeddings, as the paper does, or by the "
-        "probability that either retrieves the other. Where the goal is to earn, it always "
-        "retrieves.",
+        "Compare cue and option by the cosine similarity of their embeddings, as the paper does, "
+        "or by the probability that either retrieves the other. `earn` tasks always use "
+        "retrieval.",
     )
     temperature: float = setting(
         0.0, "The softmax temperature of the choice, in units of cosine or probability.", low=0

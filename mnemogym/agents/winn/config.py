@@ -51,7 +51,9 @@ class SorterConfig(Settings):
         100, "The most steps that the inner loop takes on one image.", low=0, high=10_000
     )
     inner_loop: Literal["until-right", "always"] = setting(
-        "until-right", "Whether the inner loop runs only while the answer is wrong."
+        "until-right",
+        "Whether the inner loop stops at a correct answer (`until-right`) or `always` takes all "
+        "its steps.",
     )
     temperature: float = setting(
         0.0, "The softmax temperature of the choice, in logits. At 0 the larger logit wins.", low=0
@@ -80,9 +82,9 @@ class WinnConfig(SorterConfig):
     context_decay: float = setting(
         1e-4, "The context's weight decay: this times c is added to its gradient.", low=0, high=10
     )
-    train_backbone: bool = setting(False, "Whether the slow step moves the convolutions.")
-    train_attention: bool = setting(True, "Whether the slow step moves the attention, W and b.")
-    train_readout: bool = setting(True, "Whether the slow step moves the readout, R and r.")
+    train_backbone: bool = setting(False, "Whether the slow step updates the convolutions.")
+    train_attention: bool = setting(True, "Whether the slow step updates the attention, W and b.")
+    train_readout: bool = setting(True, "Whether the slow step updates the readout, R and r.")
 
     def architecture(self, task: Task) -> Architecture:
         parts = ("backbone", "attention", "readout")
@@ -98,7 +100,10 @@ class WinnConfig(SorterConfig):
 @dataclass(frozen=True)
 class CnnConfig(SorterConfig):
     max_inner_steps: int = setting(
-        0, "The most weight steps before the one that every label gets.", low=0, high=10_000
+        0,
+        "The most extra weight updates on an image, before the one that every labelled image gets.",
+        low=0,
+        high=10_000,
     )
 
 

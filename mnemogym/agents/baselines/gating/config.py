@@ -14,7 +14,7 @@ def _learning_rate(default: float) -> Any:
 
 
 def _cue_gain(default: float) -> Any:
-    return setting(default, "The size of the cue in the input, kappa.", low=0, high=8)
+    return setting(default, "The gain that multiplies the context cue, kappa.", low=0, high=8)
 
 
 def _temperature(default: float) -> Any:
@@ -22,7 +22,7 @@ def _temperature(default: float) -> Any:
 
 
 def _centred(default: bool) -> Any:
-    return setting(default, "Whether the mean of the inputs so far is taken off each.")
+    return setting(default, "Whether inputs are centred on their running mean.")
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class NetworkConfig(Settings):
     centred: bool = _centred(False)
     hidden_size: int = setting(100, "The number of hidden units.", low=1, high=10_000)
     cue_size: int = setting(2, "How many entries at the end of the stimulus are the cue.", low=0)
-    sees_options: bool = setting(False, "Whether option 1 minus option 0 joins the input.")
+    sees_options: bool = setting(False, "Whether the input includes option 1 minus option 0.")
     backend: Literal["auto", "torch"] = setting("auto", BACKEND_HELP)
 
 
@@ -56,7 +56,7 @@ class HebbianConfig(NetworkConfig):
     )
     cue_rate: float = setting(
         0.57,
-        "How far the sluggish cue moves to the present one, a. At 1 it has no lag.",
+        "The update rate of the sluggish cue, an exponential moving average, a. 1 is no lag.",
         low=0,
         high=1,
     )

@@ -41,8 +41,9 @@ MODEL = Model(
             "default": Preset(
                 "our reconstruction",
                 {"window": 1},
-                knows="It updates on every step, keeps its state, sees the last feedback too, "
-                "averages images down to 8x8, and where options pay predicts each side's payoff.",
+                knows="It updates on every step, never clears its state, also sees the last "
+                "feedback, and averages images down to 8x8. In `earn` tasks it predicts "
+                "each action's payoff.",
             )
         },
     },

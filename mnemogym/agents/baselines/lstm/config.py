@@ -10,23 +10,24 @@ from mnemogym.settings import Settings, setting
 
 @dataclass(frozen=True)
 class LstmConfig(Settings):
-    units: int = setting(32, "The number of cells in the one layer.", low=1, high=512)
+    units: int = setting(32, "The number of units in the LSTM layer.", low=1, high=512)
     learning_rate: float = setting(0.03, "Adam's learning rate.", low=0)
     window: int = setting(
         5,
-        "The number of steps between updates. No gradient reaches further back.",
+        "The number of steps between updates, and the length of truncated backpropagation.",
         low=1,
         high=1_000,
     )
     resets: bool = setting(
         False,
-        "Whether the start of a story brings an update and clears the state. The move that "
-        "led there is then skipped.",
+        "Whether each `start` triggers an update and clears the state. The transition between "
+        "two stories is then not learnt.",
     )
-    sees_feedback: bool = setting(True, "Whether the previous step's feedback joins the input.")
+    sees_feedback: bool = setting(True, "Whether the input includes the previous step's feedback.")
     readout: Literal["logistic", "softmax"] = setting(
         "logistic",
-        "`logistic` predicts each entry of the feedback apart, and `softmax` one of all.",
+        "`logistic` predicts each entry of the feedback independently. `softmax` predicts a "
+        "distribution over the entries.",
     )
     temperature: float = setting(1.0, "The softmax temperature of the choice, in log odds.", low=0)
     backend: Literal["auto", "torch"] = setting("auto", BACKEND_HELP)
