@@ -13,7 +13,7 @@ class UsageError(ValueError):
 
 
 class OtherWorkError(UsageError):
-    """A folder holds other work, or the results of other code."""
+    """An output folder holds the results of a different call, or of different code."""
 
     def __init__(self, reason: str, advice: str = "Give another `out=`, or delete that folder."):
         super().__init__(reason, advice)
@@ -39,7 +39,7 @@ class NoColumnError(UsageError):
 
 
 class AgentError(RuntimeError):
-    """An agent raised, or answered with something that is no distribution."""
+    """An agent raised an exception, or returned invalid probabilities."""
 
 
 class NotInstalledError(ModuleNotFoundError):

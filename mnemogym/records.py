@@ -1,4 +1,4 @@
-"""The record that says what a folder holds, and the guard that keeps other work out of it."""
+"""The JSON record that describes an output folder, and the check that a call matches it."""
 
 import json
 import platform
@@ -80,8 +80,8 @@ class Folder:
 
         Args:
             identity: The entries on which the record must agree.
-            defaults: What stands for an entry that the record lacks, such as an option that is
-                newer than the folder. It is nested as `identity` is.
+            defaults: Values to assume for entries that the record lacks, such as an option that was
+                added later. It has the same nesting as `identity`.
         """
         path, kind = as_folder(self.path), self.kind
         occupied = any(path.glob("[!.]*"))
@@ -135,7 +135,7 @@ class Folder:
 
 @contextmanager
 def part_of(folder: Path, advice: str = "") -> Iterator[None]:
-    """Advise deleting all of a folder if a run in it is refused: what lies beside is stale too."""
+    """If a run inside `folder` is refused, advise deleting the whole folder, which is stale too."""
     try:
         yield
     except OtherWorkError as error:
@@ -144,7 +144,7 @@ def part_of(folder: Path, advice: str = "") -> Iterator[None]:
 
 
 def difference(held: Mapping[str, Any], new: Mapping[str, Any], defaults: Mapping[str, Any]) -> str:
-    """Return, in words, the first entry of `new` that is otherwise in `held`."""
+    """Describe the first entry in which `new` differs from the stored record `held`."""
     for name, now in new.items():
         old = held.get(name, defaults.get(name))
         if isinstance(old, dict) and isinstance(now, dict):
@@ -166,7 +166,7 @@ def as_json(value: Any) -> Any:
 
 
 def _plain(value: Any) -> Any:
-    """A default of a user's class may be any object. Its address must not reach the record."""
+    """Convert an array to a list, and any other object to a name (a repr may hold an address)."""
     if hasattr(value, "tolist"):
         return value.tolist()
     return getattr(value, "__qualname__", type(value).__qualname__)

@@ -1,4 +1,4 @@
-"""Names that lead to code, which is imported only when it is asked for."""
+"""Registries that map names to code, which is imported on first use."""
 
 import json
 import pickle
@@ -40,7 +40,7 @@ def import_nearby(module: str) -> ModuleType:
 
 
 def _check_origin(module: str, places: list[str]) -> None:
-    """Results are passed around, and they name modules. They must not bring the code as well."""
+    """Refuse a module inside a results folder: shared results must not be able to run code."""
     for part in module.split("."):
         if (spec := PathFinder.find_spec(part, places)) is None:
             return
@@ -104,13 +104,13 @@ def path_of(found: Any) -> str:
 
 
 def keep(path: str, found: Any) -> str:
-    """Let a path lead to an object that no import finds."""
+    """Register an object that cannot be imported, such as a notebook's class, under a path."""
     _OBJECTS[path] = found
     return path
 
 
 def _check_current(cls: type) -> None:
-    """A name that `from ... import` made keeps the old class when its module is reloaded."""
+    """Refuse a stale class: `from ... import` keeps the old one when its module is reloaded."""
     current = getattr(sys.modules.get(cls.__module__), cls.__qualname__, cls)
     for name, method in vars(cls).items():
         then, now = (getattr(f, "__code__", None) for f in (method, getattr(current, name, None)))
@@ -127,7 +127,7 @@ def is_importable(path: str) -> bool:
 
 
 def pack() -> dict[str, Any]:
-    """Return what a worker needs to locate all that it cannot import."""
+    """Return the objects that a worker cannot import, serialised."""
     import cloudpickle
 
     packed: dict[str, Any] = {}

@@ -53,7 +53,7 @@ def specify(
 
 
 def with_priors(models: Sequence[ModelSpec], prior: Mapping[str, Any] | None) -> list[ModelSpec]:
-    """Return the models with a user's priors. A plain name is for those in which it is free."""
+    """Attach a user's priors. An unprefixed name applies to the models in which it is free."""
     if not isinstance(prior, Mapping | None):
         raise UsageError("Give `prior=` by name, as in {'rate': (0.1, 0.5)}.")
     for name, ends in (prior or {}).items():
@@ -74,7 +74,7 @@ def models_and_people(
     people: PathArgument | None,
     settings: Mapping[str, Any] | None,
 ) -> tuple[list[ModelSpec], str, Run | None]:
-    """Return the named and the fitted models, their environment, and who gives the spread."""
+    """Return all models, their environment, and the run that gives people's variability."""
     spread = None if people is None else as_run(people)
     pairs = models_of(fit, model)
     fits = list(dict.fromkeys(each for each, _ in pairs))

@@ -1,1 +1,1 @@
-"""Playing, without any folder: an agent and some sessions go in, and their trials come out."""
+"""Simulation in memory: an agent and some sessions go in, and their trials come out."""

@@ -1,4 +1,4 @@
-"""The choice rule, which turns a model's answer into the probabilities of a participant's actions.
+"""The choice rule: it applies a temperature and a lapse rate to a model's action probabilities.
 
 P = lapse / N + (1 - lapse) * softmax(log(answer) / temperature), for N options on the last axis.
 """
@@ -10,7 +10,7 @@ from mnemogym.interface import Array
 
 
 def softmax(log_odds: Array, temperature: Array | float) -> Array:
-    """Return the probabilities of all actions, given each later one's log-odds against action 0."""
+    """Return action probabilities, from the log-odds of actions 1, 2, ... against action 0."""
     *leading, others = log_odds.shape
     each = np.broadcast_to(temperature, leading).ravel()
     return choose(log_odds.reshape(-1, others), each).reshape(*leading, -1)
@@ -21,12 +21,12 @@ def with_lapse(p: Array, lapse: Array | float) -> Array:
 
 
 def log_odds(p: Array) -> Array:
-    """Return the log-odds of each later action against action 0. They are finite."""
+    """Return the log-odds of actions 1, 2, ... against action 0, clipped to be finite."""
     return leads_of(np.log(normalised(np.clip(p, 1e-16, 1 - 1e-16))))
 
 
 def normalised(answer: Array) -> Array:
-    """Return probabilities that sum to 1. Of two, the second decides, as tables store only it."""
+    """Return probabilities that sum to 1. With two options, keep P(1), which tables store."""
     if answer.shape[-1] > 2:
         return answer / answer.sum(axis=-1, keepdims=True)
     second = np.minimum(answer[..., 1], 1.0)

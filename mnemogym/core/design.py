@@ -1,4 +1,4 @@
-"""The design of an experiment: which participants meet which schedules, with which seeds."""
+"""An experiment's design: its conditions, and each participant's schedule and random streams."""
 
 import hashlib
 import re
@@ -26,9 +26,9 @@ class Session:
     """One participant's session, before it is played.
 
     Attributes:
-        rng: Returns the start of one of the participant's random streams.
-        individual: Which of the player's `individuals` takes it, modulo their number.
-        probes: The side sessions, in order.
+        rng: Returns a new generator for one of the participant's random streams, by name.
+        individual: The index into the player's `individuals`, modulo their number.
+        probes: The tests that a copy of the agent takes during the session, in order.
     """
 
     paradigm: Paradigm
@@ -45,13 +45,13 @@ class Session:
 
 @dataclass(frozen=True)
 class Schedules:
-    """A hand-made design: by condition, checked sessions, or a function that draws one.
+    """A user's custom schedules: for each condition, a list of them or a function that makes one.
 
-    Participant p takes session p modulo their number.
+    Participant p gets schedule `p % len(schedules)`.
 
     Attributes:
-        options: Those that the sessions need, beside the ones that were given.
-        drawn: Whether they are people's sessions, in which an import drew what was not recorded.
+        options: Environment options that the schedules need, beyond those that the user gave.
+        drawn: Whether these are people's schedules whose unrecorded outcomes an import sampled.
     """
 
     sources: Mapping[str, list[Schedule] | Drawer]
@@ -72,12 +72,12 @@ class Schedules:
 
     @property
     def sessions(self) -> int:
-        """The most sessions that a condition lists."""
+        """The largest number of schedules in any condition."""
         return max(1 if callable(source) else len(source) for source in self.sources.values())
 
     @property
     def digest(self) -> str:
-        """It tells tables apart. Only a replay can tell functions apart."""
+        """A hash of the listed schedules. Functions are not hashed: a replay checks those."""
         digest = hashlib.sha256()
         for name, source in sorted(self.sources.items()):
             digest.update(name.encode())
@@ -99,11 +99,12 @@ class Design(Derived):
     """An experiment without an agent.
 
     Attributes:
-        env: An environment id.
-        options: The environment's.
-        named_conditions: The conditions to play. If empty, `conditions` has the usual ones.
-        participants: In each condition.
-        hand_made: Sessions to use in place of those that the paradigm draws.
+        env: An environment ID.
+        options: Environment options.
+        named_conditions: The conditions that the user asked for. If empty, `conditions` has the
+            defaults.
+        participants: Number of participants per condition.
+        hand_made: Custom schedules, instead of those that the paradigm generates.
     """
 
     env: str
@@ -170,7 +171,7 @@ class Design(Derived):
 
     @cached_property
     def lengths(self) -> list[int]:
-        """The most steps of a session in each condition."""
+        """The maximum number of steps of a session, for each condition."""
         if self.hand_made:
             listed = range(self.hand_made.sessions)
             each = (self.schedules(condition, listed) for condition in self.conditions)

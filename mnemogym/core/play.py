@@ -1,4 +1,4 @@
-"""An agent on some sessions, making its own choices or following recorded ones."""
+"""Running an agent on sessions, with its own choices or with recorded ones."""
 
 from collections.abc import Callable, Sequence
 from copy import deepcopy
@@ -38,14 +38,15 @@ def play(
     """Play sessions of one condition side by side, with their probes.
 
     Args:
-        actions: Each session's recorded actions, with NaN for none. The agent is made to take them.
-        weights: What pretraining left, for a pretrained agent.
-        latents: Whether the agent reports its latent variables. With `actions` it otherwise
-            reports no column at all.
+        actions: Each session's recorded actions, with NaN for a miss. The agent is forced to take
+            them.
+        weights: The weights of a pretrained agent.
+        latents: Whether to record the agent's latent variables. If false and `actions` is given,
+            none of the agent's columns is recorded.
         times: Each session's recorded response times, for an agent that predicts them.
         log: Receives the live curves.
-        saved: A `Played.state` to go on from.
-        pause: Called between steps, once for each point of a curve. If it returns True, play stops.
+        saved: A checkpoint from `Played.state`, from which to resume.
+        pause: Called between steps, once per bin of the learning curve. Return True to stop.
     """
     played = Played(player, sessions, actions, weights or {}, log, latents)
     main = played.main
@@ -140,11 +141,11 @@ class Played:
 
     @cached_property
     def representations(self) -> Tensors:
-        """Those after each probe and at the end, with a row for each session."""
+        """The representations after each probe and at the end, with a row for each session."""
         return self._probed | self.main.representations()
 
     def probe(self, index: int) -> None:
-        """Play a probe on a copy, which leaves no mark on the agent or on its curves."""
+        """Run a probe on a copy of the agent, so that the agent and its curves are unaffected."""
         self._logs.append(no_log)
         probes, copy = [each.probes[index] for each in self.sessions], deepcopy(self.main.cohort)
         if isinstance(copy, Freezes):
@@ -156,7 +157,7 @@ class Played:
         self._logs.pop()
 
     def state(self) -> Tensors:
-        """Return all that is needed to go on from here, or nothing if the cohort cannot resume."""
+        """Return a checkpoint from which to resume; empty if the cohort cannot resume."""
         if not isinstance(cohort := self.main.cohort, Resumes):
             return {}
         tensors = nest("cohort", cohort.state()) | nest("representations", self._probed)

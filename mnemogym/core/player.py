@@ -17,7 +17,7 @@ CONDITION = "condition"  # the key by which an entry of `individuals` is kept to
 
 
 class Member(NamedTuple):
-    """One participant's settings and choice rule. A model's own temperature is in `config`."""
+    """One participant's settings and choice rule. If the model has a temperature, see `config`."""
 
     config: Settings
     lapse: float = 0.0
@@ -59,12 +59,12 @@ class Player(Derived):
 
     @cached_property
     def config(self) -> Settings:
-        """All of its settings, with any that could change later made exact."""
+        """All settings, with those that could resolve differently later pinned by `Model.pin`."""
         return self.model.pin(self._unpinned)
 
     @property
     def pinned(self) -> dict[str, Any]:
-        """The settings that were made exact."""
+        """The settings that `Model.pin` changed."""
         return {k: v for k, v in vars(self.config).items() if v is not vars(self._unpinned)[k]}
 
     def member(self, individual: int, condition: str | None = None) -> Member:

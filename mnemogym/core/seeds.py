@@ -11,7 +11,7 @@ Stream = Literal["schedule", "agent", "choice", "probes", "names"]  # only ever 
 
 
 def stream(seed: int, condition: str | None, participant: int, name: Stream) -> np.random.Generator:
-    """Return one of a participant's generators. Paired conditions pass None, and so share them."""
+    """Return a participant's named random stream. Paired conditions pass None to share it."""
     key = (crc32((condition or "").encode()), participant, get_args(Stream).index(name))
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=key))
 
@@ -19,7 +19,7 @@ def stream(seed: int, condition: str | None, participant: int, name: Stream) -> 
 def participant_stream(
     seed: int, paradigm: Paradigm, participant: int, name: Stream, condition: str = ""
 ) -> np.random.Generator:
-    """`condition` is for a hand-made design, which names its own."""
+    """Return `stream` for a paradigm. Pass `condition` if a custom schedule names it."""
     own = None if paradigm.PAIRED else condition or paradigm.condition
     return stream(seed, own, participant, name)
 

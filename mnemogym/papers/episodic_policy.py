@@ -234,8 +234,8 @@ PAPER = Paper(
         "The paper gives no hyperparameters and we found no code, so every verdict is on our "
         "reconstruction. We have only the directions of its effects and of people's. Post hoc: "
         "most thresholds were set with a prototype's results in view.",
-        "Two results are conditional, and both readings of each are shown. Post hoc: the short "
-        "discount without an entropy bonus, and the mirrored colour average, were each chosen to "
-        "reproduce a finding. Those verdicts are marked as fitted.",
+        "Two results depend on details that the paper leaves open, and both readings of each are "
+        "shown. Post hoc: the short discount without an entropy bonus, and the mirrored colour "
+        "average, were each chosen to reproduce a finding. Those verdicts are marked as fitted.",
     ),
 )

@@ -275,8 +275,9 @@ PAPER = Paper(
     figures=[
         _figure(
             "controls",
-            "WiNN and its controls, with one standard error. Those named 101 take the paper's 101 "
-            "updates on every image; the other fast ones stop once right. After Figures 2B to 2D.",
+            "WiNN and its controls, with one standard error. Controls named 101 take the paper's "
+            "101 updates on every image; the other fast learners stop updating once they answer "
+            "correctly. After Figures 2B to 2D.",
             wcst.draw_learning,
             "winn",
             *_CONTROLS,
@@ -290,7 +291,8 @@ PAPER = Paper(
         ),
         _figure(
             "generic",
-            "The same comparison on the backbone that has seen no scene, with one standard error.",
+            "WiNN and its controls on the backbone that was distilled on collages only, with one "
+            "standard error.",
             wcst.draw_learning,
             *("generic-winn", "generic-cnn-s", "generic-cnn-f"),
         ),
@@ -309,15 +311,16 @@ PAPER = Paper(
         ),
         _figure(
             "ablations",
-            "Context-only accuracy after training, with 95% intervals. After Figures 3A and 4.",
+            "Context-only accuracy (the weights are frozen, and only the context adapts) after "
+            "training, with 95% intervals. After Figures 3A and 4.",
             _ablations,
             "winn",
             *_ABLATED,
         ),
         _figure(
             "by-block",
-            "Context-only accuracy after every block, with one standard error. After Figures 3A, "
-            "3B and 4.",
+            "Context-only accuracy (the weights are frozen, and only the context adapts) after "
+            "every block, with one standard error. After Figures 3A, 3B and 4.",
             _by_block,
             *(arm for arm in _ARMS if arm.endswith("by-block")),
             *_ABLATED,
@@ -327,10 +330,11 @@ PAPER = Paper(
     notes=[
         "A participant here is one of the paper's experiments: a new network with its own rules. "
         "The paper's text gives no accuracies, layer sizes or formula for the gains, so the "
-        "network is our reconstruction, the sizes in the rules are ours, and a finding that fails "
-        "was not seen in this reconstruction. The scenes are drawn by our renderer.",
+        "network is our reconstruction, the thresholds of the verdicts are ours, and a finding "
+        "that fails has failed only in this reconstruction. The scenes are drawn by our renderer.",
         "The default backbone was distilled on unlabelled scenes of the task's kind, which the "
-        "paper's had not seen. The runs named generic use one that saw only collages.",
+        "paper's backbone had not seen. The runs named generic use a backbone that saw only "
+        "collages.",
     ],
     provisional="The default run has 3 sequences of 200-trial blocks, where the paper has 10 of "
     "800. Short blocks flatter WiNN's lead, and trends over sequences need the paper's length.",

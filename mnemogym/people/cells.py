@@ -1,6 +1,6 @@
-"""From a column's cells, of any type, to checked values. Every refusal names its row.
+"""Parsing and validating a table's cells. Every error names the row.
 
-A table is indexed by (file, row), with an empty file where there is only one.
+A table is indexed by (file, row). The file name is empty if there is only one file.
 """
 
 import math
@@ -24,7 +24,7 @@ _GROUPED = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 
 
 class Unfit(ValueError):
-    """A cell's fault, as the end of a sentence that names the cell."""
+    """An invalid cell. The message completes a sentence that begins by naming the cell."""
 
 
 class RowError(UsageError):
@@ -39,7 +39,7 @@ class RowError(UsageError):
 
 
 class Confidential(str):
-    """A note that names a lab's files or cells. The run gets `public`, which only counts them."""
+    """A note that names files or cells. The run stores `public`, which has only their count."""
 
     public: str
 
@@ -50,7 +50,7 @@ class Confidential(str):
 
 
 def key(name: object) -> str:
-    """Return what is left of a name without its case, spaces and punctuation."""
+    """Normalise a name for matching: lower case, without spaces or punctuation."""
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", str(name)).casefold())
 
 
@@ -73,13 +73,13 @@ def listing(names: Iterable[object], most: int = 20) -> str:
 
 
 def place(where: tuple[str, int]) -> str:
-    """Return what follows the word "row" in a message."""
+    """Format a row's position for a message, as in "3 of data.csv"."""
     file, row = where
     return f"{row} of {file}" if file else str(row)
 
 
 def refuse(bad: pd.Series, problem: str) -> None:
-    """Stop at the first row that has a problem."""
+    """Raise an error for the first row that has the problem, if any."""
     if bad.any():
         raise RowError(bad.idxmax(), problem)
 
@@ -222,7 +222,7 @@ def label(cell: str) -> str:
 
 
 def thing(cell: str) -> str:
-    """Return a stimulus's label in one spelling, or "" for an empty cell or a negative number."""
+    """Normalise a stimulus label. An empty cell or a negative number gives ""."""
     text = plain(cell)
     if _NUMBER.fullmatch(text):
         value = float(text.replace(",", "."))

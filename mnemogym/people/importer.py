@@ -156,7 +156,7 @@ def people_facts(env: str, paradigm: Paradigm) -> dict[str, Any]:
 
 @contextmanager
 def _naming_unused(unused: Sequence[str]) -> Iterator[None]:
-    """Where a column is lacking, list the headings that it may have."""
+    """Add the table's unused headings to an error about a missing column."""
     try:
         yield
     except NoColumnError as error:
@@ -165,7 +165,7 @@ def _naming_unused(unused: Sequence[str]) -> Iterator[None]:
 
 @contextmanager
 def _naming_silent(silent: Sequence[tuple[pd.Index, str]]) -> Iterator[None]:
-    """Add to a refusal the rows that may be no trials, as they are often its cause."""
+    """Add to an error a hint about rows that may not be trials, which are often its cause."""
     try:
         yield
     except UsageError as error:
@@ -196,7 +196,7 @@ def _digest(table: pd.DataFrame) -> str:
 def _with_evident(
     options: Mapping[str, Any], trials: pd.DataFrame, paradigm: Paradigm, notes: list[str]
 ) -> dict[str, Any]:
-    """Add the options in which the trials show that they are not of the design that was named."""
+    """Add the options that the trials imply, such as other rules. Refuse a conflict."""
     evident = paradigm.evident_options(schedule_columns(trials, paradigm))
     other = {name: value for name, value in evident.items() if getattr(paradigm, name) != value}
     for name, value in other.items():

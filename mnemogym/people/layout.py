@@ -1,4 +1,4 @@
-"""What a lab's table calls things, which of its rows are trials, and whose they are."""
+"""Mapping a lab's table to our columns, selecting its trials, and finding their participants."""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -75,8 +75,8 @@ class Selection:
     Attributes:
         ours: Their cells in our columns.
         covariates: Their values in the lab's columns that are kept.
-        silent: By column, the kinds of row that seldom have a response, and the words for them.
-        missed: The rows of such kinds that the user's filters name, and so mean missed responses.
+        silent: Groups of rows that rarely have a response, such as fixations, with descriptions.
+        missed: A mask of such rows that the user's filters keep, which count as missed responses.
     """
 
     ours: pd.DataFrame
@@ -86,7 +86,7 @@ class Selection:
 
 
 def stand_in_sources(paradigm: Paradigm) -> dict[str, Column]:
-    """Return the recorded columns that can replace unseen ones, each with one that it replaces."""
+    """Map each recorded column that is a `stand_in` to a hidden column that it replaces."""
     columns = paradigm.COLUMNS.values()
     return {column.stand_in: column for column in columns if isinstance(column.stand_in, str)}
 
@@ -170,7 +170,7 @@ def select(table: pd.DataFrame, paradigm: Paradigm, layout: Layout, notes: list[
 def clues(
     table: pd.DataFrame, pattern: re.Pattern[str], taken: Collection[str] = ()
 ) -> dict[str, pd.Series]:
-    """Return a sheet's columns whose headings fit `WHO` or `KIND`, but for the `taken` keys."""
+    """Return the extra columns whose headings match `pattern`, except the `taken` keys."""
     found = [name for name in table if name.startswith(CLUE) and pattern.fullmatch(key(name))]
     return {name.removeprefix(CLUE): table[name] for name in found if key(name) not in taken}
 
@@ -217,7 +217,7 @@ def _parts(table: pd.DataFrame) -> Array:
 
 
 def _joined(parts: Array, who: pd.Series, empty: Array) -> Array:
-    """Join JSON lists without an ID to the line that has only an ID, where the order settles it."""
+    """Attach JSON lists that lack an ID to the line that has it, if their order is unambiguous."""
     ids = cells.convert(who, str.strip).mask(cells.blank(who)).groupby(parts).first()
     files = pd.Series(who.index.codes[0]).groupby(parts).first()
     has_trials = np.bincount(parts, ~empty) > 0
@@ -232,7 +232,7 @@ def _joined(parts: Array, who: pd.Series, empty: Array) -> Array:
 
 
 def _spread(labels: pd.Series, parts: Array, empty: Array) -> pd.Series:
-    """Give all of a file or list the label that it states once, as on a row of instructions."""
+    """Copy a label that is stated once, as on a row of instructions, to its whole file or list."""
     lacking = cells.blank(labels)
     if not lacking.any():
         return labels

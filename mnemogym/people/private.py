@@ -1,7 +1,7 @@
-"""The private place beside a run of people, and the key file that is a view of it.
+"""The private folder beside a run of people, and the key file that is generated from it.
 
-Whatever could identify someone lies in `RUN.private/`, so that the run can be published as it is.
-The run and its private place hold the same random token, by which each knows the other.
+Everything that could identify someone is stored in `RUN.private/`, so that the run can be published
+as it is. The run and its private folder hold the same random token, which pairs them.
 """
 
 import csv

@@ -1,4 +1,4 @@
-"""What an import keeps out of its run: labels that could identify someone, and files' names."""
+"""Keeping identifying labels and file names out of an imported run."""
 
 import hashlib
 import re

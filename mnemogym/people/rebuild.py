@@ -1,4 +1,4 @@
-"""What follows from a table's columns: each person's schedule, the phases and the right answers."""
+"""Reconstructing each participant's schedule, phases and correct answers from a table."""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -30,7 +30,7 @@ class Rebuilt:
     Attributes:
         unfit: Why no model can be fitted to them, if none can.
         stand_ins: The columns that the table lacked, and that hold stand-ins.
-        ended: The `_session` of those whom a paradigm that responds let go, as at a criterion.
+        ended: The `_session` numbers that an adaptive paradigm ended itself, as at a criterion.
     """
 
     table: pd.DataFrame
@@ -144,7 +144,7 @@ def usual_session(paradigm: Paradigm) -> pd.DataFrame:
 
 @cache
 def usual_counts(paradigm: Paradigm) -> tuple[int, int] | None:
-    """Return a session's trials, and those in its test, if the test must be found by counting."""
+    """Return the default numbers of all trials and test trials, if counting must find the test."""
     usual = usual_session(paradigm)
     if paradigm.responds or usual["asked"].equals(usual["phase"] == "test"):
         return None
@@ -173,7 +173,7 @@ def _phases(trials: pd.DataFrame, paradigm: Paradigm, notes: list[str]) -> pd.Se
 
 
 def counted_on(trials: pd.DataFrame, paradigm: Paradigm, notes: list[str]) -> pd.DataFrame:
-    """Count on the numbers of trials of several steps, wherever they start again."""
+    """Renumber multi-step trials to keep rising, where their numbers restart within a session."""
     if not (name := paradigm.TRIAL_COLUMN) or name not in trials:
         return trials
     numbers, session = trials[name], trials["_session"]
@@ -192,7 +192,7 @@ def counted_on(trials: pd.DataFrame, paradigm: Paradigm, notes: list[str]) -> pd
 
 
 def _as_recorded(trials: pd.DataFrame, paradigm: Paradigm) -> pd.DataFrame:
-    """Take the table's word for what was right."""
+    """Score the trials from the table's columns, without replaying the sessions."""
     parts, unscored = [], "rating" in trials and "correct_action" not in trials
     for condition, rows in trials.groupby("condition", sort=False):
         try:
@@ -309,7 +309,7 @@ def _is_valid(values: Array, column: Column) -> bool:
 def _ended(
     everyone: list[SessionRows], lengths: Mapping[int, int], asked: Array, trials: pd.DataFrame
 ) -> list[int]:
-    """Return the sessions that the paradigm itself ended, and refuse rows that it never gave."""
+    """Return the sessions that the paradigm itself ended, and refuse impossible rows."""
     fix = "Describe your design with `options=`, and check the actions and that no row is missing."
     ended, numbers = [], trials["_session"].to_numpy()
     for session in everyone:

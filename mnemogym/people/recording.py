@@ -1,4 +1,4 @@
-"""One person's way through a session: the screen that is due, and their responses so far."""
+"""Recording one participant's session: the current screen, and the responses so far."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
@@ -148,5 +148,5 @@ def given_options(
 
 
 def usual_record(env: str) -> dict[str, Any]:
-    """Return what stands for an option that is newer than a stored run."""
+    """Return the default options, to assume for those that an older run's record lacks."""
     return {"options": people_record(env, make_paradigm(env, {}), {})["options"]}

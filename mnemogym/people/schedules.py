@@ -1,4 +1,4 @@
-"""Reads a hand-made design, as people's trials are read."""
+"""Reading a user's custom schedule, with the same code that reads people's trials."""
 
 import re
 from collections import defaultdict

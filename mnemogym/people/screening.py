@@ -1,4 +1,4 @@
-"""Which sessions of an import count: dropouts, copies, and rows that are no trials."""
+"""Screening an import for dropouts, duplicate sessions, and rows that are not trials."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -64,7 +64,7 @@ def countable(trials: pd.DataFrame, paradigm: Paradigm, left_out: list[str]) -> 
 
 
 def dropouts(rebuilt: Rebuilt, paradigm: Paradigm, notes: list[str]) -> pd.Series:
-    """Return, by `_session`, who answered nothing in the test or got less far than is usual."""
+    """Flag each `_session` that has no response in the test, or that stopped early."""
     table = rebuilt.table
     tested = table["asked"] & (table["phase"] == "test")
     if not tested.any():
@@ -100,9 +100,9 @@ def dropouts(rebuilt: Rebuilt, paradigm: Paradigm, notes: list[str]) -> pd.Serie
 
 
 def _short(lengths: pd.Series, limits: pd.Series, ended: pd.Series, groups: pd.Series) -> pd.Series:
-    """Return who neither `ended` at a criterion nor played to the limit.
+    """Flag the sessions that neither `ended` at a criterion nor reached the limit on trials.
 
-    A lab's own limit shows as a longest session that several people of a group share.
+    If several participants of a group share the longest length, that is taken as the lab's limit.
     """
     longest = (lengths == lengths.groupby(groups).transform("max")) & ~ended
     shared = longest & (longest.groupby(groups).transform("sum") > 1)
@@ -112,7 +112,7 @@ def _short(lengths: pd.Series, limits: pd.Series, ended: pd.Series, groups: pd.S
 def name_dropouts(
     table: pd.DataFrame, dropped: pd.Series, layout: Layout, notes: list[str], left_out: list[str]
 ) -> pd.DataFrame:
-    """Name the dropouts, and return the rows of those who count."""
+    """Add a note that lists the dropouts, and drop their rows if the user asked for that."""
     if not dropped.any():
         return table
     rows = table["_session"].map(dropped)
@@ -127,7 +127,7 @@ def name_dropouts(
 
 
 def no_trials(silent: Sequence[tuple[pd.Index, str]]) -> str:
-    """Say which rows may be no trials, and how to leave them out."""
+    """Return a hint on which rows may not be trials, and how to leave them out."""
     return (
         "Some rows seldom or never have a response or a right answer: "
         f"{'; '.join(words for _, words in silent)}. If they are no trials, leave them out with "
@@ -136,7 +136,7 @@ def no_trials(silent: Sequence[tuple[pd.Index, str]]) -> str:
 
 
 def check_silent(table: pd.DataFrame, selected: Selection, allow_missed: bool) -> None:
-    """Refuse rows such as fixations, if they would count as questions that were got wrong."""
+    """Refuse rows such as fixations, if they would be scored as errors."""
     counted = table["asked"] & (table["correct"].notna() | ("action" in table))
     if silent := [kind for kind in selected.silent if counted[table.index.isin(kind[0])].any()]:
         raise UsageError(no_trials(silent))
@@ -162,7 +162,7 @@ def check_silent(table: pd.DataFrame, selected: Selection, allow_missed: bool) -
 def check_copies(
     table: pd.DataFrame, paradigm: Paradigm, covariates: Sequence[str], notes: list[str]
 ) -> None:
-    """Refuse a session that is there twice, or name it where the likeness may be coincidence."""
+    """Refuse a duplicate session, or only note it if the match could be a coincidence."""
     given = table.filter(["action", "correct", "response_time"])
     responses = given.to_numpy(float)
     answered = table.filter(["action", "correct"]).notna().any(axis=1).to_numpy()
@@ -194,14 +194,14 @@ def check_copies(
 
 
 def _repeats(parts: Sequence[SessionRows], values: Array) -> list[tuple[SessionRows, SessionRows]]:
-    """Return the pairs in which the second has the first one's values, or stops earlier in them."""
+    """Return the pairs of sessions in which the second's values are a prefix of the first's."""
     contents = [(values[part.rows].tobytes(), part) for part in parts]
     pairs = pairwise(sorted(contents, key=lambda each: each[0], reverse=True))
     return [(first, second) for (long, first), (short, second) in pairs if long.startswith(short)]
 
 
 def _beyond_coincidence(rows: pd.DataFrame) -> bool:
-    """Whether no two people give these responses. Two may be always right, or press one key."""
+    """Whether these responses vary too much for two people to share them by coincidence."""
     if "response_time" in rows and rows["response_time"].nunique() >= 5:
         return True
     varied = rows.filter(["action", "correct"]).dropna(axis=1, how="all").dropna()

@@ -36,7 +36,7 @@ def follow(
 
 
 def difference(paradigm: Paradigm, schedule: Schedule, rows: pd.DataFrame) -> str:
-    """Say where a stored session of a paradigm that responds is not what a replay now gives."""
+    """Describe how a stored adaptive session differs from its replay; empty if it does not."""
     session, steps = Session(paradigm, Format(paradigm.task()), schedule), []
     for action in rows["action"].fillna(-1).astype(int).tolist():
         if not session.over:
@@ -59,13 +59,13 @@ def _sample(paradigm: Paradigm) -> list[tuple[Schedule, Array]]:
 
 
 def leaves_rows(paradigm: Paradigm) -> bool:
-    """Whether choices decide which rows of its schedule a session reaches."""
+    """Whether a participant's choices can leave some rows of the schedule unreached."""
     sample = _sample(paradigm) if paradigm.responds else []
     return any(len(actions) < len(schedule["phase"]) for schedule, actions in sample)
 
 
 def lacks_rows(run: Run) -> str:
-    """Return why a model cannot choose for itself on a run's schedules, if they are cut short."""
+    """Return why a model cannot be simulated on a run's truncated schedules; empty if it can."""
     kept = any(schedule_file(file).is_file() for file in run.trial_files())
     if kept or not any(leaves_rows(run.paradigm(name)) for name in run.conditions):
         return ""
@@ -98,10 +98,10 @@ def scored(history: dict[str, Array], actions: Array, rewards: Array) -> dict[st
 
 
 def rated(table: pd.DataFrame) -> pd.DataFrame:
-    """Store the column `rating` as the probability given to action 1.
+    """Store the column `rating` as the probability of action 1.
 
-    One in the very middle is half right. A missed one is left out, because as an error it would
-    count as a sure preference.
+    A rating at the midpoint counts as half correct. A missed rating is left unscored, because
+    scoring it as an error would amount to a definite preference.
     """
     rating, best = table["rating"].where(table["asked"]), table["correct_action"]
     p_correct = rating.where(best == 1, 1 - rating).where(best >= 0)

@@ -57,12 +57,12 @@ class Form:
         return reader
 
     def fits(self, cells: pd.DataFrame, layout: Layout) -> bool:
-        """Whether a table has a row a trial, and not our steps."""
+        """Whether a table has one row per trial, and not one per step as our exports do."""
         headings = (layout.columns.get(name, [name]) for name in self.marks_steps)
         return not all(any(heading in cells for heading in own) for own in headings)
 
     def layout(self, given: Layout, paradigm: Paradigm) -> Layout:
-        """Drop the empty headings that say that a lab's column is not one of our steps'."""
+        """Drop the user's empty headings for columns that this form does not read."""
         unread = paradigm.COLUMNS.keys() - self.reader(paradigm).COLUMNS.keys()
         kept = {name: own for name, own in given.columns.items() if own or name not in unread}
         return replace(given, columns=kept)
@@ -137,7 +137,7 @@ def _received(trials: pd.DataFrame, answered: Any) -> Array:
 
 
 def _payoffs(chances: Array, chosen: Array, received: Array, rng: np.random.Generator) -> Any:
-    """Return the columns `pays_*`: what was received where it was, and elsewhere a draw."""
+    """Return the columns `pays_*`: the recorded payoff of a chosen option, and sampled others."""
     pays = (rng.random(chances.shape) < chances).astype(int)
     paid = np.flatnonzero(~np.isnan(received))
     pays[paid, chosen[paid].astype(int)] = received[paid]
@@ -150,7 +150,7 @@ def _log_likelihood(chances: Any, outcomes: Array) -> float:
 
 
 def _check_rates(paradigm: Paradigm, rates: Mapping[str, tuple[str, Array]]) -> None:
-    """Refuse outcomes that contradict the options, each of which is given with words for them."""
+    """Refuse outcomes whose rates contradict the options. `rates` is keyed by option."""
     found = []
     for option, (words, outcomes) in rates.items():
         assumed, seen = getattr(paradigm, option), outcomes.mean() if len(outcomes) else np.nan
@@ -357,7 +357,7 @@ def _routes(
 
 
 def _check_chances(chances: Array, alien: Array, received: Array) -> None:
-    """Refuse rewards that the chances explain far worse than another order of them, or none."""
+    """Refuse reward probabilities that fit far worse than a reordering of them or a constant."""
     paid = ~np.isnan(received)
     if not paid.any():
         return

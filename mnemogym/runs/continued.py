@@ -1,6 +1,6 @@
-"""Continuing a pretrained run with more steps or more models.
+"""Continuing a pretrained run with more training steps or more models.
 
-Its trials were played by other weights, so they move to a run of their own under `earlier/`.
+The existing trials came from the earlier weights, so they move to a separate run under `earlier/`.
 """
 
 import shutil
@@ -18,13 +18,13 @@ _PLAYED = ("trials", "schedules", "representations", "checkpoints")
 
 
 def is_resized(held: Run, run: Run) -> bool:
-    """Return whether `run` has other steps or models than the folder, and both train there."""
+    """Whether `run` differs from the stored run in steps or models, and neither is a retest."""
     trains = all(r.pretrained and r.record["job"].get("train_seed") is None for r in (held, run))
     return trains and any(held.training[name] != run.training[name] for name in SIZES)
 
 
 def earlier_budgets(held: Run, run: Run) -> list[int]:
-    """Return the budgets that `run` passes through before its own, or refuse a smaller run."""
+    """Return the earlier totals of training steps that `run` continues, or refuse a smaller run."""
     budgets, models = held.budgets, range(held.training["models"])
     begun = [m for m in models if held.checkpoints(m) or held.weight_file(m).exists()]
     reached = max((step for model in models for step in held.checkpoints(model)), default=0)

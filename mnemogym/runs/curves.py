@@ -1,4 +1,4 @@
-"""A run's TensorBoard curves: live from the first chunk, and at the end from everybody."""
+"""A run's TensorBoard curves: live from the first chunk, and finally from all participants."""
 
 import time
 from collections.abc import Collection, Mapping
@@ -22,10 +22,10 @@ _CURVES = {"accuracy": "p_correct", "reward": "reward", "loss": "loss"}  # tag: 
 
 
 class Events:
-    """One event file, which replaces the earlier one of its `kind`, so that no point is doubled.
+    """A TensorBoard event file that replaces the earlier one of its `kind`, to avoid duplicates.
 
-    Its name is new, as an open TensorBoard never reads a file from the start again. `keep` is the
-    earlier file's size at a checkpoint: that much is carried over.
+    It gets a new name, because a running TensorBoard never rereads a file from the start. `keep` is
+    the number of bytes to carry over: the earlier file's size at the checkpoint.
     """
 
     def __init__(self, folder: Path, kind: str, keep: int = 0):
@@ -84,7 +84,7 @@ def is_number(value: Any) -> bool:
 
 
 def hyperparameters(run: Run) -> dict[str, Any]:
-    """Return a run's values by name. None is left out, as TensorBoard cannot filter a mixture."""
+    """Return a run's hyperparameters, without None values: TensorBoard cannot filter those."""
     values: dict[str, Any] = {"env": run.record["env"], "agent": run.agent, "condition": ""}
     values |= {"preset": run.record["preset"], "seed": run.record["seed"]}
     if run.pretrained:
@@ -106,7 +106,7 @@ def _shown(run: Run, as_text: Collection[str]) -> dict[str, Any]:
 
 
 def clear(folder: Path) -> None:
-    """Replace a condition's curves by none."""
+    """Empty a condition's curves."""
     for kind in ("live", "final"):
         with Events(folder, kind):
             pass

@@ -1,4 +1,4 @@
-"""Training one model before the experiment, from its latest checkpoint."""
+"""Pretraining one model, resuming from its latest checkpoint."""
 
 import warnings
 from collections.abc import Collection, Generator

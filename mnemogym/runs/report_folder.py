@@ -1,4 +1,4 @@
-"""A report's files in a folder that may also hold an earlier report's, and a user's."""
+"""Writing a report into a folder without overwriting the user's files."""
 
 import json
 from base64 import b64encode
@@ -17,7 +17,7 @@ _INDEX = ".report.json"  # for each file that a report wrote, its digest and tha
 
 
 def written(folder: Path) -> dict[str, str]:
-    """Return the files that are as a report left them, each with that report's title."""
+    """Return the files that a report wrote and nobody has changed since, with its title."""
     if not (folder / _INDEX).exists():
         return dict.fromkeys(_embedded(folder), "")
     index = {}

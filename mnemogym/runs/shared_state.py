@@ -1,4 +1,4 @@
-"""What an agent's code keeps outside its instances: in classes, modules and global generators."""
+"""Detecting state that participants share: class and module variables, and global generators."""
 
 import random
 import sys
@@ -20,11 +20,11 @@ _GLOBAL = "a global generator"
 
 
 class Sandbox:
-    """Lets code run on copies of the state that it can reach, and says what it changed.
+    """Runs code on copies of the shared state that it can reach, and records what it changed.
 
     Attributes:
-        changed: The variables that the last use changed, generators apart.
-        drew: Whether it drew from a generator that participants share.
+        changed: The shared variables that the last run changed, other than random generators.
+        drew: Whether the last run used a random generator that participants share.
     """
 
     def __init__(self, starts: Iterable[Any]):
@@ -118,7 +118,7 @@ def seed_globally(seed: int) -> None:
 
 
 def _generators() -> list[partial[Any]]:
-    """Return a call for each global generator that puts it back where it is now."""
+    """Return, for each global random generator, a call that restores its current state."""
     calls = [
         partial(random.setstate, random.getstate()),
         partial(np.random.set_state, np.random.get_state()),  # noqa: NPY002

@@ -73,9 +73,9 @@ def in_memory(
     """Return a job's trials and each condition's representations, as a run would hold them.
 
     Args:
-        weights: Each trained model's.
-        copies: The number of results. Each has the same participants on the same seeds, and
-            copy i has the job's i-th individual values.
+        weights: The weights of each pretrained model.
+        copies: Number of results. All have the same participants and seeds, and copy i uses entry i
+            of the job's `individuals`.
     """
     import pandas as pd
 

@@ -1,4 +1,4 @@
-"""The source code behind a run: its hash, and whether this process still holds the same."""
+"""Hashing a run's source code, and detecting files that were edited after import."""
 
 import ast
 import hashlib
@@ -60,7 +60,7 @@ class Source:
         return files
 
     def hash(self) -> str:
-        """Return the same under every version of Python, or refuse a file edited since import."""
+        """Return a hash that is stable across Python versions. Refuse files edited since import."""
         code = {module: _read(module, file)[0] for module, file in self.files().items()}
         for module, now in code.items():
             if spec := getattr(sys.modules.get(module), "__spec__", None):
@@ -135,7 +135,7 @@ def _methods(start: Any) -> list[Any]:
 
 
 def _outline(node: Any) -> Any:
-    """Return a syntax tree without what versions of Python disagree on: its empty parts."""
+    """Return a syntax tree without docstrings, or the empty fields that vary between Pythons."""
     if isinstance(node, list):
         return [_outline(item) for item in node if not _is_docstring(item)]
     if isinstance(node, ast.JoinedStr):

@@ -1,4 +1,4 @@
-"""A run folder, for writing: claiming it, and adding whole files to it."""
+"""Writing a run folder: checking that it holds the same run, and adding files atomically."""
 
 import json
 import re
@@ -78,7 +78,7 @@ def record_of(job: Job) -> dict[str, Any]:
 
 
 def _defaults(job: Job) -> dict[str, Any]:
-    """Return what stands for a setting or an option that is newer than a stored record."""
+    """Return the default settings and options, for those that an older record lacks."""
     kinds = {"settings": job.player.config, "options": job.design.base}
     defaults = {
         kind: {f.name: f.default for f in fields(values) if f.default is not MISSING}
@@ -88,9 +88,9 @@ def _defaults(job: Job) -> dict[str, Any]:
 
 
 def check_claim(run: Run, job: Job, continues: bool = False) -> Run | None:
-    """Refuse a folder that holds another run, and return what it holds of this one.
+    """Return the stored version of this run, or None if there is none. Refuse a different run.
 
-    With `continues`, the folder's run may have fewer training steps or models.
+    With `continues`, the stored run may have fewer training steps or models.
     """
     if not (folder := Folder(run.folder, "run")).check():
         return None
@@ -123,9 +123,9 @@ def check_claim(run: Run, job: Job, continues: bool = False) -> Run | None:
 
 
 def claim(run: Run, job: Job, continues: bool = False) -> Path | None:
-    """Write `run.json`. A finished run keeps its own until `finish`, and so stays readable.
+    """Write `run.json`. A finished run keeps its old one until `finish`, and so stays readable.
 
-    A run that is continued stays readable in another folder, which is returned.
+    If training is continued, the earlier run is copied to another folder, which is returned.
     """
     with (folder := Folder(run.folder, "run")).locked():
         held, kept = check_claim(run, job, continues), None
@@ -139,7 +139,7 @@ def claim(run: Run, job: Job, continues: bool = False) -> Path | None:
 
 
 def finish(run: Run) -> bool:
-    """Put a finished extension in the place of the smaller run. Return whether there was one."""
+    """Replace the record of a run that has been extended, and return whether it had been."""
     with (folder := Folder(run.folder, "run")).locked():
         held = check_held(run)
         grown = not _covers(held, run)
@@ -162,7 +162,7 @@ def _covers(run: Run, other: Run) -> bool:
 
 
 def _drop_replaced(run: Run) -> None:
-    """Delete the chunks that were not full, and that an extension has played again."""
+    """Delete the partial chunks that an extension has replaced with larger ones."""
     last = {chunk.name.rpartition("-")[0]: chunk.participants[-1] for chunk in run.chunks()}
     for folder in ("trials", "schedules", "representations", "checkpoints"):
         for file in (run.folder / folder).glob("*"):
@@ -191,7 +191,7 @@ def store_chunk(run: Run, chunk: Chunk, columns: Tensors, played: Played) -> Non
 
 
 def check_held(run: Run) -> Run:
-    """Return what the folder holds now, unless another command has put a different run there."""
+    """Return the run that the folder holds now. Refuse if another command has replaced it."""
     held = Run(run.folder)
     names = (*_IDENTITY, *_WITHIN_A_RELEASE) if held.release == __version__ else ("agent", "seed")
     ours = {name: run.record.get(name) for name in names}
@@ -206,7 +206,7 @@ def write_trials(path: Path, table: pa.Table) -> None:
 
 
 def schedule_file(trial_file: Path) -> Path:
-    """Return the place of the whole schedules of some trials, where their paradigm responds."""
+    """Return the file of full schedules that goes with the trials of an adaptive paradigm."""
     return trial_file.parent.with_name("schedules") / trial_file.name
 
 

@@ -23,7 +23,7 @@ MAX_CELLS = 10_000
 
 @dataclass(frozen=True)
 class Range:
-    """Where a random search draws a number: uniformly, or uniformly in its logarithm."""
+    """The range from which a random search samples a number, uniformly or log-uniformly."""
 
     low: float
     high: float
@@ -55,7 +55,7 @@ class Sweep:
         settings: The values of each agent setting that varies.
         options: The values of each environment option that varies.
         samples: The number of cells of a random search. Without it, the grid is played in full.
-        independent: Give each cell its own seed. Otherwise all cells meet the same schedules.
+        independent: Give each cell a different seed. Otherwise all cells get the same schedules.
     """
 
     job: Job
@@ -198,5 +198,5 @@ def as_axis(name: str, values: Any, random: bool = False) -> Axis:
 
 
 def _cell_name(values: Mapping[str, Any]) -> str:
-    """Name a cell by its values, so that a grid can grow and TensorBoard's runs can be read."""
+    """Name a cell's folder by its values, which is readable and stable when the grid grows."""
     return folder_name(",".join(f"{name}={value}" for name, value in sorted(values.items())))

@@ -85,7 +85,7 @@ def train_all(
 def _check(
     jobs: Mapping[Path, Job], workers: Workers, continues: bool
 ) -> tuple[dict[Path, Run], dict[Path, Reference | None]]:
-    """Refuse unsound code, and folders that hold other trials than these jobs would give."""
+    """Refuse agents that fail `inspect_code`, and folders that hold different trials."""
     references, checks, notes = {}, [], set()
     runs = {folder: Run(folder, record_of(job)) for folder, job in jobs.items()}
     stored = {folder: check_claim(run, jobs[folder], continues) for folder, run in runs.items()}

@@ -1,6 +1,7 @@
-"""Checks by playing: that an agent is repeatable, and that stored trials are still what it does.
+"""Checks by simulation: that an agent is deterministic, and still gives its stored trials.
 
-No reading of source files sees a notebook's class, a data file or a library. A replay does.
+A hash of source files misses changes to a notebook's class, a data file or a library. Simulating
+again catches them.
 """
 
 import sys
@@ -32,16 +33,17 @@ _SUSPECT_SECONDS = 3.0  # the same for one that changes a shared variable
 _EXAMINED_CELLS = 5  # of a sweep
 
 USE_RNG = (
-    "Take `rng` as an argument of the constructor, and draw all chance from it. In PyTorch, call "
+    "Take `rng` as an argument of the constructor, and use it for all randomness. In PyTorch, call "
     "torch.manual_seed(int(rng.integers(2**63))) there before you make the network."
 )
 _agreed: set[str] = set()  # the references that this process is known to match
 
 
 def sample(job: Job, weights: Tensors) -> list[float]:
-    """Return a summary of one participant's answers in each condition, as far as a replay goes.
+    """Return a numeric fingerprint of one participant's action probabilities in each condition.
 
-    A folder whose results are not trials stores this, and compares it before it reuses them.
+    A folder that stores no trials, such as a fit's, stores this, and compares it before reusing its
+    results.
     """
     job, sums = job.checked(), []
     for condition in job.design.conditions:
@@ -56,14 +58,14 @@ def sample(job: Job, weights: Tensors) -> list[float]:
 
 @dataclass(frozen=True)
 class Reference:
-    """What a user's code does in the process that was asked to run it."""
+    """The action probabilities that a user's code gives in the main process."""
 
     job: Job
     answers: Array
     name: str
 
     def check(self) -> None:
-        """Refuse to go on in a worker whose copy of the code behaves otherwise."""
+        """Raise an error in a worker whose copy of the code gives other probabilities."""
         if self.name in _agreed:
             return
         job = self.job.checked()
@@ -79,14 +81,14 @@ class Reference:
 
 
 def examine(job: Job) -> str:
-    """Refuse an agent whose participants share state, and return why it is unrepeatable, if so."""
+    """Return why an agent is not repeatable, or "". Refuse one whose participants share state."""
     return inspect_code([job.checked()])[0]
 
 
 def inspect_code(jobs: Sequence[Job]) -> tuple[str, Reference | None]:
-    """Check the agent as `examine` does, and also return the answers that each worker must match.
+    """Check the agent as `examine` does, and also return the fingerprint that workers must match.
 
-    The jobs have the same code. A setting may switch a fault on, so several are played.
+    The jobs have the same code. Several are simulated, because a fault may depend on a setting.
     """
     source = Source(jobs[0])
     # A file that is newer than this process may have been edited after it was imported.
@@ -110,7 +112,7 @@ def inspect_code(jobs: Sequence[Job]) -> tuple[str, Reference | None]:
 
 
 def _repeatable(job: Job) -> tuple[str, Array]:
-    """Play one participant again: under other global seeds, after another, and beside another."""
+    """Test whether a participant depends on global seeds, or on who runs before or beside it."""
     sandbox, imported = Sandbox(Source(job).starts), len(sys.modules)
 
     def within(seconds: float) -> Array:
@@ -169,7 +171,7 @@ def _answers(
 
 
 def replays(run: Run, chunks: Sequence[Chunk]) -> list[tuple[Callable[..., None], object]]:
-    """Return the checks that must pass before any of these chunks is reused or added to."""
+    """Return the checks that must pass before any of these chunks is reused or extended."""
     stored: dict[str, Chunk] = {}
     for chunk in chunks:
         if chunk.condition not in stored and (

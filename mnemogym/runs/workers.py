@@ -171,7 +171,7 @@ def _here(tasks: Sequence[Task]) -> Generator[Any, None, None]:
 
 
 def _follow(parent: int, last_edit: int) -> None:
-    """Leave Ctrl-C to the main process, and end when it does, however it ends."""
+    """In a worker: ignore Ctrl-C, and exit when the main process ends for any reason."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
     def watch() -> None:
@@ -200,7 +200,7 @@ _adopted: set[str] = set()
 
 @dataclass(frozen=True)
 class _Caller:
-    """What a worker takes over from the process that sends it tasks."""
+    """The state of the calling process that a worker must adopt."""
 
     process: str
     call: str  # new whenever the user's code may have changed
@@ -246,7 +246,7 @@ def _call(caller: _Caller, task: bytes) -> Any:
 
 
 def _forget_own_modules() -> None:
-    """Workers outlive a call, and the user's files may have been edited since the last."""
+    """Unload the user's modules: workers outlive a call, and the files may have been edited."""
     specs: dict[str, Any] = {
         name: getattr(module, "__spec__", None) for name, module in list(sys.modules.items())
     }
@@ -263,7 +263,7 @@ def _forget_own_modules() -> None:
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """Limit the libraries that are loaded, and through the variables those that will be."""
+    """Limit numerical libraries to one thread, including those that are loaded later."""
     from threadpoolctl import threadpool_limits
 
     torch = sys.modules.get("torch")

@@ -4,7 +4,7 @@ from typing import Any
 
 
 class PassesCalls:
-    """Hands each of them to the vector environment underneath, as skrl needs for `render`."""
+    """Forwards those three methods to the wrapped vector environment. skrl needs `call`."""
 
     unwrapped: Any
 

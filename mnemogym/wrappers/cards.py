@@ -1,4 +1,4 @@
-"""What the wrappers with the episodic policy's parts share: a task's layout, and vector forms."""
+"""Helpers and base classes that `Familiarity`, `ColourAverages` and `EpisodicMemory` share."""
 
 from copy import copy
 from typing import Any, Literal
@@ -49,7 +49,7 @@ def autoreset_mode(env: VectorEnv) -> AutoresetMode:
 
 
 def reset_mask(env: VectorEnv, options: dict[str, Any] | None) -> Array:
-    """Return the members that a reset concerns. Call it first: Gymnasium removes the option."""
+    """Return which sub-environments a reset affects. Call it before Gymnasium pops the option."""
     return (options or {}).get("reset_mask", np.ones(env.num_envs, bool))
 
 

@@ -1,4 +1,4 @@
-"""One participant's side of `EpisodicMemory`: what is stored, what is looked up, what is shown."""
+"""The store of `EpisodicMemory` for one environment: its keys, values and observations."""
 
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any

@@ -21,9 +21,9 @@ PAPER = Paper(
     minutes=(3, 5),
     notes=[
         "The preset `reference` follows the authors' code, and `paper` follows the printed text, "
-        "with its gaps filled by us. A miss by `paper` is therefore only not seen in our "
-        "reconstruction. `bounded` and `gated-replay` are our own variants. Post hoc: they were "
-        "chosen to reproduce people's means.",
+        "with its gaps filled by us. A finding that fails under `paper` has therefore failed only "
+        "in our reconstruction. `bounded` and `gated-replay` are our own variants. Post hoc: they "
+        "were chosen to reproduce people's means.",
         "Verdicts against people use the experiments that people took. The paper's own results "
         "are measured on the simplified tasks that it simulated. Every score is of an answer "
         "given before the feedback, and none is smoothed.",

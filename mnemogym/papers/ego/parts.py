@@ -50,7 +50,7 @@ def select(table: pd.DataFrame, column: str = "score", **equal: object) -> pd.Se
 
 
 def lead(table: pd.DataFrame, column: str = "score", **equal: object) -> Estimate:
-    """Return blocked minus interleaved."""
+    """Return the blocked curriculum's score minus the interleaved one's."""
     pair = (select(table, column, condition=name, **equal) for name in ("blocked", "interleaved"))
     return difference(*pair)
 

@@ -220,7 +220,8 @@ FIGURES = [
     Figure(
         "ego-contexts",
         "The mean context stored with each state, by phase (the paper's Figure 4). The chains are "
-        "1-3-5 and 2-4-6. The box holds the trace of the starts in the contexts of the ends.",
+        "1-3-5 and 2-4-6. The box marks how strongly the start states remain in the contexts of "
+        "the end states.",
         _draw_contexts,
     ),
     Figure(

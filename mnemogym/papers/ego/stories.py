@@ -292,10 +292,12 @@ FINDINGS = [
 FIGURES = [
     Figure(
         "ego-reads",
-        "The paper's score, each preset on its own layout (its Figures 8 and S3). Verdicts use "
-        "the left panel. The right one is the score of the authors' tutorial code, which reads "
-        "memory after nine gradient steps towards the true state; `paper` takes no such steps. We "
-        "do not know which the published figure used. People's bars are their test accuracy.",
+        "The paper's score, which is the share of the memory read that falls on the true next "
+        "state, with each preset on its version of the task (the paper's Figures 8 and S3). "
+        "Verdicts use the left panel. The right one is the score of the authors' tutorial code, "
+        "which reads memory after nine gradient steps towards the true state; `paper` takes no "
+        "such steps. We do not know which the published figure used. People's bars are their test "
+        "accuracy.",
         _draw_reads,
     ),
     Figure(
@@ -306,7 +308,8 @@ FIGURES = [
     ),
     Figure(
         "ego-story-rates",
-        "The paper's score over the learning rate, with one standard error.",
+        "The paper's score (the share of the memory read that falls on the true next state) by "
+        "learning rate, with one standard error.",
         _draw_rates,
     ),
 ]

@@ -263,7 +263,8 @@ FIGURES = [
     ),
     Figure(
         "ego-tree-rates",
-        "Blocking's lead over the two learning rates, unsmoothed. The preset has 2 and 0.5.",
+        "Blocked minus interleaved accuracy, unsmoothed, by the semantic and context learning "
+        "rates. The preset uses 2 and 0.5.",
         _draw_rates,
     ),
 ]

@@ -248,33 +248,60 @@ def _regressions(arms: Arms) -> Drawing:
 
 _BAND, _BAR = "Bands are one standard error.", "Bars have 95% intervals, and a dot is a network."
 _FIGURES: dict[str, tuple[Callable[[Arms], Drawing], str]] = {
-    "regressions": (_regressions, "The paper's coefficients beside ours, with 95% intervals."),
-    "figure-2": (_figure_2, f"Figure 2: integration of A and C in training, and after it. {_BAND}"),
-    "directions": (_directions, f"Integration by which item of a pair comes first. {_BAND}"),
+    "regressions": (
+        _regressions,
+        "The paper's regression coefficients beside ours, with 95% intervals.",
+    ),
+    "figure-2": (
+        _figure_2,
+        "Figure 2: integration, the cosine similarity of the hidden codes of A and C, during "
+        f"training and after it, by hidden-layer width. {_BAND}",
+    ),
+    "directions": (
+        _directions,
+        f"Cosine similarity of A and C, by how the order of the items in a pair is chosen. {_BAND}",
+    ),
     "figure-3": (
         _figure_3,
-        "Figure 3: similarity of each pair, its change on solved triads, and the fit of that "
-        f"change to the two templates. A triad that no network solved is blank. {_BAND} {_BAR}",
+        "Figure 3: the cosine similarity of each pair of items; the change in A-C similarity on "
+        "solved triads; and the rank correlation of that change with two predicted patterns "
+        f"(templates). A triad that no network solved is blank. {_BAND} {_BAR}",
     ),
-    "figure-4": (_figure_4, f"Figure 4: the codes, and the fit on solved triads. {_BAND} {_BAR}"),
+    "figure-4": (
+        _figure_4,
+        "Figure 4: sparsity and entropy of the hidden codes by the strength α of the sparsity "
+        "penalty, and below, the correlation with the templates of Figure 3 on solved triads. "
+        f"{_BAND} {_BAR}",
+    ),
     "figure-5": (
         _figure_5,
-        f"Figure 5: graph accuracy for α up to 0.3, under `reference` and `script`. {_BAND}",
+        "Figure 5: accuracy of judgments of graph distance, for α up to 0.3, under the presets "
+        f"`reference` and `script`. {_BAND}",
     ),
-    "figure-6a": (_figure_6a, f"Figure 6A: graph integration, on right and all answers. {_BAND}"),
-    "figure-6b": (_figure_6b, f"Figure 6B: the same by difficulty, for every α. {_BAND}"),
+    "figure-6a": (
+        _figure_6a,
+        "Figure 6A: integration in the graph task, which is how much more similar the source has "
+        "become to the nearer option than to the farther, over correct answers and over all. "
+        f"{_BAND}",
+    ),
+    "figure-6b": (
+        _figure_6b,
+        "Figure 6B: integration in the graph task, by the options' difference in distance and by "
+        f"α. {_BAND}",
+    ),
     "supplement-1": (
         partial(_formats, y="ac", ylabel=_AC, codes=True),
-        f"Supplementary Figure 1: integration and codes by format. {_BAND}",
+        "Supplementary Figure 1: A-C similarity, sparsity and entropy, under hybrid and pure "
+        f"training schedules. {_BAND}",
     ),
     "supplement-2": (
         partial(_formats, y="retrieved_c", ylabel="Output for C, given A"),
-        f"Supplementary Figure 2: retrieval of C from A, through a sigmoid. {_BAND}",
+        f"Supplementary Figure 2: the sigmoid of the output for C, given A. {_BAND}",
     ),
     "supplement-3": (
         _supplement_3,
-        f"Supplementary Figure 3: without the top and bottom 5% of A-C similarities, and those "
-        f"that tie with them. {_BAR}",
+        "Supplementary Figure 3: the correlation with the templates of Figure 3, without the top "
+        f"and bottom 5% of A-C similarities and their ties. {_BAR}",
     ),
     "supplement-4": (_supplement_4, f"Supplementary Figure 4: accuracy in wide networks. {_BAND}"),
     "supplement-5": (
@@ -283,8 +310,8 @@ _FIGURES: dict[str, tuple[Callable[[Arms], Drawing], str]] = {
     ),
     "collapse": (
         _collapse,
-        "How often the penalty leaves nothing, by preset. A collapsed network has all cosines "
-        f"above 0.999, or all summed activities below 0.01. {_BAND}",
+        "How often the sparsity penalty collapses a network, by preset. A collapsed network has "
+        f"all cosines above 0.999, or all summed activities below 0.01. {_BAND}",
     ),
 }
 FIGURES = [Figure(f"sparsity-{name}", text, draw) for name, (draw, text) in _FIGURES.items()]

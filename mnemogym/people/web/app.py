@@ -1,4 +1,4 @@
-"""What the page may ask, and what it is told: the step that is due, and never a later one."""
+"""The HTTP API of the experiment's page. It reveals the current step, and never a later one."""
 
 import json
 import secrets
@@ -77,11 +77,11 @@ class Leaving(BaseModel):
 
 
 class TooFast(Exception):
-    """A rate was exceeded. The page waits, and asks again."""
+    """A rate limit was exceeded. The page waits, and retries."""
 
 
 class Rates:
-    """Counts of this minute, by what was done and who did it."""
+    """Request counts for the current minute, by kind of request and by client."""
 
     def __init__(self, limited: bool):
         self._limited, self._minute = limited, 0.0

@@ -1,4 +1,4 @@
-"""Who a link stands for, and the addresses to which people are sent on."""
+"""Identifying a participant from their URL, and building the links that return them."""
 
 import re
 from collections.abc import Mapping
@@ -47,7 +47,7 @@ class Recruitment:
     Attributes:
         id_parameter: The parameter that names a person, in place of `ID_PARAMETERS`.
         completion_url: For those who finish. `{name}` stands for that parameter of their link.
-        return_url: Likewise for those who decline, or find the study full.
+        return_url: For those who decline or find the study full, with the same placeholders.
     """
 
     id_parameter: str = ""

@@ -1,7 +1,7 @@
-"""The rule that everyone in a run has met the same study.
+"""The check that all participants of a run saw the same experiment.
 
-A new release may change the paradigms' words and pictures. Each person's `pages` then say which
-releases they met. Any change by the experimenter is refused.
+A new release may change a paradigm's text and pictures. Each person's `pages` then list the
+releases that they saw. Any change by the experimenter is refused.
 """
 
 from collections.abc import Sequence
@@ -79,7 +79,7 @@ class Presented:
         return {"instructions": self._texts.instructions, "design": design}
 
     def _describe(self, condition: str) -> dict[str, str]:
-        """A schedule that its seed does not repeat has no fingerprint."""
+        """Return a condition's instructions, and a fingerprint if its schedules repeat."""
         if condition not in self._described:
             first, again = (self._design.schedules(condition, range(3)) for _ in range(2))
             repeatable = list(map(plain, first)) == list(map(plain, again))

@@ -1,4 +1,4 @@
-"""Who takes a study: their places and their sessions."""
+"""Assigning participants to conditions and schedules, and tracking their sessions."""
 
 import hmac
 import secrets
@@ -185,7 +185,7 @@ class Roster:
         return bool(person.finished)
 
     def _number(self, link: Link, condition: str) -> int:
-        """Someone who has left hands on their schedule, so that finishers cover all of a design."""
+        """Return the first free schedule's number. Reusing dropouts' keeps the design complete."""
         taken = {person.number for person in self._holders(condition)}
         return next(n for n in count() if n not in taken)
 

@@ -38,7 +38,7 @@ def screen(recording: Recording) -> dict[str, Any]:
 
 
 def tile(content: Tile | None) -> dict[str, str] | None:
-    """A picture goes without its words, which may name the very features that are to be learnt."""
+    """Serialise a tile. An image is sent without its text, which may give away its features."""
     if content is None:
         return None
     if (image := content.image) is None:
@@ -47,9 +47,9 @@ def tile(content: Tile | None) -> dict[str, str] | None:
 
 
 def fingerprint(paradigm: Paradigm, schedules: Sequence[Schedule]) -> str:
-    """Digest some schedules, and what someone who takes each option in turn meets in the first.
+    """Hash some schedules, and the screens of the first when the options are chosen in rotation.
 
-    Where sessions respond, it also covers players from always wrong to always right.
+    For an adaptive paradigm, it also covers players that range from always wrong to always right.
     """
     digest = hashlib.sha256(repr([plain(schedule) for schedule in schedules]).encode())
     cycle = np.arange(_STEPS) % paradigm.task().n_options

@@ -238,7 +238,7 @@ class Store:
         self.backdate(person)
 
     def backdate(self, person: Person) -> None:
-        """An archive keeps a file's time, which a platform's records could be matched with."""
+        """Set a person's files to the study's start time: real times could identify the person."""
         for path in filter(Path.exists, self.trial_files(person)):
             os.utime(path, (self.private.entries["began"],) * 2)
 
