@@ -8,6 +8,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from operator import itemgetter
 from typing import Any
 
@@ -95,6 +96,21 @@ def own(table: Array, index: Array) -> Array:
     places = np.multiply(index, table.shape[1], dtype=dtype)
     places += np.arange(table.shape[1], dtype=dtype)
     return table.take(places)
+
+
+def running_total(values: Array) -> Array:
+    """Return `values.cumsum(axis=0)`, in place. NumPy's is slow when the rows are long."""
+    if values[0].size < 200:
+        return np.add.accumulate(values, out=values)
+    for before, row in pairwise(values):
+        row += before
+    return values
+
+
+def repeated(values: Array, counts: Array) -> Array:
+    """Return `values.repeat(counts, axis=0)`, where each session has its own counts."""
+    by_session = np.broadcast_to(values, counts.shape).T.repeat(counts.T.ravel())
+    return by_session.reshape(counts.shape[1], -1).T.copy()
 
 
 def joined(*parts: Array) -> Array:
@@ -206,7 +222,7 @@ class BatchParadigm(Paradigm):
 
     def draw(self, rng: np.random.Generator) -> Schedule:
         batch = self.draw_batch(Streams([rng]))
-        return {name: widened(decoded(column)[:, 0]) for name, column in batch.items()}
+        return {name: self._typed(decoded(column)[:, 0]) for name, column in batch.items()}
 
     def draw_each(self, rngs: Sequence[np.random.Generator]) -> list[Schedule]:
         if not draws_batches(self):
@@ -214,8 +230,12 @@ class BatchParadigm(Paradigm):
         by_session = {}
         for name, column in self.draw_batch(Streams(rngs)).items():
             rows = decoded(column).T
-            by_session[name] = widened(np.broadcast_to(rows, (len(rngs), rows.shape[1])))
+            by_session[name] = self._typed(np.broadcast_to(rows, (len(rngs), rows.shape[1])))
         return [{name: rows[i] for name, rows in by_session.items()} for i in range(len(rngs))]
+
+    def _typed(self, column: Array) -> Array:
+        """Return a copy of a batch's column, with the type that it has in a schedule."""
+        return widened(column)
 
     def script(self, schedule: Schedule) -> Script:
         return _mapped(decoded, self.script_batch(schedule))

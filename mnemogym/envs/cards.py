@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from mnemogym.envs.batch import Batch, BatchParadigm, Coded, Streams, own
+from mnemogym.envs.batch import Batch, BatchParadigm, Coded, Streams, own, running_total
 from mnemogym.envs.paradigm import (
     Column,
     LazyTile,
@@ -30,7 +30,6 @@ LUCKY_ODDS = np.array([0.096, 0.148, 0.2, 0.252, 0.304])  # a line whose mean is
 _LUCKY_MEAN = float(LUCKY_ODDS @ VALUES)
 _LUCKY_EDGES = LUCKY_ODDS.cumsum()[:-1]
 _SIDES = np.arange(2)
-_NO_CARD = np.array([stimuli.BLANK] * stimuli.BYTES + [0, 0, 0], np.float32)
 # What a new left and a new right card pay, by the lucky side; the last column is for -1.
 _MEANS = np.array([[_LUCKY_MEAN, 1 - _LUCKY_MEAN, 0.5], [1 - _LUCKY_MEAN, _LUCKY_MEAN, 0.5]])
 _COLOUR_PAIRS = one_hot(np.array([[0, 1, -1], [1, 0, -1]]), 2)  # likewise, by the left colour
@@ -190,8 +189,10 @@ class DuncanShohamy(BatchParadigm):
         familiar = old == (agrees < (1 + rho) / 2)
         familiar[: self.lead_in] = False
         known = np.zeros((len(old) + 1, len(streams)), int)  # scenes shown before each step
-        (~familiar).cumsum(axis=0, out=known[1:])
-        first, end = known.take(_lagged(len(old), self.min_lag, self.max_lag), axis=0)
+        known[1:] = ~familiar
+        first, end = running_total(known).take(
+            _lagged(len(old), self.min_lag, self.max_lag), axis=0
+        )
         count = end - first
         repeat = np.where(familiar & (count > 0), first + (pick * count).astype(int), known[1:] - 1)
         return repeat, familiar.astype(int)
@@ -275,12 +276,12 @@ class DuncanShohamy(BatchParadigm):
         is_old = _is_old(schedule["old_side"])[:, None]
         objects, values = (_with_old_cards(schedule, name, is_old) for name in ("", "_value"))
         values, colours = self._recoloured(schedule, values, is_old)
-        cards = np.zeros((*objects.shape, stimuli.BYTES + 3), np.float32)
-        cards[..., : stimuli.BYTES] = stimuli.feature_bytes(objects, self.noise, step)
+        features = stimuli.feature_bytes(objects, self.noise, step).astype(np.int16)
+        faces = np.zeros((*objects.shape, 3), np.float32)  # the colour, then the value
         if colours:
-            cards[..., -3:-1] = _COLOUR_PAIRS.take(colours["left_colour"], axis=1)
-        cards[..., -1] = values
-        cards[:, :, ~asked] = _NO_CARD
+            faces[..., :2] = _COLOUR_PAIRS.take(colours["left_colour"], axis=1)
+        faces[..., 2] = values
+        features[:, :, ~asked], faces[:, :, ~asked] = stimuli.BLANK, 0
         left, right = np.where(is_old, values, self._means(schedule | colours))
         columns = colours | {
             "left": objects[0],
@@ -290,15 +291,21 @@ class DuncanShohamy(BatchParadigm):
             "correct_action": np.where(asked & (left != right), right > left, -1),
             "rewards": np.maximum(_sides_last(values), 0, order="C"),
         }
-        kept: Any = partial(Coded, decode=_unpacked_card)
+        cards = np.arange(objects.size, dtype=np.int32).reshape(objects.shape)
+        card = partial(_cards, features.reshape(objects.size, -1), faces.reshape(objects.size, -1))
         if asked.ndim == 1:  # one session needs all of its rows, and one pass is cheaper than eight
-            cards, kept = _unpacked_card(cards), np.asarray
+            face_up: Any = card(3, cards)
+            face_down: Any = face_up[..., :-1]
+        else:
+            face_down, face_up = (
+                [[Coded(index, partial(card, shown)) for index in side] for side in cards]
+                for shown in (2, 3)
+            )
         versions = []
         for chosen in (0, 1):
             version = {name: both[chosen] for name, both in columns.items()}
-            left, right = cards[0, chosen], cards[1, chosen]
-            version["option_0"], version["option_1"] = kept(left[..., :-1]), kept(right[..., :-1])
-            version["feedback"], version["right_card"] = kept(left), kept(right)
+            version["option_0"], version["option_1"] = face_down[0][chosen], face_down[1][chosen]
+            version["feedback"], version["right_card"] = face_up[0][chosen], face_up[1][chosen]
             versions.append(version)
         return versions
 
@@ -402,7 +409,7 @@ class LuckyColor(DuncanShohamy):
         trial = np.arange(-self.lead_in, self.trials)[:, None]
         opens = np.zeros((len(source) + 1, len(streams)), int)  # the extra row is past the end
         opens[np.minimum(starts + self.lead_in, len(source)), np.arange(len(streams))] = 1
-        block = opens[:-1].cumsum(axis=0) - 1
+        block = running_total(opens[:-1]) - 1
         lucky = (block + (self.shuffle_roles & (for_blocks[0] < 0.5))) % 2
         colour = (for_colour < 0.5).astype(int)
         colour = _left_colour(colour, own(colour, source), old_side)
@@ -481,9 +488,10 @@ def _left_colour(listed: Array, old_colour: Array, old_side: Array) -> Array:
     return np.where(old_side < 0, listed, old_colour ^ old_side)
 
 
-def _unpacked_card(codes: Array) -> Array:
-    features = stimuli.unpacked(codes[..., : stimuli.BYTES].astype(np.intp))
-    return np.concatenate([features, codes[..., stimuli.BYTES :]], axis=-1)
+def _cards(features: Array, faces: Array, shown: int, index: Array) -> Array:
+    """Return some cards: each one's object, and the first `shown` entries of its face."""
+    objects = stimuli.unpacked(features.take(index, axis=0))
+    return np.concatenate([objects, faces.take(index, axis=0)[..., :shown]], axis=-1)
 
 
 def _check_order(paradigm: DuncanShohamy, low: str, high: str) -> None:

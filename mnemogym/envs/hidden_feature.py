@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from mnemogym.envs.batch import Batch, BatchParadigm, Coded, Streams, own, rows_of
+from mnemogym.envs.batch import Batch, BatchParadigm, Coded, Streams, repeated, rows_of
 from mnemogym.envs.paradigm import (
     Column,
     LazyTile,
@@ -124,7 +124,7 @@ class HiddenFeature(BatchParadigm):
         schedule = {"phase": np.full((self.trials, 1), "test")}
         for dimension in DIMENSIONS:
             deal = streams.integers(_DEALS.shape[1], self.trials)
-            schedule |= {f"{dimension}_{k}": _DEALS[k].take(deal) for k in PLACES}
+            schedule |= {f"{dimension}_{k}": _looked_up(_DEALS[k], deal) for k in PLACES}
         feature = self._draw_features(streams)
         best = best_card(schedule | {"feature": feature})
         for k in PLACES:
@@ -140,11 +140,9 @@ class HiddenFeature(BatchParadigm):
         return {f"pays_{k}": pays[k] for k in PLACES} if (best >= 0).all() else {}
 
     def _draw_features(self, streams: Streams) -> Array:
-        games, everyone = 1 + (self.trials - 1) // self.min_game, np.arange(len(streams))
+        games = 1 + (self.trials - 1) // self.min_game
         longer = streams.integers(self.max_game - self.min_game + 1, games)
-        lengths = self.min_game + longer.astype(int)
-        opens = np.zeros((self.trials + 1, len(streams)), np.int32)  # the last row is past the end
-        opens[np.minimum(lengths.cumsum(axis=0), self.trials), everyone] = 1
+        ends = np.minimum((self.min_game + longer.astype(int)).cumsum(axis=0), self.trials)
         if not self.shuffle_roles:
             streams = Streams([np.random.default_rng(0)])
         # Each game moves the dimension and the level on, by steps that wrap around.
@@ -154,7 +152,7 @@ class HiddenFeature(BatchParadigm):
         across[0] = streams.integers(3, 1)[0]
         along = np.where(within, 1 + streams.coins(games), streams.integers(3, games))
         features = 3 * (across.cumsum(axis=0) % 3) + along.cumsum(axis=0) % 3
-        return own(features.astype(np.int8), opens[:-1].cumsum(axis=0))
+        return repeated(features.astype(np.int8), np.diff(ends, axis=0, prepend=0))
 
     def script_batch(self, schedule: Batch) -> Script:
         colour, shape, pattern, pays = (
@@ -224,6 +222,12 @@ def best_card(schedule: Mapping[str, Array]) -> Array:
         for k in (1, 2):
             best += np.int8(k) * (schedule[f"{dimension}_{k}"] == level)
     return best
+
+
+def _looked_up(table: Array, index: Array) -> Array:
+    """Return `table[index]` for arrays of int8. `take` would first widen the index to 64 bits."""
+    found = index.tobytes().translate(table.tobytes().ljust(256))
+    return np.frombuffer(found, np.int8).reshape(index.shape)
 
 
 def _nothing(codes: Array) -> Array:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from itertools import permutations
 from typing import Any, ClassVar
 
@@ -12,12 +12,13 @@ import numpy as np
 from mnemogym.envs.batch import (
     Batch,
     BatchParadigm,
-    Coded,
     Streams,
     narrowed,
     one_hot_rows,
     own,
+    repeated,
     rows_of,
+    running_total,
 )
 from mnemogym.envs.paradigm import (
     Column,
@@ -27,7 +28,6 @@ from mnemogym.envs.paradigm import (
     Tile,
     View,
     observation_space,
-    one_hot_table,
     vector,
 )
 from mnemogym.envs.recorded import changed, previous, refuse
@@ -157,14 +157,17 @@ class MemoryLoad(BatchParadigm):
             streams = Streams([np.random.default_rng(0) for _ in range(len(streams))])
         sizes, steps = self.sizes, self.n_steps()
         # The steps before the blocks are shuffled. An item is one of the session's pictures.
-        block = np.repeat(np.arange(len(sizes)), 1 + self.showings * sizes)
-        first, slot = (sizes.cumsum() - sizes)[block], _mixed(sizes, self.showings, streams)
-        item = own(_shuffled_items(sizes, streams), first[:, None] + slot)
-        item = np.where(slot < 0, -1, item)
+        lengths, first = 1 + self.showings * sizes, narrowed(sizes.cumsum() - sizes)
+        block, slot = np.arange(len(sizes)).repeat(lengths), _mixed(sizes, self.showings, streams)
+        item = own(_shuffled_items(sizes, streams), first[block, None].astype(np.int16) + slot)
+        item |= slot >> 7  # -1 where the slot is; np.where is slow
 
-        rank = streams.shuffled(np.arange(len(sizes)))[block]
-        order = narrowed(rank.argsort(axis=0, kind="stable"))
-        item = own(narrowed(item), order)
+        rank = streams.shuffled(np.arange(len(sizes)))
+        turn = rank.argsort(axis=0)
+        moved_by = lengths.cumsum()[turn] - lengths[turn].cumsum(axis=0)
+        order = repeated(moved_by.astype(np.int32), lengths[turn])
+        order += np.arange(steps, dtype=np.int32)[:, None]
+        item = own(item, order)
         # Neighbouring pictures are the least alike, so the numbers are turned and not shuffled.
         turned = (np.arange(self.width)[:, None] + streams.integers(self.width, 1)) % self.width
         none = np.full((1, len(streams)), -1, np.int8)
@@ -173,9 +176,9 @@ class MemoryLoad(BatchParadigm):
         )
         return {
             "phase": np.full((steps, 1), "test"),
-            "block": own(rank, order),
+            "block": own(rank[block], order),
             "set_size": narrowed(sizes[block]).take(order),
-            "first_picture": own(pictures, narrowed(first).take(order)),
+            "first_picture": own(pictures, first[block].take(order)),
             "picture": own(pictures, item),
             "key": own(keys, item),
         }
@@ -186,11 +189,12 @@ class MemoryLoad(BatchParadigm):
         idle = asked.astype(np.int8) - 1  # -1 on an opening step, and otherwise 0
         # A stimulus is a run of pictures: its length, and where it starts.
         opening = schedule["set_size"].astype(np.int16) * width + schedule["first_picture"]
+        runs = _runs(width, int(schedule["set_size"].max()))
         feedback: Any = [
             rows_of(_FEEDBACK, (key == k) + np.int8(2 * k) | idle) for k in range(KEYS)
         ]
         seen: Batch = {
-            "stimulus": Coded(np.where(asked, picture, opening - width), partial(_runs, width)),
+            "stimulus": rows_of(runs, np.where(asked, picture, opening - width)),
             **{f"option_{k}": one_hot_rows(k | idle, KEYS) for k in range(KEYS)},
             "asked": asked,
             "start": ~asked,
@@ -286,33 +290,38 @@ def _mixed(sizes: Array, showings: int, streams: Streams) -> Array:
     These two factors match the delays, and the pictures' even progress, in collins2012.
     """
     lengths, most = 1 + showings * sizes, sizes.max()
-    draws = 1 - streams.random(lengths.sum())
+    draws, opening = 1 - streams.random(lengths.sum()), lengths.cumsum() - lengths
     shown = np.full(draws.shape, -1, np.int8)
-    # All blocks advance together. The axes are picture (or delay), block and session.
-    slots, size = np.arange(most)[:, None, None], sizes[:, None].repeat(len(streams), axis=1)
-    left, delay = showings * (slots < size), (slots + 1) * (slots < size)
-    used, opening = np.zeros((2 * most, *size.shape), int), lengths.cumsum() - lengths
-    block, session = np.ix_(*map(np.arange, size.shape))
+    # All blocks advance together. A lane is one block of one session; the longest come first.
+    blocks = np.argsort(-sizes)
+    size, opening = sizes[blocks].repeat(len(streams)), opening[blocks]
+    lanes, slots = np.arange(len(size)), np.arange(most)[:, None]
+    by_delay = np.ones((2 * most, len(lanes)))
+    by_delay[0], by_delay[2 * size - 1, lanes] = 0, np.inf
+    by_left = np.full((most, len(lanes)), 2.0**showings)
+    # Each picture's delay, as a flat index into `by_delay`. It rests at 0 after the last showing.
+    ageing = len(lanes) * (slots < size)
+    delay = lanes + (slots + 1) * ageing
     for trial in range(1, lengths.max()):
-        running = trial < lengths
-        step = opening + trial * running
-        weights = np.exp2(left - 2 * used[delay, block, session]) * (left > 0)
-        weights[delay == 2 * size - 1] = 1e200
-        sums = weights.cumsum(axis=0)
-        slot = (sums < draws[step] * sums[-1]).sum(axis=0)
-        shown[step[running]] = slot[running]
-        taken = slot, block, session
-        used[delay[taken], block, session] += left[taken] < showings
-        left[taken] -= 1
-        delay[taken] = 0
-        delay = (delay + 1) * (left > 0)
+        step = opening[: np.count_nonzero(trial < lengths)] + trial
+        live = len(step) * len(streams)
+        weights = by_delay.take(delay[:, :live])
+        weights *= by_left[:, :live]
+        sums = running_total(weights)
+        slot = (sums < draws[step].ravel() * sums[-1]).sum(axis=0, dtype=np.int8)
+        shown[step] = slot.reshape(len(step), -1)
+        taken = slot.astype(np.intp) * len(lanes) + lanes[:live]
+        weight = by_left.take(taken)
+        by_delay.ravel()[delay.take(taken)] *= 1 - 0.75 * (weight < 2.0**showings)
+        by_left.ravel()[taken], delay.ravel()[taken] = weight / 2, lanes[:live]
+        ageing.ravel()[taken.compress(weight == 2)] = 0
+        delay[:, :live] += ageing[:, :live]
     return shown
 
 
-def _runs(width: int, codes: Array) -> Array:
-    """Return stimuli in which `1 + codes // width` entries are on, from `codes % width`."""
-    stimuli = one_hot_table(width).take(codes % width, axis=0)
-    for more in range(1, int(codes.max(initial=0)) // width + 1):
-        longer = (codes >= more * width).nonzero()
-        stimuli[*longer, (codes[longer] + more) % width] = 1
-    return stimuli
+@lru_cache(4)
+def _runs(width: int, longest: int) -> Array:
+    """Return the stimuli. In row i, `1 + i // width` entries are on, from `i % width`."""
+    entries = np.arange(width)
+    lead = (entries - entries[:, None]) % width
+    return np.concatenate([lead <= more for more in range(longest)], dtype=np.float32)

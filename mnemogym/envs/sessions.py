@@ -35,12 +35,6 @@ def moves_of(fork: Fork, columns: Mapping[str, Any]) -> Moves:
     ]
 
 
-def take_fork(moves: Moves, at: Any) -> None:
-    """Carry out a fork, on one session's row or on the (rows, members) of many."""
-    for column, source in moves:
-        column[at] = source[at]
-
-
 class Sessions:
     """Sessions of one paradigm, advanced together. `of` and `drawn` build them for any paradigm.
 
@@ -67,23 +61,18 @@ class Sessions:
             self.lengths = np.array([len(each) for each in scripts])
         self.steps, self.t = len(script), 0
         self.ragged = bool(self.lengths.min() < self.steps)
-        self._first_rewards = self.task.n_options * np.arange(len(self))
+        self._members = np.arange(len(self))
+        self._first_rewards = self.task.n_options * self._members
         self._pixels = self.task.pixels
 
         columns: dict[str, Any] = script.columns()
         self._codes = {name: self._spread(column) for name, column in columns.items()}
-        forks = [
-            Fork(
-                self._spread(f.target), {k: self._spread(v) for k, v in f.values.items()}, f.action
-            )
-            for f in script.forks
-        ]
-        for fork in forks:
+        for fork in script.forks:
             for name, given in fork.values.items():
-                source = self._codes[given] if isinstance(given, str) else given
+                source = self._codes[given] if isinstance(given, str) else self._spread(given)
                 dtype = np.result_type(self._codes[name], source)
-                self._codes[name] = self._codes[name].astype(dtype)  # ours to write to
-        self.forks = [(fork.action, fork.target, moves_of(fork, self._codes)) for fork in forks]
+                self._codes[name] = self._codes[name].astype(dtype, "C")  # ours to write to
+        self.forks = [self._flat_fork(fork) for fork in script.forks]
         self._decoders = {k: c.decode for k, c in columns.items() if isinstance(c, Coded)}
         self._whole: dict[str, Array] = {}
         self._seen = [self._reader(key, _as_seen) for key in script.seen]
@@ -192,10 +181,10 @@ class Sessions:
         """Do what `advance` does, where no response is missed."""
         t = self.t
         rewards = self._rows("rewards", t).take(self._first_rewards + actions)
-        for action, targets, moves in self.forks:
-            members = np.flatnonzero((actions == action) & (targets[t] >= 0))
-            if len(members):
-                take_fork(moves, (targets[t, members], members))
+        for trigger, row_starts, moves in self.forks:
+            at = (row_starts[t] + self._members).compress(actions == trigger[t])
+            for column, source, flat in moves:  # not kept flat, as `deepcopy` would detach views
+                column.reshape(flat)[at] = source.reshape(flat)[at]
         self.t = t + 1
         return rewards
 
@@ -217,10 +206,20 @@ class Sessions:
         codes = self._codes[key][at]
         return self._decoders[key](codes) if key in self._decoders else codes
 
-    def _spread(self, column: Any) -> Any:
+    def _flat_fork(self, fork: Fork) -> tuple[Array, Array, list[tuple[Array, Array, Any]]]:
+        """Return the action that takes a fork (-1 for none), where its row starts, and its moves.
+
+        A move joins the axes of steps and sessions, as one index is much faster than two.
+        """
+        moves = [
+            (column, np.ascontiguousarray(self._spread(given)), (-1, *column.shape[2:]))
+            for column, given in moves_of(fork, self._codes)
+        ]
+        row_starts = np.multiply(fork.target, len(self), dtype=np.intp)
+        return np.where(fork.target < 0, -1, fork.action), row_starts, moves
+
+    def _spread(self, column: Any) -> Array:
         """Return a column's codes with an entry for every session."""
-        if isinstance(column, str):
-            return column
         codes = column.codes if isinstance(column, Coded) else column
         if codes.shape[1] == len(self):
             return codes

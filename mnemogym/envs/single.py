@@ -11,7 +11,7 @@ import numpy as np
 from mnemogym.envs import text
 from mnemogym.envs.paradigm import Paradigm, Schedule, absent, check_script
 from mnemogym.envs.responding import Format, Session
-from mnemogym.envs.sessions import FLAGS, moves_of, take_fork
+from mnemogym.envs.sessions import FLAGS, moves_of
 from mnemogym.errors import UsageError, unknown
 from mnemogym.interface import KEYS, Array, Fork, Observation, Script
 from mnemogym.registry import locate
@@ -184,7 +184,9 @@ class SessionEnv(gym.Env[Any, Any]):
         if choice:
             for taken_by, targets, moves in self._forks:
                 if taken_by == choice and targets[t] >= 0:
-                    take_fork(moves, targets[t])
+                    row = targets[t]
+                    for column, source in moves:
+                        column[row] = source[row]
         self._t = t = t + 1
         observation = self._observation(t)
         if self._defer:

@@ -368,8 +368,7 @@ class SessionVectorEnv(VectorEnv):
             self._masks = [f"_{key}" for key in info]
             self._everyone = np.ones((len(info), self.num_envs), bool)
         masks = self._everyone.copy() if mask is None else self._everyone & mask
-        for i, key in enumerate(self._masks):
-            info[key] = masks[i]
+        info.update(zip(self._masks, masks))  # noqa: B905 (`strict` costs an IndexError)
         return info
 
 

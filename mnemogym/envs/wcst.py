@@ -8,7 +8,15 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 from gymnasium import spaces
 
-from mnemogym.envs.batch import Batch, BatchParadigm, Coded, one_hot_rows, right_answer, scored
+from mnemogym.envs.batch import (
+    Batch,
+    BatchParadigm,
+    Coded,
+    Streams,
+    one_hot_rows,
+    right_answer,
+    scored,
+)
 from mnemogym.envs.paradigm import (
     Column,
     LazyTile,
@@ -34,9 +42,9 @@ TRAINING, TESTING, HELD_OUT = range(3)  # the pools of scenes
 Rule = dict[str, int]
 """The level that each named factor must have."""
 
-_AXES = {factor: axis for axis, factor in enumerate(FACTORS)}
 _FIRST_ENTRIES = np.cumsum(LEVELS) - LEVELS  # of each factor, in the observation `factors`
 _POOL_SHARES = (0.6, 0.3, 0.1)
+_POOLS = {"train": TRAINING, "test": TESTING, "adaptation": TESTING}  # otherwise HELD_OUT
 _WITH_FEEDBACK = ("train", "test", "adaptation")
 
 
@@ -144,18 +152,36 @@ class CardSorting(BatchParadigm):
                 self.picture(np.array(0))
         return Task(observation_space(stimulus, vector(2), vector(2)), "match")
 
-    def draw(self, rng: np.random.Generator) -> Schedule:
+    def draw_batch(self, streams: Streams) -> Batch:
+        # A row of `blocks` is a block's rule, followed by its scenes.
+        blocks = streams.each(self._draw_blocks)
+        steps = len(blocks) * self.block_trials
+        rules = blocks[:, : len(RULED)].astype(np.int8).swapaxes(0, 1)
+        block, position = np.divmod(np.arange(steps)[:, None], self.block_trials)
+        sequence = block // (len(RULED) * self.rules_per_factor)
+        return {
+            "phase": np.where(sequence < self.sequences, "train", "test"),
+            "rule_kind": np.where(sequence < self.sequences, "seen", self.condition),
+            **dict(zip(RULE_COLUMNS, rules.repeat(self.block_trials, axis=1), strict=True)),
+            "scene": blocks[:, len(RULED) :].reshape(steps, -1),
+        } | _places(sequence, block, position)
+
+    def _draw_blocks(self, rng: np.random.Generator) -> Array:
         seen: list[Rule] = []
         for factor in RULED:
             values = (rng.permutation if self.shuffle_roles else np.arange)(FACTORS[factor])
             seen += [{factor: int(value)} for value in values[: self.rules_per_factor]]
-        order = np.concatenate([rng.permutation(len(seen)) for _ in range(self.sequences)])
-        blocks = [_trials("train", "seen", seen[i], self.block_trials, rng) for i in order]
+        rules = [seen[i] for _ in range(self.sequences) for i in rng.permutation(len(seen))]
+        shown = [_scenes("train", rule, self.block_trials, rng) for rule in rules]
         tested = _test_rules(seen, rng)[self.condition]
         for i in rng.permutation(len(tested)):
-            blocks.append(_trials("test", self.condition, tested[i], self.block_trials, rng))
-        block, position = np.divmod(np.arange(len(blocks) * self.block_trials), self.block_trials)
-        return _joined(*blocks) | _places(block // len(seen), block, position)
+            rules.append(tested[i])
+            shown.append(_scenes("test", tested[i], self.block_trials, rng))
+        levels = [[rule.get(factor, -1) for factor in RULED] for rule in rules]
+        return np.hstack([levels, shown], dtype=np.int32)
+
+    def _typed(self, column: Array) -> Array:
+        return column.copy()  # sessions are long, so their whole numbers stay small
 
     def complete(self, schedule: Schedule) -> Schedule:
         given = {
@@ -192,14 +218,15 @@ class CardSorting(BatchParadigm):
 
     def script_batch(self, schedule: Batch) -> Script:
         scene = schedule["scene"]
-        levels, obeys = scenes.levels(scene), np.ones(scene.shape, bool)
+        obeys = np.ones(scene.shape, bool)
         for factor, column in zip(RULED, RULE_COLUMNS, strict=True):
-            obeys &= (schedule[column] < 0) | (schedule[column] == levels[..., _AXES[factor]])
-        asked, shown = np.ones(scene.shape, bool), np.isin(schedule["phase"], _WITH_FEEDBACK)
+            obeys &= (schedule[column] < 0) | (schedule[column] == scenes.level(scene, factor))
+        shown = np.isin(schedule["phase"], _WITH_FEEDBACK)
+        asked = np.ones(shown.shape, bool)
         seen: Batch = {
             "stimulus": scene if self.observation == "pixels" else Coded(scene, _one_hot_factors),
-            "option_0": one_hot_rows(np.zeros(scene.shape, np.int8), 2),  # no
-            "option_1": one_hot_rows(np.ones(scene.shape, np.int8), 2),  # yes
+            "option_0": one_hot_rows(np.zeros(asked.shape, np.int8), 2),  # no
+            "option_1": one_hot_rows(np.ones(asked.shape, np.int8), 2),  # yes
             "asked": asked,
             "start": asked,
             "feedback": one_hot_rows(right_answer(shown, obeys).codes, 2),
@@ -294,9 +321,20 @@ def pools() -> Array:
 
 def _one_hot_factors(scene: Array) -> Array:
     """Return the six factors of each scene, each one-hot, side by side."""
-    code = np.zeros((*scene.shape, sum(LEVELS)), np.float32)
-    np.put_along_axis(code, scenes.levels(scene) + _FIRST_ENTRIES, 1, axis=-1)
+    colours, forms = _half_codes()
+    colouring = scene // len(forms)
+    code = colours.take(colouring, axis=0)
+    code += forms.take(scene - colouring * len(forms), axis=0)
     return code
+
+
+@cache
+def _half_codes() -> tuple[Array, Array]:
+    """Return the entries that each colouring sets, and those that each geometry sets."""
+    entries, stride = np.eye(sum(LEVELS), dtype=np.float32), scenes.STRIDES["object"]
+    colours = scenes.levels(np.arange(0, SCENES, stride)) + _FIRST_ENTRIES
+    forms = scenes.levels(np.arange(stride)) + _FIRST_ENTRIES
+    return entries[colours[:, :3]].sum(axis=1), entries[forms[:, 3:]].sum(axis=1)
 
 
 def _test_rules(seen: Sequence[Rule], rng: np.random.Generator) -> dict[str, list[Rule]]:
@@ -312,8 +350,6 @@ def _test_rules(seen: Sequence[Rule], rng: np.random.Generator) -> dict[str, lis
 
 
 def _trials(phase: str, kind: str, rule: Rule, count: int, rng: np.random.Generator) -> Schedule:
-    pool = {"train": TRAINING, "test": TESTING, "adaptation": TESTING}.get(phase, HELD_OUT)
-    halves = [_sample(rule, obeys, count // 2, pool, rng) for obeys in (True, False)]
     return {
         "phase": np.full(count, phase),
         "rule_kind": np.full(count, kind),
@@ -321,24 +357,39 @@ def _trials(phase: str, kind: str, rule: Rule, count: int, rng: np.random.Genera
             column: np.full(count, rule.get(factor, -1), np.int8)
             for column, factor in zip(RULE_COLUMNS, RULED, strict=True)
         },
-        "scene": rng.permutation(np.concatenate(halves)),
+        "scene": _scenes(phase, rule, count, rng),
     }
+
+
+def _scenes(phase: str, rule: Rule, count: int, rng: np.random.Generator) -> Array:
+    pool = _POOLS.get(phase, HELD_OUT)
+    halves = [_sample(rule, obeys, count // 2, pool, rng) for obeys in (True, False)]
+    shown = np.concatenate(halves)
+    rng.shuffle(shown)
+    return shown.astype(np.int32)
 
 
 def _sample(rule: Rule, obeys: bool, count: int, pool: int, rng: np.random.Generator) -> Array:
     """Return distinct scenes of a pool that obey the rule, or else break exactly one part of it."""
-    found = np.empty(0, np.int32)
+    found, size = np.empty(0, int), int(1.2 * count / _POOL_SHARES[pool]) + 16
     while len(found) < count:
-        drawn = rng.integers(SCENES, size=int(1.2 * count / _POOL_SHARES[pool]) + 16)
-        levels = np.array(np.unravel_index(drawn, LEVELS))
-        broken = rng.integers(len(rule), size=len(drawn))
+        drawn = rng.integers(SCENES, size=size)
+        broken = rng.integers(len(rule), size=size) if len(rule) > 1 else 0
         for part, (factor, value) in enumerate(rule.items()):
-            shift = 0 if obeys else (broken == part) * rng.integers(1, FACTORS[factor], len(drawn))
-            levels[_AXES[factor]] = (value + shift) % FACTORS[factor]
-        drawn = np.ravel_multi_index(tuple(levels), LEVELS).astype(np.int32)
-        found = np.concatenate([found, drawn[pools()[drawn] == pool]])
-        found = found[np.sort(np.unique(found, return_index=True)[1])]
+            shift = 0 if obeys else (broken == part) * rng.integers(1, FACTORS[factor], size)
+            level = (value + shift) % FACTORS[factor]
+            drawn += (level - scenes.level(drawn, factor)) * scenes.STRIDES[factor]
+        found = _distinct(np.concatenate([found, drawn.compress(pools().take(drawn) == pool)]))
     return found[:count]
+
+
+def _distinct(values: Array) -> Array:
+    """Drop repeats and keep the order. This takes a third of the time of `np.unique`."""
+    keys = values << 32 | np.arange(len(values))
+    keys.sort()
+    ranked = keys >> 32
+    repeats = keys[1:][ranked[1:] == ranked[:-1]]
+    return np.delete(values, repeats & 0xFFFFFFFF) if len(repeats) else values
 
 
 def _places(sequence: Array, block: Array, position: Array) -> Schedule:

@@ -6,6 +6,7 @@ Colour and geometry separate, so a frame is a table of shading times a palette, 
 
 from colorsys import hsv_to_rgb
 from functools import cache
+from math import prod
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from mnemogym.interface import Array
 
 FACTORS = {"floor": 10, "wall": 10, "object": 10, "scale": 8, "shape": 4, "orientation": 15}
 LEVELS = tuple(FACTORS.values())
+STRIDES = {factor: prod(LEVELS[i + 1 :]) for i, factor in enumerate(FACTORS)}  # of scenes' numbers
 SCENES = 480_000
 SIZE = 64  # pixels a side
 ZOOM = 6  # how many times larger the picture for people is
@@ -32,6 +34,12 @@ _GROUP = 4  # neighbouring pixels that are coloured and copied together, for spe
 def levels(scenes: Array) -> Array:
     """Return the six levels of each scene, on a new last axis."""
     return np.stack(np.unravel_index(scenes, LEVELS), axis=-1)
+
+
+def level(scenes: Array, factor: str) -> Array:
+    """Return one factor's level in each scene."""
+    above = scenes // STRIDES[factor]
+    return above - above // FACTORS[factor] * FACTORS[factor]  # as %, and many times faster
 
 
 def draw(scene: int) -> Array:
