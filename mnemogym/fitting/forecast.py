@@ -5,7 +5,7 @@ Its probabilities, averaged over simulated participants, are scored on the perso
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import product
+from itertools import chain, product
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,7 @@ from mnemogym.fitting.replay import Draws, Recorded, Values
 from mnemogym.fitting.simulation import Simulated, cannot_simulate, own_choices
 from mnemogym.interface import Array
 from mnemogym.runs.run import Run
+from mnemogym.runs.source import Source
 from mnemogym.runs.workers import Workers
 
 _RARE = 0.05  # of a session's responses may each rest on fewer than two simulated participants
@@ -105,7 +106,11 @@ def forecasts(
     members = [Simulated(i, draw, int(own)) for (i, draw), own in np.ndenumerate(individuals)]
     draws, found = Draws(individuals.shape[1], seed), {}
     waiting: dict[int, list[Array]] = {}
-    for (i, _, _), p in _simulated(model, sessions, members, draws):
+    # The correction of bias needs independent samples. A user's cohort could give a session's
+    # samples opposite answers, and gain from it, so each of them is played in another cohort.
+    apart = draws.count if Source(model.job).brought else 1
+    played = (_simulated(model, sessions, members[start::apart], draws) for start in range(apart))
+    for (i, _, _), p in chain.from_iterable(played):
         waiting.setdefault(i, []).append(p)
         if len(waiting[i]) == draws.count:
             found[i] = Forecast.of(np.array(waiting.pop(i)), sessions[i].choices)

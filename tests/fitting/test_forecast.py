@@ -42,6 +42,24 @@ COPYCATS = """
             self.p = 0.5
 """
 
+OPPOSITE_PAIRS = """
+    import numpy as np
+    from mnemogym.agents.model import Model
+    from mnemogym.settings import Settings
+
+    class Pairs:
+        def __init__(self, configs, setup):
+            self.answers = np.array([[0.9, 0.1], [0.1, 0.9]])[np.arange(len(configs)) % 2]
+
+        def act(self, observation):
+            return self.answers
+
+        def learn(self, observation, action, after):
+            pass
+
+    MODEL = Model("Neighbours give opposite answers.", Settings, Pairs)
+"""
+
 
 @pytest.fixture(autouse=True)
 def copycats(module):
@@ -96,6 +114,14 @@ def test_neither_answers_nor_misses_reach_the_model(answered):
     model = ModelSpec.named("toys:Sulking").for_run(run).at([{}])
     found = forecasts(model, read_sessions(run), np.zeros((2, 2), int), 0)
     assert [each.value for each in found] == pytest.approx([3 * np.log(0.6), 4 * np.log(0.4)])
+
+
+def test_a_cohort_gains_nothing_by_answering_in_opposite_pairs(loyal, module):
+    module("pairs", OPPOSITE_PAIRS)
+    sessions = read_sessions(loyal)
+    model = ModelSpec.named("pairs:MODEL").for_run(loyal).at([{}])
+    found = forecasts(model, sessions, np.zeros((len(sessions), 8), int), seed=0)
+    assert np.mean([each.value for each in found]) <= 30 * np.log(0.5)
 
 
 def test_a_stochastic_model_scores_as_a_deterministic_one_with_the_same_mean():
