@@ -1,11 +1,10 @@
-"""The commands, and how a call of a function is written as one.
+"""The table of commands, and the writing of a function call as a command line.
 
-A command is a function of `api/`. Its flags, their defaults and their help come from that
+Each command is a function in `api/`. Its flags, their defaults and their help come from that
 function's signature and docstring, so a new argument there is a new flag.
 """
 
 import inspect
-import shlex
 from collections.abc import Callable, Iterator, Mapping, Set
 from dataclasses import dataclass, field
 from importlib import import_module
@@ -16,6 +15,7 @@ from typing import Any
 from mnemogym.envs import PARADIGMS, TIERS
 from mnemogym.flags import SWITCH, Syntax, flag_of, syntax_of
 from mnemogym.registry import is_importable, plugins
+from mnemogym.shell import shell_line
 
 IN_PYTHON = "# In Python, after `import mnemogym` and the cell or script that defines your classes:"
 _NO_EFFECT_ON_RESULTS = ("jobs", "scheduler", "shard", "progress")
@@ -46,23 +46,28 @@ class Command:
 
 COMMANDS = {
     "train": Command(
-        "api.train.train", "Play an agent through an experiment, into a run folder.", {}, False
+        "api.train.train",
+        "Simulate an agent in an experiment, training it first if needed.",
+        {},
+        False,
     ),
     "evaluate": Command(
         "api.evaluate.evaluate",
-        "Hold runs to the published findings, and write a report.",
+        "Test runs against the published findings, and write a report.",
         {"runs": "FOLDERS"},
         needs_out=False,
     ),
     "reproduce": Command(
-        "api.reproduce.reproduce", "Run a paper from end to end.", {"paper": "PAPER"}
+        "api.reproduce.reproduce",
+        "Rerun a paper's simulations, and test its results.",
+        {"paper": "PAPER"},
     ),
     "compare": Command(
         "api.compare.compare", "Rank agents by skill, likeness to people and forecast."
     ),
     "sweep": Command(
         "api.sweep.sweep",
-        "Search a grid of settings and options, or draw them at random.",
+        "Run a grid or random search over settings and options.",
         {"file": "FILE"},
     ),
     "list": Command(
@@ -71,14 +76,14 @@ COMMANDS = {
         {"name": "NAME"},
     ),
     "schedule": Command(
-        "api.schedule.schedule", "Write participants' schedules as CSV.", {"env": "ENV"}
+        "api.schedule.schedule", "Write participants' trial sequences as CSV.", {"env": "ENV"}
     ),
     "dataset": Command(
-        "api.people.dataset", "Turn a public dataset of people into a run.", {"name": "NAME"}
+        "api.people.dataset", "Import a public dataset of human choices.", {"name": "NAME"}
     ),
     "import": Command(
         "api.people.import_trials",
-        "Turn a table of people's trials into a run.",
+        "Import your participants' trials as a run.",
         {"trials": "FILES"},
     ),
     "export": Command(
@@ -108,11 +113,11 @@ COMMANDS = {
     ),
     "withdraw": Command(
         "api.serve.withdraw",
-        "Delete one person from a served run.",
+        "Delete one participant's data from an online study.",
         {"run": "FOLDER", "participant": "PARTICIPANT"},
     ),
     "play": Command("api.serve.play", "Take an experiment yourself.", {"env": "ENV"}, False),
-    "distill": Command("api.distill.distill", "Make a backbone for WiNN."),
+    "distill": Command("api.distill.distill", "Train a vision backbone for WiNN by distillation."),
 }
 
 
@@ -139,7 +144,7 @@ class Flag:
         return not self.name.startswith("--")
 
     def words(self, value: Any) -> list[Any]:
-        """Return the words that give the argument this value."""
+        """Return the command-line words that give the argument this value."""
         if self.syntax is SWITCH:
             return [self.name] if bool(value) != bool(self.default) else []
         if self.syntax.words > 1:
@@ -161,11 +166,11 @@ def flags_of(command: str) -> dict[str, Flag]:
 
 
 def as_command(command: str, **arguments: Any) -> str:
-    """Return the line for a shell that calls a command's function with these arguments."""
+    """Return the shell command that calls a command's function with these arguments."""
     flags, given = flags_of(command), _changed(command, arguments)
     ordered = sorted(given, key=lambda name: (not flags[name].positional, name == "out"))
     words = [word for name in ordered for word in flags[name].words(given[name])]
-    return shlex.join(["mnemogym", command, *map(str, words)])
+    return shell_line(["mnemogym", command, *words])
 
 
 def rerun_lines(*calls: tuple[str, Mapping[str, Any]], in_python: bool = False) -> list[str]:
@@ -187,7 +192,7 @@ def is_findable(env: str) -> bool:
 
 
 def plain(value: Any) -> Any:
-    """Return an argument's value as JSON can hold it. An object in memory leaves a placeholder."""
+    """Convert an argument's value for JSON. An object in memory becomes a placeholder."""
     if isinstance(value, Mapping):
         return {key: plain(each) for key, each in value.items()}
     if hasattr(value, "tolist"):  # from NumPy or pandas
@@ -225,14 +230,14 @@ def _needs_python(name: str, value: Any) -> bool:
 
 
 class _Code(str):
-    """Text that stands in a call without quotes."""
+    """A string whose repr has no quotes, so that it appears in a call as code."""
 
     def __repr__(self) -> str:
         return str(self)
 
 
 def _as_class(agent: Any) -> Any:
-    """A class from a notebook is passed itself, as its name leads nowhere."""
+    """Write a notebook's class as its bare name, because it cannot be imported by a path."""
     if isinstance(agent, list):
         return [*map(_as_class, agent)]
     return agent if is_importable(str(agent)) else _Code(agent.partition(":")[2])

@@ -1,4 +1,4 @@
-"""How an argument's value is spelled on the command line, for reading it and for writing it."""
+"""The command-line syntax of each kind of argument, for parsing values and for printing them."""
 
 import re
 from ast import literal_eval
@@ -39,11 +39,11 @@ class Syntax:
     """The spelling of one kind of value.
 
     Attributes:
-        metavar: What stands for the value in the help.
-        parse: Reads one word, and raises ValueError if it cannot.
-        hint: What to write instead, in that case.
+        metavar: The value's placeholder in the help.
+        parse: Parses one word, and raises ValueError if it cannot.
+        hint: The advice to print if parsing fails.
         merge: Joins the values of a repeated flag. Without it, the flag takes one value.
-        write: Spells a value, as one word for each use of the flag.
+        write: Formats a value, as one word for each use of the flag.
         words: How many words follow the flag.
     """
 
@@ -122,7 +122,7 @@ def _lists(flag: str, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _axes(flag: str, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """Lists of values add up. A range has nothing to add to."""
+    """Merge a repeated flag's lists of values. A range cannot be merged."""
     return {
         name: _chained(flag, own)
         if all(isinstance(axis, list) for axis in own)

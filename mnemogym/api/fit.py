@@ -50,57 +50,76 @@ def fit(
     shard: str | None = None,
     progress: bool = True,
 ) -> FitReport | None:
-    """Fit models to people's choices, compare them, and hold them to the findings.
+    """Fit models to participants' choices, and compare them by cross-validated log-likelihood.
 
-    The same call resumes a fit, and adds further agents or `recovery=` to it.
+    Each fitted model is also simulated and tested against the published findings. Repeating the
+    same call resumes a fit, and can add agents or `recovery=` to it.
 
     Args:
-        people: A run of people, or a simulated one. Several, of any paradigms, share one set of
-            parameters.
-        agents: Each as `AGENT`, `AGENT@PRESET`, `package.module:Class`, or the folder of a run
-            whose settings and weights it takes. In Python, also classes, runs, or a mapping from
-            each agent to its settings: bounds as in `free=` free one, and any other value fixes it.
-        free: The settings to fit, by `NAME` for every agent that has it or by `AGENT.NAME`.
-            Temperature and lapse are free unless they are fixed. In Python, each maps to
-            `(low, high)`, to `(low, high, "log")`, or to `None` for the setting's whole range.
-        settings: The settings to fix, named likewise.
-        by: One set of parameters for the group; one for each participant, fitted separately; or
-            one for each from a hierarchical fit, which also estimates their population.
-        prior: For a hierarchical fit, where the population's median of a setting lies with 95%
-            probability. Named as in `free=`; in Python, each maps to `(low, high)`.
-        covariates: Columns of the run, such as a kept age, that shift the population's means in a
-            hierarchical fit. Conditions always do.
-        hold_out: Each of the `folds=` in turn, or the odd-numbered participants from a single fit.
-        folds: The number of parts into which a group is split for holding out.
-        findings: The findings that a candidate pays for missing: their ids, ids of environments
-            for their findings about people, or `all`.
-        leave_out: Runs, environments or findings that are predicted, and not fitted.
-        penalty: The weight of the findings, in nats a person.
-        penalty_participants: Simulated in each condition for each candidate; or by environment.
-        start: From each agent's preset, or from the middle of the bounds.
-        step: The search's first steps, as a share of each setting's range.
-        newton_steps: The most Gauss–Newton steps to take before CMA-ES. They suit many settings.
-        population: Candidates in a generation for each searched setting; CMA-ES's own if left out.
-        generations: The most that a search runs; 20, and 15 for each searched setting, if left out.
-        search_draws: Monte Carlo draws of a stochastic model for each candidate.
-        search_people: The most people of each run that a search uses. All are scored.
-        draws: The first Monte Carlo draws of a stochastic model, for the reported likelihoods. In
-            a hierarchical fit, the draws a person in each round, doubled at 3, 5 and 9 settings.
-        max_draws: The budget for a person with few effective draws; 16 times the first if left out.
-        rounds: The most rounds of a hierarchical fit; 24 if left out.
-        recovery: Data sets to simulate from each fitted model and fit again, such as 20.
-        recovery_size: Participants in each of those; as many as in the fit if left out.
-        participants: In each condition, when a fitted model is played through the findings.
-        seed: The random seed of the draws, the folds and the search.
+        people: The run to fit, of human or simulated participants. Several runs, of any
+            experiments, are fitted with one shared set of parameters.
+        agents: The models, each as `AGENT`, `AGENT@PRESET`, `package.module:Class`, or the folder
+            of a simulated run, whose settings and weights are then used. In Python, also classes,
+            runs, or a mapping from each agent to its settings, in which bounds as in `free=` mark a
+            free parameter and any other value fixes one.
+        free: The free parameters, with optional bounds. `NAME` applies to every agent with that
+            setting, and `AGENT.NAME` to one agent. `temperature` and `lapse` are free unless you
+            fix them. In Python, each name maps to `(low, high)`, to `(low, high, "log")`, or to
+            `None` for the setting's whole range.
+        settings: The fixed parameters, named `NAME`, or `AGENT.NAME` for one agent only.
+        by: `group` fits one set of parameters to everyone. `participant` fits each participant
+            separately. `hierarchical` fits each participant's parameters together with their
+            population distribution.
+        prior: For a hierarchical fit, the 95% prior interval of a parameter's population median,
+            named as in `free=`. In Python, each name maps to `(low, high)`.
+        covariates: For a hierarchical fit, columns of the run, such as age, on which the population
+            means are regressed. The condition is always a predictor.
+        hold_out: The cross-validation scheme. `folds` holds out each fold of participants in turn.
+            `odd` fits the even-numbered participants once, and holds out the odd-numbered.
+        folds: Number of cross-validation folds.
+        findings: Add a penalty for each of these published findings that the model fails to
+            reproduce. Give finding IDs, environment IDs (for all their findings about people), or
+            `all`.
+        leave_out: Runs, environments or findings on which the models are tested but not fitted.
+        penalty: The weight of the penalty for `findings=`, in nats per participant.
+        penalty_participants: Number of participants simulated per condition to compute a
+            candidate's penalty. It can be set per environment.
+        start: The starting point of the search: `default` is the agent's preset, and `neutral` is
+            the middle of the bounds.
+        step: The initial step size of the search, as a fraction of each parameter's range.
+        newton_steps: Maximum number of Gauss–Newton steps before CMA-ES, the main optimiser. They
+            help when there are many free parameters.
+        population: CMA-ES candidates per generation, for each searched parameter. Default: the
+            population size that CMA-ES chooses.
+        generations: Maximum number of CMA-ES generations. Default: 20, plus 15 for each searched
+            parameter.
+        search_draws: Number of Monte Carlo samples of a stochastic model per candidate, during the
+            search.
+        search_people: Search on at most this many participants of each run, to save time. All
+            participants are still scored.
+        draws: Initial number of Monte Carlo samples of a stochastic model for the reported
+            likelihoods. In a hierarchical fit, the importance samples per participant and round,
+            which double at 3, 5 and 9 free parameters.
+        max_draws: Maximum number of Monte Carlo samples for a participant whose effective sample
+            size is low. Default: 16 times the initial number.
+        rounds: Maximum number of rounds of importance sampling in a hierarchical fit. Default: 24.
+        recovery: Run parameter and model recovery, with this many datasets simulated from each
+            fitted model, such as 20.
+        recovery_size: Number of participants in each dataset of the recovery. Default: as in the
+            fit.
+        participants: Number of participants simulated per condition when a fitted model is tested
+            against the findings.
+        seed: Random seed of the Monte Carlo samples, the folds and the search.
         out: The fit's folder; a temporary one if left out.
-        jobs: Local processes; one for each core if left out.
-        scheduler: The address of a Dask scheduler, whose workers see the same files.
-        shard: `i/n`, to do only the i-th of n parts of the work, counted from 0.
-        progress: Show how far the work is.
+        jobs: Number of local worker processes. Default: one per CPU core.
+        scheduler: The address of a Dask scheduler, to run on a cluster. Its workers must share your
+            file system.
+        shard: Split the work into n parts and do only part i, written `i/n` with i from 0 to n-1.
+        progress: Show progress bars and messages.
 
     Returns:
-        The report. Its `table` is the comparison, and it also has `parameters`, `scores`,
-        `estimates`, `group` and `differences`. None from a shard.
+        A `FitReport`, whose `table` compares the models. It also has the tables `parameters`,
+        `scores`, `estimates`, `group` and `differences`. None if `shard` is given.
     """
     given = dict(locals())
     models = with_priors(specify(agents, settings, free or {}), prior)

@@ -44,9 +44,9 @@ def import_trials(
 ) -> Run:
     """Import your participants' trials as a run, for use with `evaluate`, `fit` and `power`.
 
-    The data need the columns `participant` and `condition`. To be evaluated they also need `phase`
-    and `correct`. To be fitted as well, they need `action` and the columns of the schedule instead,
-    which `mnemogym list ENV` lists.
+    The data need the columns `participant` and `condition`, and one of two sets of others: `phase`
+    and `correct`, which are enough for `evaluate`; or `action` and the columns of the schedule,
+    which `fit` needs and `mnemogym list ENV` lists.
 
     File names and participant labels that could identify someone are never stored in the run. They
     are printed, and kept beside it in the folder `RUN.private/`.

@@ -42,7 +42,7 @@ def _run(name: str = "--help", *words: str) -> None:
         require("The command line")
     if name in ("-h", "--help"):
         print("usage: mnemogym COMMAND [--help]\n")
-        print("\n".join(f"  {each:<10} {command.summary}" for each, command in COMMANDS.items()))
+        print("\n".join(f"  {each:<14} {command.summary}" for each, command in COMMANDS.items()))
     elif name == "--version":
         print(f"mnemogym {__version__}")
     elif name in COMMANDS:

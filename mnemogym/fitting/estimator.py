@@ -65,9 +65,9 @@ class Estimator:
     """Finds the settings of one model that explain some sessions best.
 
     Attributes:
-        model: The model, on no paradigm.
-        on_runs: The same on the design of each run.
-        has_chance: Whether it takes random numbers. If not, one draw is enough.
+        model: The model, not yet tied to an environment.
+        on_runs: The model on the design of each run.
+        has_chance: Whether the model is stochastic. If not, one Monte Carlo sample is enough.
         logistic: Whether its temperature is free, and does nothing but divide its log-odds.
         rule_people: The people of each run to whom temperature and lapse are fitted once more
             after the search, with all of `method.draws`. That takes one pass.
@@ -106,9 +106,9 @@ class Estimator:
 
     @property
     def profiled(self) -> list[str]:
-        """The free settings whose best values come with each candidate, and need no search.
+        """The free settings that are optimised for each candidate, outside the search.
 
-        With a penalty there are none, as they also change what a simulated participant does.
+        With a penalty there are none, because they would also change the simulated choices.
         """
         names = [LAPSE, TEMPERATURE] if self.logistic else [LAPSE]
         return [] if self.penalty.experiments else [n for n in names if n in self.model.free]
@@ -165,7 +165,7 @@ class Estimator:
         return some_people(sessions, people, rng)
 
     def _reported(self, split: Split, values: Values) -> list[dict[str, Any]]:
-        """Score each session on fresh draws, as the search chose settings that suit its own."""
+        """Score each session on new Monte Carlo samples: the search has overfitted its set."""
         method, seen = self.method, {(s.run, s.name): s.answered for s in split.fitted}
         count = method.draws if self.has_chance else 1
         draws = Draws(count, derived_seed(method.seed, "scoring"), stratified=True)
@@ -195,7 +195,7 @@ class Estimator:
     def _open(
         self, sessions: Sequence[Recorded], values: Values, workers: Workers | None
     ) -> list[str]:
-        """Return the settings whose far-apart values fit alike, with the choice rule refitted."""
+        """Return the unidentified settings: distant values fit as well, with the rule refitted."""
         if self.penalty.experiments:  # findings may decide what the choices do not
             return []
         point, free = self.point(values), self.model.free
@@ -224,7 +224,7 @@ class Estimator:
     def _flattest_line(
         self, sessions: Sequence[Recorded], workers: Workers | None, point: Array, axes: list[int]
     ) -> Array:
-        """Return points from bound to bound, the way along these axes that curves the least."""
+        """Return points from bound to bound along the direction of least curvature."""
         curvature = np.array(self._slopes(sessions, workers, point, 0)[1])
         way = np.zeros_like(point)
         way[axes] = np.linalg.eigh(curvature[np.ix_(axes, axes)]).eigenvectors[:, 0]
@@ -457,7 +457,7 @@ def _by_stretch(temperature: float, lapse: float, session: Recorded, values: Arr
 def _share(
     work: Callable[[Array], list[Any]], steps: int, workers: Workers | None, points: Sequence[Array]
 ) -> list[Any]:
-    """Do `work` on points of so many steps each, in batches that do not depend on the workers."""
+    """Apply `work` to candidates, in batches that do not depend on the number of workers."""
     batches = np.array_split(np.array(points), ceil(len(points) / max(1, _STEPS_AT_ONCE // steps)))
     return _joined([partial(work, batch) for batch in batches], workers)
 

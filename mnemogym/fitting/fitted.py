@@ -1,4 +1,4 @@
-"""The runs in which a fitted model is held to the findings."""
+"""Simulating a fitted model, to test it against the findings."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence

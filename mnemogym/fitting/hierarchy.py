@@ -40,8 +40,8 @@ class Hierarchy:
     """Fits a population of one model's settings. Each session has settings of its own.
 
     Attributes:
-        model: The model, on no paradigm.
-        on_runs: The same on the design of each run.
+        model: The model, not yet tied to an environment.
+        on_runs: The model on the design of each run.
     """
 
     model: ModelSpec
@@ -51,7 +51,7 @@ class Hierarchy:
 
     @property
     def draws(self) -> int:
-        """For each person in each round. More settings need more."""
+        """The number of importance samples per person and round, which grows with the settings."""
         factor = 2 ** sum(len(self.model.free) > size for size in (2, 4, 8))
         return 2 ** ceil(log2(max(self.method.draws * factor, 16)))
 
@@ -107,7 +107,7 @@ class Hierarchy:
             shutil.rmtree(journal, ignore_errors=True)
 
     def log_likelihoods(self, sessions: Sequence[Recorded], places: Array, draws: Draws) -> Array:
-        """Score each session at its own places between the bounds: (sessions, draws, settings)."""
+        """Score each session at its settings, given in [0, 1] as (sessions, draws, settings)."""
         values = dict(zip(self.model.free, self._in_units(places).transpose(2, 0, 1), strict=True))
         logs = np.empty(places.shape[:2])
         for i, copies, p in replays(self.on_runs, sessions, values, draws):
@@ -115,7 +115,7 @@ class Hierarchy:
         return np.nan_to_num(logs, nan=IMPOSSIBLE)
 
     def values(self, places: Array) -> dict[str, float]:
-        """Return the settings at some places between their bounds."""
+        """Convert positions in [0, 1] between the bounds to the settings' values."""
         pairs = zip(self.model.free.items(), places, strict=True)
         return {name: from_unit(bounds, place) for (name, bounds), place in pairs}
 

@@ -1,4 +1,4 @@
-"""The log-likelihood of recorded choices, averaged over the draws of a stochastic model."""
+"""The log-likelihood of recorded choices, averaged over Monte Carlo samples (draws) of a model."""
 
 from collections.abc import Iterator, Sequence
 from copy import copy
@@ -37,11 +37,21 @@ def log_likelihood(
     max_draws: int | None = None,
     **settings: Any,
 ) -> pd.DataFrame:
-    """Score a run's responses under one model, with a row for each response.
+    """Return the log-likelihood of each response in a run under one model, without fitting.
 
-    `agent` is named as for a fit, and `settings` may include `temperature` and `lapse`.
-    `session_error` is the Monte Carlo error of the sum of `log_likelihood` over that row's session.
-    `lower_bound` marks a session whose sum still rests on few of its draws, after `max_draws`.
+    Args:
+        folder: The run's folder.
+        agent: The model: `AGENT`, `AGENT@PRESET`, a class, or the folder of a simulated run.
+        draws: Initial number of Monte Carlo samples of a stochastic model.
+        seed: Random seed of the Monte Carlo samples.
+        max_draws: Maximum number of samples for a session whose effective sample size is low.
+            Default: 16 times `draws`.
+        **settings: Agent settings, including `temperature` and `lapse`.
+
+    Returns:
+        A table with one row per response. `session_error` is the Monte Carlo error of the sum of
+        `log_likelihood` over that row's session. `lower_bound` marks sessions whose effective
+        sample size was still too low at `max_draws`, so that the sum is probably an underestimate.
     """
     check_whole("draws", draws, 2, MAX_DRAWS)
     if max_draws is not None:
@@ -103,13 +113,13 @@ class Likelihood:
         return value, float(np.sqrt((draws - 1) * np.diff(np.logaddexp(before, after)).var()))
 
     def effective(self, given: Array | None = None) -> float:
-        """Return the effective number of draws behind `total`: 1 if one carries all the weight."""
+        """Return the effective sample size behind `total`: 1 if one draw has all the weight."""
         shares = softmax(self._ends(given), axis=0)
         return np.inf if self.exact else float(1 / (shares**2).sum(axis=0).max())
 
     @property
     def alike(self) -> bool:
-        """Whether all draws gave the same."""
+        """Whether all draws gave the same likelihood."""
         return bool((self.logs == self.logs[0]).all())
 
     def _ends(self, given: Array | None) -> Array:
@@ -125,14 +135,15 @@ def settled(
     budget: int,
     given: Sequence[Array | None] = (),
 ) -> Iterator[Likelihood]:
-    """Yield what `likelihoods` does, with the draws doubled while few of them are effective.
+    """Yield each session's likelihood, doubling its draws while the effective sample size is low.
 
-    The log of a mean over such draws is too low, by more than their spread can show. They
-    are also doubled while those of a stochastic model all agree, which would give an error of 0.
+    With few effective draws, the log of their mean is underestimated by more than their spread
+    shows. Draws are also doubled while all those of a stochastic model agree, which would give an
+    error of 0.
 
     Args:
-        budget: The most draws of one session.
-        given: For each session, what `Likelihood.total` will be given.
+        budget: The maximum number of draws for one session.
+        given: For each session, the argument `given` of `Likelihood.total`.
     """
     given = given or [None] * len(sessions)
     for start in range(0, len(sessions), SESSIONS_AT_ONCE):
@@ -191,10 +202,10 @@ class RuleFit:
     need no further replay.
 
     Args:
-        responses: Those of each session.
-        temperature: Its bounds, which are equal if it is fixed.
-        lapse: Likewise.
-        weights: Of each session's log-likelihood in the total.
+        responses: The recorded responses of each session.
+        temperature: The bounds of the temperature, which are equal if it is fixed.
+        lapse: The bounds of the lapse rate, which are equal if it is fixed.
+        weights: The weight of each session's log-likelihood in the total.
     """
 
     def __init__(

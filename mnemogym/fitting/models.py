@@ -128,11 +128,11 @@ class ModelSpec(Derived):
 
     @property
     def slug(self) -> str:
-        """Its name as a folder's."""
+        """The model's name, made safe for a folder."""
         return folder_name(self.name.replace(".", " "))  # a run may be named ".."
 
     def choice_rule(self) -> list[str]:
-        """Return the settings that the runner applies to its answers, as they are not its own."""
+        """Return which of temperature and lapse the runner applies, as the model lacks them."""
         return [LAPSE] if TEMPERATURE in self._fields() else [LAPSE, TEMPERATURE]
 
     def settings(self) -> list[str]:
@@ -197,7 +197,7 @@ class ModelSpec(Derived):
         return replace(self, player=replace(self.player, individuals=pool))
 
     def accepts(self, values: Mapping[str, float]) -> bool:
-        """Settings that are valid alone need not be together."""
+        """Whether these values are valid together, which is not implied by each being valid."""
         try:
             self.at([values]).job  # noqa: B018
         except UsageError:
@@ -350,7 +350,7 @@ def check_models(models: Sequence[ModelSpec]) -> None:
 
 
 def for_each(models: Sequence[ModelSpec], values: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """Deal out values. `AGENT.NAME` is for one model, and `NAME` for all that have the setting."""
+    """Assign values to models: `AGENT.NAME` to one, and `NAME` to all that have the setting."""
     known = {model.name: model.settings() for model in models}
     spelt = {name.replace("-", "_"): name for name in known}
     dealt: dict[str, dict[str, Any]] = {name: {} for name in known}
@@ -368,14 +368,14 @@ def for_each(models: Sequence[ModelSpec], values: Mapping[str, Any]) -> list[dic
 
 
 def to_unit(bounds: Range, value: float) -> float:
-    """Return a value's place between its bounds, from 0 to 1."""
+    """Map a value to its position between its bounds, from 0 to 1."""
     scale = np.log if bounds.log else float
     inside = min(max(value, bounds.low), bounds.high)
     return float((scale(inside) - scale(bounds.low)) / (scale(bounds.high) - scale(bounds.low)))
 
 
 def from_unit(bounds: Range, place: Any) -> Any:
-    """Return the value at a place between the bounds, or the values at an array of places."""
+    """Map a position from 0 to 1, or an array of them, to a value between the bounds."""
     if bounds.log:
         value = bounds.low * (bounds.high / bounds.low) ** place
     else:

@@ -1,4 +1,4 @@
-"""Findings as a penalty: a candidate is simulated, and pays for each finding that it misses."""
+"""Findings as a penalty: a candidate is simulated, and penalised for each finding it misses."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace

@@ -183,9 +183,9 @@ def power(
 
 
 def as_people(run: Run, within: bool = False) -> Trials:
-    """Keep what an experimenter could record, to be scored by choices and not by probabilities.
+    """Reduce a run to what an experimenter could record: choices, not probabilities.
 
-    `within`: simulated participant i takes every condition.
+    With `within`, simulated participant i is treated as the same person in every condition.
     """
     if run.people:
         return Trials(questions(run), run.env, run.options)

@@ -1,6 +1,6 @@
-"""Reference levels: how well a person's responses can be predicted without any theory.
+"""Reference levels: baselines that predict a person's responses without a theory of the task.
 
-They are known to be reachable, and are no upper bounds. None is fitted to the predicted person.
+They are not upper bounds. None is fitted to the person whom it predicts.
 """
 
 from collections.abc import Sequence
@@ -69,7 +69,11 @@ class _Questions(NamedTuple):
 
 
 def reference_levels(run: Run) -> pd.DataFrame:
-    """Return each participant's log-likelihood under each reference level, with a column each."""
+    """Return each participant's log-likelihood under each baseline, with a column per baseline.
+
+    The baselines (reference levels) predict choices without a theory of the task: from other
+    participants' response rates, from the participant's earlier choices, or from both.
+    """
     return reference_sums(run, read_sessions(run))
 
 

@@ -24,9 +24,9 @@ Score = Callable[[Sequence[Array]], Sequence[Outcome]]
 
 
 class Journal:
-    """Scores points, and remembers the outcomes in a file.
+    """Scores candidates, and caches the results in a file.
 
-    The same seed proposes the same points again, so a stopped search goes on where it was.
+    The same seed proposes the same candidates again, so an interrupted search resumes where it was.
     """
 
     def __init__(

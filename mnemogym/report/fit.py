@@ -38,20 +38,24 @@ _GREY = "#888888"
 
 @dataclass(repr=False)
 class FitReport(Report):
-    """What `fit` returns: a `Report` whose `table` is the comparison of the models.
+    """The result of `fit`: a `Report` whose `table` compares the models.
 
-    That table has a row for each run and each model or reference level, the best first. `held_out`
-    is in nats a participant, and `behind` is its distance from the best model's. `forecast`
-    scores the same people under simulated participants who never see their answers.
+    That table has a row for each run and each model or baseline (reference level), best first.
+    `held_out` is the cross-validated log-likelihood in nats per participant, and `behind` is its
+    difference from the best model's. `forecast` is the log-likelihood of the same responses when
+    the model makes its own choices, and never sees the participant's.
 
     Attributes:
-        parameters: A row for each model and free setting: the group's value, the population's mean
-            or the participants' median. It is NaN where the data leave it open.
+        parameters: A row for each model and free parameter, with the group's value, the population
+            mean or the median over participants, depending on `by`. It is NaN if the data do not
+            identify the parameter.
         scores: A row for each model and participant, with their log-likelihoods and parameters.
-        estimates: A row for each model, session and setting, with a 95% interval if hierarchical.
-        group: The population's mean of each setting in each condition, and its spread, with
-            95% intervals.
-        differences: Those of the means, between conditions and along covariates.
+        estimates: A row for each model, session and parameter, with a 95% interval if the fit is
+            hierarchical.
+        group: For a hierarchical fit, each parameter's population mean and SD in each condition,
+            with 95% intervals.
+        differences: For a hierarchical fit, the differences in population means between conditions,
+            and along covariates.
     """
 
     parameters: pd.DataFrame = field(default_factory=pd.DataFrame)
@@ -130,9 +134,9 @@ def _warnings(fit: Fit) -> list[str]:
     found, effort = [], fit.record["design"]["effort"]
     if runs := fit.played_elsewhere():
         found.append(
-            f"The sessions of {in_words(runs)} have their own design, but the fitted models were "
-            "played on the built-in one. The scores are right; for the models' verdicts, fit again "
-            "into another folder."
+            f"The sessions of {in_words(runs)} have a custom design, but the fitted models were "
+            "simulated on the built-in one. The scores are right; for the models' verdicts, fit "
+            "again into another folder."
         )
     more = "newton_steps" if effort.get("generations") == 0 else "generations"
     for model in fit.models:
@@ -161,7 +165,7 @@ def _warnings(fit: Fit) -> list[str]:
             f"{name} for {count} of {len(scores)} participants" if fit.by == "participant" else name
             for name, count in left_open[left_open > 0].items()
         ]:
-            reason = "values more than half of the range apart fit alike"
+            reason = "values more than half of the range apart fit equally well"
             if fit.by == "hierarchical":
                 reason = "the interval of the population's mean covers over half of the range"
             found.append(f"The data do not determine {in_words(names)} in {model}: {reason}.")
@@ -201,47 +205,49 @@ def _notes(fit: Fit) -> list[str]:
         held = "A third of each session's choices, spread over all of it,"
         held = held if "held_out" in design else "The last third of each session's choices"
         method = (
-            f"Each participant has their own parameters. {held} is held out of a second fit, and "
-            "scored under it."
+            f"Each participant is fitted separately. {held} is held out of a second fit, which is "
+            "then scored on those choices."
         )
     elif design.get("hold_out") == "odd":
-        method = "They are the even-numbered ones. The odd-numbered are held out and scored."
+        method = (
+            "Only even-numbered participants are fitted. The odd-numbered are held out and scored."
+        )
     else:
-        method = "One set of parameters serves the group. " if fit.by_group else ""
+        method = "All participants share one set of parameters. " if fit.by_group else ""
         method += (
-            f"Each participant is held out of one of {design['folds']} further fits, and scored "
-            "under it."
+            f"Held-out scores come from {design['folds']}-fold cross-validation over participants."
         )
     if fit.by == "hierarchical":
         method += (
-            " Each session has settings of its own, from a population that is fitted with them. A "
-            "score is a marginal likelihood, which averages over that population."
+            " Each session has separate parameters, from a population distribution that is fitted "
+            "along with them. Scores are marginal likelihoods, averaged over that distribution."
         )
     choices = scores["choices"].dropna()
     notes = [
         f"The fit is to {choices.sum():,.0f} responses of {len(choices):,} {who}. {method}",
-        "Log-likelihoods are in nats for a participant, on average; higher is better. ± is the "
-        "Monte Carlo error, and ≥ marks a lower bound. Differences are paired by participant, with "
-        "95% intervals. BIC is on the fitted choices; lower is better.",
+        "Log-likelihoods are means per participant, in nats; higher is better. ± is the Monte "
+        "Carlo error, and ≥ marks a lower bound. Differences are paired by participant, with 95% "
+        "intervals. BIC is on the fitted choices; lower is better.",
     ]
     if left_out := [each["label"] for each in fit.sources if not each["fitted"]]:
         notes.append(f"Nothing was fitted to {in_words(left_out)}.")
     if set(fit.scores["model"]) - {*fit.models, CHANCE}:
         notes.append(
-            "The reference levels predict each person without a theory. They are known to be "
-            f"reachable, and are no upper bounds. “{HABIT_ALONE}” sees only the person's earlier "
-            "answers and no feedback, so it shows what copying can reach."
+            "The reference levels are baselines that predict each person without a theory of the "
+            f"task. A model can beat them: they are not upper bounds. “{HABIT_ALONE}” sees only "
+            "the person's earlier answers and no feedback, so it shows what merely repeating them "
+            "can score."
         )
     notes += _forecast_notes(fit)
     if penalty := fit.record.get("penalty"):
         notes.append(
-            f"Candidates also paid for missing {len(penalty['findings'])} findings, so the "
-            "parameters do not maximise the likelihood, and the BIC is only a guide. The findings' "
-            "published values include the people who are held out."
+            f"The fit included a penalty for missing any of {len(penalty['findings'])} findings, "
+            "so the parameters do not maximise the likelihood, and the BIC is only a guide. The "
+            "findings' published values include the people who are held out."
         )
     return [
         *notes,
-        "The verdicts are those of the fitted models with fresh seeds. A verdict is marked as "
+        "The verdicts come from simulating the fitted models on new seeds. A verdict is marked as "
         "tuned if its finding was in the penalty, or is about people whose choices were fitted.",
     ]
 
@@ -303,10 +309,10 @@ def _by_person(fit: Fit, run: str) -> Table | None:
     rows = [[model, *map(number, own)] for model, *own in zip(models, *found[:3], strict=True)]
     header = ["Model", "Frequency", "Exceedance probability", "Protected"]
     note = (
-        "Random-effects model selection, from each held-out participant's score. The frequency is "
-        "the share of people whom a model explains, and the exceedance probability is that no "
-        "other is more frequent. The protected one allows that all are equally frequent, which "
-        f"has probability {number(found.omnibus_risk)}."
+        "Random-effects model selection, from each held-out participant's score. Frequency is the "
+        "expected share of participants that a model explains. The exceedance probability is the "
+        "probability that it is the most frequent model. The protected version allows for all "
+        f"models being equally frequent, which has probability {number(found.omnibus_risk)}."
     )
     title = f"Comparison by person on {run}" if fit.sources[1:] else "Comparison by person"
     return Table(title, header, rows, note)

@@ -37,13 +37,13 @@ _REGISTERED: list[Study] = []
 
 
 def register_study(study: Study | Finding | Sequence[Finding], env: str | None = None) -> None:
-    """Add findings or figures to a paradigm and its variants, for as long as Python runs.
+    """Add findings or figures to an environment and its variants, for this Python process.
 
-    Registering an id again replaces the earlier one, so a notebook's cell can be run twice.
+    Registering an ID again replaces the earlier entry, so a notebook's cell can be run twice.
 
     Args:
-        study: A `Study`, or one or several `Finding`s.
-        env: The paradigm's id. A `Study` names its own.
+        study: A `Study`, a `Finding`, or a list of findings.
+        env: The environment ID. It is not needed for a `Study`, which has one.
     """
     from mnemogym.studies.finding import Finding
 
@@ -100,7 +100,7 @@ def people_accuracy(env: str, options: Mapping[str, Any] | None = None) -> dict[
 
 
 def _inherited(study: Study) -> Study:
-    """A variant may change the design, or have trials that are beyond a measure or a figure."""
+    """Adapt a study to a variant, which may change the design or break a measure or figure."""
     from mnemogym.studies.accuracy import FinalAccuracy
     from mnemogym.studies.estimate import Missing
     from mnemogym.studies.measures import other_sessions
@@ -129,7 +129,7 @@ def _inherited(study: Study) -> Study:
 
 
 def _joined(env: str, studies: Sequence[Study]) -> Study:
-    """Of two findings or figures with one id, the later stands in the place of the earlier."""
+    """Merge studies. A later finding or figure replaces an earlier one with the same ID."""
     findings = {finding.id: finding for study in studies for finding in study.findings}
     figures = {figure.id: figure for study in studies for figure in study.figures}
     measures = {name: measure for study in studies for name, measure in study.measures.items()}

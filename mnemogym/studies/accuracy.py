@@ -37,9 +37,9 @@ def learns(condition: str) -> Finding:
 
 
 def own_contrasts(data: Trials) -> list[Finding]:
-    """Compare each of a user's own curricula or schedules with every other condition that was run.
+    """Return findings that compare each of a user's custom conditions with every other one.
 
-    Where that would make too many rows, each condition is compared with the first alone.
+    If that would make too many, each condition is compared only with the first.
     """
     has_own = data.options.get("curriculum") or data.record["schedule"]
     usual = paradigm_of(lineage(data)[-1], {}) if has_own else None

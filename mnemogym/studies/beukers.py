@@ -169,12 +169,14 @@ STUDY = Study(
         ),
         Figure(
             "beukers-learners",
-            "The shares of learners and of non-learners, by their choices, with 95% intervals.",
+            "The shares of learners and of non-learners, as classified by the accuracy of their "
+            "choices at test, with 95% intervals.",
             _draw_learners,
         ),
         Figure(
             "beukers-spread",
-            "The spread of test accuracy between participants, from choices, with 95% intervals.",
+            "The SD of test accuracy between participants, with 95% intervals. Models are scored "
+            "by their sampled choices, as people are.",
             PEOPLE.draw_spread,
         ),
     ],

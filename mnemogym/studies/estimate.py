@@ -17,7 +17,7 @@ _resampling = ContextVar("resampling", default=True)
 
 
 class Missing(Exception):
-    """A measure or figure does not apply. The message says what the data lack."""
+    """Raised when the data lack what a measure or figure needs. The message says what."""
 
 
 class NotPlayed(Missing):
@@ -29,11 +29,14 @@ class NotPlayed(Missing):
 
 @dataclass(frozen=True)
 class Estimate:
-    """A value with its standard error and 95% interval. One unit gives neither.
+    """A value with its standard error and 95% confidence interval.
 
     Attributes:
-        n: The number of independent units behind it.
-        individuals: For a mean, the values of its first hundred units, which figures show.
+        value: The point estimate.
+        error: The standard error; None if there is only one unit.
+        interval: The 95% confidence interval; None if there is only one unit.
+        n: The number of independent units: participants, or trained models.
+        individuals: For a mean, the values of the first 100 units, which figures show as dots.
     """
 
     value: float
@@ -44,7 +47,7 @@ class Estimate:
 
     @classmethod
     def from_error(cls, value: float, error: float, n: int, freedom: float | None = None) -> Self:
-        """Give a standard error its t interval, with n - 1 degrees of freedom unless told."""
+        """Create an estimate with a t interval, on `freedom` degrees of freedom or else n - 1."""
         freedom = n - 1 if freedom is None else freedom
         if not np.isfinite(value):
             raise Missing("The measure is undefined on these trials.")
@@ -64,28 +67,33 @@ class Estimate:
         return self.interval is not None and self.interval[1] - self.interval[0] < _ROUNDING
 
     def of(self, people: bool) -> Self:
-        """Drop an interval of no width if it is people's. Only a model can be without noise."""
+        """For human data, drop an interval of zero width: only a model can be noiseless."""
         return replace(self, error=None, interval=None) if people and self.has_no_spread else self
 
     def clipped(self, low: float = 0.0, high: float = 1.0) -> Self:
-        """Cut the interval to the values that the measure can take."""
+        """Clip the interval to the range that the measure can take."""
         if self.interval is None:
             return self
         return replace(self, interval=(max(self.interval[0], low), min(self.interval[1], high)))
 
 
 def mean(sample: pd.Series) -> Estimate:
-    """Return the mean over units. Rows that share a unit are averaged first."""
+    """Return the mean over units, with its t interval.
+
+    `sample` is indexed by unit: a participant, or a trained model. Rows of the same unit are
+    averaged first.
+    """
     values = by_unit(sample)
     estimate = Estimate.from_error(values.mean(), values.sem(), len(values))
     return replace(estimate, individuals=tuple(values.iloc[:MOST_INDIVIDUALS].tolist()))
 
 
 def proportion(sample: pd.Series, people: bool = False) -> Estimate:
-    """Return the mean of accuracies or other proportions, with an interval within 0 to 1.
+    """Return the mean over units of a proportion such as accuracy, with its interval in [0, 1].
 
-    If the units are `people` and all have one value, their spread is unknown. The interval then
-    allows for the share of others, of any value, whom so small a sample could have missed.
+    If `people` is true and all units have the same value, the t interval would have no width. The
+    interval then uses the Clopper-Pearson bound on the fraction of the population who could differ
+    without appearing in a sample of this size.
     """
     estimate = mean(sample)
     if people and estimate.has_no_spread:
@@ -95,7 +103,10 @@ def proportion(sample: pd.Series, people: bool = False) -> Estimate:
 
 
 def difference(first: pd.Series, second: pd.Series) -> Estimate:
-    """Return the mean of `first` minus that of `second`, paired where they share units."""
+    """Return the mean of `first` minus the mean of `second`, with its 95% interval.
+
+    Both are indexed by unit. The comparison is paired for units that appear in both.
+    """
     first, second = by_unit(first), by_unit(second)
     if first.index.equals(second.index):
         return mean(first - second)
@@ -103,10 +114,12 @@ def difference(first: pd.Series, second: pd.Series) -> Estimate:
 
 
 def bootstrap(statistic: Callable[..., Any], *samples: pd.Series | pd.DataFrame) -> Estimate:
-    """Estimate a statistic that takes one array for each sample, with a row for each unit.
+    """Estimate any statistic of some samples, with a bootstrap interval over units.
 
-    A unit in several samples is redrawn in all of them together. The interval is a t interval on
-    the bootstrap's standard error, because percentiles are too narrow with few units.
+    Each sample is indexed by unit. `statistic` gets one array per sample, with one row per unit. A
+    unit that appears in several samples is resampled in all of them together, which keeps the
+    pairing. The interval is a t interval on the bootstrap standard error, because percentile
+    intervals are too narrow with few units.
     """
     tables = [by_unit(sample) for sample in samples]
     arrays = [table.to_numpy(float) for table in tables]

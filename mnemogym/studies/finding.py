@@ -18,7 +18,7 @@ class Rule:
     text: str
 
     def verdict(self, estimate: Estimate) -> Verdict:
-        """It holds if the whole interval is inside the region, and fails if none of it is."""
+        """Return `holds` if the whole interval is in the region, and `fails` if none of it is."""
         if estimate.interval is None:
             return "undecided"
         low, high = estimate.interval
@@ -28,17 +28,20 @@ class Rule:
 
 
 def above(smallest: float) -> Rule:
-    """The claim of an effect: `smallest` is the least that counts."""
+    """Return the rule that a measure is above `smallest`, the smallest effect size of interest."""
     return Rule(smallest, float("inf"), f"above {smallest:g}")
 
 
 def below(largest: float) -> Rule:
-    """The claim of a negative effect, or of a value under a limit."""
+    """Return the rule that a measure is below `largest`, as for a negative effect."""
     return Rule(-float("inf"), largest, f"below {largest:g}")
 
 
 def within(margin: float, of: float = 0.0) -> Rule:
-    """The claim of no effect, or of a match with a published value."""
+    """Return the rule that a measure is within `margin` of `of`: an equivalence test.
+
+    Use it to claim no effect, or a match with a published value.
+    """
     return Rule(of - margin, of + margin, f"within {margin:g} of {of:.3g}")
 
 
@@ -47,28 +50,34 @@ class Finding:
     """One published claim, computed in the same way for a model and for people.
 
     Attributes:
-        id: Unique and fixed, such as `beukers-blocked-beats-interleaved`.
-        claim: One sentence.
-        source: Whose result it is: people's, or that of the paper's model. `user` marks the
-            contrasts of a user's own curricula, which no tally counts.
-        citation: Where it was published.
-        measure: Takes `Trials`, such as a `Run` (in a paper, its `Arms`), and raises `Missing` if
-            it cannot apply.
-        rule: The region in which the measure must lie. Set it from the source's numbers, and say in
-            `note` if the finding or its rule was chosen after seeing a model's results.
-        published: The source's value on the measure's scale; None if it gives only a direction.
-        published_error: Its standard error.
-        paper: For a finding about people, the value of the paper's model.
-        pattern: Whether it is a pattern in behaviour, on which an agent at chance gets no verdict.
-        options: The environment options that it depends on, each with its value in the source
-            study, or a set of such values. Under others it is measured, and gets no verdict.
-        figure: The id of the figure that shows it.
-        note: What a reader must know, such as that a value is second-hand, or why it fails.
-        arm: In a paper, the arm whose agent and environment it is about.
-        published_sd: People's standard deviation between participants, on the measure's scale.
-        requires: Findings on the abilities behind it. It holds only where these hold.
-        design: Takes the run, and says how its trials depart from the source study's, if they do.
-        shortened: Options of a shortened protocol, under which its verdict is provisional.
+        id: A unique, permanent name, such as `beukers-blocked-beats-interleaved`.
+        claim: The claim, in one sentence.
+        source: Whose result it is: `people`, or `model` for the paper's model. `user` marks a
+            contrast between a user's custom conditions, which tallies do not count.
+        citation: The publication that reports it.
+        measure: A function from `Trials`, such as a `Run`, to an `Estimate`. It raises `Missing` if
+            the trials lack what it needs. In a `Paper`, it takes the paper's `Arms` instead.
+        rule: The region in which the measure's 95% interval must lie, from `above`, `below` or
+            `within`. Base it on the source's numbers. If the finding or its rule was chosen after
+            seeing a model's results, say so in `note`.
+        published: The published value of the measure; None if the source gives only a direction.
+        published_error: The standard error of `published`.
+        paper: For a finding about people, the value that the paper reports for its model.
+        pattern: Whether the finding describes a pattern of behaviour, and not a level of skill. If
+            so, an agent whose accuracy is at chance gets no verdict.
+        options: The environment options that the finding depends on, each with its value in the
+            source study, or a set of allowed values. A run with other values is measured, but gets
+            no verdict.
+        figure: The ID of the figure that shows the finding.
+        note: A caveat for the reader, such as that the published value is second-hand.
+        arm: In a `Paper`, the name of the run (arm) that the finding is about.
+        published_sd: The standard deviation of the measure between human participants.
+        requires: Prerequisite findings, such as learning the task at all. This finding can hold
+            only if they do.
+        design: A function from the run to a sentence on how its trials depart from the source
+            study's design, or to "" if they do not. A run that departs gets no verdict.
+        shortened: The options of a shortened protocol, under which the verdict is marked
+            provisional.
         derived: Whether its value follows from those of other findings, as a difference does. The
             leaderboard's distance leaves it out, so that each measure counts once.
     """
@@ -95,7 +104,7 @@ class Finding:
 
 
 def ability(claim: str, measure: Callable[[Any], Estimate], rule: Rule) -> Finding:
-    """Return a finding that serves only as what another `requires`."""
+    """Return a prerequisite for another finding's `requires`, such as accuracy above chance."""
     return Finding("ability", claim, "people", "", measure, rule, pattern=False)
 
 

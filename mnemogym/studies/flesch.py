@@ -307,12 +307,14 @@ STUDY = Study(
         ),
         Figure(
             "flesch-switching",
-            "The cost of a change of garden at test, with 95% intervals.",
+            "The switch cost at test, with 95% intervals: accuracy when the garden (the task) "
+            "repeats, minus that when it changes.",
             partial(_draw_effect, "switch_cost", "Accuracy, same garden minus new garden"),
         ),
         Figure(
             "flesch-spread",
-            "The spread of test accuracy between participants, from choices, with 95% intervals.",
+            "The SD of test accuracy between participants, with 95% intervals. Models are scored "
+            "by their sampled choices, as people are.",
             lambda runs: _people(runs).draw_spread(runs),
         ),
         Figure(

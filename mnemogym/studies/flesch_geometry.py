@@ -137,10 +137,14 @@ FINDINGS = [
         note=_NOTE,
     ),
 ]
-RSA_CAPTION = "RSA of the hidden layer, with 95% intervals (the EGO paper's Figure 14)."
+RSA_CAPTION = (
+    "Representational similarity analysis (RSA) of the hidden layer, with 95% intervals (the EGO "
+    "paper's Figure 14)."
+)
 MDS_CAPTION = (
-    "MDS of the hidden layer's responses to the 50 inputs, from the distances of the whole cohort, "
-    "seen along the axis that parts the gardens (the EGO paper's Figure 13 shows single runs). A "
-    "task-specific layer flattens each garden's grid along its irrelevant feature."
+    "Multidimensional scaling (MDS) of the hidden layer's responses to the 50 inputs, from "
+    "distances averaged over participants, viewed along the axis that separates the gardens (the "
+    "EGO paper's Figure 13 shows single runs). A task-specific layer flattens each garden's grid "
+    "along its irrelevant feature."
 )
 FIGURES = [Figure("flesch-rsa", RSA_CAPTION, draw_rsa), Figure("flesch-mds", MDS_CAPTION, draw_mds)]

@@ -132,7 +132,8 @@ STUDY = Study(
         ),
         Figure(
             "feature-spread",
-            "The spread of accuracy between participants, from choices, with 95% intervals.",
+            "The SD of accuracy between participants, with 95% intervals. Models are scored by "
+            "their sampled choices, as people are.",
             partial(CLASSIC.draw_spread, "Accuracy"),
         ),
     ],

@@ -35,9 +35,10 @@ _SWITCHES = "changes of context in training"
 
 
 def answers(run: Trials, needs: Sequence[str] = (), **equal: Any) -> pd.DataFrame:
-    """Return the questions whose columns have these values, indexed by unit.
+    """Return the rows of a run that ask for a response, filtered by column, and indexed by unit.
 
-    `needs` names further columns that the caller will read.
+    Each keyword selects rows, as in `phase="test"`. `needs` names other columns that the caller
+    will read. It raises `Missing` if a column is absent or no row matches.
     """
     table = questions(run)
     if lacking := [name for name in (*equal, *needs) if name not in table]:
@@ -150,10 +151,10 @@ def other_training(data: Trials) -> str:
 
 @remembered
 def other_length(data: Trials, test_matters: bool = True) -> str:
-    """Say how people's sessions depart from those of the paradigm.
+    """Describe how the length of people's sessions departs from the paradigm's; empty if not.
 
-    A table without the stimuli may be an excerpt of the sessions, so nothing is counted in it.
-    A source study's release is its design.
+    A table without the stimuli may be an excerpt of the sessions, so it is not checked. Nor is a
+    source study's dataset, which defines the design.
     """
     if not (data.people and data.whole_sessions) or data.record["dataset"]:
         return ""

@@ -169,8 +169,8 @@ STUDY = Study(
     [
         Figure(
             "rlwm-learning",
-            "Accuracy by the showing of a picture, with one standard error. Thin lines, for a "
-            "single run, are participants.",
+            "Accuracy by how often a picture has been shown, with one standard error. Thin lines, "
+            "for a single run, are participants.",
             _draw_learning,
         ),
         Figure(
@@ -192,7 +192,8 @@ STUDY = Study(
         ),
         Figure(
             "rlwm-spread",
-            "The spread of accuracy between participants, from choices, with 95% intervals.",
+            "The SD of accuracy between participants, with 95% intervals. Models are scored by "
+            "their sampled choices, as people are.",
             partial(CLASSIC.draw_spread, "Accuracy"),
         ),
     ],

@@ -258,7 +258,8 @@ STUDY = Study(
         ),
         Figure(
             "momennejad-choices",
-            "The share who switch in Experiment 2, under our schedule.",
+            "The share of participants who switch their choice of start after relearning in "
+            "Experiment 2, under our schedule.",
             partial(
                 _bars,
                 experiment=2,

@@ -39,7 +39,7 @@ MEASURES: dict[str, Measure] = {
 
 
 def with_overview(study: Study) -> Study:
-    """Give a study that has no figures ours, and our measures unless it has some."""
+    """If a study has no figures, give it the default figures and, if needed, the measures."""
     if study.figures:
         return study
     measures = study.measures or MEASURES
@@ -72,7 +72,11 @@ def figures(name: str, measures: Mapping[str, Measure]) -> list[Figure]:
         ),
         Figure(f"{name}-learning", f"Accuracy {curve}", partial(_draw_curves, "score")),
         Figure(f"{name}-reward", f"Reward {curve}", partial(_draw_curves, "reward")),
-        Figure(f"{name}-lengths", "The share of sessions that reach each question.", _draw_lengths),
+        Figure(
+            f"{name}-lengths",
+            "The share of sessions that are still running, by question.",
+            _draw_lengths,
+        ),
     ]
 
 

@@ -1,4 +1,4 @@
-"""A finding, measured on a run; and the one place that decides what a tally counts."""
+"""Testing findings on a run, and counting the verdicts."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -20,16 +20,20 @@ _EXPERIMENTS = ("experiment", "rules")  # options of which each value has findin
 
 @dataclass(frozen=True)
 class Result:
-    """A verdict with the size behind it.
+    """The outcome of testing one finding on one run: the measured value and the verdict.
 
     Attributes:
-        label: The run, as the report names it.
-        reason: Why there is no verdict, where there is none.
-        fitted: Whether the agent was tuned on this finding. Tallies count such results apart.
-        provisional: Whether it comes from a shortened protocol.
-        cause: The kind of reason for `not-applicable`: a changed `design`, a finding of another
-            `experiment`, accuracy at `chance`, a lacking `ability`, `missing` trials or columns,
-            or a paper's run that was `not-played`.
+        finding: The finding that was tested.
+        label: The run's name in the report.
+        estimate: The measured value; None if it could not be measured.
+        verdict: `holds`, `fails`, `undecided` or `not-applicable`.
+        reason: If there is no verdict, a sentence that says why.
+        fitted: Whether the agent was tuned on this finding. Tallies count such results separately.
+        provisional: Whether the run used a shortened protocol.
+        cause: Why the verdict is `not-applicable`: `design` (the run departs from the source
+            study), `experiment` (the finding is about another experiment of the paradigm), `chance`
+            (accuracy is at chance), `ability` (a prerequisite fails), `missing` (trials or columns
+            are missing), or `not-played` (a paper's run was not simulated).
     """
 
     finding: Finding
@@ -45,14 +49,14 @@ class Result:
 
     @property
     def counted(self) -> bool:
-        """Whether it is evidence: a verdict on a published claim, which was not tuned for."""
+        """Whether tallies count it: a verdict on a published claim that was not tuned on."""
         return not (
             self.verdict == "not-applicable" or self.fitted or self.finding.source == "user"
         )
 
     @property
     def marks(self) -> tuple[str, ...]:
-        """The words that stand beside the verdict wherever it is shown."""
+        """The qualifiers that are shown beside the verdict, such as `fitted`."""
         marks = {
             "fitted": self.fitted,
             "provisional": self.provisional and self.verdict != "not-applicable",
@@ -62,14 +66,14 @@ class Result:
 
     @property
     def distance(self) -> float | None:
-        """How far the measure is from people's, in their standard deviations between people."""
+        """The absolute difference from the published value, in SDs between human participants."""
         gap, sd = self.gap(), self.finding.published_sd
         if gap is None or not sd or self.cause in ("design", "experiment"):
             return None
         return abs(gap[0]) / sd
 
     def gap(self) -> tuple[float, float | None] | None:
-        """Return measured minus published, with an error where both sides have one."""
+        """Return measured minus published, with its standard error if both values have one."""
         if self.estimate is None or self.finding.published is None:
             return None
         ours, theirs = self.estimate.error, self.finding.published_error
@@ -112,7 +116,11 @@ class Result:
 
 @dataclass(frozen=True)
 class Tally:
-    """How many results have each verdict. Those that the agent was `tuned` on have none here."""
+    """The number of results with each verdict.
+
+    Results on findings that the agent was tuned on are counted only in `tuned`, whatever their
+    verdict.
+    """
 
     holds: int
     fails: int
@@ -122,7 +130,7 @@ class Tally:
 
     @property
     def total(self) -> int:
-        """The number of results that count."""
+        """The number of counted results: those that hold, fail or are undecided."""
         return self.holds + self.fails + self.undecided
 
     def __str__(self) -> str:
@@ -149,7 +157,10 @@ def tally(results: Iterable[Result]) -> Tally:
 def judge(
     run: Trials, label: str | None = None, findings: Sequence[Finding] | None = None
 ) -> list[Result]:
-    """Hold a run, or other `Trials`, to the findings of its paradigm, or to the given ones."""
+    """Test a run, or other `Trials`, against its environment's findings, or against `findings`.
+
+    Returns one `Result` per finding. `label` names the run in the results.
+    """
     if findings is None:
         findings = [*own_contrasts(run), *find_study(run).findings]
     chance = at_chance(run)
@@ -206,7 +217,7 @@ def departure(finding: Finding, env: Trials | str, options: Mapping[str, Any]) -
 
 
 def like_people(runs: Iterable[Trials], figure: str) -> bool:
-    """Whether any run has the design on which a figure's findings about people depend."""
+    """Whether any run has the design of the human data that a figure would show."""
     for run in runs:
         bound = [f for f in find_study(run).findings if f.options or f.design]
         taken = [

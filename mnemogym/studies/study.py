@@ -20,13 +20,15 @@ Measure = Callable[["Trials", str], "Estimate"]  # of a run and one of its condi
 
 @dataclass(frozen=True)
 class Figure:
-    """A figure of a report.
+    """The definition of a figure in a report.
 
     Attributes:
-        id: Unique; also the name of its file.
-        caption: What it shows, and which published figure it stands for.
-        draw: Takes runs of one paradigm by label (in a paper, its `Arms`). It may raise `Missing`.
-        people: Who the published people are. It ends the caption if the figure shows any.
+        id: A unique name, which is also the name of the figure's file.
+        caption: What the figure shows, and which published figure it corresponds to.
+        draw: A function that returns the Matplotlib figure, given a mapping from label to run. In a
+            `Paper`, it takes the paper's `Arms` instead. It may raise `Missing` to skip the figure.
+        people: A sentence on the source of the human data. It is added to the caption if the figure
+            shows them.
     """
 
     id: str
@@ -37,14 +39,17 @@ class Figure:
 
 @dataclass(frozen=True)
 class Study:
-    """The findings and figures that any agent on one paradigm, or on a variant, can be held to.
+    """The findings, figures and measures with which any agent is evaluated on one environment.
+
+    Variants of the environment inherit them.
 
     Attributes:
-        env: The paradigm's id.
-        findings: They get verdicts.
-        figures: Without any, a report draws the measures, learning curves and sessions' lengths.
-        measures: By name, functions of a run and a condition that return an `Estimate`. Reports
-            and sweeps show them without a verdict.
+        env: The environment ID.
+        findings: The findings, each of which gets a verdict.
+        figures: The figures. If there are none, a report plots the measures, the learning curves
+            and the lengths of the sessions.
+        measures: Descriptive measures by name, each a function from a run and a condition to an
+            `Estimate`. Reports and sweeps show them without a verdict.
     """
 
     env: str
@@ -55,18 +60,20 @@ class Study:
 
 @dataclass(frozen=True)
 class Paper:
-    """A paper, end to end: named runs, called arms, and the findings that compare them.
+    """The reproduction of a paper: its named runs, called arms, and the findings on them.
 
     Attributes:
         title: The report's heading.
-        citation: The paper.
-        arms: Takes whether the run is `--full`, and returns each arm's job or sweep by name.
-        judged: The arms that are also held to their paradigm's study.
-        findings: Their measures take `Arms`.
-        figures: They take `Arms` too.
-        minutes: About how much CPU time the default and the full run take.
-        notes: Paragraphs that the report must carry.
-        provisional: Why the default run's verdicts are provisional, if they are.
+        citation: The paper's reference.
+        arms: A function that takes `full` (whether to use the paper's full sizes), and returns a
+            `Job` or a `Sweep` for each arm's name.
+        judged: The names of the arms that are also tested against their environment's findings.
+        findings: The paper's findings. Their measures take an `Arms`, which gives each arm's run by
+            name.
+        figures: The paper's figures. Their `draw` functions also take the `Arms`.
+        minutes: The approximate CPU time of the default and of the full reproduction.
+        notes: Paragraphs to include in the report.
+        provisional: Why the verdicts are provisional without `full`, if they are.
     """
 
     title: str

@@ -200,9 +200,9 @@ STUDY = Study(
         ),
         Figure(
             "triads-integration",
-            "How much more alike A and C are after interleaving than after blocking, with 95% "
-            "intervals. People's direction is positive in the hybrid condition and negative in "
-            "the others.",
+            "The similarity of the representations of A and C after interleaved training, minus "
+            "that after blocked training, with 95% intervals. In people it is positive in the "
+            "hybrid condition and negative in the others.",
             _draw_integration,
         ),
     ],

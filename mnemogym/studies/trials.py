@@ -1,4 +1,4 @@
-"""How measures read `Trials`: in parts, which are reduced as they are read."""
+"""Reading `Trials` for measures in parts, each reduced as it is read, to save memory."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -25,7 +25,7 @@ _KNOWN: WeakKeyDictionary[Trials, dict[object, Any]] = WeakKeyDictionary()
 
 
 def remembered(function: Callable[..., T]) -> Callable[..., T]:
-    """Keep the results of `function(data, *arguments)` for as long as the data live."""
+    """Cache the results of `function(data, *arguments)` for as long as `data` exists."""
 
     @wraps(function)
     def cached(data: Trials, *arguments: Any) -> T:
@@ -58,7 +58,7 @@ def paradigm_of(env: Trials | str, options: Mapping[str, Any]) -> Paradigm | Non
 
 @remembered
 def questions(data: Trials) -> pd.DataFrame:
-    """Return all rows of questions, but those of a session in which a person answered nothing."""
+    """Return the rows that ask for a response, without sessions in which a person gave none."""
     rows = data.answers
     if not data.people:
         return rows
@@ -97,10 +97,10 @@ def parts(
 def summary(
     *columns: str, optional: Sequence[str] = ()
 ) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """Make a function of some `parts` into one of `(data, condition, *arguments)`.
+    """Turn a function of one of the `parts` into a function of `(data, condition, *arguments)`.
 
-    The function is given each part with the arguments, and its results are joined and kept. So it
-    must treat every unit on its own.
+    The function is called on each part, and the results are concatenated and cached. It must
+    therefore treat each unit independently.
     """
 
     def decorate(reduce: Callable[..., Any]) -> Callable[..., Any]:

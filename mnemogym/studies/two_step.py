@@ -138,8 +138,9 @@ STUDY = Study(
     [
         Figure(
             "two-step-stays",
-            "How often the last ship is taken again, by how the last flight went, with 95% "
-            "intervals; a dot is a participant. Flights with a missed response are left out.",
+            "Stay probability: how often the previous first-stage choice (the ship) is repeated, "
+            "by the previous trial's reward and transition, with 95% intervals; a dot is a "
+            "participant. Trials with a missed response are left out.",
             partial(
                 CLASSIC.draw_bars,
                 {name.replace("_", " ").capitalize(): f"stay_after_{name}" for name in AFTER},
@@ -148,7 +149,8 @@ STUDY = Study(
         ),
         Figure(
             "two-step-spread",
-            "The spread between participants, from choices, with 95% intervals.",
+            "The SD of the stay probability between participants, with 95% intervals. Models are "
+            "scored by their sampled choices, as people are.",
             partial(CLASSIC.draw_spread, "Share that repeat the ship"),
         ),
     ],

@@ -391,20 +391,22 @@ STUDY = Study(
         ),
         Figure(
             "wcst-inner-loop",
-            "The first participant at the last change of rule in training. Each error (a dot) "
-            "starts an inner loop, whose line joins the loss before and after it. After Figure 2A.",
+            "The loss of the first participant at the last change of rule in training. Each error "
+            "(a dot) starts an inner loop that updates the context, and a line joins the loss "
+            "before and after it. After Figure 2A.",
             draw_inner_loop,
         ),
         Figure(
             "wcst-context-only",
-            "Accuracy on new scenes after a block under a rule with slow learning off, with one "
-            "standard error. After Figures 3A and 3B.",
+            "Context-only tests: accuracy on new scenes after a block of trials in which the "
+            "weights are frozen and only the context adapts, with one standard error. After "
+            "Figures 3A and 3B.",
             draw_context_only,
         ),
         Figure(
             "wcst-contexts",
-            "Correlations between the contexts that those tests end in, after training, with 95% "
-            "intervals. After Figures 3C and 3D.",
+            "Correlations between the context vectors at the end of the context-only tests of "
+            "different rules, after training, with 95% intervals. After Figures 3C and 3D.",
             draw_contexts,
         ),
     ],

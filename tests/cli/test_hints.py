@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from mnemogym.commands import as_command
 from mnemogym.errors import install_hint
 from mnemogym.shell import shell_line
 
@@ -33,6 +34,7 @@ def test_on_windows_text_is_quoted_for_cmd(mslex):
     # cmd.exe has no single quotes, and expands %NAME% even inside double quotes.
     words = [Path("my runs"), "it's", "R&D", "%PATH%", "$HOME"]
     assert shell_line(words) == '"my runs" it\'s R^&D ^%PATH^% $HOME'
+    assert as_command("evaluate", runs=Path("my runs")) == 'mnemogym evaluate "my runs"'
 
 
 @pytest.mark.parametrize("extra", ["cluster", "distill", "llm", "shapes", "web"])
