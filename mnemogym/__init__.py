@@ -141,7 +141,8 @@ def make_agent(
         name: The agent's name, such as `ego`, or your own class or `Model`.
         env: The mnemogym environment that it will act in, as `gym.make` returns it.
         preset: A named set of settings; `mnemogym list AGENT` lists the presets.
-        seed: Random seed of the agent.
+        seed: Random seed of the agent. For a pretrained agent, it also selects the trained model:
+            number `seed % models` of the run.
         weights: For a pretrained agent, the folder of the run that trained it.
         **settings: Agent settings, which override the preset.
 
