@@ -170,7 +170,7 @@ class CardRecogniser(_Scripted):
 
 
 class LateCardRecogniser(CardRecogniser):
-    """`CardRecogniser` with the defaults of the `v1` tiers."""
+    """`CardRecogniser` with the defaults of lucky colour's `Hard-v1`."""
 
     def __init__(
         self,
@@ -179,9 +179,18 @@ class LateCardRecogniser(CardRecogniser):
         max_lag: int = 36,
         min_block: int = 1,
         max_block: int = 11,
-        p_old: float = 0.3,  # between those of the two tasks
+        p_old: float = 0.26,
     ):
         super().__init__(noise, min_lag, max_lag, min_block, max_block, p_old)
+
+
+class DistantCardRecogniser(CardRecogniser):
+    """`CardRecogniser` with the defaults of Duncan–Shohamy's `Hard-v1`, which has no colours."""
+
+    def __init__(
+        self, noise: float = 0.2, min_lag: int = 30, max_lag: int = 90, p_old: float = 0.4
+    ):
+        super().__init__(noise, min_lag, max_lag, p_old=p_old)
 
 
 class ShortestPaths(_Scripted):
@@ -242,7 +251,7 @@ class RuleFilter(_Scripted):
 class RuleTracker(_Scripted):
     """Card sorting among decoys: Bayes' rule over each factor's commonest level, in any block."""
 
-    def __init__(self, block_trials: int = 12):
+    def __init__(self, block_trials: int = 10):
         ages, shortest = np.arange(1, 3 * block_trials // 2 + 1), block_trials // 2
         self.hazard = (ages >= shortest) / (ages[-1] - ages + 1)  # of a new rule, after that trial
         self.belief = np.full((4, 1), 0.25) * (ages == 1)  # by factor and the trial in its block
@@ -275,7 +284,7 @@ FOR_TIER = {
     "EGO-MomennejadHard-v1": LatestRoutes,
     "EGO-BeukersHard-v1": StoryCounter,
     "EGO-FleschHard-v1": GardenRules,
-    "EpisodicPolicy-DuncanShohamyHard-v1": LateCardRecogniser,
+    "EpisodicPolicy-DuncanShohamyHard-v1": DistantCardRecogniser,
     "EpisodicPolicy-LuckyColorHard-v1": LateCardRecogniser,
     "Sparsity-TriadsHard-v1": ShortestPaths,
     "Sparsity-GraphDistanceHard-v1": ShortestPaths,

@@ -148,6 +148,25 @@ class OldRoutes(Planner):
         self.doors |= doors
 
 
+class OneChain(Shortcut):
+    """Keeps the first start, the state after it, and what the latest journey from there paid."""
+
+    start = second = -1
+    following, paid = False, 0.0
+
+    def values(self, observation: Observation) -> Any:
+        return [(item == self.start) * (self.paid - 0.5) for item in _items(observation, *OPTIONS)]
+
+    def learn(self, observation: Observation, action: int, after: Observation) -> None:
+        (state,) = _items(observation, "stimulus")
+        if self.start < 0:
+            self.start, self.second = state, int(_outcome(after).argmax())
+        if observation["start"][0]:
+            self.following = state == self.second
+        if self.following and after["feedback"][-1]:
+            self.paid = after["feedback"][-1]
+
+
 # Stories
 
 
@@ -164,11 +183,14 @@ class LastState(Shortcut):
         self.recent = (*self.recent, *_items(observation, "stimulus"))[-self.WINDOW :]
         return super().act(observation)
 
+    def _key(self) -> tuple[int, ...]:
+        return self.recent
+
     def values(self, observation: Observation) -> Any:
-        return [self.counts[self.recent][item] for item in _items(observation, *OPTIONS)]
+        return [self.counts[self._key()][item] for item in _items(observation, *OPTIONS)]
 
     def learn(self, observation: Observation, action: int, after: Observation) -> None:
-        self.counts[self.recent].update(_items(after, "feedback"))
+        self.counts[self._key()].update(_items(after, "feedback"))
 
 
 class LastTwoStates(LastState):
@@ -177,10 +199,13 @@ class LastTwoStates(LastState):
     WINDOW = 2
 
 
-class LastFourStates(LastState):
-    """Counts what follows each four states in a row, and keeps no cue."""
+class ThreeStatesBack(LastState):
+    """Counts what follows each state, apart for each state three steps back, and keeps no cue."""
 
     WINDOW = 4
+
+    def _key(self) -> tuple[int, ...]:
+        return self.recent[0], self.recent[-1]
 
 
 # Trees, on `features`
@@ -208,6 +233,15 @@ class AnyGarden(Shortcut):
             self.weights[self.garden(observation)] += payoff * _levels(observation)
 
 
+class AnyGardenByDiagonal(AnyGarden):
+    """Ignores the garden, and assumes that a tree lies beside the diagonal that is asked about."""
+
+    def values(self, observation: Observation) -> Any:
+        tree = _levels(observation)
+        axis = np.array([1, -np.sign(tree.prod())]) if tree.all() else tree
+        return 0, (self.weights[0] @ axis) * (axis @ tree)
+
+
 class OneFeature(AnyGarden):
     """Learns each garden apart, and looks at leafiness alone."""
 
@@ -216,6 +250,13 @@ class OneFeature(AnyGarden):
 
     def values(self, observation: Observation) -> Any:
         return 0, self.weights[self.garden(observation)][0] * _levels(observation)[0]
+
+
+class ExtremeLeaves(OneFeature):
+    """Learns each garden apart from leafiness alone, and guesses unless leafiness is extreme."""
+
+    def values(self, observation: Observation) -> Any:
+        return super().values(observation) if abs(_levels(observation)[0]) == 2 else (0, 0)
 
 
 class WeightsFromRewards(OneFeature):
@@ -275,6 +316,22 @@ class OneCard(Shortcut):
     def learn(self, observation: Observation, action: int, after: Observation) -> None:
         if self.card is None and after["feedback_shown"][0] and after["feedback"][-1] in (0, 1):
             self.card, self.age = after["feedback"].copy(), 0
+
+
+class ValueTraces(Shortcut):
+    """Keeps no card. Values each feature by a slow average of payoffs minus a fast one."""
+
+    DECAYS = np.array([[0.98], [0.97]])  # a trial; the best that we found on Duncan–Shohamy
+    traces: Any = np.zeros((2, 1))
+
+    def values(self, observation: Observation) -> Any:
+        weights = self.traces[0] - self.traces[1]
+        return [np.sum(weights * observation[key][:-2]) for key in OPTIONS]
+
+    def learn(self, observation: Observation, action: int, after: Observation) -> None:
+        if after["feedback_shown"][0]:
+            card = after["feedback"]
+            self.traces = self.DECAYS * self.traces + (card[-1] - 0.5) * card[:-3]
 
 
 class ColourOnly(LateCardRecogniser):
@@ -366,6 +423,21 @@ class TwoLinks(Shortcut):
             self.partners[second].add(first)
 
 
+class OneSet(Shortcut):
+    """Keeps one set: the first object, and each object that is then studied with a member."""
+
+    members: frozenset[int] = frozenset()
+
+    def values(self, observation: Observation) -> Any:
+        cue, *options = (i in self.members for i in _items(observation, "stimulus", *OPTIONS))
+        return [inside == cue for inside in options]
+
+    def learn(self, observation: Observation, action: int, after: Observation) -> None:
+        pair = {*_items(observation, "stimulus"), *_items(after, "feedback")}
+        if after["feedback_shown"][0] and (not self.members or self.members & pair):
+            self.members |= pair
+
+
 class StudyTime(Shortcut):
     """Keeps no pairs. Compares the parity, then the time, of each object's last study step."""
 
@@ -436,6 +508,18 @@ class ThreeBack(Shortcut):
 
     def learn(self, observation: Observation, action: int, after: Observation) -> None:
         self.line.append((observation["stimulus"][_RULED], after["feedback"]))
+
+
+class EveryThird(ThreeBack):
+    """Keeps one scene with its answer, and replaces it on every third trial."""
+
+    LAG = 1
+    trial = 0
+
+    def learn(self, observation: Observation, action: int, after: Observation) -> None:
+        self.trial += 1
+        if self.trial % 3 == 0:
+            super().learn(observation, action, after)
 
 
 class CountedAnswers(Shortcut):
@@ -511,15 +595,31 @@ class UntrainedFeature:
 
 
 GENERIC = (OneSide, WinStay, Commonest, Latest, Elimination)
-_ON_PAIRS = (SidesFromRewards, PairsFromRewards, TwoLinks, StudyTime)
+_ON_PAIRS = (SidesFromRewards, PairsFromRewards, TwoLinks, OneSet, StudyTime)
 FOR_TASK: dict[str, tuple[type, ...]] = {
-    "EGO-Momennejad-v0": (OneSlot, CachedReturns, OldRoutes, *GENERIC),
-    "EGO-Beukers-v0": (LastState, LastTwoStates, LastFourStates, *GENERIC),
-    "EGO-Flesch-v0": (WeightsFromRewards, AnyGarden, OneFeature, LastTree, *GENERIC),
-    "EpisodicPolicy-DuncanShohamy-v0": (DelayLine, OneCard, *GENERIC),
-    "EpisodicPolicy-LuckyColor-v0": (Clock, ColourOnly, CardsOnly, DelayLine, OneCard, *GENERIC),
+    "EGO-Momennejad-v0": (OneSlot, OneChain, CachedReturns, OldRoutes, *GENERIC),
+    "EGO-Beukers-v0": (LastState, LastTwoStates, ThreeStatesBack, *GENERIC),
+    "EGO-Flesch-v0": (
+        WeightsFromRewards,
+        AnyGarden,
+        AnyGardenByDiagonal,
+        OneFeature,
+        ExtremeLeaves,
+        LastTree,
+        *GENERIC,
+    ),
+    "EpisodicPolicy-DuncanShohamy-v0": (DelayLine, OneCard, ValueTraces, *GENERIC),
+    "EpisodicPolicy-LuckyColor-v0": (
+        Clock,
+        ColourOnly,
+        CardsOnly,
+        DelayLine,
+        OneCard,
+        ValueTraces,
+        *GENERIC,
+    ),
     "Sparsity-Triads-v0": (*_ON_PAIRS, *GENERIC),
     "Sparsity-GraphDistance-v0": (*_ON_PAIRS, *GENERIC),
-    "WiNN-WCST-v0": (FrequentFeatures, LastScene, ThreeBack, CountedAnswers, *GENERIC),
+    "WiNN-WCST-v0": (FrequentFeatures, LastScene, ThreeBack, EveryThird, CountedAnswers, *GENERIC),
 }
 """The shortcuts of each task, by its middle ID. `UntrainedFeature` runs on all of them."""

@@ -63,7 +63,7 @@ class ManyChains(momennejad.Momennejad):
     RATED = False
     INSTRUCTIONS = momennejad.Momennejad.INSTRUCTIONS.replace("Twice", "At the end,")
 
-    chains: int = setting(8, "The number of chains; even.", low=2, high=10)
+    chains: int = setting(10, "The number of chains; even.", low=2, high=10)
 
     def __post_init__(self) -> None:
         _require(self, experiment=1)
@@ -149,9 +149,9 @@ class ManyChains(momennejad.Momennejad):
 class SparseStories(Beukers):
     """Predict stories in which most moves are random, so that only the cue tells the graph.
 
-    Trial: One story, a step for each state. The second state names the graph. From the third
-        state on, two random moves come before each move that follows the graph, and only those
-        moves are asked for. The last few states therefore say nothing about the graph.
+    Trial: One story, a step for each state. The second state names the graph. Only the last move
+        follows the graph, and only that move is asked for. The moves between are random, so no
+        state after the cue says anything about the graph.
     Observation: The state; at a question, the true next state and a sibling as options; the next
         state as feedback. `start` marks a story's first state.
     Action: The option that comes next.
@@ -161,11 +161,9 @@ class SparseStories(Beukers):
     def __post_init__(self) -> None:
         super().__post_init__()
         _require(self, layout="human")
-        if self.story_states < 6:
-            raise UsageError(f"story_states={self.story_states} leaves no question. Use 6 or more.")
 
     def _follows_graph(self, position: int) -> bool:
-        return position >= 5 and position % 3 == 2
+        return position == self.story_states - 1
 
 
 @dataclass(frozen=True)
@@ -174,7 +172,7 @@ class ManyGardens(flesch.Flesch):
 
     Trial: One step. Each garden draws one of the four diagonal rules. A few trees are watched in
         each, with their payoffs, in one random order. Then each garden has one question, on a tree
-        next to the boundary and far from the grid's middle. Neither it nor a neighbour was watched.
+        next to the boundary. Neither that tree nor a neighbour of it was watched.
     Observation: Each level as that many ones out of five, then a one-hot garden. Feedback is the
         payoff's level, from 1 to 5, as that many ones. Questions have no feedback.
     Action: 0 rejects the tree, 1 accepts it.
@@ -189,7 +187,7 @@ class ManyGardens(flesch.Flesch):
     )
     LENGTH_OPTIONS = ("gardens", "examples")
 
-    gardens: int = setting(8, "Gardens, each with one question.", low=2, high=64)
+    gardens: int = setting(24, "Gardens, each with one question.", low=2, high=64)
     examples: int = setting(4, "Trees that are watched in each garden.", low=1, high=18)
 
     def __post_init__(self) -> None:
@@ -223,9 +221,8 @@ class ManyGardens(flesch.Flesch):
         rule = np.broadcast_to(np.arange(count)[:, None] % 4, (count, sessions))
         if self.shuffle_roles:
             rule = streams.integers(4, count)
-        # Neither feature alone, and no other garden, predicts the payoff of these trees.
-        far_out = np.abs(leafiness - flesch.MIDDLE) + np.abs(branchiness - flesch.MIDDLE) == 3
-        askable = np.nonzero((np.abs(merits) == 1) & far_out)[1].reshape(4, -1)
+        # One feature alone decides the payoff of only a quarter of these trees.
+        askable = np.nonzero(np.abs(merits) == 1)[1].reshape(4, -1)
         asked = askable[rule, streams.integers(askable.shape[1], count)]
         turn = streams.random(count * flesch.TREES).reshape(count, -1, sessions).swapaxes(1, 2)
         apart = np.abs(leafiness[:, None] - leafiness) + np.abs(branchiness[:, None] - branchiness)
@@ -289,22 +286,27 @@ class ManyGardens(flesch.Flesch):
 class LongChains(Triads):
     """Study the links of long chains, and infer which objects belong to one chain.
 
-    Trial: One step. The chains come in twos, and each of the two gives the other's wrong answers,
-        from the same place. The last third of a chain are its cues. Every object is in at most
-        one question.
+    Trial: One step. All links are studied in one random order. The chains come in twos, and each
+        of the two gives the other's wrong answers, from the same place. The last third of a chain
+        are its cues. Every object is in at most one question.
     Observation: In study, one object of a pair, and the other as feedback. In the test, a cue and
         two options. `start` marks the session's first step.
     Action: The option from the cue's chain.
     Reward: 1 for a right answer.
     """
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.triads % 4:
-            raise UsageError(f"triads={self.triads} must be a multiple of 4: two streams of twos.")
+    CONDITIONS = ("interleaved",)  # type: ignore[assignment]
 
     def n_steps(self) -> int:
         return self.triads * ((self.chain_length - 1) * self.repetitions + self.chain_length // 3)
+
+    def draw_batch(self, streams: Streams) -> Batch:
+        return super().draw_batch(streams) | {"stream": np.full((self.n_steps(), 1), "interleaved")}
+
+    def _study_order(self, streams: Streams) -> Array:
+        # In blocks, links come in their chain's order, and one growing set would follow a chain.
+        links = np.arange(self.triads * (self.chain_length - 1))
+        return streams.shuffled(links.repeat(self.repetitions))
 
     def _draw_questions(self, streams: Streams) -> list[Array]:
         length, cues, questions = self.chain_length, self.chain_length // 3, []

@@ -93,25 +93,28 @@ EXPERIMENTS = {
 }
 """The eight experiments of the four papers, with version 0 of their tiers."""
 
-_LATE_CARDS = dict(trials=150, noise=0.2, min_lag=12, max_lag=36)
 _WIDE_RING = tuple((node, (node + 1) % 48) for node in range(48))
 _HARD_V1 = {
     "EGO-Momennejad-v0": Level(
         0.9,
-        3.8,
-        dict(chain_length=5, learning_trajectories=16, relearning_trajectories=8),
+        4.75,
+        dict(chain_length=5, learning_trajectories=20, relearning_trajectories=10),
         "ManyChains",
     ),
     "EGO-Beukers-v0": Level(
-        0.65,
-        74.25,
-        dict(graphs=3, story_states=12, curriculum="hard=R24", test_stories=6),
+        0.7,
+        34,
+        dict(graphs=3, story_states=8, curriculum="hard=R34", test_stories=6),
         "SparseStories",
     ),
-    "EGO-Flesch-v0": Level(0.9, 90, dict(rules="diagonal", reward_test=True), "ManyGardens"),
-    "EpisodicPolicy-DuncanShohamy-v0": Level(0.7, 80.7, dict(_LATE_CARDS, p_old=0.4)),
+    "EGO-Flesch-v0": Level(0.9, 270, dict(rules="diagonal", reward_test=True), "ManyGardens"),
+    "EpisodicPolicy-DuncanShohamy-v0": Level(
+        0.6, 127, dict(trials=240, noise=0.2, min_lag=30, max_lag=90, p_old=0.4)
+    ),
     "EpisodicPolicy-LuckyColor-v0": Level(
-        0.3, 82, dict(_LATE_CARDS, p_old=0.26, min_block=1, max_block=11)
+        0.3,
+        82,
+        dict(trials=150, noise=0.2, min_lag=12, max_lag=36, p_old=0.26, min_block=1, max_block=11),
     ),
     "Sparsity-Triads-v0": Level(
         0.9, 15.2, dict(triads=4, chain_length=12, objects=48, repetitions=1), "LongChains"
@@ -123,7 +126,7 @@ _HARD_V1 = {
         "DealtGraph",
     ),
     "WiNN-WCST-v0": Level(
-        0.65, 118.8, dict(_FACTORS, sequences=2, rules_per_factor=1, block_trials=12), "DecoyRules"
+        0.6, 96, dict(_FACTORS, sequences=2, rules_per_factor=1, block_trials=10), "DecoyRules"
     ),
 }
 
@@ -134,7 +137,7 @@ CLASSICS = {
     "Classic-HiddenFeature-v0": "mnemogym.envs.hidden_feature:HiddenFeature",
     "Classic-TwoStep-v0": "mnemogym.envs.two_step:TwoStep",
 }
-"""Experiments from outside the four papers. They have no tiers, and are not on the leaderboard."""
+"""Experiments from outside the four papers. They have no tiers."""
 
 
 class Tier(NamedTuple):
