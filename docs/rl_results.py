@@ -65,6 +65,15 @@ def scores(cells: Cells) -> str:
     return table(["Task", *(f"`{agent}`" for agent in agents)], rows)
 
 
+def training_returns(cells: Cells) -> str:
+    """The last 25th of each training, on the sessions that the memories train on."""
+    rows = [
+        [NAMES[task], *(number(np.mean([s["curve"][-1][1] for s in row[m]])) for m in MEMORIES)]
+        for task, row in cells.items()
+    ]
+    return table(["Task", *(f"`{memory}`" for memory in MEMORIES)], rows)
+
+
 def suite_entry(cells: Cells, agent: str) -> str:
     if not all(agent in row for row in cells.values()):
         return "–"
@@ -156,6 +165,7 @@ def write_page(out: Path) -> None:
     tables = {tier.lower(): scores(cells) for tier, cells in tiers.items()}
     tables |= {"suite": suite(tiers), "yardsticks": yardsticks(out)}
     tables |= {"tuning": tuning(out), "cost": cost(out)}
+    tables["training"] = training_returns(tiers["Middle"])
     page = DOCS / "rl-results.md"
     text = re.sub(
         r"(?s)(<!-- table: (\w+) -->).*?(<!-- end of table -->)",

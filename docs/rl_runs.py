@@ -28,7 +28,7 @@ PIXELS = ("EGO-Flesch-v0", "WiNN-WCST-v0")
 YARDSTICK_TIERS = ("Middle", "Hard-v0", "Hard")
 SEEDS, TUNING_SEED = (0, 1, 2), 100
 LEARNING_RATES = (0.001, 0.003, 0.009)
-MEMORY_STEPS, TUNING_STEPS, POPGYM_STEPS, OTHER_STEPS = 1_000_000, 300_000, 300_000, 200_000
+MEMORY_STEPS, TUNING_STEPS, POPGYM_STEPS, OTHER_STEPS = 500_000, 300_000, 300_000, 200_000
 TEST_STEPS = 30_000  # of each model, in all conditions together
 CURVE_POINTS = 25
 
@@ -143,9 +143,9 @@ def read(work: Training | Yardstick, out: Path) -> dict:
 
 
 def tuning(memory: str, rate: float) -> list[Training]:
-    return [
-        Training("Middle", task, memory, TUNING_SEED, TUNING_STEPS, rate) for task in EXPERIMENTS
-    ]
+    """The card tasks are left out: there the option read does the work, and not the memory."""
+    tasks = [task for task in EXPERIMENTS if not task.startswith("EpisodicPolicy-")]
+    return [Training("Middle", task, memory, TUNING_SEED, TUNING_STEPS, rate) for task in tasks]
 
 
 def tuning_score(memory: str, rate: float, out: Path) -> float:
@@ -153,7 +153,7 @@ def tuning_score(memory: str, rate: float, out: Path) -> float:
 
 
 def memories(tier: str, out: Path) -> list[Training]:
-    """Each memory gets the learning rate with its best mean over the middle IDs in tuning."""
+    """Each memory gets the learning rate with its best mean in tuning."""
     rates = {
         memory: max(LEARNING_RATES, key=lambda rate: tuning_score(memory, rate, out))
         for memory in MEMORIES

@@ -321,7 +321,7 @@ class OneCard(Shortcut):
 class ValueTraces(Shortcut):
     """Keeps no card. Values each feature by a slow average of payoffs minus a fast one."""
 
-    DECAYS = np.array([[0.98], [0.97]])  # a trial; the best that we found on Duncan–Shohamy
+    DECAYS = np.array([[0.985], [0.975]])  # a trial; the best that we found on Duncan–Shohamy
     traces: Any = np.zeros((2, 1))
 
     def values(self, observation: Observation) -> Any:

@@ -107,9 +107,9 @@ _HARD_V1 = {
         dict(graphs=3, story_states=8, curriculum="hard=R34", test_stories=6),
         "SparseStories",
     ),
-    "EGO-Flesch-v0": Level(0.9, 270, dict(rules="diagonal", reward_test=True), "ManyGardens"),
+    "EGO-Flesch-v0": Level(0.9, 272, dict(rules="diagonal", reward_test=True), "ManyGardens"),
     "EpisodicPolicy-DuncanShohamy-v0": Level(
-        0.6, 127, dict(trials=240, noise=0.2, min_lag=30, max_lag=90, p_old=0.4)
+        0.6, 127.5, dict(trials=240, noise=0.2, min_lag=30, max_lag=90, p_old=0.4)
     ),
     "EpisodicPolicy-LuckyColor-v0": Level(
         0.3,

@@ -37,9 +37,9 @@ def test_each_first_version_has_a_shortcut(env, policy, least):
 
 @pytest.mark.parametrize("middle", EXPERIMENTS)
 def test_no_shortcut_gets_a_quarter_on_the_newest_version(middle):
-    close = (shortcuts.ColourOnly, shortcuts.CardsOnly, shortcuts.ThreeBack)  # need more sessions
+    close = ("ColourOnly", "CardsOnly", "ValueTraces", "OneFeature", "ExtremeLeaves", "EveryThird")
     scores = {
-        policy.__name__: score(HARD[middle], policy, 10_000 if policy in close else 3_000)
+        policy.__name__: score(HARD[middle], policy, 20_000 if policy.__name__ in close else 3_000)
         for policy in FOR_TASK[middle]
     }
     # Far below 0, the opposite answers would be a shortcut.
@@ -55,6 +55,8 @@ def test_scores_equal_hand_calculations():
     assert policy_return("Sparsity-TriadsHard-v1", shortcuts.TwoLinks, 101) == pytest.approx(
         3 / 32, abs=0.02
     )
+    # One of five questions offers the start that it kept.
+    assert policy_return("EGO-MomennejadHard-v1", shortcuts.OneChain, 4) == pytest.approx(1 / 5)
     # Right at the baseline always, and at the test in one of three conditions.
     cached = policy_return("EGO-Momennejad-v0", shortcuts.CachedReturns, 2, conditions="all")
     assert cached == pytest.approx(1 / 3)

@@ -35,7 +35,7 @@ def test_the_better_start_leads_to_10_by_the_latest_moves(drawn, condition):
         first, latest = dict(rows[::-1]), dict(rows)
         changes |= np.not_equal([first[k] for k in latest], [*latest.values()]).any(axis=0)
         asked = s["left"] >= 0
-        assert len({*s["left"][asked], *s["right"][asked]}) == 8
+        assert len({*s["left"][asked], *s["right"][asked]}) == 10
         for side in ("left", "right"):
             for state, better in zip(
                 s[side][asked], s["better"][asked] == s[side][asked], strict=True
@@ -48,28 +48,28 @@ def test_the_better_start_leads_to_10_by_the_latest_moves(drawn, condition):
 
 def test_only_the_asked_moves_of_a_story_follow_its_graph(drawn):
     for s in drawn("EGO-BeukersHard-v1", 2, shuffle_roles=False):
-        assert set(s["position"][s["left"] >= 0]) == {4, 7, 10}
+        assert set(s["position"][s["left"] >= 0]) == {6}
         obeys = (s["next_state"] - s["state"]) % 3 == s["graph"]
-        assert [p for p in range(2, 11) if obeys[s["position"] == p].all()] == [4, 7, 10]
+        assert [p for p in range(2, 7) if obeys[s["position"] == p].all()] == [6]
 
 
 def test_each_garden_has_one_diagonal_rule_and_one_question_on_an_unseen_tree(drawn):
     for s in drawn(TREES):
         tree = np.column_stack([s["leafiness"], s["branchiness"]]) - 3
         fitting = 25 * np.clip(tree @ [[1, 1, -1, -1], [1, -1, 1, -1]], -2, 2)
-        for garden in range(8):
+        for garden in range(24):
             *study, test = rows = np.flatnonzero(s["garden"] == garden)
             assert s["phase"][rows].tolist() == ["train"] * 4 + ["test"]
             assert (s["reward_if_accepted"][rows] == fitting[rows].T).all(axis=1).any()
-            assert sorted(abs(tree[test])) == [1, 2] and abs(s["reward_if_accepted"][test]) == 25
+            assert abs(s["reward_if_accepted"][test]) == 25
             assert abs(tree[study] - tree[test]).sum(axis=1).min() >= 2
 
 
 def test_watched_trees_ask_and_pay_nothing():
     paradigm = make_paradigm(TREES, {})
     script = paradigm.script(paradigm.draw(np.random.default_rng(0)))
-    assert script.seen["asked"].tolist() == [False] * 32 + [True] * 8
-    assert not (script.rewards[:32].any() or script.seen["feedback"][32:].any())
+    assert script.seen["asked"].tolist() == [False] * 96 + [True] * 24
+    assert not (script.rewards[:96].any() or script.seen["feedback"][96:].any())
 
 
 @pytest.mark.parametrize("env", [TRIADS, GRAPH])
@@ -89,23 +89,23 @@ def test_every_room_meets_two_of_four_rules_and_blocks_vary(drawn):
     lengths = set()
     for s in drawn(ROOMS):
         rules = np.column_stack([s[column] for column in RULE_COLUMNS])
-        met = scenes.levels(s["scene"])[:, [0, 1, 2, 4]] == rules.max(axis=0)
-        assert rules.max(axis=0).min() < 0 or (met.sum(axis=1) == 2).all()
+        levels = scenes.levels(s["scene"])[:, [0, 1, 2, 4]]
+        commonest = [np.bincount(column).argmax() for column in levels.T]
+        assert ((levels == commonest).sum(axis=1) == 2).all()
+        assert ((rules < 0) | (rules == commonest)).all()
         assert (np.diff(rules, axis=0).any(axis=1) == np.diff(s["block"])).all()
         assert (pools()[s["scene"]] == (s["phase"] == "test")).all()
         lengths |= {*np.bincount(s["block"])[:-1]}
-    assert lengths == {*range(6, 19)}
+    assert lengths == {*range(5, 16)}
 
 
 @pytest.mark.parametrize(
     ("env", "options", "message"),
     [
         (CHAINS, {"chains": 3}, "must be even"),
-        (CHAINS, {"relearning_trajectories": 7}, "all 8 chains"),
+        (CHAINS, {"relearning_trajectories": 7}, "all 10 chains"),
         (CHAINS, {"experiment": 2}, "needs experiment=1"),
-        ("EGO-BeukersHard-v1", {"story_states": 5}, "leaves no question"),
         (TREES, {"observation": "pixels"}, "needs observation=features"),
-        (TRIADS, {"triads": 2}, "multiple of 4"),
         (GRAPH, {"graph": [(0, 1), (0, 2), (0, 3), (0, 4), (4, 5)]}, "too close"),
         (ROOMS, {"rules_per_factor": 2}, "needs rules_per_factor=1"),
     ],

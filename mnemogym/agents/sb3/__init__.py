@@ -56,8 +56,8 @@ _EASY: dict[str, dict[str, Any]] = {
     "WiNN-WCSTEasy-v0": {"history": 5, "learning_rate": 0.004, "n_envs": 40, "n_steps": 50},
 }
 _BACK_TO_THE_STUDY: dict[str, dict[str, Any]] = {
-    "EGO-MomennejadHard-v1": {"history": 116},
-    "EGO-FleschHard-v1": {"history": 40},
+    "EGO-MomennejadHard-v1": {"history": 145},
+    "EGO-FleschHard-v1": {"history": 120},
     "Sparsity-TriadsHard-v1": {"history": 60},
     "Sparsity-GraphDistanceHard-v1": {"history": 64},
 }
@@ -118,10 +118,10 @@ _TIERS: dict[str, tuple[dict[str, Any], int]] = {
     "Sparsity-TriadsHard-v0": (_FEW | {"history": 216}, 30_000),
     "Sparsity-GraphDistanceHard-v0": ({"history": 128, "n_envs": 16, "n_steps": 125}, 40_000),
     "WiNN-WCSTHard-v0": ({"history": 32}, 60_000),
-    "EpisodicPolicy-DuncanShohamyHard-v1": ({"history": 40}, 100_000),
+    "EpisodicPolicy-DuncanShohamyHard-v1": ({"history": 92}, 100_000),
     "EpisodicPolicy-LuckyColorHard-v1": ({"history": 40}, 80_000),
-    "EGO-MomennejadHard-v1": ({"history": 116}, 60_000),
-    "EGO-FleschHard-v1": ({"history": 40}, 60_000),
+    "EGO-MomennejadHard-v1": ({"history": 145}, 60_000),
+    "EGO-FleschHard-v1": ({"history": 120}, 60_000),
     "Sparsity-TriadsHard-v1": ({"history": 60}, 30_000),
     "Sparsity-GraphDistanceHard-v1": ({"history": 64}, 40_000),
 }
@@ -168,16 +168,16 @@ _TRAINED_AS_TESTED = {
     "Classic-TwoStep-v0": 250,
     "EGO-MomennejadEasy-v0": 70,
     "EGO-MomennejadHard-v0": 134,
-    "EGO-MomennejadHard-v1": 116,
+    "EGO-MomennejadHard-v1": 145,
     "EGO-BeukersEasy-v0": 79,
     "EGO-BeukersHard-v0": 399,
-    "EGO-BeukersHard-v1": 359,
+    "EGO-BeukersHard-v1": 319,
     "EGO-FleschEasy-v0": 51,
     "EGO-FleschHard-v0": 88,
-    "EGO-FleschHard-v1": 80,
+    "EGO-FleschHard-v1": 120,
     "EpisodicPolicy-DuncanShohamyEasy-v0": 63,
     "EpisodicPolicy-DuncanShohamyHard-v0": 110,
-    "EpisodicPolicy-DuncanShohamyHard-v1": 160,
+    "EpisodicPolicy-DuncanShohamyHard-v1": 250,
     "EpisodicPolicy-LuckyColorEasy-v0": 63,
     "EpisodicPolicy-LuckyColorHard-v0": 110,
     "EpisodicPolicy-LuckyColorHard-v1": 160,
@@ -189,7 +189,7 @@ _TRAINED_AS_TESTED = {
     "Sparsity-GraphDistanceHard-v1": 64,
     "WiNN-WCSTEasy-v0": 400,
     "WiNN-WCSTHard-v0": 160,
-    "WiNN-WCSTHard-v1": 144,
+    "WiNN-WCSTHard-v1": 120,
 }
 _MEMORY = {
     env: {"default": preset}
