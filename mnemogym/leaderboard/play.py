@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from mnemogym.agents.baselines.controls import AnswerKey
 from mnemogym.core.player import Player
 from mnemogym.envs import plain_id
 from mnemogym.errors import AgentError, UsageError
@@ -139,6 +140,8 @@ def _play(
         entry = Entry(agent, env, own, fit=fit, code=code, settings=entrant.settings)
         try:
             job = default_job(code, env, budget, entrant.model(env))
+            if job.player.model.build is AnswerKey and code != ANSWER_KEY:
+                raise UsageError(f"It is told the right answers. Enter it as {ANSWER_KEY}.")
             job = with_fitted_lapse(job) if agent == ANSWER_KEY else job
             check_sizes([job.checked()])
             examine(job)

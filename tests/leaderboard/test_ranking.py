@@ -118,6 +118,11 @@ def test_failing_and_forgetting_gain_nothing(folder, no_figures):
     assert table.loc["successor", ["likeness_rank", "distance_rank"]].tolist() == [1, 1]
 
 
+def test_the_answer_key_gets_no_rank_under_another_name(folder, no_figures):
+    alias = "mnemogym.agents.baselines.controls:ANSWER_KEY"
+    assert table_of(alias, REVALUATION).loc["ANSWER_KEY"].filter(like="_rank").isna().all()
+
+
 def test_the_parrot_and_the_constant_do_no_better_than_chance(folder, no_figures):
     # These people repeat their first answer, so a parrot that sees it predicts the second.
     repeating = {"conditions": ["control"], "settings": {"rate": 1, "temperature": 0}}
