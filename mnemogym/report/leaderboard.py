@@ -23,6 +23,7 @@ from mnemogym.registry import is_importable
 from mnemogym.report import standings
 from mnemogym.report.report import Picture, Report, draw
 from mnemogym.report.standings import Line, figure_of, label_of, lines_of, place_of
+from mnemogym.report.table import NONE
 from mnemogym.report.verdicts import in_words, plural
 from mnemogym.studies import find_study, plot
 from mnemogym.studies.result import like_people
@@ -90,11 +91,12 @@ def _headline(board: Leaderboard) -> Iterator[str]:
                 yield f"{where}, `{label_of(line['agent'])}` has {_standing(line, ranked)}."
         elif own:
             firsts = [
-                f"{standings.first(ranked[measure], measure, '`{}`')} in {name.lower()}"
+                f"{first} in {name.lower()}"
                 for measure, name in standings.NAMES.items()
-                if ranked[measure]
+                if (first := standings.first(lines, measure, "`{}`")) != NONE
             ]
-            yield f"{where}, first place goes to {'; '.join(firsts)}."
+            news = f"first place goes to {'; '.join(firsts)}"
+            yield f"{where}, {news if firsts else 'no agent beats guessing'}."
         partial = [
             f"`{label_of(line['agent'])}` took {line['paradigms']}"
             for line in lines

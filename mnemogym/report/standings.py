@@ -7,9 +7,11 @@ from typing import Any
 import pandas as pd
 
 from mnemogym.envs import CLASSICS, EXPERIMENTS
+from mnemogym.fitting.models import CHANCE
 from mnemogym.fitting.references import HABIT_ALONE
 from mnemogym.leaderboard import VERSION
 from mnemogym.leaderboard.prediction import FORECAST, PREDICTION
+from mnemogym.leaderboard.protocol import RANDOM
 from mnemogym.leaderboard.ranking import Leaderboard, Part
 from mnemogym.leaderboard.rows import Outcome
 from mnemogym.report.table import NONE, Rounded, Table
@@ -70,16 +72,26 @@ def place_of(line: Line, measure: str, lines: Sequence[Line]) -> str:
 
 
 def first(lines: Sequence[Line], measure: str, form: str = "{}") -> str:
-    """Name the agents that share the first place."""
+    """Name the agents that share the first place, and do better than guessing."""
     names = [
         form.format(label_of(line["agent"]))
         + " (tuned)" * bool(line["tuned"] and measure in ("distance", "forecast"))
         for line in lines
-        if line[f"{measure}_rank"] == 1 and (measure != "likeness" or line["holds"])
+        if line[f"{measure}_rank"] == 1 and _beats_guessing(line, measure, lines)
     ]
     if len(names) > _NAMED_IN_A_TIE + 1:
         return f"a tie of {len(names)} agents"
     return in_words(names) if names else NONE
+
+
+def _beats_guessing(line: Line, measure: str, lines: Sequence[Line]) -> bool:
+    if measure == "likeness":
+        return bool(line["holds"])
+    name = RANDOM if measure == "distance" else CHANCE
+    level = next((other[measure] for other in lines if other["agent"] == name), None)
+    if level is None:
+        return True
+    return line[measure] < level if measure == "distance" else line[f"{measure}_low"] > level
 
 
 def failure_of(fit: Mapping[str, Any]) -> str:
@@ -139,7 +151,8 @@ def leaders(board: Leaderboard) -> Table:
         texts = [f"{label}: " * (len(firsts) > 1) + text for label, text in firsts.items()]
         rows.append([env, str(took), *cells, *["; ".join(texts) or NONE] * has_forecast])
     header = ["Experiment", "Agents", *list(NAMES.values())[: 3 + has_forecast]]
-    return Table("First on each experiment", header, rows, id="leaders")
+    note = f"{NONE} means that there is no such measure, or that no agent beats guessing on it."
+    return Table("First on each experiment", header, rows, note, "leaders")
 
 
 def by_experiment(board: Leaderboard, published: bool) -> Iterator[Table]:

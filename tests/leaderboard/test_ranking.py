@@ -118,6 +118,13 @@ def test_failing_and_forgetting_gain_nothing(folder, no_figures):
     assert table.loc["successor", ["likeness_rank", "distance_rank"]].tolist() == [1, 1]
 
 
+def test_nobody_is_named_first_for_guessing(folder, no_figures):
+    report = mnemogym.compare(
+        ["model-based", "hybrid"], REVALUATION, settings={"lapse": 1}, **QUICK
+    )
+    assert report.headline == f"On {REVALUATION}, no agent beats guessing."
+
+
 def test_the_answer_key_gets_no_rank_under_another_name(folder, no_figures):
     alias = "mnemogym.agents.baselines.controls:ANSWER_KEY"
     assert table_of(alias, REVALUATION).loc["ANSWER_KEY"].filter(like="_rank").isna().all()
