@@ -38,25 +38,26 @@ def compare(
     agents to it.
 
     Args:
-        agents: Such as `ego` or `package.module:Class`; all but `llm` if left out. `random` is
-            always played, as a reference level. A fit's folder adds its fitted models, which are
-            not scored on people's choices. In Python, also classes and fits.
-        envs: The environments; all twelve experiments and any that you registered, if left out.
-        model: Which of the fits' models to use; all if left out.
-        settings: Settings to fix, by `NAME` for every agent that has it or by `AGENT.NAME`. An
-            agent with settings gets a row of its own.
-        prediction: Whether to fit and score the agents on the six public datasets, which are
-            downloaded once. This gives the columns `forecast` and `prediction`.
+        agents: Agents such as `ego` or `package.module:Class`, or fit folders, whose fitted models
+            get no forecast or prediction. In Python, also classes and fits. `random` is always
+            played, as a reference level. Default: all built-in agents but `llm`.
+        envs: Environment IDs. Default: all twelve experiments, and any that you registered.
+        model: Which of the fits' models to use. Default: all.
+        settings: Settings to fix, as `NAME` for every agent that has it or as `AGENT.NAME`. An
+            agent with settings gets a separate row.
+        prediction: Fit and score the agents on the six public datasets, which are downloaded once.
+            This gives the columns `forecast` and `prediction`.
         people: Runs of people to use in place of those datasets. Nothing is then downloaded.
-        participants: In each condition. If left out, each paradigm has enough to decide its
-            verdicts, and slow agents have fewer.
-        seed: The random seed of the participants, the searches and the pretraining.
-        steps: Training steps of a pretrained model that has no preset of its own for a paradigm.
-        models: How many of those are trained.
-        out: The leaderboard's folder; a temporary one if left out.
-        jobs: Local processes; one for each core if left out.
-        scheduler: The address of a Dask scheduler, whose workers see the same files.
-        progress: Whether to show how far the work is.
+        participants: Number of simulated participants per condition. Default: enough to decide most
+            of a paradigm's verdicts, and fewer for slow agents.
+        seed: Random seed of the participants, the searches and the pretraining.
+        steps: Training steps of a pretrained agent that has no preset for a paradigm.
+        models: Number of models (training seeds) of such an agent.
+        out: The leaderboard's folder. Default: a temporary one.
+        jobs: Number of local worker processes. Default: one per CPU core.
+        scheduler: The address of a Dask scheduler, to run on a cluster. Its workers must share your
+            file system.
+        progress: Show progress bars and messages.
 
     Returns:
         The report. Its `table` is `leaderboard.csv`, with a row for each agent and reference level.
