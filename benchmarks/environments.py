@@ -1,6 +1,9 @@
-"""Steps a second through `gym.make`, resets included, and through the native vector environment."""
+"""Steps a second through `gym.make`, resets included, and through the native vector environment.
 
-from collections.abc import Callable
+Where an environment is slower than CartPole, parts of its work are timed alone, as bounds.
+"""
+
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -9,17 +12,46 @@ import numpy as np
 import popgym  # noqa: F401
 
 from benchmarks.ratio import Ratio, cpu_seconds
-from mnemogym.envs import EXPERIMENTS
+from mnemogym.envs import EXPERIMENTS, tier_id
+from mnemogym.envs.batch import OneStream
+from mnemogym.envs.stimuli import scenes
+from mnemogym.envs.wcst import CardSorting
 
-STEPS, MEMBERS, TOGETHER, ROUNDS = 30_000, 256, 1024, 5
+STEPS, SIZES, ROUNDS = 10_000, (256, 1024), 7
+SORTING, RESPONDING = "WiNN-WCST-v0", "Classic-CardSort-v0"
 ONE_SEQUENCE = {"sequences": 1, "block_trials": 200}
-CASES = [(env, {}) for env in EXPERIMENTS if env != "WiNN-WCST-v0"] + [
-    ("WiNN-WCST-v0", ONE_SEQUENCE | {"observation": "factors"}),
-    ("WiNN-WCST-v0", ONE_SEQUENCE | {"observation": "pixels"}),
-    ("EGO-Flesch-v0", {"observation": "pixels"}),
+VECTORS = [(env, {}) for env in EXPERIMENTS if env != SORTING] + [
+    (SORTING, ONE_SEQUENCE | {"observation": "factors"}),
+    ("Classic-RLWM-v0", {}),
+    ("Classic-HiddenFeature-v0", {}),
 ]
-LONG = ("EGO-Beukers-v0", "EGO-Flesch-v0", "Sparsity-GraphDistance-v0")
-RESPONDING = "Classic-CardSort-v0"
+HARD = [tier_id(env, "Hard") for env in EXPERIMENTS]
+
+Player = Callable[[], int]
+"""Does some work, and returns the number of steps that it stands for."""
+
+
+class _StoredFrames(CardSorting):
+    """Card sorting that draws nothing: it copies one of 1,500 frames."""
+
+    FRAMES = np.ones((1500, scenes.SIZE, scenes.SIZE, 3), np.uint8)
+
+    def picture(self, code: np.ndarray) -> np.ndarray:
+        return self.FRAMES[int(code) % len(self.FRAMES)].copy()
+
+
+class _Recorder:
+    """A generator that keeps its calls, so that they can be timed alone."""
+
+    def __init__(self) -> None:
+        self.rng, self.calls = np.random.default_rng(0), []
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        def record(*args: Any, **kwargs: Any) -> Any:
+            self.calls.append(partial(getattr(self.rng, name), *args, **kwargs))
+            return self.calls[-1]()
+
+        return record
 
 
 def _single(env: gym.Env) -> int:
@@ -33,64 +65,105 @@ def _single(env: gym.Env) -> int:
     return steps
 
 
-def _vector(envs: gym.vector.VectorEnv, actions: np.ndarray, steps: int) -> int:
-    envs.reset()
-    for step in range(steps):
-        envs.step(actions[step % len(actions)])
-    return steps * envs.num_envs
-
-
-def _beside_cartpole(env_id: str, members: int, **options: Any) -> Ratio:
-    """Time one whole session of every member, with its reset."""
-    actions = np.random.default_rng(0).integers(2, size=(100, members))
-    ours, theirs = gym.make_vec(env_id, members, **options), gym.make_vec("CartPole-v1", members)
-    steps = ours.unwrapped.paradigm.n_steps()
-    rate, base = _rates(
-        partial(_vector, ours, actions, steps), partial(_vector, theirs, actions, 300)
+def _vector(envs: gym.vector.VectorEnv, steps: int = 0) -> Player:
+    """Play a reset and so many steps: by default, one whole session of every member."""
+    actions = np.random.default_rng(0).integers(
+        envs.single_action_space.n, size=(100, envs.num_envs)
     )
-    what = f"{env_id}, {members:,} members{' drawn together' if 'draw' in options else ''}"
-    return Ratio(what, "CartPole-v1's vector environment", rate / base, _k(rate, base))
+    steps = steps or envs.unwrapped.paradigm.n_steps()
+
+    def play() -> int:
+        envs.reset()
+        for step in range(steps):
+            envs.step(actions[step % len(actions)])
+        return steps * envs.num_envs
+
+    return play
 
 
-def _responding(members: int) -> Ratio:
-    """With a criterion of 2, guessers finish too, so that members end at different times."""
-    rng, steps = np.random.default_rng(0), STEPS // members
-    ours = gym.make_vec(RESPONDING, members, criterion=2)
-    theirs = gym.make_vec("CartPole-v1", members, vectorization_mode="sync")
-    rate, base = _rates(
-        partial(_vector, ours, rng.integers(4, size=(steps, members)), steps),
-        partial(_vector, theirs, rng.integers(2, size=(steps, members)), steps),
-    )
-    what = f"{RESPONDING}, {members:,} members"
-    return Ratio(what, "SyncVectorEnv of CartPole-v1", rate / base, _k(rate, base))
+def _bounds(envs: gym.vector.VectorEnv) -> dict[str, Player]:
+    paradigm, members, recorder = envs.unwrapped.paradigm, envs.num_envs, _Recorder()
+    steps, (observation, info) = paradigm.n_steps(), envs.reset()
+    arrays = [*observation.values(), *info.values()]
+    paradigm.draw_batch(OneStream(recorder, members))
+
+    def unavoidable() -> int:
+        for call in recorder.calls + [array.copy for array in arrays] * steps:
+            call()
+        return steps * members
+
+    def schedules() -> int:
+        paradigm.draw_batch(OneStream(recorder.rng, members))
+        return steps * members
+
+    return {"only copies and random numbers": unavoidable, "only the schedules": schedules}
 
 
-def _rates(*players: Callable[[], int]) -> list[float]:
+def _beside(baseline: str, theirs: Player, what: str, ours: dict[str, Player]) -> list[Ratio]:
     """Take turns, so that a change in the machine's load meets all of them alike."""
+    players = [theirs, *ours.values()]
     steps = [play() for play in players]
     seconds = np.array([[cpu_seconds(play) for play in players] for _ in range(ROUNDS)])
-    return list(steps / seconds.min(axis=0))
+    base, *rates = steps / seconds.min(axis=0)
+    detail = "{:,.0f}k against {:,.0f}k steps a second"
+    return [
+        Ratio(f"{what}, {way}", baseline, rate / base, detail.format(rate / 1000, base / 1000))
+        for way, rate in zip(ours, rates, strict=True)
+    ]
+
+
+def _singles() -> Iterator[Ratio]:
+    cartpole = partial(_single, gym.make("CartPole-v1"))
+
+    def beside(env_id: str, options: dict[str, Any], **ways: Any) -> list[Ratio]:
+        envs = {"gym.make": {}} | ways
+        ours = {way: partial(_single, gym.make(env_id, **options, **envs[way])) for way in envs}
+        what = f"{env_id} {options.get('observation', '')}".strip()
+        return _beside("CartPole-v1", cartpole, what, ours)
+
+    pixels = {"observation": "pixels"}
+    for cached in vars(scenes).values():
+        getattr(cached, "cache_clear", lambda: None)()
+    play = partial(_single, gym.make(SORTING, **ONE_SEQUENCE))
+    cold, warm = cpu_seconds(play), cpu_seconds(play, ROUNDS)
+    detail = f"filling the caches takes {cold - warm:.2f} s"
+    yield Ratio(f"{SORTING} pixels, first 12,800 steps", "later steps", warm / cold, detail)
+    yield from beside(SORTING, ONE_SEQUENCE | pixels, stored_frames={"paradigm": _StoredFrames()})
+    yield from beside("EGO-Flesch-v0", pixels)
+    for env_id, options in [*VECTORS, (RESPONDING, {}), ("popgym-RepeatPreviousEasy-v0", {})]:
+        yield from beside(env_id, options)
+    for env_id in HARD:
+        yield from beside(env_id, {}, defer_rewards={"defer_rewards": True})
+
+
+def _vectors() -> Iterator[Ratio]:
+    def beside(env_id: str, members: int, ours: dict[str, Player]) -> list[Ratio]:
+        cartpole = _vector(gym.make_vec("CartPole-v1", members), 300)
+        what = f"{env_id}, {members:,} members"
+        return _beside("CartPole-v1's vector environment", cartpole, what, ours)
+
+    for env_id, options in VECTORS:
+        for members in SIZES:
+            envs = gym.make_vec(env_id, members, draw="together", **options)
+            ours = {"together": _vector(envs)}
+            if members == SIZES[0]:
+                ours["apart"] = _vector(gym.make_vec(env_id, members, **options))
+            yield from (ratios := beside(env_id, members, ours))
+            if ratios[0].value < 1:
+                yield from beside(env_id, members, _bounds(envs))
+    for env_id in HARD:
+        for members in (8, SIZES[-1]):
+            make = partial(gym.make_vec, env_id, members, draw="together")
+            ours = {"together": _vector(make()), "defer_rewards": _vector(make(defer_rewards=True))}
+            yield from beside(env_id, members, ours)
+    # With a criterion of 2, guessers finish too, so that members end at different times.
+    for members in (8, SIZES[0]):
+        steps = STEPS // members
+        theirs = _vector(gym.make_vec("CartPole-v1", members, vectorization_mode="sync"), steps)
+        ours = {"apart": _vector(gym.make_vec(RESPONDING, members, criterion=2), steps)}
+        what = f"{RESPONDING}, {members:,} members"
+        yield from _beside("SyncVectorEnv of CartPole-v1", theirs, what, ours)
 
 
 def measure() -> list[Ratio]:
-    cartpole = partial(_single, gym.make("CartPole-v1"))
-    base, pop = _rates(cartpole, partial(_single, gym.make("popgym-RepeatPreviousEasy-v0")))
-    singles = [Ratio("POPGym RepeatPreviousEasy", "CartPole-v1", pop / base, _k(pop, base))]
-    vectors = []
-    for env_id, options in CASES:
-        env = gym.make(env_id, **options)
-        name = f"{env_id} {options.get('observation', '')}".strip()
-        pixels = env.unwrapped.task.pixels
-        base, one = _rates(cartpole, partial(_single, env))
-        singles.append(Ratio(name, "CartPole-v1", one / base, _k(one, base)))
-        if not pixels:
-            vectors.append(_beside_cartpole(env_id, MEMBERS, **options))
-    base, one = _rates(cartpole, partial(_single, gym.make(RESPONDING)))
-    singles.append(Ratio(RESPONDING, "CartPole-v1", one / base, _k(one, base)))
-    vectors += [_responding(members) for members in (8, MEMBERS)]
-    together = [_beside_cartpole(env_id, TOGETHER, draw="together") for env_id in LONG]
-    return singles + vectors + together
-
-
-def _k(ours: float, theirs: float) -> str:
-    return f"{ours / 1000:,.0f}k against {theirs / 1000:,.0f}k steps a second"
+    return [*_singles(), *_vectors()]

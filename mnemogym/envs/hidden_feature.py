@@ -28,7 +28,9 @@ from mnemogym.settings import setting
 DIMENSIONS = ("colour", "shape", "pattern")
 PLACES = range(3)
 P_WITHIN = 1 / 3  # the share of changes that stay within a dimension, as it was for people
-_DEALS = np.array(list(permutations(PLACES)), np.int8).T  # by place, then by deal
+_DEALS = np.array(list(permutations(PLACES)))
+# Each place's level in every deal, at two bits a deal: a shift is faster than a look-up.
+_PACKED = (4 ** np.arange(len(_DEALS)) @ _DEALS).astype(np.int16)
 # Row 9 colour + 3 shape + pattern is a card. Row 2 card + payoff is what follows its choice.
 _CARDS = np.array([np.hstack(card) for card in product(np.eye(3), repeat=3)], np.float32)
 _FEEDBACK = np.array([[*card, payoff] for card in _CARDS for payoff in (0, 1)], np.float32)
@@ -123,8 +125,9 @@ class HiddenFeature(BatchParadigm):
     def draw_batch(self, streams: Streams) -> Batch:
         schedule = {"phase": np.full((self.trials, 1), "test")}
         for dimension in DIMENSIONS:
-            deal = streams.integers(_DEALS.shape[1], self.trials)
-            schedule |= {f"{dimension}_{k}": _looked_up(_DEALS[k], deal) for k in PLACES}
+            shift = 2 * streams.integers(len(_DEALS), self.trials)
+            for k in PLACES:
+                schedule[f"{dimension}_{k}"] = (_PACKED[k] >> shift).astype(np.int8) & 3
         feature = self._draw_features(streams)
         best = best_card(schedule | {"feature": feature})
         for k in PLACES:
@@ -222,12 +225,6 @@ def best_card(schedule: Mapping[str, Array]) -> Array:
         for k in (1, 2):
             best += np.int8(k) * (schedule[f"{dimension}_{k}"] == level)
     return best
-
-
-def _looked_up(table: Array, index: Array) -> Array:
-    """Return `table[index]` for arrays of int8. `take` would first widen the index to 64 bits."""
-    found = index.tobytes().translate(table.tobytes().ljust(256))
-    return np.frombuffer(found, np.int8).reshape(index.shape)
 
 
 def _nothing(codes: Array) -> Array:

@@ -254,9 +254,9 @@ class SessionVectorEnv(VectorEnv):
             self._begin(waiting)
         observation, info = members.observe(), self._info()
         if self._defer:
-            shown = observation["feedback_shown"][:, 0] > 0
-            self._held += np.where(shown, 0, reward)
-            reward = np.where(shown, reward, 0) + np.where(terminated | truncated, self._held, 0)
+            paid = np.where(observation["feedback_shown"][:, 0], reward, 0.0)
+            self._held += reward - paid
+            reward = paid + np.where(terminated | truncated, self._held, 0.0) if ending else paid
         if ending and np.count_nonzero(ended := terminated | truncated):
             self._ended = ended
             if self.autoreset_mode is AutoresetMode.SAME_STEP:

@@ -1,7 +1,8 @@
 """Rooms with one object: the six factors of 3D Shapes (Burgess & Kim 2018), drawn by ray casting.
 
 Scenes are numbered as the rows of that data set. The pixels are ours, and only resemble theirs.
-Colour and geometry separate, so a frame is a table of shading times a palette, both cached.
+Colour and geometry separate, so pixels are a table of shading times a palette, both cached. A frame
+is a copy of the empty room, in which only the box around the object and its shadow is recoloured.
 """
 
 from colorsys import hsv_to_rgb
@@ -28,7 +29,8 @@ _EYE_HEIGHT, _EYE_DISTANCE, _FOCAL_LENGTH = 0.83, 3.2, 77.0  # the last in pixel
 _ROOM, _WALL_HEIGHT = 4.6, 2.35  # from the object to a wall; y is up
 _LIGHT = np.array([[-0.36], [0.9], [-0.245]], np.float32)
 _EDGE = 30  # the step in a weighted sum of a pixel's channels that counts as an edge
-_GROUP = 4  # neighbouring pixels that are coloured and copied together, for speed
+_GROUP = 4  # neighbouring pixels that are coloured together, for speed
+_WHITE = np.full((SIZE**2 // _GROUP, 3 * _GROUP), 255, np.float32)  # `minimum` is slow on a scalar
 
 
 def levels(scenes: Array) -> Array:
@@ -45,9 +47,10 @@ def level(scenes: Array, factor: str) -> Array:
 def draw(scene: int) -> Array:
     """Return a new uint8 image of shape (64, 64, 3)."""
     colouring, geometry = divmod(scene, _GEOMETRIES)
-    shading, places = _shading(geometry)
-    colours = np.minimum(shading @ _palette(colouring), 255).astype(np.uint8)
-    return colours.take(places, axis=0).reshape(SIZE, SIZE, 3)
+    box, shape, shading, white = _box(geometry)
+    frame = _empty_room(colouring - colouring % len(HUES), geometry % LEVELS[-1]).copy()
+    frame[box] = np.minimum(shading.dot(_palette(colouring)), white).reshape(shape)
+    return frame
 
 
 def draw_large(scene: int) -> Array:
@@ -86,18 +89,34 @@ def _palette(colouring: int) -> Array:
 
 
 @cache
-def _shading(geometry: int) -> tuple[Array, Array]:
-    """Return the distinct groups of pixels, and which of them goes in each place.
+def _empty_room(colouring: int, orientation: int) -> Array:
+    colours = _room_shading(orientation).reshape(-1, 4 * _GROUP) @ _palette(colouring)
+    return np.minimum(colours, _WHITE).astype(np.uint8).reshape(SIZE, SIZE, 3)
 
-    A pixel is four numbers: shade times coverage of the floor, the wall, the object and the sky.
-    """
-    surface, shade = _with_object(geometry, *_room(geometry % LEVELS[-1]))
-    pixel = np.arange(len(shade)) % SIZE**2
+
+@cache
+def _box(geometry: int) -> tuple[tuple[slice, slice], tuple[int, ...], Array, Array]:
+    """Return the box that the object changes in a frame, its shape, its shading, and white."""
+    orientation = geometry % LEVELS[-1]
+    shading = _shading(*_with_object(geometry, *_room(orientation)))
+    rows, columns, _ = np.nonzero(shading != _room_shading(orientation))
+    left, right = columns.min() // _GROUP * _GROUP, (columns.max() // _GROUP + 1) * _GROUP
+    box = np.s_[int(rows.min()) : int(rows.max()) + 1, int(left) : int(right)]
+    groups = shading[box].copy().reshape(-1, 4 * _GROUP)
+    return box, (*shading[box].shape[:2], 3), groups, _WHITE[: len(groups)]
+
+
+@cache
+def _room_shading(orientation: int) -> Array:
+    return _shading(*_room(orientation)[2:4])
+
+
+def _shading(surface: Array, shade: Array) -> Array:
+    """Return each pixel's shade times coverage of the floor, the wall, the object and the sky."""
+    pixel = np.tile(np.arange(SIZE**2), 4)
     table = np.bincount(4 * pixel + surface, shade / 4, 4 * SIZE**2)
     # In 256ths, every product with a palette is exact, so frames do not depend on the BLAS.
-    groups = (np.rint(256 * table) / 256).astype(np.float32).view(f"V{16 * _GROUP}")
-    distinct, places = np.unique(groups, return_inverse=True)
-    return distinct.view(np.float32).reshape(-1, 4 * _GROUP), places
+    return (np.rint(256 * table) / 256).astype(np.float32).reshape(SIZE, SIZE, 4)
 
 
 def _with_object(
