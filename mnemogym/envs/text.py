@@ -18,11 +18,14 @@ _KEYS = "BCDFGHJKLMNPQRSTVWXZ"  # no letter that is a word, nor Y beside N
 
 
 class Narrator:
-    """Tells one session, with names and answer keys of its own.
+    """Describes one session in text, with random names for the stimuli and random answer keys.
+
+    The text holds only what a participant saw. `narrator.text(*env.unwrapped.rows())` describes an
+    environment's current step.
 
     Args:
-        paradigm: The experiment.
-        rng: Draws the names and the keys. It is not the generator of the schedule.
+        paradigm: The experiment, such as `env.unwrapped.paradigm`.
+        rng: Samples the names and the keys. Do not pass the environment's generator.
 
     Attributes:
         keys: The letters that stand for the actions.
