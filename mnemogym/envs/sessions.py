@@ -207,16 +207,18 @@ class Sessions:
         return self._decoders[key](codes) if key in self._decoders else codes
 
     def _flat_fork(self, fork: Fork) -> tuple[Array, Array, list[tuple[Array, Array, Any]]]:
-        """Return the action that takes a fork (-1 for none), where its row starts, and its moves.
+        """Return, by step, the action that takes a fork and where its row starts; then its moves.
 
-        A move joins the axes of steps and sessions, as one index is much faster than two.
+        A step without a target gets an action that does not exist. A move joins the axes of steps
+        and sessions, as one index is much faster than two.
         """
         moves = [
             (column, np.ascontiguousarray(self._spread(given)), (-1, *column.shape[2:]))
             for column, given in moves_of(fork, self._codes)
         ]
-        row_starts = np.multiply(fork.target, len(self), dtype=np.intp)
-        return np.where(fork.target < 0, -1, fork.action), row_starts, moves
+        target = fork.target[:, 0] if fork.target.shape[1] == 1 else fork.target  # scalars are fast
+        row_starts = np.multiply(target, len(self), dtype=np.intp)
+        return np.where(target < 0, self.task.n_options, fork.action), row_starts, moves
 
     def _spread(self, column: Any) -> Array:
         """Return a column's codes with an entry for every session."""

@@ -19,6 +19,7 @@ PINNED = {
     for file in ("pinned_sessions.json", "pinned_tiers.json", "pinned_classics.json")
     for name, digests in json.loads(Path(__file__).with_name(file).read_text()).items()
 }
+TOGETHER = json.loads(Path(__file__).with_name("pinned_together.json").read_text())  # by 0.3.0
 STEPS = 1500
 
 
@@ -59,3 +60,27 @@ def test_every_condition_is_pinned():
     }
     names |= {f"{env} {make_paradigm(env, {}).condition}" for env in TIERS}
     assert names == set(PINNED)
+
+
+def members_drawn_together(env_id):
+    """Return one digest of all that 210 members meet. So many take the paths for long rows."""
+    options = make_paradigm(env_id, {}).SHORT | (
+        {"observation": "factors"} if "WCST" in env_id else {}
+    )
+    envs = gym.make_vec(env_id, 210, draw="together", **options)
+    envs.reset(seed=0)
+    met = hashlib.sha256()
+    for actions in np.random.default_rng(1).integers(envs.single_action_space.n, size=(60, 210)):
+        observation, reward, _, _, info = envs.step(actions)
+        for values in (
+            *(observation[key] for key in sorted(observation)),
+            reward,
+            info["correct_action"],
+        ):
+            met.update((np.round(values.astype("<f8"), 3) + 0.0).tobytes())
+    return met.hexdigest()[:8]
+
+
+@pytest.mark.parametrize("env_id", TOGETHER)
+def test_members_drawn_together_meet_what_they_met_at_release(env_id):
+    assert members_drawn_together(env_id) == TOGETHER[env_id]

@@ -3,6 +3,7 @@ from colorsys import rgb_to_hsv
 import numpy as np
 import pytest
 
+from mnemogym.envs.stimuli import scenes
 from mnemogym.envs.stimuli.scenes import draw
 
 
@@ -30,3 +31,12 @@ def test_a_sphere_has_the_size_that_perspective_gives():
 
 def test_every_geometry_looks_different_even_in_one_hue():
     assert len({draw(geometry).tobytes() for geometry in range(480)}) == 480
+
+
+def test_a_frame_equals_one_whose_every_pixel_is_coloured():
+    for scene in np.random.default_rng(0).integers(scenes.SCENES, size=40).tolist():
+        draw(scene)[:] = 0  # a caller's frame is no part of the cache
+        colouring, geometry = divmod(scene, 480)
+        shading = scenes._shading(*scenes._with_object(geometry, *scenes._room(geometry % 15)))
+        whole = np.minimum(shading @ scenes._palette(colouring)[:4, :3], 255).astype(np.uint8)
+        assert np.array_equal(draw(scene), whole)
