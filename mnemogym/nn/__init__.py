@@ -12,6 +12,7 @@ require("mnemogym.nn", "torch")
 from mnemogym.nn.ego import EpisodicRead, GatedContext
 from mnemogym.nn.episodic_policy import Episodes, GatedStore, add_memory_credit
 from mnemogym.nn.memories import EGOMemory, GRUMemory, LSTMMemory, OptionRead, TransformerMemory
+from mnemogym.nn.sequence import detach
 from mnemogym.nn.sparsity import SparsityPenalty
 from mnemogym.nn.winn import ContextAttention, InnerLoop
 
@@ -29,4 +30,5 @@ __all__ = [
     "SparsityPenalty",
     "TransformerMemory",
     "add_memory_credit",
+    "detach",
 ]

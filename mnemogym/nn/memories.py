@@ -20,9 +20,11 @@ class _Recurrent(Memory):
     """A recurrent layer with a normalised output. Its state is (1, batch, size) for each part."""
 
     def __init__(self, layer: nn.RNNBase):
+        if layer.hidden_size < 2:
+            raise UsageError("size=1 gives a normalised output that is always 0. Use 2 or more.")
         super().__init__(layer.input_size, layer.hidden_size)
         self.layer = layer
-        inputs, recurrent, bias, second_bias = layer.all_weights[0]
+        inputs, recurrent, bias, second_bias = self._weights
         size = layer.hidden_size
         with torch.no_grad():
             for gate in inputs.split(size):
@@ -33,6 +35,12 @@ class _Recurrent(Memory):
             second_bias.zero_()
             # In both kinds the second gate keeps the state. This spreads the time constants.
             bias[size : 2 * size] = torch.linspace(-1, math.log(_SLOWEST), size)
+
+    @property
+    def _weights(self) -> list[Tensor]:
+        """The input and recurrent weights, and then their biases."""
+        layer: Any = self.layer
+        return [layer.weight_ih_l0, layer.weight_hh_l0, layer.bias_ih_l0, layer.bias_hh_l0]
 
     def _run(self, x: Tensor, state: Any, start: Tensor | None) -> tuple[Tensor, Any]:
         if start is None:
@@ -66,7 +74,7 @@ class GRUMemory(_Recurrent):
     def _run(self, x: Tensor, state: Any, start: Tensor | None) -> tuple[Tensor, Any]:
         if x.shape[1] == 1 or not x.is_cpu or x.itemsize < 4 or torch.is_autocast_enabled("cpu"):
             return super()._run(x, state, start)
-        inputs, recurrent, bias, second_bias = self.layer.all_weights[0]
+        inputs, recurrent, bias, second_bias = self._weights
         drive = linear(x, inputs, bias).transpose(0, 1)
         first = state[0] if state else x.new_zeros(len(x), self.output_size)
         keep = x.new_ones(*drive.shape[:2], 1) if start is None else (~start.T[..., None]).to(x)
@@ -75,7 +83,7 @@ class GRUMemory(_Recurrent):
 
     def _through(self, x: Tensor, state: Any) -> tuple[Tensor, Any]:
         if state and x.shape[1] == 1:  # the cell is twice as fast as the layer on one step
-            hidden = torch.gru_cell(x[:, 0], state[0], *self.layer._flat_weights)
+            hidden = torch.gru_cell(x[:, 0], state[0], *self._weights)
             return hidden[:, None], (hidden,)
         y, hidden = self.layer(x, state and state[0][None])
         return y, (hidden[0],)
@@ -92,12 +100,12 @@ class LSTMMemory(_Recurrent):
     def __init__(self, input_size: int, size: int = 64):
         super().__init__(nn.LSTM(input_size, size, batch_first=True))
         with torch.no_grad():  # a unit that forgets slowly starts by writing slowly
-            bias = self.layer.all_weights[0][2]
+            bias = self._weights[2]
             bias[:size] = -bias[size : 2 * size]
 
     def _through(self, x: Tensor, state: Any) -> tuple[Tensor, Any]:
         if state and x.shape[1] == 1:
-            hidden, cell = torch.lstm_cell(x[:, 0], state, *self.layer._flat_weights)
+            hidden, cell = torch.lstm_cell(x[:, 0], state, *self._weights)
             return hidden[:, None], (hidden, cell)
         y, (hidden, cell) = self.layer(x, state and (state[0][None], state[1][None]))
         return y, (hidden[0], cell[0])
@@ -140,7 +148,8 @@ class TransformerMemory(AttentionMemory):
         last, clock, caches = held or (None, 0, [None] * len(self.layers))
         y = self.embedding(torch.cat([x, shifted(x, last, start)], 2))
         time = torch.arange(clock, clock + x.shape[1], device=x.device, dtype=torch.float64)
-        rotation = (1j * time[:, None] * self.frequencies).exp().to(y.dtype.to_complex())
+        precision = torch.promote_types(y.dtype, torch.float32)  # bfloat16 has no complex type
+        rotation = (1j * time[:, None] * self.frequencies).exp().to(precision.to_complex())
         bias = span.masked(-self.slopes[None] * span.age)
         longer = []
         for layer, cache in zip(self.layers, caches, strict=True):
@@ -165,10 +174,9 @@ class _Layer(nn.Module):
     ) -> tuple[Tensor, Any]:
         batch, steps, size = y.shape
         normed = layer_norm(y, (size,))
-        pairs = torch.view_as_complex(
-            self.query_key(normed).view(batch, steps, 2 * self.heads, -1, 2)
-        )
-        query, key = torch.view_as_real(pairs * rotation).flatten(3).transpose(1, 2).chunk(2, 1)
+        both = self.query_key(normed).view(batch, steps, 2 * self.heads, -1, 2)
+        rotated = torch.view_as_complex(both.to(rotation.dtype.to_real())) * rotation
+        query, key = torch.view_as_real(rotated).to(both).flatten(3).transpose(1, 2).chunk(2, 1)
         value = self.value(normed).view(batch, steps, self.heads, -1).transpose(1, 2)
         (keys, values), cache = extend(cache, kept, key, value)
         read = scaled_dot_product_attention(query, keys, values, bias)

@@ -19,7 +19,7 @@ class Memory(nn.Module):
     `x` is (..., time, input_size), and `y` is (..., time, output_size). `state` is what the last
     call returned, or None for an empty memory; a call leaves the given state valid. `start` is
     (..., time), and true on the first step of an episode, before which the memory is emptied.
-    One call on a sequence equals one call for each step.
+    One call on a sequence equals one call for each step. `detach` cuts a state's gradients.
 
     Attributes:
         input_size: Features of one step of `x`.
@@ -41,7 +41,13 @@ class Memory(nn.Module):
             )
         if x.ndim != 3:
             x = x.reshape(-1, *shape[-2:])
+        if state is not None and (held := _batch_size(state)) != len(x):
+            raise UsageError(
+                f"The state is of {held} sequences, and x is of {len(x)}. Pass state=None to "
+                "begin another batch."
+            )
         if start is not None:
+            start = torch.as_tensor(start)
             if start.shape != shape[:-1]:
                 raise UsageError(
                     f"start has shape {tuple(start.shape)}, and must be {tuple(shape[:-1])}: one "
@@ -157,6 +163,28 @@ def extend(cache: Cache | None, kept: int, *new: Tensor) -> tuple[Any, Cache]:
         longer = Cache(tuple(buffers), kept + steps, room)
     first = longer.end - kept - steps
     return [buffer.narrow(-2, first, kept + steps) for buffer in longer.buffers], longer
+
+
+def detach(state: Any) -> Any:
+    """Return a memory's state without its gradients, for truncated backpropagation through time."""
+    if isinstance(state, Tensor):
+        return state.detach()
+    if isinstance(state, Cache):
+        return Cache(detach(state.buffers), state.end)  # the room stays with the original
+    if isinstance(state, tuple | list):
+        return getattr(state, "_make", type(state))(map(detach, state))
+    return state
+
+
+def _batch_size(state: Any) -> int | None:
+    """Return the length of a state's first tensor."""
+    if isinstance(state, Tensor):
+        return state.shape[0]
+    parts = state.buffers if isinstance(state, Cache) else state
+    for part in parts if isinstance(parts, tuple | list) else ():
+        if (size := _batch_size(part)) is not None:
+            return size
+    return None
 
 
 def shifted(x: Tensor, last: Tensor | None, start: Tensor | None) -> Tensor:

@@ -3,7 +3,8 @@
 from typing import Any
 
 import numpy as np
-from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.utils.env_checker import data_equivalence
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 from gymnasium.wrappers.vector import DictInfoToList
 from stable_baselines3.common.vec_env import VecEnv
 
@@ -20,7 +21,9 @@ class SB3VecEnv(VecEnv):
     Stable-Baselines3 logs `ep_rew_mean`.
 
     Args:
-        envs: The result of `gym.make_vec`, with any vector wrappers around it.
+        envs: The result of `gym.make_vec`, with any vector wrappers around it. It must support
+            the reset option `reset_mask`. Gymnasium's native CartPole does not, so make that with
+            `vectorization_mode="sync"`.
         info: Whether to pass on the environment's `info`. Training is faster without it.
     """
 
@@ -33,6 +36,8 @@ class SB3VecEnv(VecEnv):
         if envs.metadata.get("autoreset_mode") == AutoresetMode.SAME_STEP:
             raise UsageError("SB3VecEnv resets members itself. Use AutoresetMode.NEXT_STEP.")
         self._info = info
+        ours = type(envs.unwrapped).__module__.startswith("mnemogym.")
+        self._knows_masks = ours or isinstance(envs.unwrapped, SyncVectorEnv | AsyncVectorEnv)
         self.vector_env: Any = DictInfoToList(envs) if info else envs
         self._returns, self._lengths = np.zeros(envs.num_envs), np.zeros(envs.num_envs, int)
         super().__init__(envs.num_envs, envs.single_observation_space, envs.single_action_space)
@@ -56,7 +61,13 @@ class SB3VecEnv(VecEnv):
                     "TimeLimit.truncated": bool(truncated[i] and not terminated[i]),
                     "episode": {"r": float(self._returns[i]), "l": int(self._lengths[i])},
                 }
+            others = None if self._knows_masks else _member(observation, ~ended)
             observation = self._begin(ended)
+            if others is not None and not data_equivalence(others, _member(observation, ~ended)):
+                raise UsageError(
+                    f"{type(self.vector_env.unwrapped).__name__} ignores `reset_mask`, so the end "
+                    'of one episode restarts all. Give gym.make_vec vectorization_mode="sync".'
+                )
         return observation, rewards.astype(np.float32), ended, infos
 
     def get_images(self) -> list[Array]:
@@ -106,7 +117,9 @@ class SB3VecEnv(VecEnv):
             raise UsageError("The members are one object. Leave out `indices=`.")
 
 
-def _member(observation: Any, index: int) -> Any:
+def _member(observation: Any, index: int | Array) -> Any:
     if isinstance(observation, dict):
-        return {key: value[index].copy() for key, value in observation.items()}
+        return {key: _member(part, index) for key, part in observation.items()}
+    if isinstance(observation, tuple):
+        return tuple(_member(part, index) for part in observation)
     return observation[index].copy()

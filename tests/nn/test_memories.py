@@ -4,7 +4,15 @@ import pytest
 import torch
 
 from mnemogym.errors import UsageError
-from mnemogym.nn import EGOMemory, GRUMemory, LSTMMemory, OptionRead, TransformerMemory, sequence
+from mnemogym.nn import (
+    EGOMemory,
+    GRUMemory,
+    LSTMMemory,
+    OptionRead,
+    TransformerMemory,
+    detach,
+    sequence,
+)
 
 ATTENDING = {
     "transformer": lambda **own: TransformerMemory(7, 16, **own),
@@ -61,6 +69,33 @@ def test_gradients_pass_through_the_state_and_stop_at_a_start(kind):
     )
     torch.testing.assert_close(stepped, whole)
     assert (whole[0].abs().sum(1) > 0).tolist() == [False] * 2 + [True] * 4
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_detached_state_remembers_and_passes_no_gradient(kind):
+    memory, x = built(kind), inputs(2, 6).requires_grad_()
+    y, state = memory(x[:, :3])
+    y.sum().backward()
+    later, _ = memory(x[:, 3:], detach(state))
+    torch.testing.assert_close(later, memory(x)[0][:, 3:])
+    (gradient,) = torch.autograd.grad(later.sin().sum(), x)
+    assert (gradient.abs().sum((0, 2)) > 0).tolist() == [False] * 3 + [True] * 3
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@torch.no_grad()
+def test_bfloat16_is_close_to_double(kind):
+    memory, x = built(kind), inputs(2, 6)
+    exact, _ = memory(x)
+    rough = in_pieces(memory.bfloat16(), x.bfloat16(), torch.zeros(2, 6), 5)
+    torch.testing.assert_close(rough.double(), exact, atol=0.15, rtol=0)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_state_of_another_batch_is_refused(kind):
+    memory = built(kind)
+    with pytest.raises(UsageError, match="of 1 sequences, and x is of 3"):
+        memory(inputs(3, 2), memory(inputs(1, 2))[1])
 
 
 def test_the_gru_has_the_gradients_of_pytorch():
@@ -134,5 +169,7 @@ def test_wrong_shapes_are_refused():
         memory(torch.zeros(2, 3, 6))
     with pytest.raises(UsageError, match=r"start has shape \(2,\), and must be \(2, 1\)"):
         memory(torch.zeros(2, 1, 7), None, torch.zeros(2))
+    with pytest.raises(UsageError, match="always 0"):
+        GRUMemory(7, 1)
     with pytest.raises(UsageError, match="multiple of 16"):
         TransformerMemory(7, 20)

@@ -101,7 +101,7 @@ class MemoryPPOConfig(PPOConfig):
         "ego", "`gru`, `lstm`, `transformer`, `ego`, or your own as `package.module:Class`."
     )
     size: int | None = setting(
-        None, "The memory's `size`; its default if left out.", low=1, high=2048
+        None, "The memory's `size`; its default if left out.", low=2, high=2048
     )
     option_read: bool = setting(False, "Whether to add a read that is cued by each option.")
     lookback: int = setting(

@@ -343,6 +343,8 @@ def build_memory(kind: Any, input_size: int, arguments: Mapping[str, Any]) -> tu
         "A memory is a torch.nn.Module class that is built from input_size, and is called as "
         "y, state = memory(x, state, start), with x and y of shape (batch, time, features)."
     )
+    if isinstance(kind, nn.Module):
+        raise UsageError(f"Pass the class {name} and `memory_kwargs`, not an instance. {usage}")
     try:
         memory = kind(input_size, **arguments)
     except TypeError as error:

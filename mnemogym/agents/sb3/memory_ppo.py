@@ -24,10 +24,11 @@ _DIAGNOSTICS = ("policy_gradient_loss", "value_loss", "entropy_loss", "approx_kl
 
 @dataclass
 class Rollout:
-    """Arrays of shape (environments, steps, ...).
+    """The steps between two updates.
 
-    `inputs` and `starts` begin earlier than the others, with the steps that the present episodes
-    had taken before the rollout.
+    The first four arrays are (environments, steps, ...). `inputs` and `starts` begin earlier than
+    the others, with the steps that the present episodes had taken before the rollout. The last
+    three are (steps, environments), as in Stable-Baselines3's buffer, for callbacks that edit them.
     """
 
     inputs: Array
@@ -36,6 +37,7 @@ class Rollout:
     outputs: Array
     rewards: Array
     advantages: Array
+    returns: Array
 
 
 class MemoryPPO(OnPolicyAlgorithm):
@@ -96,6 +98,9 @@ class MemoryPPO(OnPolicyAlgorithm):
             if not isinstance(count, int | np.integer) or count < 1:
                 least = int(name in counts)
                 raise UsageError(f"{name} must be a whole number, at least {least}.")
+        for name, factor in {"gamma": gamma, "gae_lambda": gae_lambda}.items():
+            if not 0 <= factor <= 1:
+                raise UsageError(f"{name}={factor} is out of range. It must be from 0 to 1.")
         super().__init__(
             policy,  # type: ignore[arg-type]
             env,  # type: ignore[arg-type]
@@ -136,7 +141,7 @@ class MemoryPPO(OnPolicyAlgorithm):
         self.policy = self._new_policy().to(self.device)
         # Acting on a few environments is all latency, which is lower on the CPU.
         self._actor = self.policy if self.device.type == "cpu" else self._new_policy()
-        self.rollout_buffer = Rollout(*[np.zeros(0)] * 6)
+        self.rollout_buffer = Rollout(*[np.zeros(0)] * 7)
 
     def _new_policy(self) -> Any:
         spaces = self.observation_space, self.action_space
@@ -210,9 +215,8 @@ class MemoryPPO(OnPolicyAlgorithm):
         if decay := self.gamma * self.gae_lambda:
             for t in reversed(range(n_rollout_steps - 1)):
                 advantages[:, t] += decay * goes_on[:, t] * advantages[:, t + 1]
-        self.rollout_buffer = Rollout(
-            inputs, starts[:, :-1], picks, outputs[:, :-1], paid, advantages
-        )
+        by_step = paid.T, advantages.T, (values[:, :-1] + advantages).T
+        self.rollout_buffer = Rollout(inputs, starts[:, :-1], picks, outputs[:, :-1], *by_step)
 
         oldest = np.where(starts, np.arange(total + 1), 0).max(1).min()
         first = max(oldest, total - self.lookback)
@@ -240,12 +244,12 @@ class MemoryPPO(OnPolicyAlgorithm):
         policy.set_training_mode(True)
         self._update_learning_rate(policy.optimizer)
         clip = FloatSchedule(self.clip_range)(self._current_progress_remaining)
-        members, steps = rollout.rewards.shape
-        values, raw = rollout.outputs[..., -1], rollout.advantages
+        steps, members = rollout.rewards.shape
+        values, raw, targets = rollout.outputs[..., -1], rollout.advantages.T, rollout.returns.T
         normalised = (raw - raw.mean()) / (raw.std() + 1e-8) if raw.size > 1 else raw
         orders = torch.stack([torch.randperm(members) for _ in range(self.n_epochs)])
         # All goes to the device at once, and nothing comes back before the end.
-        arrays = rollout.inputs, rollout.picks, rollout.outputs, normalised, values + raw, orders
+        arrays = rollout.inputs, rollout.picks, rollout.outputs, normalised, targets, orders
         inputs, picks, outputs, advantages, returns, shuffled = (
             torch.as_tensor(array, device=self.device) for array in arrays
         )
@@ -275,7 +279,7 @@ class MemoryPPO(OnPolicyAlgorithm):
         self._n_updates += self.n_epochs
         for name, mean in zip(_DIAGNOSTICS, torch.stack(diagnostics).mean(0).tolist(), strict=True):
             self.logger.record(f"train/{name}", mean)
-        explained = explained_variance(values.ravel(), (values + raw).ravel())
+        explained = explained_variance(values.ravel(), targets.ravel())
         self.logger.record("train/explained_variance", explained)
         self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
         self.logger.record("train/clip_range", clip)

@@ -11,6 +11,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from mnemogym.agents.sb3.memory_ppo import MemoryPPO
 from mnemogym.errors import UsageError
 from mnemogym.nn import GRUMemory
+from mnemogym.wrappers import EpisodicMemory, MemoryCredit, SB3VecEnv
 
 
 class Delay(gym.Env):
@@ -106,7 +107,7 @@ def test_only_a_truncated_episode_is_credited_with_its_future(terminated, last):
     model.policy.out.weight.data[-1], model.policy.out.bias.data[-1] = 0, 4  # every value is 4
     # A step that goes on has the error 1 + 0.5 * 4 - 4 = -1, and a final one has 1 - 4.
     advantages = model.learn(3).rollout_buffer.advantages
-    assert advantages[0].tolist() == [-1 + 0.25 * last, last, -1]
+    assert advantages[:, 0].tolist() == [-1 + 0.25 * last, last, -1]
 
 
 def test_callbacks_and_tensorboard(tmp_path):
@@ -116,6 +117,31 @@ def test_callbacks_and_tensorboard(tmp_path):
     assert 27 <= model.num_timesteps <= 45
     tags = EventAccumulator(str(next(tmp_path.iterdir()))).Reload().Tags()["scalars"]
     assert {"eval/mean_reward", "rollout/ep_rew_mean", "train/approx_kl"} <= set(tags)
+
+
+def test_memory_credit_reaches_the_step_that_encoded():
+    def first_rollout(callback):
+        envs = EpisodicMemory(gym.make_vec("EpisodicPolicy-DuncanShohamy-v0", 2, trials=40))
+        model = MemoryPPO(envs, n_steps=80, n_epochs=1, seed=0).learn(160, callback)
+        return model.rollout_buffer, model.policy.out.weight
+
+    (plain, before), (credited, after) = first_rollout(None), first_rollout(MemoryCredit())
+    credit = credited.advantages - plain.advantages
+    assert credit[::2].any() and not credit[1::2].any()  # a trial's first step decides to encode
+    np.testing.assert_allclose(credited.returns - plain.returns, credit, atol=1e-5)
+    assert not torch.equal(before, after)
+
+
+def test_a_vector_environment_that_restarts_every_member_is_refused():
+    with pytest.raises(UsageError, match="ignores `reset_mask`"):
+        MemoryPPO(gym.make_vec("CartPole-v1", 4), n_steps=100, seed=0).learn(400)
+
+
+def test_a_tuple_is_kept_as_the_last_observation():
+    envs = SB3VecEnv(gym.make_vec("Blackjack-v1", 4))
+    first = envs.reset()
+    infos = envs.step(np.zeros(4, int))[3]  # sticking ends the game, and changes no card
+    assert [info["terminal_observation"] for info in infos] == list(zip(*first, strict=True))
 
 
 def test_a_copy_that_acts_follows_the_updates():
@@ -151,6 +177,8 @@ class NeverEmptied(GRUMemory):
         ({"memory": NeverEmptied}, "past an episode's start"),
         ({"memory": torch.nn.Linear}, "built from input_size"),
         ({"policy_kwargs": {"option_read": True}}, "Leave it off"),
+        ({"memory": GRUMemory(6)}, "not an instance"),
+        ({"gamma": 2}, "from 0 to 1"),
         ({"n_steps": 0}, "at least 1"),
         ({"env": "Pendulum-v1"}, "must be Discrete"),
         ({"env": "MlpPolicy"}, "environment and then the memory"),
