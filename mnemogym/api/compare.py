@@ -39,8 +39,8 @@ def compare(
 
     Args:
         agents: Agents such as `ego` or `package.module:Class`, or fit folders, whose fitted models
-            get no forecast or prediction. In Python, also classes and fits. `random` is always
-            played, as a reference level. Default: all built-in agents but `llm`.
+            get no forecast or prediction. `random` is always played, as a reference level. Default:
+            all built-in agents but `llm`. In Python, also classes and fits.
         envs: Environment IDs. Default: all twelve experiments, and any that you registered.
         model: Which of the fits' models to use. Default: all.
         settings: Settings to fix, as `NAME` for every agent that has it or as `AGENT.NAME`. An
@@ -53,7 +53,7 @@ def compare(
         seed: Random seed of the participants, the searches and the pretraining.
         steps: Training steps of a pretrained agent that has no preset for a paradigm.
         models: Number of models (training seeds) of such an agent.
-        out: The leaderboard's folder. Default: a temporary one.
+        out: The leaderboard's folder; a temporary one if left out.
         jobs: Number of local worker processes. Default: one per CPU core.
         scheduler: The address of a Dask scheduler, to run on a cluster. Its workers must share your
             file system.

@@ -6,6 +6,7 @@ Its probabilities, averaged over simulated participants, are scored on the perso
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, product
+from math import sqrt
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +30,8 @@ from mnemogym.runs.source import Source
 from mnemogym.runs.workers import Workers
 
 _RARE = 0.05  # of a session's responses may each rest on fewer than two simulated participants
-_SETTLING = 2  # rounds of simulating under a choice rule and refitting it, before a search
+_ROUNDS = 5  # at most, of simulating under a choice rule and refitting it
+_SETTLED = 0.1  # nats a person: a refit that promises less ends those rounds
 
 
 def cannot_forecast(run: Run, sessions: Sequence[Recorded]) -> str:
@@ -132,6 +134,17 @@ def _simulated(
                 yield member, p[sessions[member.session].answered, column]
 
 
+def _total(
+    sessions: Sequence[Recorded], odds: Sequence[Array], temperature: float, lapse: float
+) -> float:
+    """Return the average person's forecast, from simulated log-odds and a choice rule."""
+    found = [
+        Forecast.of(with_lapse(softmax(own, temperature), lapse), session.choices).value
+        for own, session in zip(odds, sessions, strict=True)
+    ]
+    return float(weights_of(sessions) @ found)
+
+
 @dataclass(frozen=True)
 class Forecaster(Estimator):
     """Finds the settings of one model that forecast some sessions best.
@@ -141,19 +154,22 @@ class Forecaster(Estimator):
 
     Attributes:
         has_chance: Whether simulated participants differ, if only through their own choices.
+        steered: Whether the model's own choices change its later probabilities.
         rule: The temperature and lapse under which the candidates choose.
     """
 
+    steered: bool = True
     rule: Values = field(default_factory=dict)
 
     def examine(self, sessions: Sequence[Recorded]) -> dict[str, Any]:
         found = super().examine(sessions)
-        if not found["has_chance"]:
-            guessing = self._values(np.full(len(self.searched), 0.4)) | {LAPSE: 1.0}
-            longest = max(sessions, key=lambda session: session.answered.size)
-            ((first, second),) = self._answers([longest], [guessing], Draws(2))[0]
-            found["has_chance"] = not np.array_equal(first, second)
-        return found
+        longest = max(sessions, key=lambda session: session.answered.size)
+        values = self._values(self._start())
+        rules = [values | {LAPSE: 1.0}, values | {LAPSE: 0.0}]
+        ((guessing, careful),) = self._answers([longest], rules, Draws(2))
+        has_chance = found["has_chance"] or not np.array_equal(*guessing)
+        steered = not np.allclose(guessing, careful, atol=1e-5)
+        return found | {"has_chance": has_chance, "steered": steered}
 
     def search(
         self,
@@ -165,15 +181,31 @@ class Forecaster(Estimator):
     ) -> tuple[dict[str, float], float]:
         start = self._starting_values()
         rule = self._bounded({name: start[name] or 0.0 for name in self.profiled})
-        for _ in range(_SETTLING):
-            rule |= self.best_rule(sessions, self._values(self._start()) | rule)
+        rule |= self.best_rule(sessions, self._values(self._start()) | rule)
         settled = replace(self, rule=rule)
         values, gain = Estimator.search(settled, sessions, name, journal, near, workers)
         return values | self.best_rule(sessions, values), gain
 
     def best_rule(self, sessions: Sequence[Recorded], values: Values) -> dict[str, float]:
         rule = {name: values[name] for name in self.profiled}
-        return Estimator.best_rule(replace(self, rule=rule), sessions, values)
+        if not self.steered:
+            return Estimator.best_rule(replace(self, rule=rule), sessions, values)
+        # A refit overshoots, as a softer rule also makes the simulated participants learn less. So
+        # each round goes halfway, and only a rule that was simulated can win.
+        tried = []
+        for _ in range(_ROUNDS):
+            ((refit, odds),) = replace(self, rule=rule)._replay(sessions, self.point(values)[None])
+            if refit is None:
+                break
+            promised, temperature, lapse = refit
+            used = {TEMPERATURE: temperature, LAPSE: lapse} | rule
+            tried.append((_total(sessions, odds, used[TEMPERATURE], used[LAPSE]), rule))
+            if promised - tried[-1][0] < _SETTLED:
+                break
+            halfway = sqrt(temperature * used[TEMPERATURE]), (lapse + used[LAPSE]) / 2
+            moved = dict(zip((TEMPERATURE, LAPSE), halfway, strict=True))
+            rule = self._bounded({name: moved[name] for name in rule})
+        return max(tried, key=lambda each: each[0])[1] if tried else {}
 
     def _reported(self, split: Split, values: Values) -> list[dict[str, Any]]:
         count, scores = self.method.draws if self.has_chance else 2, []
@@ -190,19 +222,14 @@ class Forecaster(Estimator):
         self, sessions: Sequence[Recorded], points: Array
     ) -> Iterator[tuple[tuple[float, float, float] | None, list[Array]]]:
         """Yield each candidate's forecast with its best temperature and lapse, and its log-odds."""
-        rule, _ = self._rule(sessions)
-        rule, weights = rule.response_by_response(), weights_of(sessions)
+        rule = self._rule(sessions)[0].response_by_response()
         for values in self._log_odds(sessions, [self._values(point) for point in points]):
             if not values:
                 yield None, values
                 continue
             # The rule is fitted without the correction of bias, whose noise it could exploit.
             _, temperature, lapse = rule.best(values)
-            found = [
-                Forecast.of(with_lapse(softmax(own, temperature), lapse), session.choices).value
-                for own, session in zip(values, sessions, strict=True)
-            ]
-            yield (float(weights @ found), temperature, lapse), values
+            yield (_total(sessions, values, temperature, lapse), temperature, lapse), values
 
     def _log_odds(
         self, sessions: Sequence[Recorded], candidates: Sequence[Values]

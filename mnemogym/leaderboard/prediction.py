@@ -249,21 +249,19 @@ def fit_and_score(model: ModelSpec, people: Run, measure: str, seed: int, file: 
 def _free(model: ModelSpec, people: Run) -> Iterator[tuple[str, Range]]:
     """Yield the continuous settings that can be fitted, with their bounds.
 
-    They are those that the agent offers for a search, or else its float settings in order. Those of
-    a pretrained agent belong to its training, so only its choice rule is fitted.
+    Those that the agent offers for a search come first, then its other float settings in order.
+    Those of a pretrained agent belong to its training, so only its choice rule is fitted.
     """
-    config = model.for_run(people).job.player.config
-    offered = model.player.model.search or {
-        spec.name: _around(value, spec.metadata)
-        for spec in fields(config)
-        if isinstance(value := getattr(config, spec.name), float)
-    }
-    for name, listed in ({} if model.weights else offered).items():
-        values = [*listed, getattr(config, name)]
+    config, offered = model.for_run(people).job.player.config, model.player.model.search
+    limits = {spec.name: spec.metadata for spec in fields(config)}
+    floats = [name for name in limits if isinstance(getattr(config, name), float)]
+    for name in () if model.weights else dict.fromkeys([*offered, *floats]):
+        values = [*offered.get(name, ()), default := getattr(config, name)]
         if name in USUAL_BOUNDS or name in model.player.settings:
             continue
         if all(isinstance(v, Real) and not isinstance(v, bool) for v in values):
             with suppress(UsageError):  # it is a whole number, or has a single value
+                values += _around(default, limits[name])
                 low, high = float(min(values)), float(max(values))
                 bounds = Range(low, high, log=0 < 10 * low <= high)
                 model.freeing({name: bounds}).for_run(people)

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
@@ -7,8 +8,10 @@ import pytest
 
 import mnemogym as mg
 from mnemogym.files import write_text
-from mnemogym.fitting.forecast import Forecast, cannot_forecast, common_parts, forecasts
+from mnemogym.fitting.forecast import Forecast, Forecaster, cannot_forecast, common_parts, forecasts
+from mnemogym.fitting.method import Method
 from mnemogym.fitting.models import ModelSpec
+from mnemogym.fitting.penalty import Penalty
 from mnemogym.fitting.references import HABIT_ALONE, RATES
 from mnemogym.fitting.replay import read_sessions
 from mnemogym.leaderboard import prediction
@@ -103,6 +106,23 @@ def test_a_planted_model_is_forecast_as_well_as_its_true_settings_do(simulated):
     assert scored("toys:TRACKING", people, FORECAST)["mean"] == pytest.approx(truth, abs=1)
 
 
+def test_a_refitted_choice_rule_forecasts_well_where_choices_steer_the_learning(folder):
+    true = {"temperature": 0.2, "lapse": 0.0}
+    quiet = {"participants": 16, "jobs": 1, "progress": False}
+    people = mg.train("feature-rl", "Classic-HiddenFeature-v0", settings=true, **quiet)
+    sessions, model = read_sessions(people), ModelSpec.named("feature-rl").freeing({})
+    fitter = Forecaster(model, [model.for_run(people)], Method(search_draws=8), Penalty())
+    fitter = replace(fitter, **fitter.examine(sessions))
+
+    def forecast(rule):
+        found = forecasts(model.for_run(people).at([rule]), sessions, np.zeros((16, 8), int), 1)
+        return np.mean([each.value for each in found])
+
+    # A single refit to these greedy participants' probabilities is far too soft.
+    refitted = fitter.best_rule(sessions, {"temperature": 0.03, "lapse": 0.01})
+    assert forecast(refitted) > forecast(true) - 3
+
+
 def test_a_likelihood_that_rests_on_few_samples_is_marked(answered):
     people = Run(answered(**{f"p{i}": [1] * 40 for i in range(8)}))
     assert scored("toys:Seldom", people, PREDICTION)["lower_bound"]
@@ -150,14 +170,15 @@ def test_there_is_a_forecast_only_where_the_questions_ignore_the_answers(env, ex
     assert (not cannot_forecast(run, read_sessions(run))) == exists
 
 
-def test_a_class_is_freed_by_its_search_or_else_by_its_float_settings(loyal):
+def test_a_class_is_freed_as_ours_are_by_its_search_and_then_its_float_settings(loyal):
     def freed(agent):
         found = prediction._free(ModelSpec.named(agent), loyal)
         return {name: (bounds.low, bounds.high) for name, bounds in found}
 
     expected = {"rate": (0.1, 10), "decay": (0.005, 0.5), "bias": (0, 1)}
     assert freed("copycats:Unsure") == expected
-    assert freed("mlp") == {"learning_rate": (0.05, 0.8)}
+    # It offers 0.05 to 0.8 around a default of 0.2.
+    assert next(iter(freed("mlp").items())) == ("learning_rate", (0.02, 1))
 
 
 @pytest.mark.parametrize("by", ["group", "participant", "hierarchical"])
