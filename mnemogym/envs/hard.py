@@ -1,7 +1,7 @@
-"""The designs of the `Hard-v1` tiers that need more than other defaults.
+"""The `Hard-v1` tiers that change a task's design, and not just its default options.
 
-In each, no question tells anything about the answer to another, except through feedback that is
-shown. A policy therefore gains nothing from reading the rewards of a test.
+In each, one question's answer reveals nothing about another's, except through feedback that is
+shown. A policy therefore gains nothing from observing the rewards of a test.
 """
 
 from collections.abc import Mapping, Sequence
@@ -36,7 +36,7 @@ _DEALS = 1_000  # that are tried for one round of questions on a graph
 
 
 def _require(paradigm: Paradigm, **values: Any) -> None:
-    """Refuse other values of the inherited options that a design has no use for."""
+    """Refuse any inherited option that differs from the only value that this design supports."""
     for name, value in values.items():
         if (given := getattr(paradigm, name)) != value:
             raise UsageError(
@@ -49,12 +49,12 @@ def _require(paradigm: Paradigm, **values: Any) -> None:
 class ManyChains(momennejad.Momennejad):
     """Watch many chains of states, see their ends change, and say which starts are now better.
 
-    Trial: One trajectory, a step for each state. Half of the chains pay 10 and half pay 1. In
-        relearning, which skips the starts, the last moves are dealt anew (`transition`), the
-        payoffs are (`reward`), or `both`. There is no baseline. The test offers each start once,
-        beside a start that now pays the other amount.
+    Trial: One trajectory through a chain, with a step for each state. Half of the chains pay 10
+        and half pay 1. Relearning omits the start states, and shuffles the chains' last transitions
+        (condition `transition`), their payoffs (`reward`), or `both`. No question precedes it. The
+        test offers each start state once, beside one that now leads to the other payoff.
     Observation: The state, one-hot; `start` marks a trajectory's first. Feedback is the next
-        state (zeros at the end), then this state's payoff over 10. A question has no feedback.
+        state (zeros at the end), then this state's payoff divided by 10. Questions have none.
     Action: The preferred start.
     Reward: 1 for the start that now leads to more.
     """
@@ -147,12 +147,12 @@ class ManyChains(momennejad.Momennejad):
 
 @dataclass(frozen=True)
 class SparseStories(Beukers):
-    """Predict stories in which most moves are random, so that only the cue tells the graph.
+    """Predict the end of a story from a cue near its start, across random events.
 
-    Trial: One story, a step for each state. The second state names the graph. Only the last move
-        follows the graph, and only that move is asked for. The moves between are random, so no
-        state after the cue says anything about the graph.
-    Observation: The state; at a question, the true next state and a sibling as options; the next
+    Trial: One story, with a step for each state. The second state is a cue that identifies which
+        graph generates the story. The following transitions are random, and reveal nothing about
+        the graph. Only the last transition follows the graph, and only it is asked about.
+    Observation: The state; at a question, the true next state and a foil as options; the next
         state as feedback. `start` marks a story's first state.
     Action: The option that comes next.
     Reward: 1 for a right answer.
@@ -170,11 +170,12 @@ class SparseStories(Beukers):
 class ManyGardens(flesch.Flesch):
     """Watch trees grow in many gardens, and then judge one new tree in each.
 
-    Trial: One step. Each garden draws one of the four diagonal rules. A few trees are watched in
-        each, with their payoffs, in one random order. Then each garden has one question, on a tree
-        next to the boundary. Neither that tree nor a neighbour of it was watched.
-    Observation: Each level as that many ones out of five, then a one-hot garden. Feedback is the
-        payoff's level, from 1 to 5, as that many ones. Questions have no feedback.
+    Trial: One step. Each garden gets one of four diagonal rules, by which a tree's payoff depends
+        on both leafiness and branchiness. A few trees per garden are shown with their payoffs, in
+        random order. Then each garden has one question, on a tree next to the boundary between
+        gain and loss. Neither that tree nor one that differs from it by one level was shown.
+    Observation: Leafiness and branchiness as thermometer codes (level 3 is 11100), then a one-hot
+        garden. Feedback is the payoff's level, from 1 to 5, in the same code. Questions have none.
     Action: 0 rejects the tree, 1 accepts it.
     Reward: At a question, accepting pays 25 or -25 points and rejecting pays 0.
     """
@@ -286,9 +287,9 @@ class ManyGardens(flesch.Flesch):
 class LongChains(Triads):
     """Study the links of long chains, and infer which objects belong to one chain.
 
-    Trial: One step. All links are studied in one random order. The chains come in twos, and each
-        of the two gives the other's wrong answers, from the same place. The last third of a chain
-        are its cues. Every object is in at most one question.
+    Trial: One step. All links are studied in random order. A question's cue is an object from the
+        last third of a chain. Its options are an earlier object of that chain, and the object at
+        the same position of a partner chain. Every object is in at most one question.
     Observation: In study, one object of a pair, and the other as feedback. In the test, a cue and
         two options. `start` marks the session's first step.
     Action: The option from the cue's chain.
@@ -322,9 +323,9 @@ class LongChains(Triads):
 
 @dataclass(frozen=True)
 class DealtGraph(GraphDistance):
-    """Study a large graph's edges as pairs, and judge distances between objects dealt in threes.
+    """Study a large graph's edges as pairs, and judge which of two objects is nearer to a third.
 
-    Trial: One step. In each of `judgments` rounds, all objects are dealt into threes: a source and
+    Trial: One step. In each of `judgments` rounds, all objects are split into triples: a source and
         two options at different distances from it, neither of them its neighbour. With one round,
         every object is in at most one question.
     Observation: In study, one object of a pair, and the other as feedback. In the test, a source
@@ -351,7 +352,7 @@ class DealtGraph(GraphDistance):
 
 
 def _deal(lengths: Array, rng: np.random.Generator) -> Array | None:
-    """Return rows of (source, nearer, farther, difference) that share no node, if a try has any."""
+    """Return rows of (source, nearer, farther, difference) that share no node, or else None."""
     for _ in range(_DEALS):
         threes = rng.permutation(len(lengths))[: len(lengths) // 3 * 3].reshape(-1, 3)
         away = lengths[threes[:, :1], threes[:, 1:]]
@@ -364,7 +365,7 @@ def _deal(lengths: Array, rng: np.random.Generator) -> Array | None:
 
 @lru_cache(32)
 def _usual_deal(edges: graphs.Edges) -> tuple[Array, Array]:
-    """Return a graph's distances, and the deal that stands in when a session finds none."""
+    """Return a graph's distances, and the triples to use if a session's `_deal` fails."""
     lengths = graphs.distances(edges)
     if (deal := _deal(lengths, np.random.default_rng(0))) is None:
         raise UsageError(
@@ -376,12 +377,12 @@ def _usual_deal(edges: graphs.Edges) -> tuple[Array, Array]:
 
 @dataclass(frozen=True)
 class DecoyRules(wcst.CardSorting):
-    """Say whether a scene obeys a hidden rule, when the other possible rules are met as often.
+    """Say whether a scene obeys a hidden rule, when each rival rule is true just as often.
 
-    Trial: One step. A session draws one level each of floor hue, wall hue, object hue and shape,
-        and the rule is always one of those four. Every scene has exactly two of them. A block
-        lasts from a half to one and a half times `block_trials`, and the next has another rule.
-        The last blocks are the `test`.
+    Trial: One step. A session samples four target features: a floor hue, a wall hue, an object hue
+        and a shape. The rule is always to have one particular target, and every scene has exactly
+        two of the four. A block lasts 0.5 to 1.5 times `block_trials`, and the next has another
+        rule. The last blocks are the `test`.
     Observation: The scene, as `pixels` or `factors`. The options are the one-hot labels no and
         yes; feedback is the right label.
     Action: 0 for no, 1 for yes.
@@ -433,5 +434,5 @@ class DecoyRules(wcst.CardSorting):
         }
 
     def probes(self, schedule: Schedule, rng: np.random.Generator) -> Sequence[Probe]:
-        """The blocks end on other steps in every session, and a cohort's probes must not."""
+        """Return none: probes need the same steps in all sessions, and block lengths vary."""
         return ()

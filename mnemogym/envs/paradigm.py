@@ -1,4 +1,4 @@
-"""What a paradigm must say about itself. The environments in this folder play any of them."""
+"""The base class of experiments (paradigms), and helpers for writing one."""
 
 from abc import ABC, abstractmethod
 from collections import namedtuple
@@ -53,17 +53,18 @@ class Column:
     """One column of a paradigm's schedule.
 
     Attributes:
-        doc: Its line in the manual.
+        doc: The column's description, for the manual and `mnemogym list`.
         low: The smallest valid number; -1 stands for "none on this step".
         high: The largest valid number.
         choices: The valid labels, for a column of text.
         derived: Whether `Paradigm.complete` can work it out from the others.
-        whole: Whether its numbers are whole.
-        counted: Whether it is derived by counting rows, which a table of questions alone forbids.
+        whole: Whether its numbers must be integers.
+        counted: Whether it is derived by counting rows. That is impossible in a table that has
+            only the questions, and omits the steps that participants watched.
         stand_in: For a column that participants never see, such as what each option would pay:
             the recorded column (`reward`, say) or the number that replaces it when a lab's table
-            lacks it. Such a table can be fitted, but nothing can be simulated on its schedules.
-            A session must look the same to its participant with the stand-in in its place.
+            lacks it. It must not change anything that the participant saw. Such a table can be
+            fitted, but simulating on its schedules also needs `Paradigm.draw_unseen`.
     """
 
     doc: str
@@ -78,10 +79,15 @@ class Column:
 
 @dataclass(frozen=True)
 class Probe:
-    """A side session, played on a copy of the agent after `after` steps of the real one.
+    """A test in mid-session, given to a copy of the agent so that the session is unaffected.
 
-    The copy has its slow learning off. If `frozen`, it is not asked to learn at all. Probes of
-    one condition come at the same steps and are equally long, and name their own `phase`.
+    All sessions of a condition must have probes of the same lengths after the same steps.
+
+    Attributes:
+        after: The number of the session's steps that precede the probe.
+        schedule: The probe's steps, whose `phase` must name the probe.
+        frozen: If true, the copy's `learn` is never called. Otherwise it is called, with the
+            agent's slow learning (such as weight updates) turned off.
     """
 
     after: int
@@ -105,8 +111,8 @@ class Paradigm(Settings, ABC):
     DRAWN_FROM: ClassVar[tuple[str, ...]] = ()  # the columns that `draw_unseen` needs
     TRAIN_CONDITION: ClassVar[str | None] = None  # for pretraining, if not the default
     PAIRED: ClassVar[bool] = False  # whether participant i has the same seeds in all conditions
-    RATED: ClassVar[bool] = False  # whether people gave a graded preference, not a choice
-    # Set by a variant whose observations tell what its parent's do, in another encoding.
+    RATED: ClassVar[bool] = False  # whether people gave a rating instead of a choice
+    # Set by a subclass that only encodes the same observations differently, to keep its verdicts.
     ENCODING_ONLY: ClassVar[bool] = False
 
     condition: str = setting(
@@ -126,7 +132,7 @@ class Paradigm(Settings, ABC):
 
     @classmethod
     def of(cls, values: Mapping[str, Any], kind: str = "option") -> Self:
-        """Build from a user's options, refusing a misspelt name and a task outside the frame."""
+        """Build from a user's options, refusing an unknown name or an invalid `task`."""
         names = [spec.name for spec in fields(cls)]
         for name in values:
             if name not in names:
@@ -148,7 +154,7 @@ class Paradigm(Settings, ABC):
         return self.INSTRUCTIONS
 
     def studied_conditions(self) -> tuple[str, ...]:
-        """Return the conditions that a run plays unless it names its own."""
+        """Return the conditions that a run includes by default."""
         return self.conditions()
 
     def mixture(self, conditions: str | Sequence[str] | None) -> list[Self]:
@@ -164,11 +170,11 @@ class Paradigm(Settings, ABC):
 
     @abstractmethod
     def task(self) -> Task:
-        """Return what a participant knows beforehand. It is the same in every condition."""
+        """Return the goal and the observation space, which are the same in every condition."""
 
     @abstractmethod
     def draw(self, rng: np.random.Generator) -> Schedule:
-        """Draw a session's schedule, with all of `COLUMNS`, for the longest that it can last."""
+        """Sample a session's schedule: all of `COLUMNS`, with a row for every possible step."""
 
     def play(self, schedule: Schedule) -> Play:
         """Yield a session's steps, and receive each action: `action = yield Step(...)`.
@@ -180,9 +186,9 @@ class Paradigm(Settings, ABC):
         raise NotImplementedError
 
     def script(self, schedule: Schedule) -> Script:
-        """Lay out a schedule of any length in advance, which is faster than `play`.
+        """Compute all of a session's steps at once, as arrays, which is faster than `play`.
 
-        It is a pure function: `draw` holds all randomness.
+        The schedule may have any length. Use no randomness here: it all belongs in `draw`.
         """
         name = type(self).__name__
         raise UsageError(
@@ -193,16 +199,18 @@ class Paradigm(Settings, ABC):
 
     @property
     def responds(self) -> bool:
-        """Whether sessions unfold through `play`, and are not laid out by `script`."""
+        """Whether the paradigm defines `play`, so that later steps may depend on choices."""
         return type(self).play is not Paradigm.play
 
     @abstractmethod
     def view(self, info: Mapping[str, Any]) -> View:
-        """Return the screen for one step's `info`.
+        """Return what a person sees on one step, given that step's `info`.
 
-        With `play`, `info` also has the step's `action` and `reward`. Until the step is answered
-        the action is -1, and the view's feedback is not shown.
-        Where a session is told in words, `info["names"]` is the seed of its names: see `name_of`.
+        If the paradigm defines `play`, `info` also has the step's `action` and `reward`. Before
+        the participant answers, the action is -1 and the view's feedback is hidden.
+
+        Get the names of stimuli from `name_of`, so that they are shuffled for each session that is
+        presented as text, such as a transcript for a language model.
         """
 
     def draw_each(self, rngs: Sequence[np.random.Generator]) -> list[Schedule]:
@@ -214,14 +222,15 @@ class Paradigm(Settings, ABC):
         return [self.script(schedule) for schedule in schedules]
 
     def expected_rewards(self, history: Mapping[str, Array]) -> Array | None:
-        """Return what each action pays on average, where `rewards` holds luck as well.
+        """Return each action's expected reward on each step, or None if rewards are not random.
 
-        It makes the levels of `normalized_return` precise. `history` is `info` as it was played.
+        Averaging these instead of sampled rewards gives `normalized_return` more precise random
+        and oracle returns. `history` has the `info` of every step of a played session.
         """
         return None
 
     def n_steps(self) -> int:
-        """Return the most steps that a session can have. Override it to spare a draw."""
+        """Return the most steps that a session can have. Override it to avoid a `draw`."""
         return len(self.draw(np.random.default_rng(0))["phase"])
 
     def session_bytes(self) -> int:
@@ -232,7 +241,7 @@ class Paradigm(Settings, ABC):
         return 2 * self.n_steps() * (4 * seen + 16 * len(self.COLUMNS))
 
     def check_playable(self) -> None:
-        """Refuse a task that is outside the frame, or a session that is too long for memory."""
+        """Refuse an invalid `task`, or a session that exceeds `MAX_STEPS` or `MAX_BYTES`."""
         check_task(self.task())
         steps, size = self.n_steps(), self.session_bytes()
         if steps > MAX_STEPS or size > MAX_BYTES:
@@ -273,51 +282,52 @@ class Paradigm(Settings, ABC):
         return found
 
     def draw_unseen(self, schedule: Schedule, rng: np.random.Generator) -> Schedule:
-        """Draw the columns that have stand-ins, so that a model can choose on a recorded session.
+        """Sample the hidden columns that an imported session lacks, such as unchosen payoffs.
 
-        Return no column if the rest of the schedule does not tell their probabilities.
+        A model needs them to make its own choices on that session. These are the columns with a
+        `stand_in`. Return an empty dict if the other columns do not determine their distribution.
         """
         return {}
 
     def infer(self, recorded: Mapping[str, Array]) -> dict[str, Array]:
-        """Return `asked` and `correct_action`, as far as some of a schedule's columns tell them.
+        """Derive `asked` and `correct_action` from an imported table, omitting any that it cannot.
 
-        The rows may be of many people, all in this condition, and always have `phase`.
+        The rows may be from many people, all in this condition, and always have `phase`.
         """
         return {"asked": recorded["left"] >= 0} if "left" in recorded else {}
 
     def check_recorded(self, schedule: Schedule, actions: Array) -> None:
-        """Refuse one person's recorded session if it varies in what the experiment holds fixed.
+        """Refuse an imported session that the experiment cannot produce.
 
-        `mnemogym.envs.recorded.refuse` names the first such row. In `actions`, NaN is no response.
+        `mnemogym.envs.recorded.refuse` names the first bad row. In `actions`, NaN is no response.
         """
         return
 
     def evident_options(self, recorded: Mapping[str, Array]) -> dict[str, Any]:
-        """Return the options that recorded rows show to have been in force."""
+        """Return the environment options that can be inferred from imported rows."""
         return self.needed_options(recorded)
 
     def needed_options(self, recorded: Mapping[str, Array]) -> dict[str, Any]:
-        """Return the options that must change before these rows can be played."""
+        """Return the environment options without which imported rows cannot be replayed."""
         return {}
 
     def picture(self, code: Array) -> Array:
-        """Draw a new image for one row of a script's stimulus, where the task has pixels."""
+        """Render one step's image from its row of the script's `stimulus`, in a pixel task."""
         raise NotImplementedError
 
     def probes(self, schedule: Schedule, rng: np.random.Generator) -> Sequence[Probe]:
-        """Return the session's probes, in order. `rng` is theirs alone."""
+        """Return the session's probes, in order. `rng` is separate from that of `draw`."""
         return ()
 
     def catalogue(self, schedule: Schedule) -> Array | None:
-        """Return the stimuli whose representations the analyses compare, in order of role."""
+        """Return the stimuli whose representations are analysed, sorted by role in the design."""
         return None
 
     def trial_types(self, schedule: Schedule) -> Array | None:
-        """Return a row of numbers for each step, equal on steps that people should answer alike.
+        """Label each step with a row of numbers, equal for steps of the same trial type.
 
-        The reference levels of a fit estimate one response rate for each type. With None, a type
-        is a tenth of the session, its phase, and whether the step has a right answer.
+        A fit's baselines estimate one response rate per type. With None, the type is the step's
+        phase, the tenth of the session that it is in, and whether it has a correct answer.
         """
         return None
 
@@ -383,7 +393,7 @@ def check_task(task: Task) -> None:
 
 
 def check_script(script: Script, options: int) -> None:
-    """Refuse a script that would be scored wrongly, in a task with so many options."""
+    """Refuse a script whose keys, rewards or actions do not fit the number of options."""
     _check_keys("script", script.seen, options)
     if np.shape(script.rewards)[1:] != (options,):
         shape = np.shape(script.rewards)
@@ -446,9 +456,10 @@ def outcomes(options: Sequence[ArrayLike] | Array, payoffs: ArrayLike) -> Array:
 
 
 def name_of(item: int, names: Sequence[str], info: Mapping[str, Any]) -> str:
-    """Return an item's name, for `view`. In a session told in words the names are dealt anew.
+    """Return the name of item number `item`, for use in `Paradigm.view`.
 
-    Past the end of `names` they come again, with a number.
+    If the session is presented as text, `info["names"]` is a seed that shuffles the names. If there
+    are more items than names, the names repeat with a number, as in "fox 2".
     """
     lap, place = divmod(item, len(names))
     if "names" in info:
@@ -479,7 +490,7 @@ def vector(size: int, low: float = 0.0, high: float = 1.0) -> spaces.Box:
 
 
 def one_hot(items: Array, size: int) -> Array:
-    """Return a row for each item; -1 gives zeros."""
+    """Return a one-hot row of length `size` for each item; -1 gives zeros."""
     return one_hot_table(size).take(items, axis=0)
 
 
