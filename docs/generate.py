@@ -34,7 +34,7 @@ from mnemogym.report.leaderboard import leaderboard_report
 from mnemogym.report.report import render
 from mnemogym.report.standings import figure_of
 from mnemogym.report.table import Table, interval, number
-from mnemogym.report.verdicts import preset_tally
+from mnemogym.report.verdicts import NO_VALUE, preset_tally
 from mnemogym.runs.run import Run
 from mnemogym.runs.scores import normalized_returns, participant_returns
 from mnemogym.studies import find_study
@@ -160,7 +160,7 @@ def figure(folder, name):
         *PAPERS.load(record["paper"]).figures,
         *(f for e in envs for f in find_study(e).figures),
     ]
-    caption = next(each.caption for each in figures if each.id == name)
+    caption = next(f"{each.caption} {each.people}".strip() for each in figures if each.id == name)
     path = Path("images", record["paper"] + ("" if record["full"] else "-default"), f"{name}.png")
     return _copied(folder, path, caption, "../")
 
@@ -177,7 +177,8 @@ def findings(folder):
     tables = {}
     for record in _measured(folder):
         tables.setdefault(record["env"], {}).setdefault(record["id"], []).append(record)
-    header = ["Finding and rule", "People", "The paper", "Agent", "Ours [95%]", "Verdict"]
+    header = ["Finding and rule", "People", "The paper's model", "Our run"]
+    header += ["Our value [95% interval]", "Verdict"]
     parts = []
     for env, named in tables.items():
         rows = []
@@ -189,19 +190,24 @@ def findings(folder):
                 marks = [mark for mark in ("fitted", "provisional") if record[mark] and judged]
                 marks += [record["reason"].rstrip(".")] if record["reason"] else []
                 verdict = record["verdict"] + (f" ({'; '.join(marks)})" if marks else "")
-                rows.append([*about, record["label"], interval(Estimate(*values)), verdict])
+                rows.append([*about, _run(record), interval(Estimate(*values)), verdict])
                 about = ["", "", ""]
         parts.append(f"**{env}**\n\n{markdown(Table('', header, rows))}")
     return "\n\n".join(parts)
 
 
+def _run(record):
+    """Return a run's label with the word "preset", which a reader of one row would not supply."""
+    return re.sub(r"^(\S+ \()(?!pretrained)(?=[\w-]+[,)])", r"\1preset ", record["label"])
+
+
 def _about(record):
     value = number(record["published"], record["published_error"])
-    value = "direction" if record["published"] is None else value
+    value = NO_VALUE if record["published"] is None else value
     people, paper = (
         (value, number(record["paper"])) if record["source"] == "people" else ("–", value)
     )
-    return [f"{record['claim']} Rule: {record['rule']}.", people, paper]
+    return [f"{record['claim']} Holds if {record['rule']}.", people, paper]
 
 
 def leaderboard(folder, part):
@@ -281,7 +287,7 @@ def verdicts(folder, env):
     """Return a classic experiment's findings, with a column for people and for each run."""
     rows, labels = {}, {}
     for record in json.loads((folder / env / "report/findings.json").read_text("utf-8")):
-        labels[record["label"] + "<br>tuned" * record["fitted"]] = None
+        labels[_run(record) + "<br>tuned" * record["fitted"]] = None
         verdict = {"holds": "**holds**", "not-applicable": "no verdict"}.get(record["verdict"])
         cell = f"{number(record['measured'], record['error'])}<br>{verdict or record['verdict']}"
         rows.setdefault(record["id"], _about(record)[:2]).append(cell)

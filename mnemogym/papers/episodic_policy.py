@@ -20,6 +20,10 @@ from mnemogym.studies.study import Figure, Paper
 _LONG_DISCOUNT = 0.9
 _ENTROPY_BONUS = 0.01
 _SCENE_EFFECT = cards.averaged(cards.retrieval_effect, "scene")
+_IGNORES_SCENES = (
+    "retrieves about as often after a familiar scene as after a novel one (difference in "
+    "probability)"
+)
 _NAMES = {
     "full": "Full model",
     "uncorrelated": "No autocorrelation",
@@ -86,7 +90,8 @@ def _without_credit(arm: str, reading: str, note: str) -> list[Finding]:
     return [
         _finding(
             f"duncan-shohamy-{arm}-{name}",
-            f"Without memory credit {claim} ({reading}).",
+            f"Trained with {reading}, and without credit for encoding a useful memory, the model "
+            f"{claim}.",
             arm,
             measure,
             below(0.15),
@@ -94,8 +99,12 @@ def _without_credit(arm: str, reading: str, note: str) -> list[Finding]:
             note=note,
         )
         for name, claim, measure in (
-            ("scene", "the scene effect is gone", _SCENE_EFFECT),
-            ("encodes", "it seldom encodes", cards.averaged(cards.encoding_rate)),
+            ("scene", _IGNORES_SCENES, _SCENE_EFFECT),
+            (
+                "encodes",
+                "seldom encodes (probability of encoding)",
+                cards.averaged(cards.encoding_rate),
+            ),
         )
     ]
 
@@ -107,7 +116,8 @@ def _credit_pays(suffix: str, discount: float) -> Finding:
 
     return Finding(
         f"duncan-shohamy-credit-pays{suffix}",
-        f"Memory credit raises the reward on trials with an old card (γ = {discount}).",
+        f"At a discount factor of {discount}, crediting the encoding of a useful memory raises the "
+        "reward on trials with an old card (difference in mean reward).",
         "model",
         f"{MODEL_PAPER}, Simulation 1",
         measure,
@@ -147,7 +157,8 @@ _POST_HOC = "Post hoc: this discount, and no entropy bonus, were chosen to repro
 _OUR_SETTING = "The paper gives no such setting, so this describes our reconstruction alone."
 _STILL_RETRIEVES = _finding(
     "duncan-shohamy-uncorrelated-cards",
-    "Trained without autocorrelation, it still retrieves more when a card is old.",
+    "Trained where familiar scenes do not predict old cards, the model still retrieves more often "
+    "when a card is old than when both are new (difference in probability).",
     "uncorrelated",
     cards.averaged(cards.retrieval_effect, "card"),
     above(0.3),
@@ -164,7 +175,8 @@ PAPER = Paper(
         *(
             _finding(
                 f"duncan-shohamy-{moment}-slope",
-                f"A {scene} scene at {moment} makes the model's slope clearly steeper.",
+                f"A {scene} scene at {moment} strongly increases the model's use of an old card's "
+                f"remembered value (difference in the {cards.SLOPE}).",
                 "full",
                 cards.averaged(cards.scene_gain, moment),
                 above(0.2),
@@ -176,7 +188,9 @@ PAPER = Paper(
         *(
             _finding(
                 f"lucky-color-{rule}-slope",
-                f"The model's slope is clearly steeper when pro-episodic ({rule} averages).",
+                f"With {rule} running averages of the two colours' payoffs, the model uses an old "
+                "card's value much more when old cards follow familiar scenes than novel ones "
+                f"(difference in the {cards.SLOPE}).",
                 rule,
                 pro_minus_anti_slope,
                 above(0.4),
@@ -187,7 +201,8 @@ PAPER = Paper(
         ),
         _finding(
             "duncan-shohamy-reward",
-            "It earns well on trials with an old card: 0.50 without memory, 0.65 at best.",
+            "The model's mean reward on trials with an old card is high (0.50 without memory, 0.65 "
+            "with perfect memory).",
             "full",
             cards.averaged(cards.old_card_reward),
             above(0.59),
@@ -196,16 +211,18 @@ PAPER = Paper(
         ),
         _finding(
             "duncan-shohamy-uncorrelated-scene",
-            "Trained without autocorrelation, it shows no scene effect.",
+            f"Trained where familiar scenes do not predict old cards, the model {_IGNORES_SCENES}.",
             "uncorrelated",
             _SCENE_EFFECT,
             within(0.1),
             requires=[_STILL_RETRIEVES],
         ),
         _STILL_RETRIEVES,
-        *_without_credit("no-credit", "γ = 0.5, β = 0", _POST_HOC),
-        *_without_credit("no-credit-entropy", f"β = {_ENTROPY_BONUS}", _OUR_SETTING),
-        *_without_credit("no-credit-long", f"γ = {_LONG_DISCOUNT}", _OUR_SETTING),
+        *_without_credit("no-credit", "a discount factor of 0.5 and no entropy bonus", _POST_HOC),
+        *_without_credit(
+            "no-credit-entropy", f"an entropy bonus of {_ENTROPY_BONUS}", _OUR_SETTING
+        ),
+        *_without_credit("no-credit-long", f"a discount factor of {_LONG_DISCOUNT}", _OUR_SETTING),
         _credit_pays("", 0.5),
         _credit_pays("-long", _LONG_DISCOUNT),
     ],

@@ -63,8 +63,9 @@ class Arms:
                 reason = str(NotPlayed(finding.arm))
                 results.append(Result(*about, "not-applicable", reason, cause="not-played"))
             elif isinstance(arm, Sweep):
-                run = self.grid(finding.arm).first()
-                label = f"{run.agent} ({run.record['preset']}, sweep)"
+                grid = self.grid(finding.arm)
+                run, varied = grid.first(), " × ".join(grid.axes)
+                label = f"{run.agent} ({run.record['preset']}, sweep over {varied})"
                 results.append(judge_one(finding, self, run, label))
             else:
                 run = self.run(finding.arm)

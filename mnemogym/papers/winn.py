@@ -113,7 +113,8 @@ def _beats(rival: str, name: str, panel: str = "2D", figure: str = "controls") -
     return [
         _finding(
             f"beats-{rival}",
-            f"WiNN's validation accuracy is above that of {name}.",
+            f"WiNN generalises to new scenes better than {name} (difference in validation "
+            "accuracy).",
             panel,
             partial(_gap, validation, winn, rival),
             above(SMALLEST_LEAD),
@@ -123,7 +124,8 @@ def _beats(rival: str, name: str, panel: str = "2D", figure: str = "controls") -
         ),
         _finding(
             f"faster-than-{rival}",
-            f"WiNN reaches criterion in fewer trials than {name}.",
+            f"WiNN finds a rule sooner than {name} (difference in trials until ten correct answers "
+            "in a row).",
             panel,
             partial(_gap, criterion, rival, winn),
             above(_FEWEST_TRIALS),
@@ -175,7 +177,7 @@ def _by_block(runs: Mapping[str, Run]) -> matplotlib.figure.Figure:
 
 # Two networks that have learnt nothing would be alike too.
 _LEARNS = ability(
-    "WiNN validates above chance.",
+    "WiNN's validation accuracy is above chance.",
     lambda arms: proportion(validation(arms.run("winn"))),
     above(_NEAR_CHANCE),
 )
@@ -184,6 +186,13 @@ _INFERS = ability(
     lambda arms: proportion(context_only(arms.run("winn"), "seen")),
     above(_NEAR_CHANCE),
 )
+_CNN_S = "CNN-s, a CNN with one weight update per image"
+_CNN_F = "CNN-f, a CNN with many weight updates per image"
+_CNN_FH = "CNN-fh, a CNN with many weight updates per image at a high learning rate"
+_CNN_FL = "CNN-fl, a CNN with many weight updates per image at a low learning rate"
+_BOTH_GENERIC = "when both backbones were pretrained without the task's scenes"
+_BOTH_NORMALISED = "when both have layer normalisation"
+_CONTEXT_ONLY = "when only the context adapts (drop in accuracy)"
 _CONTROLS = [arm for arm in _ARMS if arm.startswith("cnn")]
 
 PAPER = Paper(
@@ -192,29 +201,30 @@ PAPER = Paper(
     _arms,
     judged=["winn"],
     findings=[
-        *_beats("cnn-s", "CNN-s"),
-        *_beats("cnn-f", "CNN-f"),
-        *_beats("cnn-f-101", "CNN-f with 101 updates on every image"),
-        *_beats("cnn-fh", "CNN-fh"),
-        *_beats("cnn-fl", "CNN-fl"),
+        *_beats("cnn-s", _CNN_S),
+        *_beats("cnn-f", _CNN_F),
+        *_beats("cnn-f-101", "CNN-f, a CNN with all 101 weight updates on every image"),
+        *_beats("cnn-fh", _CNN_FH),
+        *_beats("cnn-fl", _CNN_FL),
         _finding(
             "cnn-fh-near-chance",
-            "CNN-fh validates near chance.",
+            f"The validation accuracy of {_CNN_FH}, is near chance.",
             "2B",
             lambda arms: proportion(validation(arms.run("cnn-fh"))),
             below(_NEAR_CHANCE),
             "cnn-fh",
             "controls",
         ),
-        *_beats("generic-cnn-s", "CNN-s, both on the generic backbone", figure="generic"),
-        *_beats("generic-cnn-f", "CNN-f, both on the generic backbone", figure="generic"),
-        *_beats("layer-norm-cnn-s", "CNN-s, both with layer normalisation", figure="layer-norm"),
-        *_beats("layer-norm-cnn-f", "CNN-f, both with layer normalisation", figure="layer-norm"),
-        *_beats("random", "WiNN on a random, frozen backbone", "2E", "backbones"),
-        *_beats("random-unfrozen", "WiNN on a random, unfrozen backbone", "2E", "backbones"),
+        *_beats("generic-cnn-s", f"{_CNN_S}, {_BOTH_GENERIC}", figure="generic"),
+        *_beats("generic-cnn-f", f"{_CNN_F}, {_BOTH_GENERIC}", figure="generic"),
+        *_beats("layer-norm-cnn-s", f"{_CNN_S}, {_BOTH_NORMALISED}", figure="layer-norm"),
+        *_beats("layer-norm-cnn-f", f"{_CNN_F}, {_BOTH_NORMALISED}", figure="layer-norm"),
+        *_beats("random", "WiNN with a random, frozen backbone", "2E", "backbones"),
+        *_beats("random-unfrozen", "WiNN with a random, trainable backbone", "2E", "backbones"),
         _finding(
             "unfreezing-validates-better",
-            "Unfreezing the backbone raises validation accuracy slightly.",
+            "Unfreezing WiNN's pretrained backbone raises validation accuracy slightly (unfrozen "
+            "minus frozen).",
             "2E",
             partial(_gap, validation, "unfrozen", "winn"),
             above(SMALLEST_LEAD / 2),
@@ -224,7 +234,8 @@ PAPER = Paper(
         replace(
             _finding(
                 "unfreezing-keeps-speed",
-                "Unfreezing the backbone leaves trials to criterion as they were.",
+                "Unfreezing WiNN's pretrained backbone does not change how soon a rule is found "
+                "(trials until ten correct answers in a row, unfrozen minus frozen).",
                 "2E",
                 partial(_gap, criterion, "unfrozen", "winn"),
                 within(_SAME_SPEED),
@@ -236,7 +247,8 @@ PAPER = Paper(
         replace(
             _loses(
                 "fixed-readout-is-harmless",
-                "A fixed readout costs little context-only accuracy on seen rules.",
+                "Leaving WiNN's readout untrained barely impairs the inference of seen rules "
+                f"{_CONTEXT_ONLY}.",
                 "seen",
                 "winn",
                 "fixed-readout",
@@ -246,7 +258,8 @@ PAPER = Paper(
         ),
         _loses(
             "fixed-attention-hurts",
-            "Fixed attention lowers context-only accuracy on seen rules.",
+            "Leaving WiNN's attention weights untrained impairs the inference of seen rules "
+            f"{_CONTEXT_ONLY}.",
             "seen",
             "winn",
             "fixed-attention",
@@ -254,7 +267,8 @@ PAPER = Paper(
         ),
         _loses(
             "fixing-both-hurts-more",
-            "Fixing the readout as well lowers it further.",
+            "Leaving both WiNN's attention weights and its readout untrained, and not the "
+            f"attention alone, further impairs the inference of seen rules {_CONTEXT_ONLY}.",
             "seen",
             "fixed-attention",
             "fixed-both",
@@ -263,7 +277,8 @@ PAPER = Paper(
         *(
             _loses(
                 f"unfreezing-hurts-{kind}",
-                f"Unfreezing the backbone lowers context-only accuracy on {kind} rules.",
+                f"Unfreezing WiNN's backbone in training impairs the inference of {kind} rules "
+                f"{_CONTEXT_ONLY}.",
                 kind,
                 "winn",
                 "unfrozen",

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from mnemogym.studies.result import Result
 
 VERDICTS = ("holds", "fails", "undecided", "not-applicable")
+NO_VALUE = "no value given"  # the source reports an effect without its size
 _SOURCES = {"people": "people", "model": "the paper's model", "user": "your own"}
 _UNCOUNTED = {
     "": "tuned on",
@@ -35,7 +36,7 @@ def verdict(result: Result) -> str:
 def published(result: Result) -> str:
     finding = result.finding
     if finding.published is None:
-        return NONE if finding.source == "user" else "direction only"
+        return NONE if finding.source == "user" else NO_VALUE
     return number(finding.published, finding.published_error)
 
 

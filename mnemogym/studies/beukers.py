@@ -22,10 +22,10 @@ MARGIN = 0.07  # twice the largest standard error of people's means
 LEARNER, NON_LEARNER = 0.9, 0.6  # test accuracy above the one, and below the other
 _LATER_BLOCKS = (2, 3, 4)
 _LEADS = {
-    ("blocked", "interleaved"): "Blocked training beats interleaved training at test.",
-    ("early", "interleaved"): "Two blocks at the start beat interleaving throughout.",
-    ("early", "middle"): "Two blocks help more at the start than in the middle.",
-    ("early", "late"): "Two blocks help more at the start than at the end.",
+    ("blocked", "interleaved"): "Blocked training beats interleaved training",
+    ("early", "interleaved"): "Starting training with two blocks beats interleaving throughout",
+    ("early", "middle"): "Two blocks help more at the start of training than in its middle",
+    ("early", "late"): "Two blocks help more at the start of training than at its end",
 }
 _ATTENTIVE = "People's values describe the 45% of them who passed an attention check."
 
@@ -83,13 +83,14 @@ def _split(condition: str) -> Finding:
     published = min(shares, key=lambda share: share["published"])
     return PEOPLE.finding(
         f"{condition}-split",
-        f"After the {condition} curriculum, participants split into learners and non-learners.",
+        f"After the {condition} curriculum, participants split into learners and non-learners "
+        "(proportion in the smaller group).",
         partial(_smaller_group, condition),
         above(least(published["published"])),
         "learners",
         **published,
-        note=f"The share in the smaller of two groups: those with more than {LEARNER:.0%} right "
-        f"choices at test, and those with fewer than {NON_LEARNER:.0%}.",
+        note=f"Learners have a test accuracy above {LEARNER:.0%}, and non-learners below "
+        f"{NON_LEARNER:.0%}.",
     )
 
 
@@ -138,7 +139,10 @@ STUDY = Study(
     depending_on(
         {"layout": "human", "test_stories": 40, "graphs": 2, "story_states": 5, "noise": 0},
         [
-            *(PEOPLE.lead(*pair, claim, above(SMALLEST_LEAD)) for pair, claim in _LEADS.items()),
+            *(
+                PEOPLE.lead(*pair, f"{claim} (difference in test accuracy).", above(SMALLEST_LEAD))
+                for pair, claim in _LEADS.items()
+            ),
             *(PEOPLE.level(name, MARGIN, note=_ATTENTIVE) for name in PEOPLE.estimates()),
             *map(_split, ("middle", "late")),
             *map(PEOPLE.spread, ("blocked", "interleaved")),

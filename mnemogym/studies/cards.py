@@ -20,6 +20,7 @@ MODEL_PAPER = "Lu, Norman & Shohamy"
 _DS16 = "Duncan & Shohamy (2016), Journal of Experimental Psychology: General 145, 1420"
 _D19 = "Duncan, Semmler & Shohamy (2019), Journal of Cognitive Neuroscience 31, 1455"
 
+SLOPE = "slope of P(choosing the old card) on its value"
 # People's effect sizes are not known to us, so the bar is low: a choice that moves by five
 # points from the worst old card to the best.
 _SMALLEST_SLOPE = 0.05
@@ -385,7 +386,8 @@ DUNCAN_SHOHAMY = Study(
             _OLD_VALUE,
             _of_people(
                 "duncan-shohamy-scene-at-choice",
-                "An old card's value guides choice more after a familiar scene.",
+                "The remembered value of an old card guides choice more after a familiar scene "
+                f"than after a novel one (difference in the {SLOPE}).",
                 _DS16,
                 averaged(scene_gain, "choice"),
                 "cards-scenes",
@@ -393,7 +395,8 @@ DUNCAN_SHOHAMY = Study(
             ),
             _of_people(
                 "duncan-shohamy-scene-at-encoding",
-                "An old card's value guides choice more if it was learned after a novel scene.",
+                "The remembered value of an old card guides choice more if it was encoded after a "
+                f"novel scene than after a familiar one (difference in the {SLOPE}).",
                 _DS16,
                 averaged(scene_gain, "encoding"),
                 "cards-scenes",
@@ -401,28 +404,32 @@ DUNCAN_SHOHAMY = Study(
             ),
             _of_the_model(
                 "card-familiarity",
-                "It retrieves more for the most familiar fifth of cards than for the least.",
+                "The model retrieves from episodic memory more often in the top quintile of card "
+                "familiarity than in the bottom one (difference in probability).",
                 "c",
                 _familiarity_range,
                 above(0.3),
             ),
             _of_the_model(
                 "card-familiarity-steps",
-                "Retrieval rises with each fifth of card familiarity (the smallest rise).",
+                "The probability of retrieving from episodic memory rises with each quintile of "
+                "card familiarity (smallest rise between neighbouring quintiles).",
                 "c",
                 _smallest_rise,
                 above(0.01),
             ),
             _of_the_model(
                 "scene-effect",
-                "It retrieves more after a familiar scene than after a novel one.",
+                "The model retrieves from episodic memory more often after a familiar scene than "
+                "after a novel one (difference in probability).",
                 "d",
                 averaged(retrieval_effect, "scene"),
                 above(0.3),
             ),
             _of_the_model(
                 "recalled-value",
-                "It takes a card recalled as good, and leaves one recalled as bad (at the worst).",
+                "The model takes a card whose recalled value is above 0.5, and rejects one below "
+                "0.5 (lowest probability of doing so, over the recalled values).",
                 "e",
                 _worst_decision,
                 above(0.9),
@@ -452,7 +459,8 @@ LUCKY_COLOR = Study(
         [
             _of_people(
                 "lucky-color-old-value",
-                "An old card's value guides choice more in the pro-episodic condition.",
+                "The remembered value of an old card guides choice more when old cards follow "
+                f"familiar scenes (pro-episodic) than novel ones (difference in the {SLOPE}).",
                 _D19,
                 pro_minus_anti_slope,
                 "cards-colours",
@@ -460,7 +468,9 @@ LUCKY_COLOR = Study(
             ),
             Finding(
                 "lucky-color-reversal",
-                "Choice follows the new lucky colour sooner in the anti-episodic condition.",
+                "After a reversal, choices move to the better-paying colour sooner when old cards "
+                "follow novel scenes (anti-episodic) than familiar ones (difference in the "
+                "probability of choosing that colour, trials 1 to 8).",
                 "people",
                 _D19,
                 _anti_minus_pro_switching,
@@ -468,7 +478,7 @@ LUCKY_COLOR = Study(
                 requires=[_FOLLOWS_LUCK],
                 figure="cards-colours",
                 note=f"People relied more on the colours' averages there, and {MODEL_PAPER} "
-                "measure that by the speed of switching. We take trials 1 to 8 after a reversal. "
+                "measure that by the speed of switching. The window of trials is our choice. "
                 "episodic-a2c shows it with mirrored colour averages (preset reference), and not "
                 "with independent ones (preset paper). Post hoc: mirroring was chosen to reproduce "
                 "this finding.",

@@ -42,7 +42,7 @@ class Classic:
     def measure(self, sample: str) -> Callable[..., Estimate]:
         return lambda data, condition=STANDARD: mean(self.samples[sample](data, condition))
 
-    def effect(self, sample: str, claim: str, figure: str, note: str, **more: Any) -> Finding:
+    def effect(self, sample: str, claim: str, figure: str, note: str = "", **more: Any) -> Finding:
         published = self.people.published(sample, STANDARD)
         rule, name = above(least(published["published"])), sample.replace("_", "-")
         more = {"note": note, "options": self.design, **published, **more}
@@ -60,9 +60,9 @@ class Classic:
     def level(self, sample: str, claim: str, figure: str, **more: Any) -> Finding:
         return self._near(sample, claim, self.measure(sample), figure, **more)
 
-    def differences(self, note: str, **more: Any) -> Finding:
-        claim = "Participants differ from each other as much as people do."
-        return self._near("spread", claim, self._deviation, "spread", note=note, **more)
+    def differences(self, quantity: str, **more: Any) -> Finding:
+        claim = f"The SD of {quantity} between participants is near people's."
+        return self._near("spread", claim, self._deviation, "spread", **more)
 
     def _near(self, name: str, claim: str, measure: Any, figure: str, **more: Any) -> Finding:
         published = self.people.published(name, STANDARD)

@@ -161,7 +161,8 @@ def _trains_better(people: People, smallest: float | None = None) -> Finding:
     published = people.published("training_accuracy", *_PAIR)
     return people.finding(
         "blocked-trains-better",
-        "Accuracy during training is higher when it is blocked than when it is interleaved.",
+        "Accuracy during training is higher in the blocked curriculum than in the interleaved one "
+        "(difference in accuracy).",
         lambda data: difference(*(training_accuracy(data, name) for name in _PAIR)),
         above(smallest or least(published["published"])),
         "learning",
@@ -173,13 +174,14 @@ def _beyond_the_means(people: People) -> list[Finding]:
     published = people.published("congruency_effect", *_PAIR)
     congruency = people.finding(
         "blocking-lowers-congruency",
-        "At test, the other garden's rule intrudes less after blocking than after interleaving.",
+        "At test, the irrelevant task's rule interferes less after blocked than after interleaved "
+        "training (congruency effect on accuracy, blocked minus interleaved).",
         lambda data: difference(*(congruency_effects(data, name) for name in _PAIR)),
         below(least(published["published"])),
         "congruency",
         requires=[learns("blocked")],
-        note="The congruency effect, blocked minus interleaved. Post hoc: chosen after seeing that "
-        "ego and mlp reverse it. The rule comes from people's data alone.",
+        note="Post hoc: chosen after seeing that ego and mlp reverse the effect. The rule comes "
+        "from people's data alone.",
         **published,
     )
     return [congruency, *map(people.spread, _PAIR), *map(people.whole_curve, _CURRICULA)]
@@ -240,7 +242,7 @@ STUDY = Study(
             _trains_better(EXPERIMENT_1A, SMALLEST_TRAINING_LEAD),
             EXPERIMENT_1A.lead(
                 *_PAIR,
-                "Blocked training beats interleaved training at test.",
+                "Blocked training beats interleaved training (difference in test accuracy).",
                 above(SMALLEST_TEST_LEAD),
                 paper=0.029,
                 note="The paper's model had feedback at test, which people did not.",
@@ -248,13 +250,14 @@ STUDY = Study(
             EXPERIMENT_1A.lead(
                 "blocked",
                 "blocked-2",
-                "Blocks of 200 trials beat blocks of 2 at test.",
+                "Training in blocks of 200 trials beats blocks of 2 (difference in test accuracy).",
                 above(SMALLEST_TEST_LEAD),
             ),
             *(EXPERIMENT_1A.level(c, _MARGIN, paper=_EGO_ACCURACY.get(c)) for c in _CURRICULA),
             EXPERIMENT_1A.finding(
                 "switch-cost",
-                "At test, a change of garden costs as little accuracy as it costs people.",
+                "The task-switch cost is near people's (test accuracy when the task repeats, minus "
+                "when it switches).",
                 _switch_cost,
                 within(_MARGIN, of=0.0193),
                 "switching",
@@ -274,7 +277,8 @@ STUDY = Study(
             _trains_better(EXPERIMENT_1B),
             EXPERIMENT_1B.near(
                 "schedules-alike",
-                "With diagonal rules, blocked and interleaved training end in the same accuracy.",
+                "With diagonal category boundaries, blocked and interleaved training give about "
+                "the same test accuracy (blocked minus interleaved).",
                 FinalAccuracy(*_PAIR),
                 "accuracy",
                 EXPERIMENT_1B.published("test_accuracy", *_PAIR),

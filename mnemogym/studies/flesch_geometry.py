@@ -116,7 +116,8 @@ _NOTE = "The paper measured it under protocol=sim; elsewhere it is our extension
 FINDINGS = [
     Finding(
         "flesch-blocked-is-specific",
-        "Blocking makes the hidden layer more like the task-specific template.",
+        "The hidden layer codes the task-relevant feature alone more after blocked than after "
+        "interleaved training (difference in RSA correlation with a task-specific template).",
         "model",
         f"{EGO_CITATION}, Figure 14",
         partial(_lead, "specific", "blocked", "interleaved"),
@@ -127,7 +128,8 @@ FINDINGS = [
     ),
     Finding(
         "flesch-interleaved-is-general",
-        "Interleaving makes the hidden layer more like the task-general template.",
+        "The hidden layer codes both features in both tasks more after interleaved than after "
+        "blocked training (difference in RSA correlation with a task-general template).",
         "model",
         f"{EGO_CITATION}, Figure 14",
         partial(_lead, "general", "interleaved", "blocked"),

@@ -17,7 +17,8 @@ _CITATIONS = {
 def _judges(condition: str) -> Finding:
     return Finding(
         f"graph-{condition}-judges-distance",
-        f"After {condition} study of single edges, relative distance is judged above chance.",
+        f"After {condition} study of a graph's edges, accuracy in judging which of two nodes is "
+        "nearer to a third is above chance.",
         "people",
         _CITATIONS[condition],
         FinalAccuracy(condition),

@@ -86,32 +86,35 @@ STUDY = Study(
     [
         CLASSIC.effect(
             "recovery",
-            "Accuracy recovers after a change of feature.",
+            "Accuracy recovers after the rewarded feature changes (accuracy 15 to 24 trials later, "
+            "minus 1 to 4 trials later).",
             "learning",
-            "Accuracy 15 to 24 trials after a change, minus that 1 to 4 trials after it.",
         ),
         CLASSIC.effect(
             "perseveration",
-            "On the first trial after a change, accuracy is below chance.",
+            "On the first trial after the rewarded feature changes, accuracy is below chance (1/3 "
+            "minus accuracy).",
             "learning",
-            "Chance, minus accuracy. No card has two features of one dimension, so whoever follows "
-            "the old feature must miss a new one of the same dimension.",
+            "No card has two features of one dimension, so whoever follows the old feature must "
+            "miss a new one of the same dimension.",
         ),
         CLASSIC.effect(
             "kind_of_change",
-            "Accuracy is higher after a change of dimension than after a change within one.",
+            "Accuracy is higher after the rewarded feature moves to another dimension than after "
+            "it changes within one (difference over the next 15 trials).",
             "changes",
-            "In the first 15 trials after the change. It does not show a shift of attention. "
+            "This does not show a shift of attention. "
             "Someone who keeps following the old feature is never right after a change within a "
             "dimension, but is right on a third of the trials after a change of dimension.",
         ),
-        CLASSIC.level("accuracy", "Accuracy is near people's.", "learning"),
+        CLASSIC.level("accuracy", "Overall accuracy is near people's.", "learning"),
         CLASSIC.whole_curve(
             "curve",
-            "The whole curve of recovery after a change is near people's.",
+            "The learning curve after the rewarded feature changes is near people's "
+            "(root-mean-square difference in accuracy).",
             "A bin is one trial.",
         ),
-        CLASSIC.differences("The standard deviation of accuracy."),
+        CLASSIC.differences("accuracy"),
     ],
     [
         Figure(

@@ -125,39 +125,41 @@ _FINDINGS = [
     _LEARNING,
     _effect(
         "load",
-        "Two pictures are learnt better than six.",
+        "Accuracy is higher at set size 2 than at set size 6 (difference over each picture's first "
+        "nine showings).",
         "set-size",
-        f"The difference in accuracy, over the first nine showings. {_POST_HOC}",
+        _POST_HOC,
         requires=[_LEARNING],
         derived=True,
     ),
     _effect(
         "load_fades",
-        "The cost of a large set shrinks as it is learnt.",
+        "The set-size effect shrinks with learning (accuracy at set size 2 minus 6, in showings 2 "
+        "to 4 minus showings 7 to 9).",
         "learning",
-        "The lead of two pictures over six in showings 2 to 4, minus that in showings 7 to 9. "
-        + _POST_HOC,
+        _POST_HOC,
         requires=[_LEARNING],
     ),
     _effect(
         "forgetting",
-        "A right answer is repeated less often after a long delay than after a short one.",
+        "A correct response to a picture is repeated less often after a long delay (accuracy 1 or "
+        "2 trials later, minus 6 or more trials later).",
         "delay",
-        "In sets of 4 to 6: accuracy 1 or 2 trials after a right answer to the same picture, "
-        "minus that 6 or more trials after it. Repeating the last rewarded key also gives this "
-        f"effect, without any forgetting. {_POST_HOC}",
+        "Measured at set sizes 4 to 6. Repeating the last rewarded key also gives this effect, "
+        f"without any forgetting. {_POST_HOC}",
         requires=[_LEARNING],
     ),
     *(
-        CLASSIC.level(f"set_size_{n}", f"Accuracy with {n} pictures is near people's.", "set-size")
+        CLASSIC.level(f"set_size_{n}", f"Accuracy at set size {n} is near people's.", "set-size")
         for n in SIZES
     ),
     CLASSIC.whole_curve(
         "curves",
-        "The learning curves of all five set sizes are near people's.",
+        "The learning curves of all five set sizes are near people's (root-mean-square difference "
+        "in accuracy).",
         "A bin is one showing at one set size.",
     ),
-    CLASSIC.differences("The standard deviation of accuracy in the first nine showings."),
+    CLASSIC.differences("accuracy", note="Measured over each picture's first nine showings."),
 ]
 
 

@@ -37,6 +37,7 @@ FULL_REVERSAL = 1.8
 SMALLEST_SCORE = 0.1  # a fifth of people's
 _SMALLEST_LEAD = 0.015  # a fifth of people's
 _CHOICE_MARGIN = 0.11  # twice the standard error of a share of one half among 88 people
+_SCORE = "revaluation score: 0 is no change, 1 a full reversal"
 _SECOND_HAND = "People's value is from a summary that we could not check against the article."
 _POST_HOC = (
     "Post hoc: it holds only where preferences move more than in the control condition, because an "
@@ -151,10 +152,11 @@ def _rating(
 
 
 def _choice(condition: str) -> Finding:
-    change = "no real change" if condition == "control" else f"{condition} revaluation"
+    change = "the control condition" if condition == "control" else f"{condition} revaluation"
     return Finding(
         f"momennejad-choice-{condition}",
-        f"Experiment 2: after {change}, about as many switch as among people.",
+        f"After {change} in Experiment 2, the proportion of participants who switch their choice "
+        "of start state is near people's.",
         "people",
         f"{CITATION}, Experiment 2",
         partial(_switched, condition),
@@ -185,7 +187,7 @@ STUDY = Study(
     [
         _rating(
             "reward-revalues",
-            "Preferences follow a swap of the rewards.",
+            f"The preference between two start states shifts after their rewards swap ({_SCORE}).",
             partial(score, "reward"),
             above(SMALLEST_SCORE),
             (0.5199, 0.0203),
@@ -196,7 +198,8 @@ STUDY = Study(
         ),
         _rating(
             "transition-revalues",
-            "Preferences follow a swap of the last transitions.",
+            "The preference between two start states shifts after the transitions to their end "
+            f"states swap ({_SCORE}).",
             partial(score, "transition"),
             above(SMALLEST_SCORE),
             (0.4503, 0.0229),
@@ -206,7 +209,8 @@ STUDY = Study(
         ),
         _rating(
             "control-stays",
-            "Without a change, preferences stay.",
+            "The preference between two start states stays when neither rewards nor transitions "
+            f"change ({_SCORE}).",
             partial(score, "control"),
             within(SMALLEST_SCORE),
             (0.031, None),
@@ -215,7 +219,8 @@ STUDY = Study(
         ),
         _rating(
             "reward-beats-transition",
-            "A swap of rewards moves preferences more than a swap of transitions.",
+            "Preferences shift more after rewards swap than after transitions swap (difference in "
+            "revaluation score).",
             lambda run: difference(scores(run, "reward"), scores(run, "transition")),
             above(_SMALLEST_LEAD),
             (0.0696, None),
@@ -226,7 +231,8 @@ STUDY = Study(
         ),
         _rating(
             "ratio",
-            "Transition revaluation is the same share of reward revaluation as in people.",
+            "The ratio of the transition revaluation score to the reward revaluation score is near "
+            "people's.",
             lambda run: ratio(scores(run, "reward"), scores(run, "transition")),
             within(0.1, of=0.866),  # which leaves out a pure planner's 1
             (0.866, None),
@@ -237,7 +243,7 @@ STUDY = Study(
         ),
         _rating(
             "reversal-is-partial",
-            "After a swap of the rewards, preferences reverse about half way, as people's do.",
+            f"After rewards swap, preferences reverse about half way, as people's do ({_SCORE}).",
             partial(score, "reward"),
             within(SMALLEST_SCORE, of=0.5199),
             (0.5199, 0.0203),

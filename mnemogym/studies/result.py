@@ -188,13 +188,13 @@ def judge_one(finding: Finding, data: Any, run: Trials, label: str, chance: bool
 
     verdict, reason = finding.rule.verdict(estimate), ""
     if estimate.interval is None:
-        reason = "There are too few independent units, or they are too alike, for an interval."
+        reason = "The participants or trained models are too few, or too alike, for an interval."
     # A missing ability takes a success away. It never hides a failure.
     for required in finding.requires if verdict == "holds" else ():
         shown = judge_one(required, data, run, label).verdict
         if shown != "holds":
-            state = "is not shown" if shown == "undecided" else "is not so"
-            reason = f'It requires what {state} here: "{required.claim}"'
+            state = "is undecided" if shown == "undecided" else "does not hold"
+            reason = f'A prerequisite {state}: "{required.claim}"'
             if shown != "undecided":
                 return replace(unjudged, reason=reason, cause="ability")
             verdict = "undecided"

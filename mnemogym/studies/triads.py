@@ -78,7 +78,8 @@ def _level(stream: str, sd: float) -> Finding:
     people = PEOPLE[f"AC\n{stream}"]
     return Finding(
         f"triads-inference-{stream}",
-        f"Accuracy on the unseen AC pairs of {stream} triads is near people's.",
+        f"After {stream} study of AB and BC pairs, accuracy on the inferred AC pairs is near "
+        "people's.",
         "people",
         ZHOU,
         partial(_accuracy, pairs=("AC",), stream=stream),
@@ -123,7 +124,8 @@ _FINDINGS = [
     _level("interleaved", sd=0.180),
     Finding(
         "triads-schedules-alike",
-        "AC accuracy is about the same after interleaving as after blocking.",
+        "Accuracy on the inferred AC pairs is about the same after interleaved and blocked study "
+        "(interleaved minus blocked).",
         "people",
         ZHOU,
         _schedule_effect,
@@ -150,7 +152,8 @@ _FINDINGS = [
     ),
     Finding(
         "triads-studied-beats-inferred",
-        "Studied pairs are answered better than inferred ones.",
+        "Accuracy is higher on the studied pairs, AB and BC, than on the inferred AC pairs "
+        "(difference in accuracy).",
         "people",
         ZHOU,
         _studied_lead,
@@ -163,7 +166,8 @@ _FINDINGS = [
     ),
     Finding(
         "triads-hybrid-interleaving-integrates",
-        "In the hybrid format, A and C end more alike after interleaving.",
+        "When blocked and interleaved triads are studied together (hybrid), interleaving makes the "
+        "representations of A and C more similar (difference in cosine similarity).",
         "people",
         ZHOU,
         partial(_integration_lead, stream="interleaved", conditions=("hybrid",)),
@@ -176,7 +180,8 @@ _FINDINGS = [
     ),
     Finding(
         "triads-pure-blocking-integrates",
-        "In the pure formats, A and C end more alike after blocking.",
+        "When blocked and interleaved triads are studied in separate phases (pure), blocking makes "
+        "the representations of A and C more similar (difference in cosine similarity).",
         "people",
         SCHLICHTING,
         partial(_integration_lead, stream="blocked", conditions=_PURE),

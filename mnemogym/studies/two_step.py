@@ -97,30 +97,30 @@ STUDY = Study(
     [
         CLASSIC.effect(
             "win",
-            "A ship is taken again more often after a win than after a loss.",
+            "The first-stage choice is repeated more often after a win than after a loss "
+            "(difference in stay probability, summed over common and rare transitions).",
             "stays",
-            "The effect of a win is the share that repeat the ship after a win, minus that after a "
-            "loss. The measure adds its values after common and rare flights. Model-free learning "
-            "gives this.",
+            "Model-free learning gives this main effect of reward.",
             derived=True,
             **_ANY_ACCURACY,
         ),
         CLASSIC.effect(
             "planning",
-            "A win favours the same ship more after a common flight than after a rare one.",
+            "A win raises the probability of repeating the first-stage choice more after a common "
+            "transition than after a rare one (reward × transition interaction).",
             "stays",
-            "The effect of a win after a common flight, minus that after a rare one. Planning with "
-            "a model of the flights gives this. So can model-free learning at a low rate, more "
-            "weakly: one such learner holds it at 0.026 with 2,000 participants. Compare the size "
-            "with people's.",
+            "Model-based planning gives this interaction. So can model-free learning at a low "
+            "rate, more weakly: one such learner meets the rule at 0.026 with 2,000 participants. "
+            "Compare the size with people's.",
             derived=True,
             **_ANY_ACCURACY,
         ),
         *(
             CLASSIC.level(
                 f"stay_after_{name}",
-                f"After a {'win' if won else 'loss'} on a {'common' if common else 'rare'} flight, "
-                "the ship is taken again about as often as by people.",
+                f"After a {'common' if common else 'rare'} transition and a "
+                f"{'win' if won else 'loss'}, the probability of repeating the first-stage choice "
+                "is near people's.",
                 "stays",
                 note=_POST_HOC,
                 requires=[_USES_OUTCOMES],
@@ -129,8 +129,8 @@ STUDY = Study(
             for name, (won, common) in AFTER.items()
         ),
         CLASSIC.differences(
-            "The standard deviation of the share of flights that repeat the last ship. "
-            + _POST_HOC,
+            "the probability of repeating the first-stage choice",
+            note=_POST_HOC,
             requires=[_USES_OUTCOMES],
             **_ANY_ACCURACY,
         ),

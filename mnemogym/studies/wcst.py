@@ -295,7 +295,8 @@ def _inferred(kind: str, rules: str) -> Finding:
 def _trails(kind: str, rules: str, inferred: Finding) -> Finding:
     return _finding(
         f"{kind}-trail-seen",
-        f"It infers {rules} less well than seen rules.",
+        f"With its weights frozen, the agent infers {rules} less well than rules seen in training "
+        "(difference in accuracy).",
         "3B",
         lambda run: context_only(run, "seen") - context_only(run, kind),
         above(SMALLEST_LEAD),
@@ -306,21 +307,24 @@ def _trails(kind: str, rules: str, inferred: Finding) -> Finding:
 def _unstructured(shared: str) -> Finding:
     return _finding(
         f"contexts-ignore-{shared}",
-        f"An unseen rule's context is no nearer to seen rules of the same {shared} than to others.",
+        "The context vector inferred for an unseen rule is no more similar to those of seen rules "
+        f"of the same {shared} than of unrelated ones (difference in correlation).",
         "3C",
         lambda run: _closer(run, f"same {shared}", "neither"),
         within(_SMALL_CORRELATION),
         requires=[_UNSEEN],
-        note="A difference of correlations. The paper reports F(2, 18) = 1.09, p = 0.36.",
+        note="The paper reports F(2, 18) = 1.09, p = 0.36.",
     )
 
 
+_GAIN = "accuracy after the last sequence of blocks, minus after the first"
 _UNSEEN = _inferred("unseen", "unseen rules")
 _CONJUNCTIONS = _inferred("compositional", "conjunctions")
 _FINDINGS = [
     _finding(
         "rules-generalise",
-        "In the last sequence, accuracy on new scenes at the end of a block is high.",
+        "In the last sequence of training blocks, validation accuracy (on new scenes, after each "
+        "block) is high.",
         "2B",
         validation,
         above(0.9),
@@ -328,7 +332,8 @@ _FINDINGS = [
     ),
     _finding(
         "seen-inferred",
-        "With its weights frozen, the agent infers seen rules almost perfectly.",
+        "With its weights frozen, the agent infers rules seen in training almost perfectly "
+        "(accuracy).",
         "3A",
         lambda run: context_only(run, "seen"),
         above(0.95),
@@ -336,7 +341,8 @@ _FINDINGS = [
     ),
     _finding(
         "seen-improve",
-        "Context-only accuracy on seen rules rises from the first sequence to the last.",
+        "With its weights frozen, the agent infers seen rules better as training goes on "
+        f"({_GAIN}).",
         "3A",
         lambda run: context_only_gain(run, "seen"),
         above(SMALLEST_LEAD),
@@ -345,7 +351,8 @@ _FINDINGS = [
     _trails("unseen", "unseen rules", _UNSEEN),
     _finding(
         "unseen-stable",
-        "Context-only accuracy on unseen rules changes little after the first sequence.",
+        "With its weights frozen, the agent infers unseen rules about as well late in training as "
+        f"early ({_GAIN}).",
         "3B",
         lambda run: context_only_gain(run, "unseen"),
         within(0.1),
@@ -353,10 +360,11 @@ _FINDINGS = [
         note="The paper describes a slight fall after the first few sequences.",
     ),
     _CONJUNCTIONS,
-    _trails("compositional", "conjunctions", _CONJUNCTIONS),
+    _trails("compositional", "conjunctions of two rules", _CONJUNCTIONS),
     _finding(
         "compositional-improve",
-        "Context-only accuracy on conjunctions rises from the first sequence to the last.",
+        "With its weights frozen, the agent infers conjunctions of two rules better as training "
+        f"goes on ({_GAIN}).",
         "3B",
         lambda run: context_only_gain(run, "compositional"),
         above(SMALLEST_LEAD),
@@ -365,11 +373,12 @@ _FINDINGS = [
     _unstructured("hue"),
     _finding(
         "contexts-compose",
-        "A conjunction's context is nearer to those of its parts than to other seen rules'.",
+        "The context vector inferred for a conjunction is more similar to those of its component "
+        "rules than of other seen rules (difference in correlation).",
         "3D",
         lambda run: _closer(run, "its parts", "other rules"),
         above(_SMALL_CORRELATION),
-        note="A difference of correlations. The paper reports t(9) = 13.31.",
+        note="The paper reports t(9) = 13.31.",
     ),
 ]
 _DESIGN = {"sequences": 10, "block_trials": 800, "rules_per_factor": 3}

@@ -139,22 +139,21 @@ def _draw_sensitivity(played: Arms) -> matplotlib.figure.Figure:
     return figure
 
 
-_CODE = "The published value is that of the authors' code, in points; a full reversal is 18."
-_TRACE = "As a share of the same trace in the first phase."
-_SWEPT = "The ratio of transition to reward, over state weights from 0.6 to 0.8."
+_TRACE = "strength of that trace, as a fraction of its strength in initial learning"
+_SWEPT = "Pooled over state weights from 0.6 to 0.8."
 FINDINGS = [
     *on_runs(
         ["revaluation-reference"],
         *(
             claim(
                 f"momennejad-raw-{condition}",
-                f"The raw {condition} score is that of the authors' code.",
+                f"The shift in preference after {condition} revaluation matches the authors' code "
+                "(in reward points; a full reversal is 18).",
                 "their code at commit 873d10d, 58 runs",
                 partial(_raw, condition),
                 within(0.9, of=value),  # a twentieth of a full reversal
                 "momennejad-scores",
                 (value, 0.21),
-                _CODE,
             )
             for condition, value in (("reward", 9.76), ("transition", 8.60))
         ),
@@ -163,7 +162,8 @@ FINDINGS = [
         _EGO,
         claim(
             "momennejad-scaled-transition",
-            "With the reward score scaled to people's, the transition score is the printed one.",
+            "The transition revaluation score matches the paper's, once scores are rescaled so "
+            "that reward revaluation equals people's.",
             "Figure 5",
             _scaled_transition,
             within(0.08, of=0.34),  # twice its standard error
@@ -173,30 +173,31 @@ FINDINGS = [
         ),
         claim(
             "momennejad-context-updates",
-            "After the transitions swap, an end's context marks its new predecessor.",
+            "After transitions swap, the context stored with an end state has a trace of its new "
+            f"preceding state ({_TRACE}).",
             "Figure 4",
             partial(_trace, "transition", 1),
             above(0.1),
             "ego-contexts",
-            note=_TRACE,
         ),
         claim(
             "momennejad-context-keeps-start",
-            "After the rewards swap, an end's context still marks its start, which is not shown.",
+            "After rewards swap, the context stored with an end state keeps a trace of its start "
+            f"state, which is no longer shown ({_TRACE}).",
             "Figure 4",
             partial(_trace, "reward", 2),
             above(0.1),
             "ego-contexts",
-            note=_TRACE,
         ),
         claim(
             "momennejad-context-loses-start",
-            "After the transitions swap, an end's context does not mark its new start.",
+            "After transitions swap, the context stored with an end state has little trace of its "
+            f"new start state ({_TRACE}).",
             "Figure 4",
             partial(_trace, "transition", 2),
             below(0.1),
             "ego-contexts",
-            note=f"{_TRACE} Below 0 it still marks the old start.",
+            note="A value below 0 is a trace of the old start state.",
         ),
     ),
     *on_grids(
@@ -204,7 +205,8 @@ FINDINGS = [
         *(
             claim(
                 f"momennejad-order-{name}",
-                f"With noise {noise:g}, reward still beats transition.",
+                f"With context noise of {noise:g}, preferences shift less after transitions swap "
+                "than after rewards swap (ratio of the two revaluation scores).",
                 "Figure S2",
                 partial(_claimed_ratio, noise),
                 below(0.97),  # a fifth of people's shortfall from 1

@@ -175,14 +175,16 @@ def _draw_rates(played: Arms) -> matplotlib.figure.Figure:
     return figure
 
 
-_RAW = "The read's mass on the true state, before any learning on that step."
+_SCORE = "test probability of retrieving the true next state"
+_RAW = "Retrieval is scored before any learning on that step."
 _LSTM = "The paper gives no settings for its LSTM; these are ours."
 FINDINGS = [
     *on_runs(
         _OWN_LAYOUT,
         claim(
             "beukers-raw-blocking-helps",
-            "On its own layout and score, the model does better after blocked training.",
+            "On the authors' version of the task, blocked training beats interleaved training "
+            f"(difference in the {_SCORE}).",
             "Figure 8",
             lambda run: difference(*(raw(run, name) for name in _SIMULATED)),
             above(SMALLEST_LEAD),
@@ -191,7 +193,7 @@ FINDINGS = [
         ),
         claim(
             "beukers-raw-near-ceiling",
-            "After blocked training it is near ceiling, as people are.",
+            f"After blocked training the model is near ceiling, as people are ({_SCORE}).",
             "Figure 8",
             lambda run: proportion(raw(run, "blocked")),
             above(0.82),  # people's 0.89, less the margin
@@ -199,7 +201,7 @@ FINDINGS = [
         ),
         claim(
             "beukers-raw-near-chance",
-            "After interleaved training it is near chance, as people are.",
+            f"After interleaved training the model is near chance, as people are ({_SCORE}).",
             "Figure 8",
             lambda run: proportion(raw(run, "interleaved")),
             below(0.68),  # people's 0.61, plus the margin
@@ -208,7 +210,8 @@ FINDINGS = [
         *(
             claim(
                 f"beukers-decoding-{condition}",
-                f"After {condition} training the graph is read from the context as in the paper.",
+                f"After {condition} training, the schema that generated a story is decoded from "
+                "the model's context as well as in the paper (classifier's test accuracy).",
                 "Study 2",
                 partial(_decoded, condition),
                 within(MARGIN, of=published[0]),
@@ -221,23 +224,25 @@ FINDINGS = [
         ),
         claim(
             "beukers-blocks-part-contexts",
-            "Blocking parts the two graphs' contexts more than interleaving does.",
+            "Blocked training separates the two schemas' context vectors more than interleaved "
+            "training does (difference in within-schema minus between-schema cosine similarity).",
             "Figures 9 and S5",
             lambda run: difference(*(separation(run, name) for name in _SIMULATED)),
             above(0.1),
             "ego-similarity",
-            note="Cosine within a graph minus cosine across graphs, in stories 81 to 160.",
+            note="Measured in stories 81 to 160.",
         ),
     ),
     replace(
         claim(
             "beukers-gate-helps",
-            "After blocked training a simple RNN does worse than the gated layer.",
+            "After blocked training, a gated recurrent context layer beats a simple RNN "
+            f"(difference in the {_SCORE}).",
             "Figure S3",
             _gate_lead,
             above(SMALLEST_LEAD),
             "ego-reads",
-            note="Gated minus simple. The simple RNN's weights are our choice.",
+            note="The simple RNN's weights are our choice.",
         ),
         arm=_RNN,
     ),
@@ -245,7 +250,8 @@ FINDINGS = [
         ["stories-lstm"],
         claim(
             "beukers-lstm-is-opposite",
-            "An LSTM does better after interleaved training, unlike people.",
+            "Unlike people, an LSTM does better after interleaved than after blocked training "
+            "(difference in test accuracy).",
             "Figure 8",
             FinalAccuracy("interleaved", minus="blocked"),
             above(SMALLEST_LEAD),
@@ -254,7 +260,8 @@ FINDINGS = [
         ),
         claim(
             "beukers-lstm-forgets",
-            "An LSTM falls below chance on the first story of each new block.",
+            "An LSTM's accuracy is below chance on the first story after a change of training "
+            "block.",
             "Figure 8",
             _new_block,
             below(0.5),
@@ -267,17 +274,18 @@ FINDINGS = [
         _SWEEPS,
         claim(
             "beukers-lead-at-every-rate",
-            "Blocking helps at every learning rate.",
+            "Blocked training beats interleaved training at each of five learning rates (smallest "
+            f"difference in the {_SCORE}).",
             "the sensitivity analysis of Study 2",
             lambda grid: weakest_lead(grid.collect(_cell_scores)),
             above(SMALLEST_LEAD),
             "ego-story-rates",
-            note="The smallest lead among five rates.",
         ),
         *(
             claim(
                 f"beukers-rate-helps-{condition}",
-                f"A higher learning rate helps after {condition} training.",
+                f"A higher learning rate improves {condition} training ({_SCORE}, at the highest "
+                "rate minus the lowest).",
                 "the sensitivity analysis of Study 2",
                 partial(_rate_gain, condition),
                 above(SMALLEST_LEAD),

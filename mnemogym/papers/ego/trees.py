@@ -180,7 +180,8 @@ FINDINGS = [
         ["trees-reference-sim", "trees-paper-sim"],
         claim(
             "flesch-sim-trains-better",
-            "In the paper's simulation, blocking helps during training.",
+            "On the paper's simplified task, accuracy during training is higher in the blocked "
+            "curriculum than in the interleaved one (difference in accuracy).",
             "Figure 12",
             partial(_lead, "train"),
             above(SMALLEST_TRAINING_LEAD),
@@ -189,7 +190,8 @@ FINDINGS = [
         ),
         claim(
             "flesch-sim-tests-better",
-            "In the paper's simulation, blocking helps at test.",
+            "On the paper's simplified task, blocked training beats interleaved training "
+            "(difference in test accuracy).",
             "Figure 12",
             partial(_lead, "test"),
             above(SMALLEST_TEST_LEAD),
@@ -201,7 +203,7 @@ FINDINGS = [
         *(
             claim(
                 f"flesch-sim-{condition}-accuracy",
-                f"Test accuracy after {condition} training is that of the paper's model.",
+                f"Test accuracy after {condition} training matches that of the paper's model.",
                 "Figure 12",
                 partial(_level, condition),
                 within(0.02, of=published[0]),  # twice the larger standard error
@@ -216,17 +218,19 @@ FINDINGS = [
         [_SWEEP],
         claim(
             "flesch-lead-at-every-rate",
-            "Blocking helps during training at every learning rate.",
+            "Accuracy during training is higher in the blocked curriculum than in the interleaved "
+            "one at each of four learning rates (smallest difference in accuracy).",
             "the sensitivity analysis of Study 3",
             lambda grid: weakest_lead(_in_proportion(grid), "train"),
             above(SMALLEST_TRAINING_LEAD),
             "ego-tree-rates",
-            note="The smallest lead among four rates. One above 0 is in the paper's direction, "
-            "even where it is too small to count.",
+            note="A difference above 0 is in the paper's direction, even if it is too small to "
+            "meet the rule.",
         ),
         claim(
             "flesch-rate-widens-lead",
-            "Blocking's lead during training is wider at a higher learning rate.",
+            "The advantage of the blocked over the interleaved curriculum grows with the learning "
+            "rate (difference in training accuracy, at the highest rate minus the lowest).",
             "the sensitivity analysis of Study 3",
             _widening,
             above(SMALLEST_TEST_LEAD),

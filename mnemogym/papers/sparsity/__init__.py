@@ -19,8 +19,8 @@ PAPER = Paper(
         "authors' archived results, and to no finding.",
         "The authors gave all networks one list of pair directions, in which blocked and "
         "interleaved triads differ. The paper's triad findings use that list, with the trials "
-        "reshuffled and the items redrawn. F3 is repeated with fresh directions, drawn once a pair "
-        "or on every trial.",
+        "reshuffled and the items redrawn. The findings on final A-C similarity are repeated with "
+        "random directions, drawn once per pair or on every trial.",
         "Graph integration over right answers is positive by selection, so it is also given over "
         "all judgments. Intervals are over networks, not over rows.",
     ],

@@ -250,7 +250,8 @@ _BAND, _BAR = "Bands are one standard error.", "Bars have 95% intervals, and a d
 _FIGURES: dict[str, tuple[Callable[[Arms], Drawing], str]] = {
     "regressions": (
         _regressions,
-        "The paper's regression coefficients beside ours, with 95% intervals.",
+        "The paper's regression coefficients beside ours, with 95% intervals. A panel's number and "
+        "a row's name make up a finding's ID, such as `sparsity-f2-crossover`.",
     ),
     "figure-2": (
         _figure_2,

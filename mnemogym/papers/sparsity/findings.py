@@ -20,6 +20,29 @@ LEAST_LEAD = 0.01  # in cosine, probability or accuracy
 LEAST_COEFFICIENT = 0.05  # in standard deviations, or as a correlation
 
 
+# The regressions' predictors and outcomes, as claims name them.
+_PREDICTORS = {
+    "interleaved": "schedule",
+    "linear": "width",
+    "capacity": "width",
+    "epoch": "epoch",
+    "alpha": "L1 ratio",
+    "ease": "ease",
+    "mixed": "medium L1 ratio",
+    "sparse": "high L1 ratio",
+}
+_AC = "A-C cosine similarity"
+_FIT = "rank correlation with the pattern"
+_GAIN = "similarity gain of nearer over farther nodes"
+_CORRECT_GAIN, _ANY_GAIN = f"{_GAIN}, on correct trials", f"{_GAIN}, on all trials"
+
+
+def coefficient(text: str, variables: str, outcome: str) -> str:
+    """Return a claim, followed by the regression coefficient that measures it."""
+    term = " × ".join(_PREDICTORS[name] for name in variables.split(":"))
+    return f"{text} (coefficient of {term} in a regression of the z-scored {outcome})."
+
+
 def claim(
     name: str,
     text: str,
@@ -58,6 +81,7 @@ class Regression:
 
     name: str
     title: str
+    outcome: str
     fit: Callable[[Arms], Coefficients]
     explained: float
     figure: str
@@ -70,7 +94,7 @@ class Regression:
     def _finding(self, variables: str, term: Term) -> Finding:
         return claim(
             f"{self.name}-{term.name}",
-            f"{term.text} (β).",
+            coefficient(term.text, variables, self.outcome),
             lambda arms: self.fit(arms)[variables],
             term.rule or same_sign(term.published),
             self.figure,
@@ -84,6 +108,12 @@ class Regression:
 
 _LEAST_RHO = 0.02
 _CROSSOVER = "interleaved:linear"
+_GROWS = (
+    "the advantage of interleaving over blocking in integrating A with C grows with network width"
+)
+_BLOCKING = "the pattern that blocking integrates A with C and interleaving separates them"
+_INTERLEAVING = "the pattern that interleaving integrates A with C and blocking separates them"
+_TRIMMED = "Without the top and bottom 5% of A-C similarities"
 _FILTER = "Only triads that pass both of their AC questions count."
 
 
@@ -103,6 +133,10 @@ def _contrast(
     return difference(*(_triads(arms, names, where)[column] for where in (first, second)))
 
 
+def _order(directions: str) -> str:
+    return f"the order of a pair's items randomised {directions.replace('-', ' ')}"
+
+
 def _lead(name: str, capacity: int, directions: str = "") -> Finding:
     """The schedule that the paper says integrates more at one capacity, less the other."""
     ahead = int(capacity == 256)
@@ -111,10 +145,12 @@ def _lead(name: str, capacity: int, directions: str = "") -> Finding:
         cell += f" and directions == '{directions}'"
     first, second = (f"{cell} and interleaved == {level}" for level in (ahead, 1 - ahead))
     names = FRESH if directions else AUTHORS
+    better, worse = ("interleaving", "blocking") if ahead else ("blocking", "interleaving")
+    order = f", with {_order(directions)}" if directions else ""
     return claim(
         f"f3-{name}-{directions}" if directions else f"f3-{name}",
-        f"At width {capacity}, A and C end more alike after {('blocking', 'interleaving')[ahead]}"
-        + (f", with directions drawn {directions.replace('-', ' ')}." if directions else "."),
+        f"In networks of width {capacity}{order}, {better} integrates A with C more than {worse} "
+        f"does (difference in final {_AC}).",
         partial(_contrast, column="ac", first=first, second=second, names=names),
         above(LEAST_LEAD),
         "directions",
@@ -125,7 +161,7 @@ def _lead(name: str, capacity: int, directions: str = "") -> Finding:
 def _fresh(directions: str) -> list[Finding]:
     crossover = claim(
         f"f3-crossover-{directions}",
-        f"The crossover remains with directions drawn {directions.replace('-', ' ')} (β).",
+        coefficient(f"With {_order(directions)}, {_GROWS}", _CROSSOVER, f"final {_AC}"),
         lambda arms: after_training(arms, FRESH, directions)[_CROSSOVER],
         above(LEAST_COEFFICIENT),
         "directions",
@@ -134,10 +170,11 @@ def _fresh(directions: str) -> list[Finding]:
     return [crossover, _lead("narrow", 6, directions), _lead("wide", 256, directions)]
 
 
-def _format(name: str) -> Finding:
+def _format(name: str, how: str) -> Finding:
+    text = f"When blocked and interleaved triads are studied {how} ({name}), {_GROWS}"
     return claim(
         f"f4-crossover-{name}",
-        f"The crossover appears in the {name} format alone (β).",
+        coefficient(text, _CROSSOVER, f"final {_AC}"),
         lambda arms: after_training(arms, (f"triads-{name}",))[_CROSSOVER],
         above(LEAST_COEFFICIENT),
         "supplement-1",
@@ -151,7 +188,12 @@ def _codes(name: str, text: str, first: str, second: str, published: float) -> F
         return correlation(rows[first], rows[second])
 
     return claim(
-        name, f"{text} (r).", measure, same_sign(published), "figure-4", published=published
+        name,
+        f"{text} (Pearson's r).",
+        measure,
+        same_sign(published),
+        "figure-4",
+        published=published,
     )
 
 
@@ -162,7 +204,10 @@ def _forgetting(
         rows = _triads(arms, names, where)
         return correlation((rows["ab"] - rows["bc"]).rank(), rows["ac"].rank())
 
-    text = f"In {among}, AB minus BC similarity barely predicts AC similarity (Spearman's ρ)."
+    text = (
+        f"In {among}, forgetting of AB barely predicts the integration of A with C (Spearman's "
+        "correlation of A-B minus B-C similarity with A-C similarity)."
+    )
     return claim(name, text, measure, within(0.1), "figure-3", names[0], published=published)
 
 
@@ -194,30 +239,48 @@ def _studied_accuracy(arms: Arms) -> Estimate:
 F2 = Regression(
     "f2",
     "AC similarity over training",
+    _AC,
     regressions.over_training,
     0.09,
     "figure-2",
     {
-        "interleaved": Term("schedule", -0.18, "Over training, interleaving integrates less"),
-        _CROSSOVER: Term("crossover", 0.31, "Over training, interleaving gains with capacity"),
-        f"{_CROSSOVER}:epoch": Term("crossover-by-epoch", 0.07, "That gain grows with the epochs"),
+        "interleaved": Term(
+            "schedule",
+            -0.18,
+            "Averaged over training, interleaving integrates A with C less than blocking does",
+        ),
+        _CROSSOVER: Term("crossover", 0.31, f"Averaged over training, {_GROWS}"),
+        f"{_CROSSOVER}:epoch": Term(
+            "crossover-by-epoch",
+            0.07,
+            "Wider networks' benefit from interleaving, in integrating A with C, grows during "
+            "training",
+        ),
     },
 )
 F3 = Regression(
     "f3",
     "Final AC similarity",
+    f"final {_AC}",
     after_training,
     0.01,
     "figure-2",
     {
-        "linear": Term("capacity", -0.11, "After blocking, wider networks integrate less"),
-        "interleaved": Term("schedule", 0.05, "In the end, interleaving integrates more"),
-        _CROSSOVER: Term("crossover", 0.27, "In the end, interleaving gains with capacity"),
+        "linear": Term(
+            "capacity", -0.11, "After blocked training, wider networks integrate A with C less"
+        ),
+        "interleaved": Term(
+            "schedule",
+            0.05,
+            "By the end of training, interleaving integrates A with C more than blocking does",
+        ),
+        _CROSSOVER: Term("crossover", 0.27, f"At the end of training, {_GROWS}"),
     },
 )
 F5 = Regression(
     "f5",
     "Fit to the templates",
+    _FIT,
     regressions.templates,
     0.02,
     "figure-3",
@@ -225,7 +288,7 @@ F5 = Regression(
         _CROSSOVER: Term(
             "crossover",
             0.46,
-            'On solved triads, wider networks better fit "interleaving integrates"',
+            f"On correctly answered triads, wider networks better fit {_INTERLEAVING}",
             _FILTER,
         )
     },
@@ -233,22 +296,35 @@ F5 = Regression(
 F7 = Regression(
     "f7",
     "Fit to the templates, by α",
+    _FIT,
     partial(regressions.templates, by_alpha=True),
     0.03,
     "figure-4",
     {
-        "alpha": Term("alpha", 0.07, 'Sparser networks better fit "blocking integrates"', _FILTER),
+        "alpha": Term(
+            "alpha",
+            0.07,
+            f"Networks whose weight penalty has a higher L1 ratio better fit {_BLOCKING}",
+            _FILTER,
+        ),
         "interleaved:alpha": Term(
             "template-by-alpha",
             -0.13,
-            'Sparser networks fit "interleaving integrates" less, by comparison',
+            f"A higher L1 ratio of the weight penalty worsens the fit to {_INTERLEAVING}, relative "
+            "to the opposite pattern",
             "The paper prints 0.13 and describes this direction.",
         ),
-        _CROSSOVER: Term("crossover", 0.51, "With α in the model, the crossover of F5 remains"),
+        _CROSSOVER: Term(
+            "crossover",
+            0.51,
+            "Controlling for the weight penalty's L1 ratio, wider networks better fit "
+            f"{_INTERLEAVING}",
+        ),
         f"{_CROSSOVER}:alpha": Term(
             "three-way",
             0.13,
-            "That crossover grows with α",
+            "The higher the weight penalty's L1 ratio, the more network width improves the fit to "
+            f"{_INTERLEAVING}",
             "The paper's text gives no direction, so we take the printed sign.",
         ),
     },
@@ -257,14 +333,16 @@ F7 = Regression(
 _TRIADS = [
     claim(
         "f1-triads-beat-foils",
-        "A is more like its own C than like another triad's (cosine).",
+        "After study of AB and BC pairs, the representation of A is more similar to the C of its "
+        "triad than to that of another (difference in cosine similarity).",
         partial(_gap, first="ac", second="foil"),
         above(LEAST_LEAD),
         "figure-2",
     ),
     claim(
         "f1-as-printed",
-        "The same, with the penalty as printed (`paper`).",
+        "With the weight penalty unscaled, as the paper prints it, the representation of A is more "
+        "similar to the C of its triad than to that of another (difference in cosine similarity).",
         partial(_gap, first="ac", second="foil", names=("triads-paper",)),
         above(LEAST_LEAD),
         "collapse",
@@ -273,7 +351,11 @@ _TRIADS = [
     *F2.findings(),
     claim(
         "f2-wide-levels-off",
-        "Wider networks level off sooner: capacity by epoch is negative (β).",
+        coefficient(
+            "In blocked training, the integration of A with C levels off sooner in wider networks",
+            "linear:epoch",
+            _AC,
+        ),
         lambda arms: regressions.over_training(arms)["linear:epoch"],
         below(-LEAST_COEFFICIENT),
         "figure-2",
@@ -283,38 +365,57 @@ _TRIADS = [
     _lead("wide", 256),
     *_fresh("per-trial"),
     *_fresh("per-pair"),
-    _format("hybrid"),
-    _format("pure"),
+    _format("hybrid", "together"),
+    _format("pure", "in separate phases"),
     *F5.findings(),
     claim(
         "f5-crossover-unfiltered",
-        "The same over all triads, solved or not (β).",
+        coefficient(
+            f"On all triads, answered correctly or not, wider networks better fit {_INTERLEAVING}",
+            _CROSSOVER,
+            _FIT,
+        ),
         lambda arms: regressions.templates(arms, solved=False)[_CROSSOVER],
         above(LEAST_COEFFICIENT),
         "figure-3",
     ),
-    _codes("f6-sparsity", "A larger α gives sparser codes", "alpha", "sparsity", 0.07),
-    _codes("f6-entropy", "A larger α gives codes of lower entropy", "alpha", "entropy", -0.07),
+    _codes(
+        "f6-sparsity",
+        "A higher L1 ratio of the weight penalty gives sparser hidden activity",
+        "alpha",
+        "sparsity",
+        0.07,
+    ),
+    _codes(
+        "f6-entropy",
+        "A higher L1 ratio of the weight penalty gives hidden activity of lower entropy",
+        "alpha",
+        "entropy",
+        -0.07,
+    ),
     *F7.findings(),
     _forgetting("f11-forgetting", "all networks", -0.08, AUTHORS, ""),
     _forgetting("f11-forgetting-narrow", "networks of width 6", -0.005, AUTHORS, "capacity == 6"),
     claim(
         "f12-partner-beats-foil",
-        "A and B retrieve each other more than foils, even at the worst width and schedule.",
+        "The studied partners A and B retrieve each other more than they retrieve foils, at every "
+        "network width and schedule (smallest difference in retrieval probability).",
         _weakest_retrieval,
         above(LEAST_LEAD),
         "supplement-5",
     ),
     claim(
         "f12-least-narrow-blocked",
-        "That margin is smaller for blocking at width 6 than anywhere else.",
+        "The advantage of a studied partner over foils in retrieval probability is smallest after "
+        "blocked training at network width 6 (next smallest advantage, minus this one).",
         _narrow_blocked_retrieval,
         above(LEAST_LEAD),
         "supplement-5",
     ),
     claim(
         "f12-lower-after-blocking",
-        "A and B retrieve each other less after blocking than after interleaving.",
+        "The studied partners A and B retrieve each other more after interleaved than after "
+        "blocked training (difference in retrieval probability).",
         partial(
             _contrast,
             column="retrieved_partner",
@@ -326,39 +427,55 @@ _TRIADS = [
     ),
     claim(
         "f13-c-grows-with-capacity",
-        "A activates C more at width 256 than at width 6.",
+        "Item A activates its indirect associate C more at network width 256 than at width 6 "
+        "(difference in the sigmoid of C's output).",
         partial(_contrast, column="retrieved_c", first="capacity == 256", second="capacity == 6"),
         above(LEAST_LEAD),
         "supplement-2",
     ),
     claim(
         "f13-c-higher-in-hybrid",
-        "A activates C more in the hybrid format than in the pure ones.",
+        "Item A activates its indirect associate C more when blocked and interleaved triads are "
+        "studied together than in separate phases (difference in the sigmoid of C's output).",
         partial(_contrast, column="retrieved_c", first="hybrid", second="not hybrid"),
         above(LEAST_LEAD),
         "supplement-2",
     ),
     _codes(
-        "f14-sparsity", "Treves-Rolls sparseness tracks sparsity", "treves_rolls", "sparsity", 0.5
+        "f14-sparsity",
+        "The Treves-Rolls sparseness of hidden activity rises with the paper's measure of "
+        "sparsity, the inverse of summed activity",
+        "treves_rolls",
+        "sparsity",
+        0.5,
     ),
-    _codes("f14-entropy", "It falls as entropy rises", "treves_rolls", "entropy", -0.12),
+    _codes(
+        "f14-entropy",
+        "The Treves-Rolls sparseness of hidden activity falls as its entropy rises",
+        "treves_rolls",
+        "entropy",
+        -0.12,
+    ),
     claim(
         "f15-trimmed-narrow",
-        "Without extreme similarities, networks of width 6 fit neither template (ρ).",
+        f"{_TRIMMED}, networks of width 6 fit neither {_BLOCKING} nor its opposite (Spearman's "
+        "correlation with that pattern).",
         partial(_trimmed, capacity=6),
         within(_LEAST_RHO),
         "supplement-3",
     ),
     claim(
         "f15-trimmed-wide",
-        'Without them, networks of width 256 still fit "interleaving integrates" (ρ below 0).',
+        f"{_TRIMMED}, networks of width 256 show the opposite of {_BLOCKING} (Spearman's "
+        "correlation with that pattern).",
         partial(_trimmed, capacity=256),
         below(-_LEAST_RHO),
         "supplement-3",
     ),
     claim(
         "f15-studied-above-chance",
-        "At widths 128 to 384, both AB and BC are answered above chance (the worse of the two).",
+        "In networks of width 128 to 384, accuracy is above chance on both studied pairs, AB and "
+        "BC (the lower of the two accuracies).",
         _studied_accuracy,
         above(0.5 + LEAST_LEAD),
         "supplement-4",
@@ -366,7 +483,8 @@ _TRIADS = [
     ),
     claim(
         "f15-ab-better-blocked",
-        "At widths 128 to 384, AB is answered better after blocking.",
+        "In networks of width 128 to 384, accuracy on the studied AB pairs is higher after blocked "
+        "than after interleaved training (difference in accuracy).",
         partial(
             _contrast,
             column="ab_accuracy",
@@ -384,6 +502,20 @@ _TRIADS = [
 
 # The graph: F8 to F10
 
+_ACCURACY = "accuracy, at L1 ratios up to 0.3"
+_LOW, _MEDIUM, _HIGH = "low (0 to 0.2)", "medium (0.3 to 0.7)", "high (0.8 to 1)"
+_JUDGES_BETTER = (
+    "the advantage of interleaving over blocking in judging graph distances grows with network "
+    "width"
+)
+_KEEPS_GAIN = (
+    "As the weight penalty's L1 ratio rises, the benefit of network width for graph integration "
+    "holds up better after interleaved than after blocked training"
+)
+_MEDIUM_GAIN = (
+    f"Relative to blocking, interleaving's gain in graph integration from a {_MEDIUM} rather than "
+    "a low L1 ratio of the weight penalty grows with network width"
+)
 _UNSIGNED = "The paper prints this without a sign, and describes a decrease."
 
 
@@ -400,54 +532,125 @@ def _graph_lead(arms: Arms, capacity: int, interleaved: int) -> Estimate:
 F8 = Regression(
     "f8",
     "Graph accuracy, α up to 0.3",
+    _ACCURACY,
     regressions.graph_accuracy,
     0.14,
     "figure-5",
     {
-        "capacity": Term("capacity", 0.22, "Judgments improve with capacity"),
-        "interleaved": Term("schedule", 0.25, "Judgments are better after interleaving"),
-        "ease": Term(
-            "ease", -0.08, "After blocking, easy judgments are no better", rule=within(0.1)
+        "capacity": Term(
+            "capacity", 0.22, "After blocked training, wider networks judge graph distances better"
         ),
-        "interleaved:capacity": Term("crossover", 0.28, "Interleaving's lead grows with capacity"),
-        "interleaved:capacity:ease": Term("three-way", 0.26, "It grows more on easy judgments"),
+        "interleaved": Term(
+            "schedule",
+            0.25,
+            "Graph distances are judged better after interleaved than after blocked training",
+        ),
+        "ease": Term(
+            "ease",
+            -0.08,
+            "After blocked training, accuracy does not depend on a judgment's ease, the difference "
+            "between the two options' graph distances",
+            rule=within(0.1),
+        ),
+        "interleaved:capacity": Term("crossover", 0.28, _JUDGES_BETTER.capitalize()),
+        "interleaved:capacity:ease": Term(
+            "three-way",
+            0.26,
+            "Wider networks' benefit from interleaving is larger on easy judgments, whose two "
+            "options differ more in graph distance",
+        ),
     },
     "graph",
 )
 F9 = Regression(
     "f9",
     "Graph integration, α 0.1 to 0.4",
+    _CORRECT_GAIN,
     regressions.graph_integration,
     0.17,
     "figure-6a",
     {
-        "capacity": Term("capacity", 0.57, "On right answers, integration rises with capacity"),
-        "interleaved:capacity": Term("crossover", -0.54, "At small α it rises less if interleaved"),
-        "capacity:alpha": Term("capacity-by-alpha", -1.87, "It rises less as α grows"),
-        "interleaved:capacity:alpha": Term(
-            "three-way", 2.64, "Interleaving keeps more of that rise as α grows"
+        "capacity": Term(
+            "capacity",
+            0.57,
+            "After blocked training, and extrapolated to a pure L2 weight penalty, graph "
+            "integration rises with network width",
         ),
+        "interleaved:capacity": Term(
+            "crossover",
+            -0.54,
+            "Extrapolated to a pure L2 weight penalty, graph integration rises less with network "
+            "width after interleaved than after blocked training",
+        ),
+        "capacity:alpha": Term(
+            "capacity-by-alpha",
+            -1.87,
+            "After blocked training, a higher L1 ratio of the weight penalty reduces the benefit "
+            "of network width for graph integration",
+        ),
+        "interleaved:capacity:alpha": Term("three-way", 2.64, _KEEPS_GAIN),
     },
     "graph",
 )
 F10 = Regression(
     "f10",
     "Graph integration, all α",
+    _CORRECT_GAIN,
     regressions.graph_codes,
     0.32,
     "figure-6b",
     {
-        "ease": Term("ease", 0.12, "On right answers, integration is larger for easy judgments"),
-        "linear": Term("capacity", 0.43, "At low α, integration rises with capacity"),
-        "interleaved": Term("schedule", -0.19, "At low α, interleaving integrates less"),
-        "interleaved:linear": Term("crossover", -0.22, "At low α, it falls behind with capacity"),
-        "mixed": Term("middle-alpha", -1.08, "Integration is lower at middle α", _UNSIGNED),
-        "sparse": Term("high-alpha", -1.54, "Integration is lower at high α", _UNSIGNED),
-        "interleaved:mixed": Term("schedule-middle-alpha", 0.44, "Interleaving gains at middle α"),
-        "interleaved:sparse": Term("schedule-high-alpha", 0.17, "Interleaving gains at high α"),
-        "interleaved:linear:mixed": Term(
-            "three-way", 0.61, "Interleaving's gain at middle α grows with capacity"
+        "ease": Term(
+            "ease",
+            0.12,
+            "Graph integration is greater on easy judgments, whose two options differ more in "
+            "distance",
         ),
+        "linear": Term(
+            "capacity",
+            0.43,
+            f"After blocked training with a {_LOW} L1 ratio of the weight penalty, graph "
+            "integration rises with network width",
+        ),
+        "interleaved": Term(
+            "schedule",
+            -0.19,
+            f"With a {_LOW} L1 ratio of the weight penalty, graph integration is lower after "
+            "interleaved than after blocked training",
+        ),
+        "interleaved:linear": Term(
+            "crossover",
+            -0.22,
+            f"With a {_LOW} L1 ratio of the weight penalty, graph integration rises less with "
+            "network width after interleaved than after blocked training",
+        ),
+        "mixed": Term(
+            "middle-alpha",
+            -1.08,
+            f"After blocked training, graph integration is lower with a {_MEDIUM} L1 ratio of the "
+            f"weight penalty than with a {_LOW} one",
+            _UNSIGNED,
+        ),
+        "sparse": Term(
+            "high-alpha",
+            -1.54,
+            f"After blocked training, graph integration is lower with a {_HIGH} L1 ratio of the "
+            f"weight penalty than with a {_LOW} one",
+            _UNSIGNED,
+        ),
+        "interleaved:mixed": Term(
+            "schedule-middle-alpha",
+            0.44,
+            f"Relative to blocking, interleaving gives more graph integration with a {_MEDIUM} L1 "
+            f"ratio of the weight penalty than with a {_LOW} one",
+        ),
+        "interleaved:sparse": Term(
+            "schedule-high-alpha",
+            0.17,
+            f"Relative to blocking, interleaving gives more graph integration with a {_HIGH} L1 "
+            f"ratio of the weight penalty than with a {_LOW} one",
+        ),
+        "interleaved:linear:mixed": Term("three-way", 0.61, _MEDIUM_GAIN),
     },
     "graph",
 )
@@ -456,7 +659,8 @@ _GRAPH = [
     *F8.findings(),
     claim(
         "f8-narrow",
-        "At width 6, judgments are better after blocking.",
+        "Networks of width 6 judge graph distances better after blocked than after interleaved "
+        "training (difference in accuracy).",
         partial(_graph_lead, capacity=6, interleaved=0),
         above(LEAST_LEAD),
         "figure-5",
@@ -465,7 +669,8 @@ _GRAPH = [
     ),
     claim(
         "f8-wide",
-        "At width 256, judgments are better after interleaving.",
+        "Networks of width 256 judge graph distances better after interleaved than after blocked "
+        "training (difference in accuracy).",
         partial(_graph_lead, capacity=256, interleaved=1),
         above(LEAST_LEAD),
         "figure-5",
@@ -474,7 +679,11 @@ _GRAPH = [
     ),
     claim(
         "f8-crossover-script",
-        "Interleaving's lead grows with capacity under the authors' script as committed (β).",
+        coefficient(
+            f"With the settings of the authors' script, {_JUDGES_BETTER}",
+            "interleaved:capacity",
+            _ACCURACY,
+        ),
         lambda arms: regressions.graph_accuracy(arms, "graph-script")["interleaved:capacity"],
         above(LEAST_COEFFICIENT),
         "figure-5",
@@ -482,7 +691,8 @@ _GRAPH = [
     ),
     claim(
         "f8-as-printed",
-        "With the penalty as printed (`paper`) and α up to 0.3, accuracy is above chance.",
+        "With the weight penalty unscaled, as the paper prints it, and an L1 ratio up to 0.3, "
+        "accuracy in judging graph distances is above chance.",
         lambda arms: proportion(_networks(arms, "alpha <= 0.3", "graph-paper")["accuracy"]),
         above(0.55),
         "collapse",
@@ -491,7 +701,7 @@ _GRAPH = [
     *F9.findings(),
     claim(
         "f9-three-way-all-trials",
-        "Interleaving also keeps more of the rise when all judgments count (β).",
+        coefficient(_KEEPS_GAIN, "interleaved:capacity:alpha", _ANY_GAIN),
         lambda arms: regressions.graph_integration(arms, "integration_all")[
             "interleaved:capacity:alpha"
         ],
@@ -501,7 +711,8 @@ _GRAPH = [
     ),
     claim(
         "f9-narrow-right-answers",
-        "At width 6 and α 0.1 to 0.4, integration on right answers is positive.",
+        "Networks of width 6, with an L1 ratio of 0.1 to 0.4, integrate the graph "
+        f"({_CORRECT_GAIN}).",
         lambda arms: mean(_networks(arms, "capacity == 6 and 0.1 <= alpha <= 0.4")["integration"]),
         above(LEAST_LEAD),
         "figure-6a",
@@ -511,7 +722,7 @@ _GRAPH = [
     ),
     claim(
         "f9-narrow-all-trials",
-        "It is also positive when all judgments count.",
+        f"Networks of width 6, with an L1 ratio of 0.1 to 0.4, integrate the graph ({_ANY_GAIN}).",
         lambda arms: mean(
             _networks(arms, "capacity == 6 and 0.1 <= alpha <= 0.4")["integration_all"]
         ),
@@ -522,7 +733,7 @@ _GRAPH = [
     *F10.findings(),
     claim(
         "f10-three-way-all-trials",
-        "That gain also grows with capacity when all judgments count (β).",
+        coefficient(_MEDIUM_GAIN, "interleaved:linear:mixed", _ANY_GAIN),
         lambda arms: regressions.graph_codes(arms, "integration_all")["interleaved:linear:mixed"],
         above(LEAST_COEFFICIENT),
         "figure-6b",

@@ -167,11 +167,12 @@ class People:
     def spread(self, condition: str, note: str = "") -> Finding:
         return self.near(
             f"{condition}-spread",
-            f"After the {condition} curriculum, participants differ as much as people do.",
+            f"After the {condition} curriculum, the SD of test accuracy between participants is "
+            "near people's.",
             lambda data: spread(data, condition),
             "spread",
             self.published("test_spread", condition),
-            note=f"The standard deviation of test accuracy, from choices. {note}".strip(),
+            note=f"Models are scored by their sampled choices, as people are. {note}".strip(),
         )
 
     def whole_curve(self, condition: str, note: str = "") -> Finding:
@@ -192,13 +193,14 @@ class People:
 
         return self.finding(
             f"{condition}-curve",
-            f"The whole learning curve of the {condition} curriculum is near people's.",
+            f"The learning curve of the {condition} curriculum is near people's (root-mean-square "
+            "difference in accuracy).",
             measure,
             below(margin(error)),
             "learning",
             published=0.0,
             published_sd=round(float(sd), 4),
-            note=f"The root-mean-square gap, over {len(people)} bins. {note}".strip(),
+            note=f"The curve has {len(people)} bins. {note}".strip(),
         )
 
     def draw_curves(
