@@ -1,5 +1,6 @@
 """A Gymnasium vector environment, as Stable-Baselines3 expects one."""
 
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from mnemogym.errors import UsageError
 from mnemogym.interface import Array
+
+_TRIAL_STEPS = 8  # more than one, as a first step may leave the observation as it was
 
 
 class SB3VecEnv(VecEnv):
@@ -35,9 +38,8 @@ class SB3VecEnv(VecEnv):
             )
         if envs.metadata.get("autoreset_mode") == AutoresetMode.SAME_STEP:
             raise UsageError("SB3VecEnv resets members itself. Use AutoresetMode.NEXT_STEP.")
+        _check_reset_mask(envs.unwrapped)  # a wrapper such as History would hide a restart
         self._info = info
-        ours = type(envs.unwrapped).__module__.startswith("mnemogym.")
-        self._knows_masks = ours or isinstance(envs.unwrapped, SyncVectorEnv | AsyncVectorEnv)
         self.vector_env: Any = DictInfoToList(envs) if info else envs
         self._returns, self._lengths = np.zeros(envs.num_envs), np.zeros(envs.num_envs, int)
         super().__init__(envs.num_envs, envs.single_observation_space, envs.single_action_space)
@@ -61,13 +63,7 @@ class SB3VecEnv(VecEnv):
                     "TimeLimit.truncated": bool(truncated[i] and not terminated[i]),
                     "episode": {"r": float(self._returns[i]), "l": int(self._lengths[i])},
                 }
-            others = None if self._knows_masks else _member(observation, ~ended)
             observation = self._begin(ended)
-            if others is not None and not data_equivalence(others, _member(observation, ~ended)):
-                raise UsageError(
-                    f"{type(self.vector_env.unwrapped).__name__} ignores `reset_mask`, so the end "
-                    'of one episode restarts all. Give gym.make_vec vectorization_mode="sync".'
-                )
         return observation, rewards.astype(np.float32), ended, infos
 
     def get_images(self) -> list[Array]:
@@ -115,6 +111,23 @@ class SB3VecEnv(VecEnv):
     def _refuse_some(self, indices: Any) -> None:
         if indices is not None:
             raise UsageError("The members are one object. Leave out `indices=`.")
+
+
+def _check_reset_mask(envs: VectorEnv) -> None:
+    """Try out another library's vector environment, and refuse it if it ignores `reset_mask`."""
+    ours = type(envs).__module__.startswith("mnemogym.")
+    if ours or isinstance(envs, SyncVectorEnv | AsyncVectorEnv) or envs.num_envs == 1:
+        return
+    envs.reset()
+    for _ in range(_TRIAL_STEPS):
+        before, _, terminated, truncated, _ = deepcopy(envs.step(envs.action_space.sample()))
+        mask = np.asarray(terminated | truncated) | (np.arange(envs.num_envs) == 0)
+        after, _ = envs.reset(options={"reset_mask": mask.copy()})
+        if not data_equivalence(_member(before, ~mask), _member(after, ~mask), exact=True):
+            raise UsageError(
+                f"{type(envs).__name__} ignores `reset_mask`, so the end of one episode restarts "
+                'all. Give gym.make_vec vectorization_mode="sync".'
+            )
 
 
 def _member(observation: Any, index: int | Array) -> Any:

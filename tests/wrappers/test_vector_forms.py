@@ -8,7 +8,7 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
 
 from mnemogym.errors import UsageError
-from mnemogym.wrappers import Flatten, History, SB3VecEnv
+from mnemogym.wrappers import EpisodicMemory, Flatten, History, SB3VecEnv
 
 # In each, the members end on different steps, but for the first.
 CASES = [
@@ -84,3 +84,18 @@ def test_what_cannot_work_is_refused():
             wrap(same_step)
     with pytest.raises(UsageError, match=r"gym\.make_vec"):
         SB3VecEnv(gym.make("EGO-Beukers-v0"))
+
+
+@pytest.mark.parametrize("wrap", [lambda envs: envs, History, EpisodicMemory])
+def test_a_vector_environment_that_resets_all_members_at_once_is_refused(wrap):
+    with pytest.raises(UsageError, match='vectorization_mode="sync"'):
+        SB3VecEnv(wrap(gym.make_vec("CartPole-v1", 4)))
+
+
+def test_another_librarys_vector_environment_is_taken_if_it_resets_single_members():
+    class Foreign(gym.vector.VectorWrapper):
+        unwrapped = property(lambda self: self)
+
+    envs = SB3VecEnv(Foreign(gym.make_vec("Blackjack-v1", 3)))
+    envs.reset()
+    assert envs.step(np.zeros(3, int))[2].all()  # sticking ends a hand
