@@ -110,13 +110,14 @@ class AttentionMemory(Memory):
     def _span(self, elapsed: Any, start: Tensor | None, x: Tensor) -> tuple[Span, Any]:
         steps, together = x.shape[1], isinstance(elapsed, int)
         kept = min(elapsed if together else int(elapsed.max()), self.window - 1)
-        age = torch.arange(kept, -steps, -1, device=x.device, dtype=x.dtype)[None]
+        exact = torch.promote_types(x.dtype, torch.float32)  # bfloat16 rounds counts over 256
+        age = torch.arange(kept, -steps, -1, device=x.device, dtype=exact)[None]
         if steps > 1:
             age = age + torch.arange(steps, device=x.device)[:, None]
         reach: Any = self.window - 1
         if together and start is None:
             if steps == 1:
-                return Span(kept, age, None), elapsed + 1
+                return Span(kept, age.to(x.dtype), None), elapsed + 1
             elapsed += steps
         else:
             time = torch.arange(steps)
@@ -126,7 +127,7 @@ class AttentionMemory(Memory):
             since = time - began
             elapsed, reach = since[:, -1] + 1, since.clamp(max=reach).to(x.device)[:, None, :, None]
         hidden = (age < 0) | (age > reach)
-        return Span(kept, age.clamp(min=0), hidden.to(x.dtype) * _HIDDEN), elapsed
+        return Span(kept, age.clamp(min=0).to(x.dtype), hidden.to(x.dtype) * _HIDDEN), elapsed
 
 
 @dataclass(slots=True)

@@ -173,3 +173,13 @@ def test_wrong_shapes_are_refused():
         GRUMemory(7, 1)
     with pytest.raises(UsageError, match="multiple of 16"):
         TransformerMemory(7, 20)
+
+
+def test_bfloat16_keeps_long_episodes_apart():
+    """Past 256 it holds no odd numbers, so ages must be counted in another type."""
+    memory = OptionRead(1, 1, 1).bfloat16()
+    x = torch.zeros(2, 400, 2, dtype=torch.bfloat16)
+    x[0, :, 0] = x[0, 100, 1] = 1  # one outcome is like the option, just before the next episode
+    start = torch.arange(400) == torch.tensor([[101], [0]])
+    without = x * torch.tensor([1, 0])
+    assert torch.equal(*(memory(each, None, start)[0][0, 101:] for each in (x, without)))
