@@ -6,15 +6,14 @@ from typing import Any
 import numpy as np
 
 from mnemogym.agents.choice import draw
-from mnemogym.agents.lift import Lifted
+from mnemogym.agents.lift import Lifted, MemberError
 from mnemogym.agents.shortcuts import UntrainedFeature
-from mnemogym.envs import make_paradigm
 from mnemogym.envs.batch import Streams
 from mnemogym.envs.paradigm import Paradigm
-from mnemogym.envs.returns import normalized_return
+from mnemogym.envs.returns import normalized_return, scored_paradigm
 from mnemogym.envs.sessions import Sessions
-from mnemogym.envs.single import check_conditions
-from mnemogym.errors import UsageError
+from mnemogym.envs.single import check_flags
+from mnemogym.errors import AgentError, UsageError, require
 from mnemogym.interface import Array, Observation
 from mnemogym.settings import check_whole
 
@@ -38,7 +37,8 @@ def policy_return(
             its sign are first selected on `sessions / 2` separate sessions.
         sessions: Number of sessions (episodes) per condition.
         seed: Random seed of the sessions and the choices.
-        **options: Environment options, `condition` or `conditions`, as for `gym.make`.
+        **options: Environment options, `condition` or `conditions`, as for `gym.make`. With
+            `defer_rewards=True`, `rewarded` gets 0 for a response without feedback.
     """
     check_whole("sessions", sessions, 1, 1_000_000)
     check_whole("seed", seed, 0, 2**64 - 1)
@@ -46,9 +46,9 @@ def policy_return(
         raise UsageError(
             f"policy={policy!r} is no class. Pass the class itself, without calling it."
         )
-    own = {name: value for name, value in options.items() if name != "conditions"}
-    check_conditions(own, options.get("conditions"))
-    mixture = make_paradigm(env, own).mixture(options.get("conditions"))
+    check_flags(defer_rewards=(defer := options.get("defer_rewards", False)))
+    base, conditions = scored_paradigm(env, options)
+    mixture = base.mixture(conditions)
     for paradigm in mixture:
         paradigm.check_playable()
     task = mixture[0].task()
@@ -60,6 +60,7 @@ def policy_return(
     picking, scoring = np.random.default_rng(seed).spawn(2)
     weights = None
     if policy is UntrainedFeature:
+        require("UntrainedFeature", "stable_baselines3")
         gains = sum(_feature_gains(each, -(-sessions // 2), picking) for each in mixture)
         weights = np.sign(gains) * (np.arange(np.size(gains)) == np.argmax(np.abs(gains)))
 
@@ -75,7 +76,13 @@ def policy_return(
     returns = []
     for paradigm in mixture:
         for size in _sizes(sessions):
-            probabilities, rewards = _play(paradigm, cohort(size), size, scoring)
+            try:
+                probabilities, rewards = _play(paradigm, cohort(size), size, scoring, defer)
+            except MemberError as error:
+                cause = error.__cause__
+                raise AgentError(
+                    f"{policy.__name__} failed on {env}. {type(cause).__name__}: {cause}"
+                ) from cause
             returns += (probabilities * rewards).sum(axis=(1, 2)).tolist()
     return normalized_return(env, np.mean(returns), **options)
 
@@ -95,7 +102,7 @@ def _feature_gains(paradigm: Paradigm, sessions: int, rng: np.random.Generator) 
 
 
 def _play(
-    paradigm: Paradigm, cohort: Any, size: int, rng: np.random.Generator
+    paradigm: Paradigm, cohort: Any, size: int, rng: np.random.Generator, defer: bool = False
 ) -> tuple[Array, Array]:
     """Return the probability and the mean reward of each action: (sessions, steps, options)."""
     sessions = Sessions.drawn(paradigm, Streams(rng.spawn(size)))
@@ -107,6 +114,8 @@ def _play(
         actions = draw(probabilities[-1], rng.random(size)) * asked
         rewards, after = sessions.advance(actions), sessions.observe()
         cohort.learn(observation, actions, after)
+        if defer:  # the sum would come after the last choice, too late to matter
+            rewards = np.where(after["feedback_shown"][:, 0], rewards, 0)
         for i in np.flatnonzero(asked) if readers else ():
             seen: Observation = {key: values[i] for key, values in observation.items()}
             readers[i].rewarded(seen, int(actions[i]), float(rewards[i]))

@@ -1,6 +1,6 @@
 """One score for every environment: a return on the scale from chance to the oracle."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -46,11 +46,7 @@ def normalized_return(env: str, returns: ArrayLike, **options: Any) -> Any:
         returns: One return, or an array of them.
         **options: As they were given to `gym.make`, `condition` and `conditions` included.
     """
-    for name in _OF_THE_ENVIRONMENT:
-        options.pop(name, None)
-    conditions = options.pop("conditions", None)
-    check_conditions(options, conditions)
-    chance, oracle = reference_returns(make_paradigm(env, options), conditions)
+    chance, oracle = reference_returns(*scored_paradigm(env, options))
     if oracle <= chance:
         raise UsageError(
             f"With these options the oracle earns no more than chance in {env}, so there is no "
@@ -59,6 +55,24 @@ def normalized_return(env: str, returns: ArrayLike, **options: Any) -> Any:
         )
     scaled = (np.asarray(returns, float) - chance) / (oracle - chance)
     return scaled if scaled.ndim else float(scaled)
+
+
+def scored_paradigm(
+    env: str, arguments: Mapping[str, Any]
+) -> tuple[Paradigm, str | Sequence[str] | None]:
+    """Return the paradigm and the `conditions` that some arguments of `gym.make` stand for."""
+    options = {name: value for name, value in arguments.items() if name not in _OF_THE_ENVIRONMENT}
+    conditions, limit = options.pop("conditions", None), options.pop("max_episode_steps", None)
+    check_conditions(options, conditions)
+    paradigm = make_paradigm(env, options)
+    if limit not in (None, -1):  # Gymnasium's two ways to say that there is none
+        longest = max(each.n_steps() for each in paradigm.mixture(conditions))
+        if limit < longest:
+            raise UsageError(
+                f"max_episode_steps={limit} cuts sessions of up to {longest} steps short, and the "
+                f"scale is that of whole sessions. Shorten them with the options of {env} instead."
+            )
+    return paradigm, conditions
 
 
 def reference_returns(paradigm: Paradigm, conditions: str | Sequence[str] | None = None) -> Levels:

@@ -12,6 +12,7 @@ from mnemogym.envs import text
 from mnemogym.envs.paradigm import Paradigm, Schedule, absent, check_script
 from mnemogym.envs.responding import Format, Session
 from mnemogym.envs.sessions import FLAGS, moves_of
+from mnemogym.envs.time_limit import time_limit
 from mnemogym.errors import UsageError, unknown
 from mnemogym.interface import KEYS, Array, Fork, Observation, Script
 from mnemogym.registry import locate
@@ -42,6 +43,12 @@ def open_paradigms(
 def check_conditions(options: Mapping[str, Any], conditions: str | Sequence[str] | None) -> None:
     if conditions is not None and "condition" in options:
         raise UsageError("Give `condition=` for one condition or `conditions=` to mix, not both.")
+
+
+def check_flags(**flags: Any) -> None:
+    for name, value in flags.items():
+        if value not in (True, False):
+            raise UsageError(f"{name}={value!r} must be True or False.")
 
 
 def given_schedule(paradigm: Paradigm, options: dict[str, Any] | None) -> Schedule | None:
@@ -81,7 +88,7 @@ class SessionEnv(gym.Env[Any, Any]):
         conditions: A list of conditions, or `all`. Each session draws one of them.
         numeric_info: Whether `info` has numbers in place of its labels, such as `phase`.
         defer_rewards: Whether rewards for answers without feedback are held back, and paid in one
-            sum on the session's last step. The return stays the same.
+            sum on the session's last step, or at `max_episode_steps`. The return stays the same.
         **options: The paradigm's.
 
     Attributes:
@@ -101,6 +108,7 @@ class SessionEnv(gym.Env[Any, Any]):
         defer_rewards: bool = False,
         **options: Any,
     ):
+        check_flags(numeric_info=numeric_info, defer_rewards=defer_rewards)
         self._paradigms = open_paradigms(paradigm, options, conditions, render_mode)
         self.paradigm, self.render_mode = self._paradigms[0], render_mode
         self.task = self.paradigm.task()
@@ -110,7 +118,7 @@ class SessionEnv(gym.Env[Any, Any]):
         self.schedule: Schedule = {}
         self._pixels, self._numeric = self.task.pixels, numeric_info
         self._defer, self._held = defer_rewards, 0.0
-        self._t = self._steps = self._choice = 0
+        self._t = self._steps = self._choice = self._limit = 0
         self._narrator: text.Narrator | None = None
         self._format = Format(self.task)
         self._session: Session | None = None  # where the paradigm responds
@@ -124,6 +132,8 @@ class SessionEnv(gym.Env[Any, Any]):
         self.paradigm = self._paradigms[drawn]
         self.schedule = given or self.paradigm.draw(self.np_random)
         self._narrator, self._held = None, 0.0
+        if self._defer:
+            self._limit = time_limit(self)
         if self.paradigm.responds:
             self._session = session = Session(self.paradigm, self._format, self.schedule)
             self._t, self._steps = 0, session.limit
@@ -196,7 +206,9 @@ class SessionEnv(gym.Env[Any, Any]):
     def _paid_now(self, reward: float, feedback_shown: bool) -> float:
         if not feedback_shown:
             self._held, reward = self._held + reward, 0.0
-        return reward + self._held if self._t == self._steps else reward
+        if self._t == self._steps or self._t >= self._limit:
+            self._held, reward = 0.0, reward + self._held
+        return reward
 
     def render(self) -> Any:
         if self.render_mode is None:

@@ -14,7 +14,14 @@ from mnemogym.envs.batch import OneStream, Streams, largest
 from mnemogym.envs.paradigm import Paradigm, Schedule
 from mnemogym.envs.responding import Format, Session, infos_of, observations_of
 from mnemogym.envs.sessions import Sessions
-from mnemogym.envs.single import SessionEnv, given_schedule, numeric, open_paradigms, valid
+from mnemogym.envs.single import (
+    SessionEnv,
+    check_flags,
+    given_schedule,
+    numeric,
+    open_paradigms,
+    valid,
+)
 from mnemogym.envs.text import Row
 from mnemogym.errors import UsageError, unknown
 from mnemogym.interface import Array, Observation, Task
@@ -178,6 +185,7 @@ class SessionVectorEnv(VectorEnv):
             raise unknown("autoreset_mode", str(autoreset_mode), modes)
         if draw not in ("apart", "together"):
             raise unknown("draw", draw, ["apart", "together"])
+        check_flags(numeric_info=numeric_info, defer_rewards=defer_rewards)
         self._paradigms = open_paradigms(paradigm, options, conditions, render_mode)
         self.paradigm = self._paradigms[0]
         _check_members(num_envs, max(each.session_bytes() for each in self._paradigms))

@@ -92,3 +92,12 @@ def test_only_a_policy_that_asks_is_told_the_rewards():
 def test_bad_input_is_refused(arguments, message):
     with pytest.raises(UsageError, match=message):
         policy_return(*arguments)
+
+
+def test_a_policy_that_raises_is_named_with_its_error():
+    class Broken:
+        def act(self, observation):
+            return observation["absent"]
+
+    with pytest.raises(RuntimeError, match=r"Broken failed on EGO.* KeyError: 'absent'"):
+        policy_return("EGO-FleschEasy-v0", Broken, 2)
