@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mnemogym.envs import register
-from mnemogym.errors import require
+from mnemogym.errors import import_or_stand_in, require
 
 if TYPE_CHECKING:
     from os import PathLike
@@ -100,9 +100,10 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module 'mnemogym' has no attribute {name!r}")
-    if not _MODULES[name].startswith("envs."):
-        require(f"mnemogym.{name}")
-    return getattr(import_module(f"mnemogym.{_MODULES[name]}"), name)
+    module = f"mnemogym.{_MODULES[name]}"
+    if name in ("check", "normalized_return", "policy_return"):  # the light install has these
+        return getattr(import_module(module), name)
+    return import_or_stand_in(module, name, f"mnemogym.{name}")
 
 
 def __dir__() -> list[str]:

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from importlib import import_module
 from importlib.util import find_spec
+from typing import Any, NoReturn
 
 
 class UsageError(ValueError):
@@ -59,6 +61,24 @@ def require(what: str, *modules: str) -> None:
             f"{what} needs {', '.join(missing)}, which the light install leaves out. {fix}",
             name=missing[0],
         )
+
+
+def import_or_stand_in(module: str, name: str, what: str, *needed: str) -> Any:
+    """Return a module's function or class or, if `require` fails, a class that fails when used.
+
+    `help`, `hasattr` and `import *` look up every name, so the look-up itself must not fail.
+    """
+    try:
+        require(what, *needed)
+    except NotInstalledError as error:
+        reason, missing = str(error), error.name
+
+        def refuse(*args: Any, **kwargs: Any) -> NoReturn:
+            raise NotInstalledError(reason, name=missing)
+
+        methods = {"__new__": refuse, "__init_subclass__": refuse}
+        return type(name, (), methods | {"__doc__": reason, "__module__": module})
+    return getattr(import_module(module), name)
 
 
 def install_hint(extra: str) -> str:

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-from mnemogym.errors import require
+from mnemogym.errors import import_or_stand_in
 
 _MODULES = {
     "ColourAverages": "colour_averages",
@@ -27,9 +27,10 @@ _NEEDS = {"Familiarity": "numba"} | dict.fromkeys(
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"There is no wrapper {name!r}. Choose from: {', '.join(_MODULES)}.")
+    module = f"{__name__}.{_MODULES[name]}"
     if name in _NEEDS:
-        require(name, _NEEDS[name])
-    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+        return import_or_stand_in(module, name, name, _NEEDS[name])
+    return getattr(import_module(module), name)
 
 
 def __dir__() -> list[str]:

@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 SCRIPT = """
+import pydoc
 import sys
 from importlib.metadata import packages_distributions
 
@@ -16,6 +17,7 @@ for module, packages in packages_distributions().items():
 import gymnasium as gym
 import mnemogym
 from mnemogym import wrappers
+from mnemogym.agents import shortcuts
 from mnemogym.cli import main
 from mnemogym.envs import PARADIGMS, TIERS
 
@@ -30,6 +32,10 @@ for name in (*PARADIGMS.names(), *TIERS):
         env.step(env.action_space.sample())
         assert len(env.render())
 assert mnemogym.normalized_return("EGO-Beukers-v0", 400) == 1
+assert mnemogym.policy_return("EGO-FleschHard-v1", shortcuts.AnyGarden, 2) < 1
+assert "normalized_return" in pydoc.plain(pydoc.render_doc(mnemogym)) and hasattr(mnemogym, "train")
+from mnemogym import *
+from mnemogym.wrappers import *
 
 cards = gym.make("EpisodicPolicy-LuckyColor-v0")
 for env in (
@@ -40,13 +46,14 @@ for env in (
     env.step(0)
 
 for statement in (
-    "mnemogym.train",
+    "mnemogym.train('ego')",
     "mnemogym.load('run')",
     "mnemogym.make_agent('ego', cards)",
-    "from mnemogym.wrappers import SB3VecEnv",
-    "wrappers.MemoryCredit",
-    "wrappers.Familiarity",
+    "SB3VecEnv(cards)",
+    "class Mine(MemoryCredit): pass",
+    "Familiarity(cards)",
     "import mnemogym.nn",
+    "policy_return('EGO-FleschHard-v1', shortcuts.UntrainedFeature)",
 ):
     try:
         exec(statement)
@@ -61,5 +68,5 @@ def test_the_environments_work_without_the_other_libraries():
     assert done.returncode == 0, done.stderr
     messages = [*done.stdout.splitlines(), done.stderr.splitlines()[-1]]
     full, sb3 = "without --no-deps.", "pip install stable_baselines3"
-    fixes = [full, full, full, sb3, sb3, "pip install numba", "pip install torch", full]
+    fixes = [full, full, full, sb3, sb3, "pip install numba", "pip install torch", sb3, full]
     assert all(line.endswith(fix) for line, fix in zip(messages, fixes, strict=True)), messages
