@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Final
 
 from mnemogym.errors import OtherWorkError
-from mnemogym.runs.curves import clear
+from mnemogym.runs.curves import clear, retag
 from mnemogym.runs.report_folder import report_files
 from mnemogym.runs.run import Run
 
@@ -28,9 +28,12 @@ def earlier_budgets(held: Run, run: Run) -> list[int]:
     budgets, models = held.budgets, range(held.training["models"])
     begun = [m for m in models if held.checkpoints(m) or held.weight_file(m).exists()]
     reached = max((step for model in models for step in held.checkpoints(model)), default=0)
-    if reached <= [0, *budgets][-2] and not any(held.weight_file(m).exists() for m in models):
+    stopped = not any(held.weight_file(m).exists() for m in models)
+    if stopped and reached <= [0, *budgets][-2]:
         budgets = budgets[:-1]  # nothing was stored under it, so a mistyped budget can be undone
     least = {"steps": max(budgets, default=0), "models": max(begun, default=-1) + 1}
+    if stopped and budgets:  # the first budget stays, as the check of stored weights replays it
+        least["steps"] = min(least["steps"], max(reached, budgets[0]))
     for name in SIZES:
         if run.training[name] < least[name]:
             raise OtherWorkError(
@@ -55,6 +58,16 @@ def set_aside(held: Run, run: Run) -> Path | None:
         for model in range(held.training["models"]):
             held.weight_file(model).unlink(missing_ok=True)
     return kept
+
+
+def retag_held_out(held: Run) -> None:
+    """Keep an older release's held-out points off the curves to which new ones will be added.
+
+    They were measured on the training design, and the new ones are on the tested design.
+    """
+    if held.agent.startswith("sb3-") and held.release.startswith(("0.1.", "0.2.", "0.3.")):
+        for model in range(held.training["models"]):
+            retag(held.curve_folder(f"model-{model}"), b"held_out/", b"held_old/")
 
 
 def _copy(held: Run) -> Path:

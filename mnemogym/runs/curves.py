@@ -14,6 +14,7 @@ from tensorboard.plugins.hparams import metadata, plugin_data_pb2
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 from mnemogym.core.play import MOST_PLAYING
+from mnemogym.files import atomic
 from mnemogym.interface import Array, Tensors
 from mnemogym.records import lock
 from mnemogym.runs.run import Run
@@ -77,6 +78,20 @@ class Events:
 
 def event_files(folder: Path, kind: str) -> list[Path]:
     return sorted(folder.glob(f"events.out.tfevents.*[.-]{kind}"))
+
+
+def retag(folder: Path, old: bytes, new: bytes) -> None:
+    """Rename tags of the training curves. The length must stay: checkpoints hold file sizes."""
+    assert len(old) == len(new)
+    for path in event_files(folder, "training"):
+        if old not in (data := path.read_bytes()):
+            continue
+        with atomic(path) as scratch, scratch.open("wb") as file:
+            writer, at = RecordWriter(file), 0
+            # A record is its length in 8 bytes, a checksum in 4, the event, and another checksum.
+            while (end := at + 16 + int.from_bytes(data[at : at + 8], "little")) <= len(data):
+                writer.write(data[at + 12 : end - 4].replace(old, new))
+                at = end
 
 
 def is_number(value: Any) -> bool:

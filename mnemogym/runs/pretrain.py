@@ -37,12 +37,22 @@ def load_weights(run: Run, model: int, step: int | None) -> Tensors:
     return tensors
 
 
+def check_checkpoint(run: Run, checkpoint: int, saved: Collection[int]) -> None:
+    """Refuse a training step that is not among the saved ones."""
+    above = run.folder.absolute().parent
+    if not saved and above.name == "earlier" and (above.parent / "run.json").is_file():
+        raise UsageError(
+            f"{run.folder} has only final weights. Its checkpoints are in {above.parent}."
+        )
+    if checkpoint not in saved:
+        raise unknown("checkpoint", checkpoint, saved)
+
+
 def latest_weights(run: Run, model: int, checkpoint: int | None = None) -> Tensors:
     """Return a checkpoint, or else the trained model, or else a stopped run's last checkpoint."""
     saved = run.checkpoints(model)
     if checkpoint is not None:
-        if checkpoint not in saved:
-            raise unknown("checkpoint", checkpoint, saved)
+        check_checkpoint(run, checkpoint, saved)
     elif is_trained(run, model) or run.finished:
         checkpoint = run.training["checkpoint"]
     elif saved:

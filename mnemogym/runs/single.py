@@ -17,6 +17,7 @@ from mnemogym.core.seeds import stream
 from mnemogym.envs.single import SessionEnv
 from mnemogym.envs.text import Narrator, as_text
 from mnemogym.errors import UsageError
+from mnemogym.files import as_folder
 from mnemogym.interface import Array, Observation, Reads, Resumes, Setup, Task, Tensors
 from mnemogym.records import FORMAT, as_json
 from mnemogym.runs.pretrain import latest_weights
@@ -59,6 +60,8 @@ def make_agent(
 
 
 def load_agent(file: str | PathLike[str], env: gym.Env) -> "Participant":
+    if not isinstance(file, str | PathLike):
+        raise UsageError("Give the file first, and then the environment: load_agent(file, env).")
     path, session = Path(file).expanduser(), _session(env)
     tensors = load_tensors(path) if path.is_file() and is_whole(path) else {}
     if _RECORD not in tensors:
@@ -149,6 +152,9 @@ class Participant(Single):
         """
         if self._unsavable:
             raise UsageError(f"{self._record['agent']} cannot be saved, as {self._unsavable}.")
+        if (path := Path(file).expanduser()).is_dir():
+            raise UsageError(f"{path} is a folder. Give a file's name, such as agent.safetensors.")
+        as_folder(path.parent)
         record = as_json(self._record | {"format": FORMAT, "release": __version__})
         rows = np.frombuffer(b"".join(self._seen), self._row)
         tensors: Tensors = {
@@ -160,7 +166,7 @@ class Participant(Single):
         tensors |= nest("seen", {key: rows[key] for key, _ in self._types})
         if isinstance(self.cohort, Resumes):
             tensors |= nest("state", self.cohort.state())
-        save_tensors(Path(file).expanduser(), tensors)
+        save_tensors(path, tensors)
 
     def _take_up(self, tensors: Tensors) -> bool:
         """Replay the saved steps, and return whether the last answer matches the saved one."""

@@ -19,7 +19,7 @@ from mnemogym.files import atomic
 from mnemogym.interface import Array, Tensors
 from mnemogym.records import Folder, as_json, difference
 from mnemogym.registry import is_importable
-from mnemogym.runs.continued import SIZES, earlier_budgets, is_resized, set_aside
+from mnemogym.runs.continued import SIZES, earlier_budgets, is_resized, retag_held_out, set_aside
 from mnemogym.runs.job import Job, options_of
 from mnemogym.runs.run import Chunk, Run
 from mnemogym.runs.source import Source
@@ -130,6 +130,8 @@ def claim(run: Run, job: Job, continues: bool = False) -> Path | None:
     with (folder := Folder(run.folder, "run")).locked():
         held, kept = check_claim(run, job, continues), None
         run.error_file.unlink(missing_ok=True)
+        if held:
+            retag_held_out(held)
         if held and is_resized(held, run):
             kept = set_aside(held, run)
             held = None

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from mnemogym.errors import AgentError, OtherWorkError, UsageError, unknown
+from mnemogym.errors import AgentError, OtherWorkError, UsageError
 from mnemogym.files import write_text
 from mnemogym.runs.continued import is_resized
 from mnemogym.runs.curves import hyperparameters, is_number, is_summarised, summarise
 from mnemogym.runs.job import Job, check_sizes, cpu_seconds
-from mnemogym.runs.pretrain import is_trained, load_weights, pretrain
+from mnemogym.runs.pretrain import check_checkpoint, is_trained, load_weights, pretrain
 from mnemogym.runs.run import Chunk, Run
 from mnemogym.runs.simulate import simulate
 from mnemogym.runs.store import check_claim, claim, finish, record_of
@@ -178,8 +178,7 @@ def _models_with(run: Run, checkpoint: int | None) -> list[int]:
                 f"checkpoints with `checkpoint=`: {', '.join(map(str, steps))}."
             )
         return list(saved)
-    if checkpoint not in steps:
-        raise unknown("checkpoint", checkpoint, steps)
+    check_checkpoint(run, checkpoint, steps)
     return [model for model, own in saved.items() if checkpoint in own]
 
 

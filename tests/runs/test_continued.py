@@ -130,6 +130,27 @@ def test_a_mistyped_budget_can_be_taken_back(train):
     assert Run("run").budgets == [10]
 
 
+@pytest.mark.parametrize("steps", [20, 25])
+def test_a_stopped_continuation_can_end_at_any_budget_that_it_has_not_passed(train, steps):
+    train()
+    with pytest.raises(KeyboardInterrupt):
+        train(steps=80, stop=17)  # five steps of the check, and then on to step 22
+    with pytest.raises(UsageError, match="steps is 20, not 15"):
+        train(steps=15)
+    assert_frame_equal(train(steps=steps).table(), train("whole", steps=steps).table())
+    assert Run("run").budgets == [10, steps]
+
+
+def test_an_earlier_runs_checkpoints_are_pointed_to(train):
+    train()
+    train(steps=20)
+    earlier = "run/earlier/steps=10,models=2"
+    with pytest.raises(UsageError, match=r"checkpoints are in \S*run\."):
+        mnemogym.evaluate(earlier, checkpoint=5, out="no")
+    with pytest.raises(UsageError, match=r"checkpoints are in \S*run\."):
+        latest_weights(Run(earlier), 0, 5)
+
+
 def test_a_run_of_an_earlier_release_is_continued(train):
     record = train().record | {"versions": {"mnemogym": "0.2.0"}, "source_hash": "old"}
     Path("run/run.json").write_text(json.dumps(record))

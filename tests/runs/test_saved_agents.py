@@ -90,6 +90,11 @@ def test_what_cannot_be_loaded_or_saved_is_refused(folder, monkeypatch):
     agent.save("agent")
     with pytest.raises(UsageError, match="this environment has"):
         mnemogym.load_agent("agent", gym.make("EGO-Flesch-v0"))
+    with pytest.raises(UsageError, match="the file first"):
+        mnemogym.load_agent(env, "agent")
+    for file in (".", "agent/inside"):
+        with pytest.raises(UsageError, match=r"is a (folder|file)"):
+            agent.save(file)
     for file in ("absent", __file__, "."):
         with pytest.raises(UsageError, match="missing or damaged"):
             mnemogym.load_agent(file, env)

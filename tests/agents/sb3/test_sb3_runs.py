@@ -1,5 +1,7 @@
 """The held-out curve, and runs that are continued."""
 
+import json
+
 import numpy as np
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -50,3 +52,15 @@ def test_a_continued_policy_has_the_weights_of_one_trained_in_one_go(tmp_path, f
     np.testing.assert_equal(*(load_weights(run, 0, None) for run in runs))
     loaded = get_weights(mnemogym.load_policy(runs[0], checkpoint=first))
     np.testing.assert_equal(loaded, {name: early[name] for name in loaded})
+
+
+@pytest.mark.parametrize(("release", "new"), [("0.3.0", [32]), (mnemogym.__version__, [16, 32])])
+def test_held_out_points_of_the_training_design_stay_off_a_continued_curve(tmp_path, release, new):
+    settings = {"n_envs": 4, "n_steps": 4, "checkpoints": 1}
+    record = train(tmp_path, settings=settings, steps=16).record
+    (tmp_path / "run.json").write_text(json.dumps(record | {"versions": {"mnemogym": release}}))
+    run = train(tmp_path, settings=settings, steps=32)
+    events = EventAccumulator(str(run.curve_folder("model-0"))).Reload()
+    steps = {tag: [p.step for p in events.Scalars(tag)] for tag in events.Tags()["scalars"]}
+    assert steps["held_out/return"] == new
+    assert steps.get("held_old/return", []) + new == steps["time/fps"] == [16, 32]
