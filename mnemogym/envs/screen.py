@@ -11,7 +11,8 @@ from mnemogym.interface import Array
 WIDTH, HEIGHT = 640, 480  # of one step's screen
 _PANEL = 320  # the width of the previous step, which stands to its left
 _PAPER, _INK, _EDGE = (250, 249, 246), (30, 34, 40), (190, 192, 196)
-_SHADE, _CHOSEN = (232, 233, 236), (0, 114, 178)
+_SHADE = (232, 233, 236)
+_CHOSEN = (130, 60, 200)  # no card is framed in purple
 
 
 def as_image(view: View, before: View | None, action: int) -> Array:

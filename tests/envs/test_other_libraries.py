@@ -7,7 +7,7 @@ import pytest
 from mnemogym.errors import UsageError
 from mnemogym.wrappers import Flatten, History
 
-BLUE = (0, 114, 178)
+PURPLE = (130, 60, 200)
 
 
 @pytest.mark.parametrize("env_id", ["EGO-FleschEasy-v0", "Classic-CardSort-v0"])
@@ -19,7 +19,7 @@ def test_a_frame_shows_the_last_choice_and_its_feedback(env_id):
         env.step(action)
         panel = env.render()[:, :320]
         top_of_options = panel[170:190]
-        centres.append(np.nonzero(np.abs(top_of_options - np.array(BLUE)).sum(2) < 60)[1].mean())
+        centres.append(np.nonzero(np.abs(top_of_options - np.array(PURPLE)).sum(2) < 60)[1].mean())
         assert (panel[320:460] == 255).all(axis=2).any()  # the feedback's tile
     assert (np.diff(centres) > 50).all()
 
