@@ -1,5 +1,6 @@
 """Our PPO agents, against the scripts that a user of the libraries would write."""
 
+import math
 import resource
 import subprocess
 import sys
@@ -69,8 +70,17 @@ def _through_train_py() -> Ratio:
 
 # Two tasks that need a memory and that both learn: a session's length, and its largest reward.
 RACES = {"EGO-FleschEasy-v0": (51, 50), "WiNN-WCSTEasy-v0": (400, 1)}
-GOAL, MOST_STEPS = 0.8, 1_000_000
-SHARED: dict = {"learning_rate": 0.005, "gamma": 0, "ent_coef": 0.01, "device": "cpu"}
+GOAL, MOST_STEPS, SEEDS = 0.8, 300_000, (0, 1, 2)
+SHARED: dict = {"gamma": 0, "ent_coef": 0.01, "device": "cpu"}
+# Each side's fastest of 8 to 10 settings on seed 100. They varied in these values.
+RECURRENT: dict[str, dict] = {
+    "EGO-FleschEasy-v0": {"learning_rate": 0.005, "n_epochs": 4, "n_steps": 51, "batch_size": 408},
+    "WiNN-WCSTEasy-v0": {"learning_rate": 0.015, "n_epochs": 2, "n_steps": 25, "batch_size": 500},
+}
+MEMORY: dict[str, dict] = {
+    "EGO-FleschEasy-v0": {"learning_rate": 0.005, "n_epochs": 4, "minibatches": 5},
+    "WiNN-WCSTEasy-v0": {"learning_rate": 0.005, "n_epochs": 2, "minibatches": 10},
+}
 
 
 def _sessions(envs: gym.vector.VectorEnv, largest: float) -> VecEnv:
@@ -85,22 +95,21 @@ def _sessions(envs: gym.vector.VectorEnv, largest: float) -> VecEnv:
 
 
 def _recurrent_ppo(env: str, seed: int) -> OnPolicyAlgorithm:
-    """The library's own policy, with the settings of `sb3-recurrent-ppo` on these IDs."""
+    """The library's own policy, with the small network of `sb3-recurrent-ppo`, which is faster."""
     envs = _sessions(Flatten(History(gym.make_vec(env, 40), 1)), RACES[env][1])
     network = {"lstm_hidden_size": 64, "shared_lstm": True, "enable_critic_lstm": False}
-    own: dict = {"n_steps": 25, "batch_size": 500, "n_epochs": 4, "seed": seed}
-    own["policy_kwargs"] = network | {"net_arch": [64], "activation_fn": torch.nn.ReLU}
-    return RecurrentPPO("MlpLstmPolicy", envs, **own, **SHARED)
+    own = {"policy_kwargs": network | {"net_arch": [64], "activation_fn": torch.nn.ReLU}}
+    return RecurrentPPO("MlpLstmPolicy", envs, seed=seed, **own | RECURRENT[env] | SHARED)
 
 
 def _memory_ppo(env: str, seed: int) -> OnPolicyAlgorithm:
     length, largest = RACES[env]
     envs = _sessions(gym.make_vec(env, 40), largest)
-    return MemoryPPO(envs, "gru", n_steps=length, minibatches=5, seed=seed, **SHARED)
+    return MemoryPPO(envs, "gru", n_steps=length, seed=seed, **MEMORY[env] | SHARED)
 
 
-def _to_the_goal(model: OnPolicyAlgorithm, env: str) -> tuple[float, int]:
-    """Return the CPU time and the steps until the last 40 training sessions reach the goal."""
+def _to_the_goal(model: OnPolicyAlgorithm, env: str) -> float:
+    """Return the CPU time until the last 40 training sessions reach the goal, or infinity."""
     zero, one = mnemogym.normalized_return(env, [0, 1])
     model.set_logger(Logger(None, []))
     started = time.process_time()
@@ -108,14 +117,15 @@ def _to_the_goal(model: OnPolicyAlgorithm, env: str) -> tuple[float, int]:
         model.learn(1, log_interval=None, reset_num_timesteps=False)  # type: ignore[arg-type]
         returns = [session["r"] for session in model.ep_info_buffer or ()][-40:]
         if returns and zero + (one - zero) * np.mean(returns) >= GOAL:
-            return time.process_time() - started, model.num_timesteps
-    raise RuntimeError(f"{type(model).__name__} did not reach {GOAL} on {env}.")
+            return time.process_time() - started
+    return math.inf
 
 
-def _race(env: str, seed: int = 0) -> Ratio:
-    ours, steps = _to_the_goal(_memory_ppo(env, seed), env)
-    theirs, their_steps = _to_the_goal(_recurrent_ppo(env, seed), env)
-    detail = f"{ours:.1f} s and {steps:,} steps against {theirs:.1f} s and {their_steps:,}"
+def _race(env: str) -> Ratio:
+    makers = _memory_ppo, _recurrent_ppo
+    times = np.array([[_to_the_goal(make(env, seed), env) for make in makers] for seed in SEEDS])
+    ours, theirs = np.median(times, axis=0)
+    detail = "medians of {} s and {} s".format(*times.T.round(1).tolist())
     what = f"`MemoryPPO` with a GRU, to a normalised return of {GOAL} on {env}"
     return Ratio(what, "sb3-contrib's `RecurrentPPO`", theirs / ours, detail=detail)
 

@@ -47,7 +47,7 @@ class Recurrence(torch.autograd.Function):
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, outer: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+    def backward(ctx: Any, outer: Tensor) -> tuple[Tensor | None, ...]:
         weight, keep, gates, before, candidate = ctx.saved_tensors
         reset, update, recurrent = gates.unbind(1)
         steps, batch, size = before.shape

@@ -176,7 +176,7 @@ class MemoryPolicy(BasePolicy):
         units: int = 128,
     ):
         super().__init__(observation_space, action_space)
-        self._arguments = {"memory": memory, "memory_kwargs": memory_kwargs}
+        self._arguments: dict[str, Any] = {"memory": memory, "memory_kwargs": memory_kwargs}
         self._arguments |= {"option_read": option_read, "units": units}
         self.choices = Choices(action_space)
         self.inputs = inputs = Inputs(observation_space, self.choices)

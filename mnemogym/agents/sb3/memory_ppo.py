@@ -149,7 +149,7 @@ class MemoryPPO(OnPolicyAlgorithm):
 
     def _setup_learn(
         self, total_timesteps: int, callback: Any = None, reset_num_timesteps: bool = True, *a: Any
-    ) -> Any:  # type: ignore[override]
+    ) -> Any:
         if reset_num_timesteps or self._last_obs is None:
             self.carried = {}
         return super()._setup_learn(total_timesteps, callback, reset_num_timesteps, *a)
