@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mnemogym.agents import AgentLike, agent_name, find_model
@@ -68,6 +69,11 @@ def compare(
     for env in paradigms:
         make_paradigm(env, {})
     for name in names:
+        if "@" in name or (Path(name) / "run.json").is_file():
+            raise UsageError(
+                f"{name} is a preset or a run, and a leaderboard plays an agent's default preset. "
+                "Name the agent, and give other values as `settings=`."
+            )
         find_model(name)
 
     from mnemogym.api.people import dataset

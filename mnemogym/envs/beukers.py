@@ -297,6 +297,13 @@ class Beukers(CurriculumParadigm):
         story = schedule["story"] - schedule["story"][0]
         return np.stack([story // 10, schedule["position"]], 1)
 
+    def relabelled(self, schedule: Schedule, rng: np.random.Generator) -> Schedule:
+        if not self.shuffle_roles:
+            return schedule
+        codes = np.append(rng.permutation(self.n_states), -1)  # -1, for no question, stays
+        names = ("state", "next_state", "left", "right")
+        return schedule | {k: codes[schedule[k]].astype(schedule[k].dtype) for k in names}
+
     def view(self, info: Mapping[str, Any]) -> View:
         state, following, left, right = (
             Tile(name_of(info[key], _EVENTS, info))

@@ -338,6 +338,13 @@ class Paradigm(Settings, ABC):
         """
         return np.ones(len(schedule["phase"]), bool)
 
+    def relabelled(self, schedule: Schedule, rng: np.random.Generator) -> Schedule:
+        """Return a recorded schedule with its arbitrary codes shuffled, and the same right actions.
+
+        A forecast uses it, so that a model cannot know by heart what everyone had to learn.
+        """
+        return schedule
+
     def curve_bin(self) -> int:
         """Return how many steps make one point of a live TensorBoard curve."""
         return 50

@@ -56,9 +56,16 @@ def _questions_follow_answers(paradigm: Paradigm, schedule: Schedule) -> bool:
 
 
 def common_parts(run: Run, sessions: Sequence[Recorded]) -> list[Recorded]:
-    """Return the sessions without the steps whose very presence tells of the person's answers."""
-    paradigm = run.paradigm()
-    parts = (each.only(paradigm.common_steps(each.schedule)) for each in sessions)
+    """Return the sessions as a forecast takes them.
+
+    Steps whose very presence tells of the person's answers are left out, and the codes of the
+    stimuli are shuffled for each person.
+    """
+    paradigm, parts = run.paradigm(), []
+    for session in sessions:
+        part = session.only(paradigm.common_steps(session.schedule))
+        rng = np.random.default_rng(derived_seed(0, session.name))
+        parts.append(replace(part, schedule=paradigm.relabelled(part.schedule, rng)))
     return [part for part in parts if part.answered.size]
 
 
@@ -223,6 +230,8 @@ class Forecaster(Estimator):
     ) -> Iterator[tuple[tuple[float, float, float] | None, list[Array]]]:
         """Yield each candidate's forecast with its best temperature and lapse, and its log-odds."""
         rule = self._rule(sessions)[0].response_by_response()
+        if LAPSE not in self.profiled:  # the simulated answers are taken before any lapse
+            rule.bounds[1] = self.model.shared().get(LAPSE, 0.0)
         for values in self._log_odds(sessions, [self._values(point) for point in points]):
             if not values:
                 yield None, values

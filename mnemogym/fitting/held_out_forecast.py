@@ -35,7 +35,8 @@ def store_forecast(
     name, seed = models[0].name, derived_seed(fit.record["design"]["seed"], "forecast")
     if read_result(file := fit.forecast_file(name)) is not None:
         return
-    rows, reasons, rng = [], [], np.random.default_rng(seed)
+    rows: list[dict[str, Any]] = []
+    reasons, rng = [], np.random.default_rng(seed)
     for index, (model, run, everyone) in enumerate(zip(models, runs, by_run, strict=True)):
         reason = cannot_forecast(run, everyone)
         values = {} if reason else _values(fit, name, index, rng)

@@ -49,7 +49,7 @@ class Entrant:
     @property
     def name(self) -> str:
         """Other settings are another row."""
-        given = ", ".join(f"{name}={value}" for name, value in sorted(self.settings.items()))
+        given = ", ".join(f"{k}={_spelt(value)}" for k, value in sorted(self.settings.items()))
         return f"{self.code} ({given})" if given else self.code
 
     def model(self, env: str = "") -> ModelSpec:
@@ -58,6 +58,13 @@ class Entrant:
         return ModelSpec(self.code.removeprefix("__main__:"), Player(self.code)).fixing(
             self.settings
         )
+
+
+def _spelt(value: Any) -> str:
+    """Spell a number in one way, so that 0.10 and 0.1 are the same row."""
+    with suppress(ValueError):
+        return repr(float(str(value))).removesuffix(".0")
+    return str(value)
 
 
 def with_settings(agents: Sequence[str], settings: Mapping[str, Any] | None) -> list[Entrant]:

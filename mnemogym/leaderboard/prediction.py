@@ -108,8 +108,9 @@ def describe(people: Sequence[Run], folder: Path) -> list[dict[str, Any]]:
                 f"withdrawn, delete {folder}, which still holds their scores. If their labels "
                 "have changed, serve or import them again with `keep_labels=` as it was."
             )
-        about = about | {FORECAST: not cannot_forecast(run, sessions)}
-        described.append(about | {"folder": str(run.folder), "notes": run.notes})
+        reason = cannot_forecast(run, sessions)
+        more = {FORECAST: not reason, "no_forecast": reason, "folder": str(run.folder)}
+        described.append({**about, **more, "notes": run.notes})
     return described
 
 
@@ -130,9 +131,10 @@ def predict(
         for entry in entries:
             if plain_id(entry.env) == run.env and not entry.refusal:
                 stored = read_scores(folder, about, entry.agent)
-                file, played = result_file(folder, about, entry.agent), entry.folder(folder)
+                file = result_file(folder, about, entry.agent)
+                fit = partial(_fit, entry.folder(folder), entry.settings, run.folder)
                 tasks += [
-                    partial(_fit, played, run.folder, measure, seed, _of_measure(file, measure))
+                    partial(fit, measure, seed, _of_measure(file, measure))
                     for measure in measures
                     if "scores" not in stored.get(measure, ())
                 ]
@@ -222,12 +224,17 @@ def _references(people: Path, measures: Sequence[str], file: Path) -> None:
     write_text(file, json.dumps(found))
 
 
-def _fit(played: Path, people: Path, measure: str, seed: int, file: Path) -> None:
+def _fit(
+    played: Path, given: Mapping[str, Any], people: Path, measure: str, seed: int, file: Path
+) -> None:
     try:
         own, run = Run(played), Run(people)
         if own.error():
             raise AgentError(own.error())
-        fit_and_score(replace(ModelSpec.named(own), name=own.agent), run, measure, seed, file)
+        # The answer key's lapse is fitted anew. One that the user gave stays.
+        model = ModelSpec.named(own)
+        model = replace(model, name=own.agent, player=replace(model.player, individuals=()))
+        fit_and_score(model.fixing(given), run, measure, seed, file)
     except (AgentError, UsageError) as error:
         write_text(_of_measure(file, "failure"), json.dumps({"failure": str(error)}))
         file.with_suffix(".journal").unlink(missing_ok=True)
@@ -235,8 +242,8 @@ def _fit(played: Path, people: Path, measure: str, seed: int, file: Path) -> Non
 
 def fit_and_score(model: ModelSpec, people: Run, measure: str, seed: int, file: Path) -> None:
     """Fit a model to one measure on the even-numbered people, and store its scores on the odd."""
-    model = replace(model, player=replace(model.player, individuals=()))  # so the lapse is free
-    held = {name: value for name, value in model.player.settings.items() if name in USUAL_BOUNDS}
+    fixed = {**model.player.settings, **model.shared()}
+    held = {name: value for name, value in fixed.items() if name in USUAL_BOUNDS}
     model = model.freeing(dict(islice(_free(model, people), BUDGET.most_free)), held)
     even, odd = _halves(people, measure)
     kind = Forecaster if measure == FORECAST else Estimator

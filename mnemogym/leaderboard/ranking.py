@@ -57,7 +57,7 @@ class Leaderboard:
     """A folder that `compare` wrote.
 
     A mean or a sum exists only where all of its parts do, and a rank only for an agent that took
-    every experiment of the part. So nothing is gained by refusing or failing.
+    every experiment of the part and beats guessing. So nothing is gained by refusing or failing.
 
     Attributes:
         record: The content of `matrix.json`.
@@ -211,8 +211,9 @@ class Leaderboard:
             scores = {a: cells[a][measure] for a in rivals if cells[a].get(measure)}
             if measure == "distance":
                 scores = {agent: Score.total([score], -1) for agent, score in scores.items()}
-                level = level and Score(-level.value)
-            for agent, rank in ranks(scores, level and level.value).items():
+                level = level and Score.total([level], -1)
+            scores = {a: score for a, score in scores.items() if not level or score.beats(level)}
+            for agent, rank in ranks(scores, level.value if level else None).items():
                 cells[agent][f"{measure}_rank"] = rank
         table = pd.DataFrame([*map(_flat, cells.values())], list(cells), part.columns)
         kinds = {n: "Int64" if n in _WHOLE or n.endswith("_rank") else float for n in part.columns}

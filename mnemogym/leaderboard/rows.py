@@ -55,6 +55,7 @@ class Outcome:
         assert run
         results, tuned_on = [own.results[f.id] for f in findings], run.record["tuned_on"]
         counts, skill, searched = tally(results), own.skill, winner.skill or own.skill
+        margin = skill.interval[1] - skill.value if skill and skill.interval else None
         untuned = distance(
             [f for f in counted(findings) if f.id not in tuned_on], own.gaps, guessing.gaps
         )
@@ -64,9 +65,9 @@ class Outcome:
             settings=None
             if run.pretrained
             else crc32(repr([run.settings, run.record["job"].get("individuals")]).encode()),
-            skill=skill and Score(skill.value, skill.interval and skill.interval[1] - skill.value),
-            skill_error=skill and skill.error,
-            skill_after_search=searched and searched.value,
+            skill=Score(skill.value, margin) if skill else None,
+            skill_error=skill.error if skill else None,
+            skill_after_search=searched.value if searched else None,
             holds=counts.holds,
             fails=counts.fails,
             undecided=counts.undecided,
@@ -74,7 +75,7 @@ class Outcome:
             tuned_holds=sum(result.fitted and result.verdict == "holds" for result in results),
             at_chance=any(result.cause == "chance" for result in results),
             distance=distance(counted(findings), own.gaps, guessing.gaps),
-            distance_untuned=untuned and untuned.value,
+            distance_untuned=untuned.value if untuned else None,
         )
 
 

@@ -48,7 +48,7 @@ class Score:
 def ranks(scores: Mapping[str, Score], chance: float | None) -> dict[str, int]:
     """Rank the scores that have an interval, from the highest.
 
-    An agent joins the tie above it unless one in that tie beats it. Noise must not buy a place, so
+    An agent joins the tie above it unless one in that tie beats it. To limit what noise can gain,
     agents are taken in the order of their lower bounds, and one whose interval reaches more than
     halfway from the leader's back to `chance` stays behind.
     """

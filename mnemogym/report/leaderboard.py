@@ -83,53 +83,58 @@ def _headline(board: Leaderboard) -> Iterator[str]:
     """Name the leaders or, beside published rows, say where the folder's own agents stand."""
     for group in board.groups:
         lines = lines_of(board, group.pattern)
-        ranked = {m: [ln for ln in lines if ln[f"{m}_rank"]] for m in standings.NAMES}
-        own = [line for line in ranked["skill"] if not line["published"]]
-        where = f"On {standings.name_of(board, group)}"
-        if len(own) == 1 or (own and len(own) < len(ranked["skill"])):
-            for line in own[:_IN_FIGURES]:
-                yield f"{where}, `{label_of(line['agent'])}` has {_standing(line, ranked)}."
-        elif own:
+        complete = _complete(lines, group)
+        own = [line for line in complete if not line["published"]]
+        if len(own) == 1 or len(own) < len(complete):
+            news = [
+                f"`{label_of(line['agent'])}` has {standing}"
+                for line in own[:_IN_FIGURES]
+                if (standing := _standing(line, complete))
+            ]
+        else:
             firsts = [
                 f"{first} in {name.lower()}"
                 for measure, name in standings.NAMES.items()
                 if (first := standings.first(lines, measure, "`{}`")) != NONE
             ]
-            news = f"first place goes to {'; '.join(firsts)}"
-            yield f"{where}, {news if firsts else 'no agent beats guessing'}."
-        partial = [
-            f"`{label_of(line['agent'])}` took {line['paradigms']}"
-            for line in lines
-            if not (line["reference"] or line["published"])
-            if 0 < line["paradigms"] < len(group.envs)
-        ]
-        if partial and not own:
-            yield f"{where}, {in_words(partial)}: too few for an overall rank."
-        key = next((line for line in lines if line["agent"] == ANSWER_KEY), None)
-        unbeaten = [
-            measure
-            for measure, sign in (("distance", -1), ("forecast", 1))
-            if key and key[measure] is not None and ranked[measure]
-            if all(sign * line[measure] < sign * key[measure] for line in ranked[measure])
-        ]
-        if unbeaten:
-            yield f"No agent there beats the answer key with a lapse in {' or '.join(unbeaten)}."
+            news = [f"first place goes to {'; '.join(firsts)}" if firsts else "no agent has a rank"]
+        if not own:
+            partial = [
+                f"`{label_of(line['agent'])}` took {line['paradigms']}"
+                for line in lines
+                if not (line["reference"] or line["published"]) and line["paradigms"]
+            ]
+            news = [f"{in_words(partial)}: too few for an overall rank"] if partial else []
+        if news:
+            yield f"On {standings.name_of(board, group)}, {'. '.join(news)}."
+        if own and (unbeaten := _led_by_the_key(lines, complete)):
+            yield f"The answer key with a lapse leads every untuned agent there in {unbeaten}."
 
 
-def _standing(line: Line, ranked: Mapping[str, Sequence[Line]]) -> str:
+def _standing(line: Line, rivals: Sequence[Line]) -> str:
     values = {
         "skill": f"a skill of {figure_of(line['skill'])}",
         "likeness": f"{line['holds']} of {plural(line['findings'] - line['tuned'], 'finding')}",
         "distance": f"a distance of {figure_of(line['distance'])}",
         "forecast": f"a forecast of {figure_of(line['forecast'], 0)} nats",
     }
-    return in_words(
-        [
-            text + (f" ({place_of(line, m, ranked[m])} of {len(ranked[m])})" * (len(ranked[m]) > 1))
-            for m, text in values.items()
-            if line[f"{m}_rank"]
-        ]
-    )
+    parts = []
+    for measure, text in values.items():
+        if line["findings"] > line["tuned"] if measure == "likeness" else line[measure] is not None:
+            ranked = line[f"{measure}_rank"]
+            place = f"{place_of(line, measure, rivals)} of {len(rivals)}" if ranked else "no rank"
+            parts.append(f"{text} ({place})" if len(rivals) > 1 else text)
+    return in_words(parts) if parts else ""
+
+
+def _led_by_the_key(lines: Sequence[Line], agents: Sequence[Line]) -> str:
+    """Name the measures on which the answer key is ahead of every agent that was not tuned."""
+    key, led = next((line for line in lines if line["agent"] == ANSWER_KEY), None), []
+    for measure, sign in (("holds", 1), ("distance", -1), ("forecast", 1)):
+        values = [sign * a[measure] for a in agents if a[measure] is not None and not a["tuned"]]
+        if key and key[measure] is not None and values and sign * key[measure] > max(values):
+            led.append("findings" if measure == "holds" else measure)
+    return in_words(led) if led else ""
 
 
 def _warnings(board: Leaderboard) -> Iterator[str]:
@@ -172,10 +177,11 @@ def _method(board: Leaderboard) -> Iterator[str]:
         "lapse rate that is fitted to people)."
     )
     yield (
-        "Agents are tied unless the 95% interval of their difference leaves out 0, paired by "
-        "person for the forecast. The interval of a count of findings adds the undecided ones. "
-        "Agents are ordered by their lower bounds, and one whose interval reaches more than "
-        "halfway from the leader's back to chance stays behind."
+        "Only scores that beat guessing are ranked, in the order of their lower bounds. An agent "
+        "joins the tie above it unless a member of that tie beats it: the 95% interval of their "
+        "difference, paired by person for the forecast, leaves out 0. It also stays behind if its "
+        "lower bound is more than halfway from that tie's back to guessing. The interval of a "
+        "count of findings adds the undecided ones."
     )
     yield (
         "Distance counts each measure once, from choices alone, and its interval includes people's "
@@ -193,11 +199,14 @@ def _method(board: Leaderboard) -> Iterator[str]:
         f"An experiment's figures show up to {_IN_FIGURES} agents: your own, then those that hold "
         "the most. For any other, give its folder under `runs/` to `mnemogym evaluate`."
     )
+    for label, about in board.people.items():
+        if reason := about.get("no_forecast"):
+            yield f"{label} has no forecast. {reason}"
     if board.people and board.is_current:
         yield (
             f"{BUDGET} So small a budget favours a preset that was already fitted to such data. A "
             "preset that was tuned on findings has seen group values that include the held-out "
-            "people."
+            "people. A forecast's interval leaves out the randomness of the search."
         )
 
 
@@ -275,15 +284,20 @@ def _draw_ranking(board: Leaderboard) -> matplotlib.figure.Figure:
         for axes, measure in zip(row, measures, strict=False):
             _draw_measure(axes, measure, agents, [line for line in lines if line["reference"]])
         row[0].set_yticks(range(len(agents)), [plot.literal(standings.named(a)) for a in agents])
+        for agent, label in zip(agents, row[0].get_yticklabels(), strict=True):
+            if board.rows != board.played and not agent["published"]:
+                label.set_fontweight("bold")
         row[0].set_ylim(max(len(agents), 1) - 0.4, -0.6)
         if len(tables) > 1:
-            row[0].set_ylabel(standings.name_of(board, group).capitalize(), fontweight="bold")
+            name = standings.name_of(board, group)
+            row[0].set_ylabel(name[0].upper() + name[1:], fontweight="bold")
     plot.legend(figure)
     return figure
 
 
 def _complete(lines: Sequence[Line], group: Part) -> list[Line]:
-    return [ln for ln in lines if not ln["reference"] and ln["paradigms"] == len(group.envs)]
+    complete = (ln for ln in lines if not ln["reference"] and ln["paradigms"] == len(group.envs))
+    return sorted(complete, key=standings.order)
 
 
 def _draw_measure(axes: Any, measure: str, agents: Sequence[Line], levels: Sequence[Line]) -> None:
@@ -305,7 +319,7 @@ def _draw_measure(axes: Any, measure: str, agents: Sequence[Line], levels: Seque
         again = name == RANDOM and measure != "distance"  # chance stands for it
         if name in _LEVELS and line[measure] is not None and not again:
             shade, style = _LEVELS[name]
-            axes.axvline(line[measure], color=shade, ls=style, lw=1.2, label=name)
+            axes.axvline(line[measure], color=shade, ls=style, lw=1.2, label=label_of(name))
     if measure == "distance":
         axes.set_xlim(left=0)
     axes.set(title=_PANELS[measure][0], xlabel=_PANELS[measure][1])

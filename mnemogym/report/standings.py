@@ -7,11 +7,10 @@ from typing import Any
 import pandas as pd
 
 from mnemogym.envs import CLASSICS, EXPERIMENTS
-from mnemogym.fitting.models import CHANCE
 from mnemogym.fitting.references import HABIT_ALONE
 from mnemogym.leaderboard import VERSION
 from mnemogym.leaderboard.prediction import FORECAST, PREDICTION
-from mnemogym.leaderboard.protocol import RANDOM
+from mnemogym.leaderboard.protocol import ANSWER_KEY
 from mnemogym.leaderboard.ranking import Leaderboard, Part
 from mnemogym.leaderboard.rows import Outcome
 from mnemogym.report.table import NONE, Rounded, Table
@@ -50,7 +49,9 @@ def name_of(board: Leaderboard, group: Part) -> str:
 
 
 def label_of(agent: str) -> str:
-    return agent.removeprefix("__main__:")
+    return (
+        f"{agent} with a fitted lapse" if agent == ANSWER_KEY else agent.removeprefix("__main__:")
+    )
 
 
 def named(line: Line) -> str:
@@ -72,26 +73,20 @@ def place_of(line: Line, measure: str, lines: Sequence[Line]) -> str:
 
 
 def first(lines: Sequence[Line], measure: str, form: str = "{}") -> str:
-    """Name the agents that share the first place, and do better than guessing."""
+    """Name the agents that share the first place."""
     names = [
         form.format(label_of(line["agent"]))
         + " (tuned)" * bool(line["tuned"] and measure in ("distance", "forecast"))
         for line in lines
-        if line[f"{measure}_rank"] == 1 and _beats_guessing(line, measure, lines)
+        if line[f"{measure}_rank"] == 1
     ]
+    if measure == "likeness" and not names:
+        most = max(line["tuned_holds"] or 0 for line in lines)
+        tuned = (line for line in lines if most and line["tuned_holds"] == most)
+        names = [form.format(label_of(line["agent"])) + " (tuned)" for line in tuned]
     if len(names) > _NAMED_IN_A_TIE + 1:
         return f"a tie of {len(names)} agents"
     return in_words(names) if names else NONE
-
-
-def _beats_guessing(line: Line, measure: str, lines: Sequence[Line]) -> bool:
-    if measure == "likeness":
-        return bool(line["holds"])
-    name = RANDOM if measure == "distance" else CHANCE
-    level = next((other[measure] for other in lines if other["agent"] == name), None)
-    if level is None:
-        return True
-    return line[measure] < level if measure == "distance" else line[f"{measure}_low"] > level
 
 
 def failure_of(fit: Mapping[str, Any]) -> str:
@@ -113,7 +108,7 @@ def overall(board: Leaderboard, group: Part) -> Table:
     }
     header = {measure: text for measure, (exists, text) in columns.items() if exists}
     rows = []
-    for line in sorted(lines, key=_order):
+    for line in sorted(lines, key=order):
         cells = [_cell(line, measure, lines, _bound(board, line, labels)) for measure in header]
         if line["paradigms"] in (size, None) and any(cell != NONE for cell in cells):
             rows.append([named(line), *cells])
@@ -132,7 +127,10 @@ def overall(board: Leaderboard, group: Part) -> Table:
             "Forecast is the log-likelihood of a held-out person's answers, which the agent never "
             "sees, in nats summed over the datasets; higher is better. "
         )
-    note += f"= marks a tie, and {_TUNED} an agent that was tuned on these findings. "
+    note += (
+        f"= marks a tie, and {_TUNED} an agent that was tuned on these findings. A score that does "
+        "not beat guessing has no rank. "
+    )
     if others:
         note += f"Without an overall rank, for lack of some experiments: {in_words(others)}."
     title = f"Leaderboard, version {VERSION}: {name_of(board, group)}"
@@ -158,7 +156,7 @@ def leaders(board: Leaderboard) -> Table:
 def by_experiment(board: Leaderboard, published: bool) -> Iterator[Table]:
     """Yield each measure by experiment or dataset. Ranks are always among all rows."""
     suffix = ", with the published rows" * published
-    for group in board.groups if len(board.envs) > 1 else ():
+    for group in (group for group in board.groups if len(group.envs) > 1):
         having = {
             "skill": group.envs,
             "likeness": [env for env in group.envs if board.about_people[env]],
@@ -187,7 +185,7 @@ def _id(name: str, group: Part) -> str:
     return group.pattern.format(name).replace("_", "-")
 
 
-def _order(line: Line) -> tuple[Any, ...]:
+def order(line: Line) -> tuple[Any, ...]:
     ranks = (line[f"{measure}_rank"] or float("inf") for measure in ("forecast", "distance"))
     return line["reference"], *ranks
 
@@ -282,9 +280,8 @@ def _searches(board: Leaderboard) -> Table:
     rows = []
     for agent, winners in board.winners.items():
         for env, winner in winners.items():
-            skills = [
-                each.skill and each.skill.value for each in (board.scores[agent][env], winner)
-            ]
+            both = board.scores[agent][env], winner
+            skills = [each.skill.value if each.skill else None for each in both]
             settings = _settings(board.entries[agent][env].searched or {})
             rows.append([label_of(agent), env, settings, *map(figure_of, skills)])
     header = ["Agent", "Experiment", "Settings that won", "Skill at the defaults", "With these"]

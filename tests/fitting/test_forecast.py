@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import mnemogym as mg
+from mnemogym.envs.sessions import lay_out
 from mnemogym.files import write_text
 from mnemogym.fitting.forecast import Forecast, Forecaster, cannot_forecast, common_parts, forecasts
 from mnemogym.fitting.method import Method
@@ -197,6 +198,20 @@ def test_a_fit_forecasts_each_person_with_settings_that_never_saw_them(answered,
     table = report.table.set_index("model")["forecast"]
     assert table["toys:Leaning"] == pytest.approx(scores["toys:Leaning"].mean())
     assert np.isfinite(table[RATES]) and np.isnan(table[HABIT_ALONE])
+
+
+def test_stories_that_were_the_same_for_all_cannot_be_known_by_heart(folder):
+    quiet = {"participants": 8, "conditions": ["blocked"], "jobs": 1, "progress": False}
+    run = mg.train("random", "EGO-Beukers-v0", **quiet)
+    first = read_sessions(run)[0]
+    parts = common_parts(run, [replace(first, participant=str(i)) for i in range(8)])
+    assert len({part.schedule["state"][0] for part in parts}) > 2
+    for part in parts:
+        codes = {*zip(first.schedule["state"], part.schedule["state"], strict=True)}
+        assert len(codes) == len({*part.schedule["state"]}) == 9
+        assert (
+            lay_out(run.paradigm(), part.schedule).info["correct_action"] == first.correct
+        ).all()
 
 
 def test_trials_that_were_added_until_a_criterion_are_left_out():

@@ -84,7 +84,7 @@ def test_a_users_agent_is_searched_judged_and_set_beside_ours(cli, module):
     ours, mine, coin = (table.loc[name] for name in ("successor", "mine:Lookup", "random"))
     assert (table["version"] == VERSION).all() and table.loc["oracle", "skill"] == 1
     assert (ours[f"likeness_rank:{REVALUATION}"], ours["findings"]) == (1, 6 + 8)
-    assert ours["paradigms"] == mine["paradigms"] == 1 and mine[f"skill_rank:{TRIADS}"] == 1
+    assert ours["paradigms"] == mine["paradigms"] == 1 and ours[f"skill_rank:{REVALUATION}"] == 1
     assert table.filter(regex="_rank$").isna().all(axis=None)  # neither took both
     # A coin revalues nothing, so it is people's own values away: mean over standard deviation.
     by_hand = np.mean([0.52 / 0.155, 0.45 / 0.174])
@@ -122,6 +122,10 @@ def test_settings_make_a_row_of_their_own(cli, no_figures):
     assert any(
         "--agent model-based,answer-key" in c and "--set lapse=1" in c for c in report.commands
     )
+    again = mnemogym.compare(
+        "model-based", REVALUATION, settings={"lapse": 1.0}, out="board", **QUICK
+    )
+    assert [*rows(again).index] == [*table.index]
 
 
 def test_an_edited_class_is_never_mixed_with_its_old_rows(folder, no_figures):
@@ -188,6 +192,10 @@ def test_prediction_is_of_the_odd_numbered_people_by_a_fit_to_the_even(folder, n
     assert first["forecast"] == pytest.approx(choices * np.log(0.75), rel=0.01)
     assert first["forecast_rank"] == 1 and "prediction_rank" not in first
 
+    lapsing = {"people": people, "settings": {"lapse": 1}}
+    held = mnemogym.compare(biased(0.9), TRIADS, **lapsing, **QUICK).table.iloc[0]
+    assert [held["forecast"], held["prediction"]] == pytest.approx([scores["chance"]] * 2)
+
     # An agent that joined without the people is not fitted by the report's commands either.
     _, fitted, joined = mnemogym.compare("latent-cause", TRIADS, out="board", **QUICK).commands
     assert "Biased" in fitted and "people=" in fitted
@@ -233,6 +241,7 @@ def test_a_comparison_of_release_0_1_0_opens_with_its_measures(folder):
     ("words", "cause"),
     [
         (("--agent", "eg"), "Did you mean 'ego'"),
+        (("--agent", "ego@paper"), "give other values as --set"),
         (("--env", "EGO-Beuker-v0"), "EGO-Beukers-v0"),
         (("--participants", 0), "participants=0 is out of range"),
         (("--env", TRIADS, "--prediction"), "--prediction needs EGO-Beukers-v0"),

@@ -118,11 +118,12 @@ def test_failing_and_forgetting_gain_nothing(folder, no_figures):
     assert table.loc["successor", ["likeness_rank", "distance_rank"]].tolist() == [1, 1]
 
 
-def test_nobody_is_named_first_for_guessing(folder, no_figures):
+def test_guessing_earns_no_rank(folder, no_figures):
     report = mnemogym.compare(
         ["model-based", "hybrid"], REVALUATION, settings={"lapse": 1}, **QUICK
     )
-    assert report.headline == f"On {REVALUATION}, no agent beats guessing."
+    assert report.headline == f"On {REVALUATION}, no agent has a rank."
+    assert report.table.filter(like="_rank").isna().all(axis=None)
 
 
 def test_the_answer_key_gets_no_rank_under_another_name(folder, no_figures):
