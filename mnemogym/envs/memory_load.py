@@ -250,6 +250,19 @@ class MemoryLoad(BatchParadigm):
         opening = np.maximum.accumulate(step * (schedule["picture"] < 0))
         return step - opening <= self.showings * schedule["set_size"].astype(int)
 
+    def relabelled(self, schedule: Schedule, rng: np.random.Generator) -> Schedule:
+        """Pictures change places within their block, and all numbers are turned."""
+        if not self.shuffle_roles:
+            return schedule
+        picture, first = schedule["picture"], schedule["first_picture"]
+        place, turn = (picture - first) % self.width, int(rng.integers(self.width))
+        for block, size in dict(zip(schedule["block"], schedule["set_size"], strict=True)).items():
+            shown = (schedule["block"] == block) & (picture >= 0)
+            place[shown] = rng.permutation(size)[place[shown]]
+        first = (first.astype(int) + turn) % self.width
+        picture = np.where(picture < 0, -1, (first + place) % self.width)
+        return schedule | {"picture": picture, "first_picture": first}
+
     def view(self, info: Mapping[str, Any]) -> View:
         names, notice = info.get("names", 0), f"Block {info['block'] + 1} has new pictures."
         if info["picture"] < 0:

@@ -214,6 +214,19 @@ def test_stories_that_were_the_same_for_all_cannot_be_known_by_heart(folder):
         ).all()
 
 
+def test_pictures_that_had_the_same_keys_for_all_cannot_be_known_by_heart(folder):
+    run = mg.train("random", "Classic-RLWM-v0", participants=1, jobs=1, progress=False)
+    first, paradigm = read_sessions(run)[0], run.paradigm()
+    parts = common_parts(run, [replace(first, participant=str(i)) for i in range(30)])
+    for part in parts:
+        paradigm.check_recorded(paradigm.complete(part.schedule), part.actions)
+        assert len({*zip(first.schedule["picture"], part.schedule["picture"], strict=True)}) == 67
+        assert (part.schedule["key"] == first.schedule["key"]).all()
+    places = {(p.schedule["picture"][1] - p.schedule["first_picture"][1]) % 66 for p in parts}
+    assert len(places) == first.schedule["set_size"][1]
+    assert len({part.schedule["first_picture"][0] for part in parts}) > 15
+
+
 def test_trials_that_were_added_until_a_criterion_are_left_out():
     nine, twelve = (
         train(Job("Classic-RLWM-v0", "random", 1, options=options), f"run{i}", Workers(1))
