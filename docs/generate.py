@@ -43,6 +43,7 @@ from mnemogym.studies.estimate import Estimate
 DOCS = Path(__file__).parent
 _PART = re.compile(r"(<!-- (\w+): (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
 _FRAMES = 12
+_MARKS = {"fitted": "tuned", "provisional": "provisional"}
 
 
 def markdown(table):
@@ -187,7 +188,7 @@ def findings(folder):
             for record in records:
                 values = (record[key] for key in ("measured", "error", "interval", "n"))
                 judged = record["verdict"] != "not-applicable"
-                marks = [mark for mark in ("fitted", "provisional") if record[mark] and judged]
+                marks = [mark for key, mark in _MARKS.items() if record[key] and judged]
                 marks += [record["reason"].rstrip(".")] if record["reason"] else []
                 verdict = record["verdict"] + (f" ({'; '.join(marks)})" if marks else "")
                 rows.append([*about, _run(record), interval(Estimate(*values)), verdict])

@@ -367,7 +367,7 @@ def _mark(axes: Axes, x: pd.Series, y: pd.Series, cells: Sequence[Result | None]
     for verdict, (marker, colour) in MARKS.items():
         for tuned, face, label in (
             (False, colour, verdict),
-            (True, "white", f"{verdict} (fitted)"),
+            (True, "white", f"{verdict} (tuned)"),
         ):
             if (chosen := (verdicts == verdict) & (fitted == tuned) & y.notna()).any():
                 style: Any = {"marker": marker, "facecolors": face, "edgecolors": colour}

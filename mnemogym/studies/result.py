@@ -56,9 +56,9 @@ class Result:
 
     @property
     def marks(self) -> tuple[str, ...]:
-        """The qualifiers that are shown beside the verdict, such as `fitted`."""
+        """The qualifiers that are shown beside the verdict, such as `tuned`."""
         marks = {
-            "fitted": self.fitted,
+            "tuned": self.fitted,
             "provisional": self.provisional and self.verdict != "not-applicable",
             "other design": self.cause == "design",
         }
@@ -139,7 +139,7 @@ class Tally:
             "fails": self.fails,
             "undecided": self.undecided,
             "not-applicable": self.not_applicable,
-            "fitted": self.tuned,
+            "tuned": self.tuned,
         }
         return ", ".join(f"{name} {count}" for name, count in counts.items() if count)
 
