@@ -25,8 +25,8 @@ _ITEMS = 5  # so few that they recur
 _PACKAGE = Path(__file__).parents[1]
 
 BACKEND_HELP = (
-    "`auto` runs the fast Numba implementation, unless an edit has made it disagree with the "
-    "PyTorch one. `torch` always runs the PyTorch one."
+    "`auto` runs the fast Numba implementation, or the PyTorch one if you edit the model's source "
+    "so that the two disagree. `torch` always runs the PyTorch one."
 )
 
 

@@ -182,7 +182,7 @@ def export(run: Run | PathArgument, out: PathArgument, *, questions: bool = Fals
         run: The folder of a run or a sweep. In Python, also what `train` or `sweep` returned.
         out: The file to create. A `.csv` file gets one row per step. A `.jsonl` file gets a text
             transcript of each session, with every choice between `<<` and `>>`.
-        questions: Write only the steps that ask for a response to a CSV file.
+        questions: In a CSV file, keep only the steps that ask for a response.
 
     Returns:
         The number of rows or transcripts written.

@@ -14,10 +14,11 @@ from mnemogym.errors import UsageError
 
 
 class GatedContext(nn.Module):
-    """A context that drifts towards the input: the gated unit of "Recurrent Context Layer".
+    """EGO's context: a learned linear readout of a state, which is a leaky average of the input.
 
-    As in the authors' code, only the readout learns. The frozen weights are the identity on the
-    input and zero elsewhere, which makes the gate a constant.
+    This is the EGO paper's "Recurrent Context Layer". As in its authors' code, only the readout
+    learns. The frozen weights are the identity on the input and zero elsewhere, which makes the
+    gate a constant.
 
     Args:
         input_size: The number of entries in the input, and so in the state.
@@ -49,9 +50,9 @@ class GatedContext(nn.Module):
 class EpisodicRead(nn.Module):
     """Attention over stored episodes, by a weighted sum of the cosines of several fields.
 
-    This is p_retrieve of "Memory Structure and Retrieval" and the weighted mean of "Memory
-    Retrieval". It has no parameters. Gradients reach the cues, keys and values; detach the last
-    two to train as the paper does.
+    In the EGO paper, this is p_retrieve of "Memory Structure and Retrieval" and the weighted mean
+    of "Memory Retrieval". It has no parameters. Gradients reach the cues, keys and values; detach
+    the last two to train as the paper does.
 
     Args:
         weights: omega, one for each field. The paper's fields are the state and the context.

@@ -17,7 +17,7 @@ from mnemogym.interface import Task
 BACKENDS = Backends(
     __name__,
     assemble,
-    tested="504e4db2",
+    tested="2698ed3e",
     tolerance=1e-5,
     stock=lambda config: config.context in STOCK_LAYERS,
     limits={"updates": 3, "rollouts": 20},

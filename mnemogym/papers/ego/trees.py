@@ -243,8 +243,8 @@ FINDINGS = [
 FIGURES = [
     Figure(
         "ego-tree-learning",
-        "The paper's simulation in bins of 25 trials (its Figure 12), beside people's accuracy. "
-        "Lines mark the second block and the test, in which the model alone gets feedback.",
+        "Our rerun of the paper's Figure 12, in bins of 25 trials, beside people's accuracy. Lines "
+        "mark the second block and the test. The model gets feedback in the test; people did not.",
         _simulated(_draw_learning),
     ),
     Figure(
