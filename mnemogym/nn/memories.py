@@ -243,12 +243,13 @@ class EGOMemory(AttentionMemory):
 class OptionRead(AttentionMemory):
     """A read that is cued by each option, to use beside any memory (after Lu et al.).
 
-    Each of two heads attends to earlier outcomes that resemble the option, or to an empty slot if
-    none does. It returns the weight that the outcomes got, and their payoff.
+    Each option attends to earlier outcomes that resemble it, or to an empty slot if none does. Its
+    features are the total attention on those outcomes, which signals recognition, and their payoff.
+    There are two attention heads, each with learned parameters.
 
-    A step of `x` is the options and then the latest outcome, joined. An outcome starts with an item
-    in the shape of an option, and any further entries are its payoff. A step of `y` has
-    `output_size // options` features for each option in turn.
+    A step of the input is the options and then the latest outcome, concatenated. An outcome is an
+    item of `option_size` features, such as the card that was chosen, followed by its payoff. A step
+    of the output has the features of each option in turn.
 
     Args:
         options: Options on each step.

@@ -156,7 +156,7 @@ STUDY = Study(
             "beukers-accuracy",
             "Test accuracy by curriculum, with 95% intervals; a dot is a participant.",
             lambda runs: draw_accuracy(runs, PEOPLE.estimates()),
-            "The published people are those of Beukers et al. (2024) who passed an attention "
+            "People are the participants of Beukers et al. (2024) who passed an attention "
             "check, 45% of all.",
         ),
         Figure(

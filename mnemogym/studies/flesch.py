@@ -294,7 +294,7 @@ STUDY = Study(
             "flesch-accuracy",
             "Test accuracy by curriculum, with 95% intervals; a dot is a participant.",
             lambda runs: draw_accuracy(runs, _people(runs).estimates()),
-            "The published people are those of Flesch et al. (2018): Experiment 1a, or 1b if the "
+            "The human data are from Flesch et al. (2018): Experiment 1a, or 1b if the "
             "first run has diagonal rules.",
         ),
         Figure(

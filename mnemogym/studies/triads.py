@@ -201,7 +201,7 @@ STUDY = Study(
             "Accuracy on studied (AB, BC) and inferred (AC) pairs in the hybrid condition, with "
             "95% intervals.",
             _draw_accuracy,
-            "The published people are those of Zhou et al. (2023).",
+            "The human data are from Zhou et al. (2023).",
         ),
         Figure(
             "triads-integration",

@@ -18,12 +18,12 @@ from mnemogym.errors import UsageError
 from mnemogym.interface import Task
 
 MAX_ATTENTION = 50_000_000  # weights; with Adam's moments and a probe's copy, 1.2 GB
-FAMILIAR = "Its backbone was distilled on unlabelled scenes of the training pool."
+FAMILIAR = "Its backbone was pretrained on the task's training scenes, without labels."
 ADAPTATION = (
     "It learns from questions alone, taking the option nearer to the feedback as the label; "
     "vectors, joined with the two options, go through two random dense layers in place of the CNN."
 )
-NORMALISED = " Post hoc: layer normalisation was chosen because it keeps CNN-f's last layer active."
+NORMALISED = " Post hoc: layer normalisation was added to keep the fast CNN's ReLUs from dying."
 YES_OR_NO = "its readout says only whether or not a stimulus obeys the rule"
 GRADED = {role: role for role in ("loss", "loss_after_inner_loop", "inner_steps", "context")}
 

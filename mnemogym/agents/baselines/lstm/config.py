@@ -20,8 +20,8 @@ class LstmConfig(Settings):
     )
     resets: bool = setting(
         False,
-        "Whether each `start` triggers an update and clears the state. The transition between "
-        "two stories is then not learnt.",
+        "Whether each event boundary, such as a new story, triggers a gradient step and clears the "
+        "state. The transition between two stories is then not learnt.",
     )
     sees_feedback: bool = setting(True, "Whether the input includes the previous step's feedback.")
     readout: Literal["logistic", "softmax"] = setting(
