@@ -1,5 +1,6 @@
 """The leaderboard's report: its headline, warnings, figures and commands."""
 
+import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -42,7 +43,7 @@ _PANELS = {
     "skill": ("Skill", "Chance is 0, the oracle 1"),
     "holds": ("Findings", "Findings about people that hold"),
     "distance": ("Distance (lower is nearer)", "Standard deviations between people"),
-    "forecast": ("Forecast", "Nats a held-out person"),
+    "forecast": ("Forecast", "Nats per held-out person"),
 }
 _CAPTION = (
     "The agents that took every experiment of a group, with 95% intervals, and the reference "
@@ -290,7 +291,7 @@ def _draw_ranking(board: Leaderboard) -> matplotlib.figure.Figure:
         row[0].set_ylim(max(len(agents), 1) - 0.4, -0.6)
         if len(tables) > 1:
             name = standings.name_of(board, group)
-            row[0].set_ylabel(name[0].upper() + name[1:], fontweight="bold")
+            row[0].set_ylabel(textwrap.fill(name[0].upper() + name[1:], 24), fontweight="bold")
     plot.legend(figure)
     return figure
 
@@ -323,6 +324,7 @@ def _draw_measure(axes: Any, measure: str, agents: Sequence[Line], levels: Seque
     if measure == "distance":
         axes.set_xlim(left=0)
     axes.set(title=_PANELS[measure][0], xlabel=_PANELS[measure][1])
+    axes.locator_params(axis="x", nbins=5)
     axes.grid(axis="y", color="#E8EAEE", linewidth=0.7)
     axes.set_axisbelow(True)
     axes.tick_params(axis="y", length=0)

@@ -21,9 +21,10 @@ from mnemogym.core import play as core
 from mnemogym.envs import CLASSICS, EXPERIMENTS
 from mnemogym.envs.sessions import lay_out
 from mnemogym.errors import UsageError
-from mnemogym.leaderboard import VERSION, play, prediction
+from mnemogym.leaderboard import VERSION, play, prediction, published
 from mnemogym.leaderboard.protocol import Budget, default_job, search_jobs, usual_agents
 from mnemogym.leaderboard.ranking import Leaderboard
+from mnemogym.leaderboard.scores import shown_findings
 from mnemogym.runs.workers import Workers
 
 PINNED = Path(__file__).with_name("pinned.json")
@@ -119,6 +120,14 @@ def same(found, pinned):
 
 def test_the_pinned_version_is_the_present_one():
     assert json.loads(PINNED.read_bytes())["version"] == VERSION, ADVICE
+
+
+def test_the_package_ships_this_versions_rows_of_every_agent(monkeypatch):
+    monkeypatch.setattr(published, "FILE", Path(published.__file__).with_name("published.json"))
+    findings = {env: [f for f in shown_findings(env) if f.source == "people"] for env in IDS}
+    rows = published.read(findings, {})
+    assert rows.keys() == set(usual_agents()), ADVICE
+    assert all(row.outcomes.keys() == set(IDS) for row in rows.values()), ADVICE
 
 
 def test_the_same_agent_gets_the_same_scores(folder):
