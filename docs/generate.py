@@ -262,7 +262,7 @@ def _for_newcomers(table):
         "lstm": "Recurrent network that learns as it goes",
         "sb3-relational-ppo": "PPO with a memory that we designed",
         "sb3-ppo": "Stock PPO, after 30,000 steps",
-        "answer-key": "Control: is told the answers, and errs at random",
+        "answer-key": "Control: is told the answers, and errs at a rate fitted to people",
         "parrot": "Control: repeats itself, and ignores feedback",
         "random": "Control: guesses",
     }
@@ -270,14 +270,15 @@ def _for_newcomers(table):
     for agent in (agent for agent in about if agent in table.index):
         own = table.loc[agent]
         holds = f"{own['holds']} of {own['findings']}"
+        tuned = "†" * bool(own["tuned"] or agent == "answer-key")
         rows.append(
             [
                 f"`{agent}`",
                 about[agent],
                 figure_of(own["skill"]),
-                "not counted" if own["tuned"] == own["findings"] else holds,
-                figure_of(own["distance"]),
-                figure_of(own["forecast"] - table.loc["chance", "forecast"], 0),
+                "not counted" if own["tuned"] == own["findings"] else holds + tuned,
+                figure_of(own["distance"]) + tuned,
+                figure_of(own["forecast"] - table.loc["chance", "forecast"], 0) + tuned,
             ]
         )
     header = ["Agent", "What it is", "Skill", "Human findings reproduced", "Distance to people"]

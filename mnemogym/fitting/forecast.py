@@ -162,7 +162,7 @@ class Forecaster(Estimator):
     Attributes:
         has_chance: Whether simulated participants differ, if only through their own choices.
         steered: Whether the model's own choices change its later probabilities.
-        rule: The temperature and lapse under which the candidates choose.
+        rule: The temperature and lapse under which the candidates of a steered model choose.
     """
 
     steered: bool = True
@@ -186,6 +186,8 @@ class Forecaster(Estimator):
         near: Sequence[Values] = (),
         workers: Workers | None = None,
     ) -> tuple[dict[str, float], float]:
+        if not self.steered:
+            return super().search(sessions, name, journal, near, workers)
         start = self._starting_values()
         rule = self._bounded({name: start[name] or 0.0 for name in self.profiled})
         rule |= self.best_rule(sessions, self._values(self._start()) | rule)
@@ -194,9 +196,9 @@ class Forecaster(Estimator):
         return values | self.best_rule(sessions, values), gain
 
     def best_rule(self, sessions: Sequence[Recorded], values: Values) -> dict[str, float]:
-        rule = {name: values[name] for name in self.profiled}
         if not self.steered:
-            return Estimator.best_rule(replace(self, rule=rule), sessions, values)
+            return super().best_rule(sessions, values)
+        rule = {name: values[name] for name in self.profiled}
         # A refit overshoots, as a softer rule also makes the simulated participants learn less. So
         # each round goes halfway, and only a rule that was simulated can win.
         tried = []
@@ -229,10 +231,13 @@ class Forecaster(Estimator):
         self, sessions: Sequence[Recorded], points: Array
     ) -> Iterator[tuple[tuple[float, float, float] | None, list[Array]]]:
         """Yield each candidate's forecast with its best temperature and lapse, and its log-odds."""
-        rule = self._rule(sessions)[0].response_by_response()
+        by_session, held = self._rule(sessions)
+        rule = by_session.response_by_response()
         if LAPSE not in self.profiled:  # the simulated answers are taken before any lapse
             rule.bounds[1] = self.model.shared().get(LAPSE, 0.0)
-        for values in self._log_odds(sessions, [self._values(point) for point in points]):
+        # A low temperature rounds probabilities to 0 and 1, so it is used only where it steers.
+        simulated = self if self.steered else replace(self, rule=held)
+        for values in simulated._log_odds(sessions, [self._values(point) for point in points]):
             if not values:
                 yield None, values
                 continue

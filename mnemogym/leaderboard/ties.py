@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from math import dist, hypot
 from typing import Self
 
+_ROUNDING = 2e-4  # the published rows are stored to four decimals, and summed over datasets
+
 
 @dataclass(frozen=True)
 class Score:
@@ -42,7 +44,7 @@ class Score:
     def beats(self, other: "Score") -> bool:
         """Whether the interval of the paired difference lies above 0."""
         own = hypot(self.margin or 0, other.margin or 0, dist(self.shared, other.shared))
-        return self.value - other.value - other.above > own + 1e-9
+        return self.value - other.value - other.above > own + _ROUNDING
 
 
 def ranks(scores: Mapping[str, Score], chance: float | None) -> dict[str, int]:

@@ -284,6 +284,7 @@ def _draw_ranking(board: Leaderboard) -> matplotlib.figure.Figure:
         agents = _complete(lines, group)
         for axes, measure in zip(row, measures, strict=False):
             _draw_measure(axes, measure, agents, [line for line in lines if line["reference"]])
+            axes.set_visible(measure == "skill" or any(line[measure] for line in lines))
         row[0].set_yticks(range(len(agents)), [plot.literal(standings.named(a)) for a in agents])
         for agent, label in zip(agents, row[0].get_yticklabels(), strict=True):
             if board.rows != board.played and not agent["published"]:

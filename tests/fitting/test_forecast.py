@@ -44,6 +44,16 @@ COPYCATS = """
     class Unsure(Echo):
         def __init__(self, units=3, rate: float = 1, decay=0.05, bias=0.0):
             self.p = 0.5
+
+
+    class Sure(Echo):
+        "At a low temperature, its probabilities round to 0 and 1."
+
+        def __init__(self, temperature=1.0):
+            self.p = 1 / (1 + 2.718281828 ** (-8 / temperature))
+
+        def learn(self, observation, action, after):
+            pass
 """
 
 OPPOSITE_PAIRS = """
@@ -122,6 +132,16 @@ def test_a_refitted_choice_rule_forecasts_well_where_choices_steer_the_learning(
     # A single refit to these greedy participants' probabilities is far too soft.
     refitted = fitter.best_rule(sessions, {"temperature": 0.03, "lapse": 0.01})
     assert forecast(refitted) > forecast(true) - 3
+
+
+def test_a_choice_rule_is_refitted_rightly_from_a_temperature_that_saturates(answered):
+    people = Run(answered(a=[1, 1, 1, 0] * 5, b=[1, 1, 1, 0] * 5))
+    sessions, model = read_sessions(people), ModelSpec.named("copycats:Sure").freeing({})
+    fitter = Forecaster(model, [model.for_run(people)], Method(), Penalty())
+    fitter = replace(fitter, **fitter.examine(sessions))
+    rule = fitter.best_rule(sessions, {"temperature": 0.02, "lapse": 0.1})
+    p = rule["lapse"] / 2 + (1 - rule["lapse"]) / (1 + np.exp(-8 / rule["temperature"]))
+    assert p == pytest.approx(0.75, abs=0.01)
 
 
 def test_a_likelihood_that_rests_on_few_samples_is_marked(answered):

@@ -31,6 +31,7 @@ def test_ranks_are_tied_where_intervals_do_not_separate():
     # 0.03 is less than hypot(0.03, 0.03), and 0.06 is more.
     scores = {"a": Score(0.9, 0.03), "b": Score(0.87, 0.03), "c": Score(0.84, 0.03)}
     assert ranks(scores, chance=0) == {"a": 1, "b": 1, "c": 3}
+    assert not Score(round(-619.2669462, 4)).beats(Score(-619.2669462))  # as a published row is
     counts = {"a": Score(16), "b": Score(13, above=3), "c": Score(12, above=3)}
     assert ranks(counts, chance=0) == {"a": 1, "b": 1, "c": 3}
 
