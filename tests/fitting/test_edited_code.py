@@ -121,8 +121,8 @@ def test_a_leaderboard_predicts_anew_when_the_agents_run_was_deleted(answered, m
     for p in (0.75, 0.25):
         module("mine", f"import toys\nclass Mine(toys.Leaning):\n  def __init__(s): s.p = {p}")
         play.compare(["mine:Mine"], [TREES], Path("out"), Budget(1), Workers(1), [people])
-        (file,) = Path("out/runs").glob("mine*/*.json")
-        scores.append(json.loads(file.read_text())["scores"]["p1"])
+        (file,) = Path("out/runs").glob("mine*/*.prediction.json")
+        scores.append(json.loads(file.read_text())["scores"][0]["log_likelihood"])
         shutil.rmtree(file.parent / TREES)
     # By hand: twice the log of 0.75, and of 0.5 for a model that leans the wrong way.
     assert scores == pytest.approx([-0.575, -1.386], abs=0.02)

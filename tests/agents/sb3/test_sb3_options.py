@@ -27,8 +27,8 @@ def test_training_samples_every_action_at_its_probability():
 @pytest.mark.parametrize("agent", STOCK)
 def test_it_learns_fixed_roles_and_plays_them_when_loaded(prepare, to_criterion, agent):
     paradigm = to_criterion(goal="match", shuffle_roles=False, trials=20, criterion=4)
-    job = prepare(agent, paradigm, 3200, n_envs=16, n_steps=5, learning_rate=0.01, history=1)
-    weights = job.train()[3200]
+    job = prepare(agent, paradigm, 4800, n_envs=16, n_steps=5, learning_rate=0.005, history=1)
+    weights = job.train()[4800]
     assert job.curves["held_out/accuracy_test"][-1][1] > 0.8
     rngs = np.random.default_rng(0).spawn(8)
     cohort = job.model.build([job.config] * 8, Setup(paradigm.task(), rngs, weights))

@@ -48,6 +48,7 @@ def question(page):
         if found != "text":
             return None if found == "end" else int(found)
         page.keyboard.press("Enter")
+        page.wait_for_timeout(120)  # the page takes quicker presses for a held key
 
 
 def finish(page, actions):
