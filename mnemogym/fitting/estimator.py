@@ -83,9 +83,7 @@ class Estimator:
 
     def examine(self, sessions: Sequence[Recorded]) -> dict[str, Any]:
         """Replay the longest session of each run, and return `has_chance` and `logistic`."""
-        free = self.model.free
-        ordered = sorted(sessions, key=lambda session: session.answered.size)
-        longest = [*{session.run: session for session in ordered}.values()]
+        free, longest = self.model.free, longest_of_each_run(sessions)
         values = {name: from_unit(bounds, 0.4) for name, bounds in free.items()} | {LAPSE: 0.0}
         trials = [values]
         if TEMPERATURE in free:
@@ -440,6 +438,11 @@ class Estimator:
 def surveyed(searched: int) -> int:
     """Return how many scattered candidates are tried before a search of so many settings."""
     return min(4 + 4 * searched, 24)
+
+
+def longest_of_each_run(sessions: Sequence[Recorded]) -> list[Recorded]:
+    ordered = sorted(sessions, key=lambda session: session.answered.size)
+    return [*{session.run: session for session in ordered}.values()]
 
 
 def weights_of(sessions: Sequence[Recorded]) -> Array:

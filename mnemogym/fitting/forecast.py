@@ -18,10 +18,10 @@ from mnemogym.core.seeds import derived_seed
 from mnemogym.envs.paradigm import Paradigm, Schedule
 from mnemogym.envs.sessions import DELAYED, lay_out, paths
 from mnemogym.errors import AgentError
-from mnemogym.fitting.estimator import Estimator, weights_of
+from mnemogym.fitting.estimator import Estimator, longest_of_each_run, weights_of
 from mnemogym.fitting.likelihood import SMALLEST, as_shares
 from mnemogym.fitting.method import Split
-from mnemogym.fitting.models import ModelSpec
+from mnemogym.fitting.models import ModelSpec, from_unit
 from mnemogym.fitting.replay import Draws, Recorded, Values
 from mnemogym.fitting.simulation import Simulated, cannot_simulate, own_choices
 from mnemogym.interface import Array
@@ -170,12 +170,13 @@ class Forecaster(Estimator):
 
     def examine(self, sessions: Sequence[Recorded]) -> dict[str, Any]:
         found = super().examine(sessions)
-        longest = max(sessions, key=lambda session: session.answered.size)
-        values = self._values(self._start())
-        rules = [values | {LAPSE: 1.0}, values | {LAPSE: 0.0}]
-        ((guessing, careful),) = self._answers([longest], rules, Draws(2))
-        has_chance = found["has_chance"] or not np.array_equal(*guessing)
-        steered = not np.allclose(guessing, careful, atol=1e-5)
+        start = self._values(self._start())
+        # A setting that starts at 0, such as stickiness, may steer only at other values.
+        inner = start | {name: from_unit(self.model.free[name], 0.4) for name in self.searched}
+        rules = [values | {LAPSE: lapse} for lapse in (1.0, 0.0) for values in (start, inner)]
+        answers = self._answers(longest_of_each_run(sessions), rules, Draws(2))
+        has_chance = found["has_chance"] or not all(np.array_equal(*p[0]) for p in answers)
+        steered = not all(np.allclose(p[:2], p[2:], atol=1e-5) for p in answers)
         return found | {"has_chance": has_chance, "steered": steered}
 
     def search(

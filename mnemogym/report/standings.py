@@ -129,7 +129,7 @@ def overall(board: Leaderboard, group: Part) -> Table:
         )
     note += (
         f"= marks a tie, and {_TUNED} an agent that was tuned on these findings. A score that does "
-        "not beat guessing has no rank, and ranks follow the lower ends of the intervals. "
+        "not beat guessing has no rank, and ranks follow the worse ends of the intervals. "
     )
     if others:
         note += f"Without an overall rank, for lack of some experiments: {in_words(others)}."

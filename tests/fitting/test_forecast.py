@@ -19,6 +19,7 @@ from mnemogym.leaderboard import prediction
 from mnemogym.leaderboard.prediction import FORECAST, PREDICTION
 from mnemogym.runs.job import Job
 from mnemogym.runs.run import Run
+from mnemogym.runs.sweep import Range
 from mnemogym.runs.train import train
 from mnemogym.runs.workers import Workers
 
@@ -44,6 +45,14 @@ COPYCATS = """
     class Unsure(Echo):
         def __init__(self, units=3, rate: float = 1, decay=0.05, bias=0.0):
             self.p = 0.5
+
+
+    class Sticky(Echo):
+        def __init__(self, stickiness=0.0):
+            self.p, self.stickiness = 0.5, stickiness
+
+        def learn(self, observation, action, after):
+            self.p = 0.5 + self.stickiness * (action - 0.5)
 
 
     class Sure(Echo):
@@ -142,6 +151,13 @@ def test_a_choice_rule_is_refitted_rightly_from_a_temperature_that_saturates(ans
     rule = fitter.best_rule(sessions, {"temperature": 0.02, "lapse": 0.1})
     p = rule["lapse"] / 2 + (1 - rule["lapse"]) / (1 + np.exp(-8 / rule["temperature"]))
     assert p == pytest.approx(0.75, abs=0.01)
+
+
+def test_choices_steer_a_model_whose_free_stickiness_starts_at_zero(loyal):
+    for free, steered in (({}, False), ({"stickiness": Range(0, 1)}, True)):
+        model = ModelSpec.named("copycats:Sticky").freeing(free)
+        fitter = Forecaster(model, [model.for_run(loyal)], Method(), Penalty())
+        assert fitter.examine(read_sessions(loyal))["steered"] == steered
 
 
 def test_a_likelihood_that_rests_on_few_samples_is_marked(answered):
