@@ -89,8 +89,7 @@ def suite(tiers: dict[str, Cells]) -> str:
         seeds = [row[agent] for row in tiers["Middle"].values()]
         steps = np.mean([seed["steps"] for each in seeds for seed in each])
         name = f"`sb3-memory-ppo`, `{agent}`" if agent in MEMORIES else f"`{agent}`"
-        usual, hard = len(seeds[0]), len(next(iter(tiers["Hard"].values()))[agent])
-        budget = f"{round(steps, -5):,.0f}", f"{usual}" + f" (Hard: {hard})" * (hard != usual)
+        budget = f"{round(steps, -5):,.0f}", str(len(seeds[0]))
         rows.append([name, *budget, *(suite_entry(tiers[level], agent) for level in levels)])
     return table(["Agent", "Training steps", "Seeds", *levels], rows)
 

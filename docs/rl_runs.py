@@ -161,7 +161,7 @@ def memories(tier: str, out: Path) -> list[Training]:
     tasks, steps = (POPGYM, POPGYM_STEPS) if tier == "POPGym" else (EXPERIMENTS, MEMORY_STEPS)
     return [
         Training(tier, task, memory, seed, steps, rates[memory])
-        for seed in (SEEDS[:2] if tier == "Hard" else SEEDS)  # its sessions are long
+        for seed in SEEDS
         for task in tasks
         for memory in MEMORIES
     ]
