@@ -275,7 +275,7 @@ def _illustrations(
 def _draw_ranking(board: Leaderboard) -> matplotlib.figure.Figure:
     tables = {group.pattern: lines_of(board, group.pattern) for group in board.groups}
     every = [line for lines in tables.values() for line in lines]
-    measures = [m for m in _PANELS if m == "skill" or any(line[m] for line in every)]
+    measures = [m for m in _PANELS if _has_panel(m, every)]
     tallest = max(len(_complete(tables[group.pattern], group)) for group in board.groups)
     size = (2.4 + 1.8 / len(measures), 1.5 + 0.22 * tallest)
     figure, panels = plot.panels(len(measures), len(tables), size, sharey="row")
@@ -284,7 +284,7 @@ def _draw_ranking(board: Leaderboard) -> matplotlib.figure.Figure:
         agents = _complete(lines, group)
         for axes, measure in zip(row, measures, strict=False):
             _draw_measure(axes, measure, agents, [line for line in lines if line["reference"]])
-            axes.set_visible(measure == "skill" or any(line[measure] for line in lines))
+            axes.set_visible(_has_panel(measure, lines))
         row[0].set_yticks(range(len(agents)), [plot.literal(standings.named(a)) for a in agents])
         for agent, label in zip(agents, row[0].get_yticklabels(), strict=True):
             if board.rows != board.played and not agent["published"]:
@@ -295,6 +295,10 @@ def _draw_ranking(board: Leaderboard) -> matplotlib.figure.Figure:
             row[0].set_ylabel(textwrap.fill(name[0].upper() + name[1:], 24), fontweight="bold")
     plot.legend(figure)
     return figure
+
+
+def _has_panel(measure: str, lines: Sequence[Line]) -> bool:
+    return measure == "skill" or any(line[measure] for line in lines)
 
 
 def _complete(lines: Sequence[Line], group: Part) -> list[Line]:
