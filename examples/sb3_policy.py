@@ -22,7 +22,7 @@ HISTORY = 8
 load = cache(PPO.load)  # it unpickles: load only archives that you trust
 
 
-class Participant:
+class TrainedPPO:
     """The saved policy, frozen. It is shown what the wrappers showed it in training."""
 
     def __init__(self, observation_space, archive: str = "ppo.zip"):
@@ -55,7 +55,7 @@ def main(
     model.learn(steps).save(archive := out / "ppo.zip")
 
     run = mnemogym.train(
-        f"{Path(__file__).stem}:Participant",
+        f"{Path(__file__).stem}:TrainedPPO",
         ENV,
         participants=participants,
         seed=seed,

@@ -60,7 +60,7 @@ def pretrain(rounds, seed, curves):
     return network
 
 
-class Participant:
+class TrainedGRU:
     """The saved network, frozen. Only its state moves."""
 
     def __init__(self, observation_space, weights: str = "gru.safetensors"):
@@ -91,7 +91,7 @@ def main(
     save_file(network.state_dict(), weights := out / "gru.safetensors")
 
     run = mnemogym.train(
-        f"{Path(__file__).stem}:Participant",
+        f"{Path(__file__).stem}:TrainedGRU",
         ENV,
         participants=participants,
         seed=seed,

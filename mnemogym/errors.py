@@ -99,10 +99,10 @@ def install_hint(extra: str) -> str:
     return f'In the source folder of mnemogym, run: pip install ".[{extra}]"'
 
 
-def unknown(kind: str, name: object, choices: Iterable[object]) -> UsageError:
-    """Return the error for a misspelt name, with the valid choices."""
+def unknown(kind: str, name: object, choices: Iterable[object], other: str = "") -> UsageError:
+    """Return the error for a misspelt name, with the valid choices and any `other` advice."""
     valid = [str(choice) for choice in choices]
     close = get_close_matches(str(name), valid, n=1)
     hint = f" Did you mean {close[0]!r}?" if close else ""
     listing = f"Choose from: {', '.join(valid)}." if valid else "There are none to choose from."
-    return UsageError(f"Unknown {kind} {name!r}.{hint} {listing}")
+    return UsageError(f"Unknown {kind} {name!r}.{hint} {listing} {other}".rstrip())

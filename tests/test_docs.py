@@ -68,6 +68,13 @@ def test_commands_too_long_to_run_have_valid_flags(page):
                 parse(name, [each for word in words for each in expanded(word, page)])
 
 
+def test_the_introductory_pages_can_be_followed_in_one_folder():
+    pages = [PAGES[0], ROOT / "docs/quickstart.md", *(ROOT / "docs/tutorials").glob("*.md")]
+    written = r'(?:--out |out=")(runs/[\w-]+)'
+    folders = [name for page in pages for name in {*re.findall(written, page.read_text("utf-8"))}]
+    assert len(folders) == len(set(folders)) > 10
+
+
 @pages_with("<!-- end -->")
 def test_generated_parts_are_current(page):
     rewritten = runpy.run_path(str(ROOT / "docs" / "generate.py"))["rewritten"]

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from mnemogym.agents.lift import user_model
 from mnemogym.agents.model import Model
+from mnemogym.errors import unknown
 from mnemogym.registry import Registry, locate, path_of
 
 AGENTS = Registry(
@@ -141,6 +142,8 @@ def agent_name(agent: AgentLike) -> str:
 
 def find_model(name: str) -> Model:
     """Return a registered model, or the one at `package.module:Class`."""
+    if ":" not in name and name not in AGENTS.paths and name not in AGENTS.names():
+        raise unknown("agent", name, AGENTS.names(), "Name your own class as module:Class.")
     found = locate(name) if ":" in name else AGENTS.load(name)
     model = found if isinstance(found, Model) else user_model(found)
     return replace(model, summary=AGENTS.summary(name) or model.summary)

@@ -16,6 +16,7 @@ from mnemogym.interface import KEYS, Array, Cohort, Observation, Setup, Tensors,
 from mnemogym.settings import Settings
 
 _SUPPLIED = ("task", "rng", "observation_space")  # what a user's constructor may ask for
+_METHODS = {"act": ("self", "observation"), "learn": ("self", "observation", "action", "after")}
 _IN_ORDER = itemgetter(*KEYS)
 
 
@@ -192,6 +193,15 @@ def user_model(cls: Any) -> Model:
             f"{name} is no agent. Write a class with act(observation) and "
             "learn(observation, action, after)."
         )
+    for method, arguments in _METHODS.items():
+        if inspect.isfunction(function := inspect.getattr_static(cls, method)):
+            try:
+                inspect.signature(function).bind(*arguments)
+            except TypeError:
+                raise UsageError(
+                    f"{name}.{method} takes other arguments. Write "
+                    f"{method}({', '.join(arguments)})."
+                ) from None
     parameters = inspect.signature(cls).parameters
     settings = []
     for key, parameter in parameters.items():

@@ -31,7 +31,8 @@ def as_run(run: PathArgument) -> Run:
 
     if not isinstance(run, str | PathLike):
         raise UsageError(
-            f"A {type(run).__name__} is no run. Make one with `mnemogym.import_trials`."
+            f"A {type(run).__name__} is no run. Give a run or its folder here; "
+            "`mnemogym.import_trials` makes one from a table."
         )
     return Run(run)
 

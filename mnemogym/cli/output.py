@@ -67,7 +67,7 @@ def train(
         if math.isfinite(score := normalized_returns(run).mean()):
             print(f"Normalised return on fresh sessions: {score:.2f} (chance is 0, the oracle 1)")
         print(f"For the learning curves: {shell_line(['tensorboard', '--logdir', out])}")
-    print(f"The run is in {out}. For its verdicts: {as_command('evaluate', runs=out)}")
+    print(f"The run is in {out}. For its report: {as_command('evaluate', runs=out)}")
 
 
 def evaluate(

@@ -7,6 +7,7 @@ from typing import cast
 
 import numpy as np
 
+from mnemogym.agents import lift
 from mnemogym.agents.baselines.controls import KEY, AnswerKey
 from mnemogym.agents.choice import draw
 from mnemogym.agents.lift import MemberError
@@ -329,6 +330,7 @@ def failure(error: BaseException, names: Sequence[object], when: str) -> AgentEr
     who = names[0] if len(names) == 1 else f"the cohort from {names[0]} to {names[-1]}"
     if isinstance(error, MemberError):
         who, error = names[error.member], error.__cause__ or error
-    frames = traceback.extract_tb(error.__traceback__)
+    # A line of the adapter would only mislead, as when it refuses what `act` returned.
+    frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename != lift.__file__]
     place = f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
     return AgentError(f"The agent failed for {who} {when}. {type(error).__name__}: {error}{place}")

@@ -72,7 +72,8 @@ def _path(name: str) -> str:
     if name in TIERS:
         return TIERS[name].paradigm
     if name not in PARADIGMS.paths and name not in PARADIGMS.names():
-        raise unknown("environment", name, [*PARADIGMS.names(), *TIERS])
+        own = "Name your own as module:ID, where that module calls mnemogym.register."
+        raise unknown("environment", name, [*PARADIGMS.names(), *TIERS], own)
     return PARADIGMS.path(name)
 
 

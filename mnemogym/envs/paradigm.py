@@ -231,7 +231,14 @@ class Paradigm(Settings, ABC):
 
     def n_steps(self) -> int:
         """Return the most steps that a session can have. Override it to avoid a `draw`."""
-        return len(self.draw(np.random.default_rng(0))["phase"])
+        schedule = self.draw(np.random.default_rng(0))
+        if not isinstance(schedule, Mapping) or "phase" not in schedule:
+            raise UsageError(
+                "`draw` must return a dict of columns that includes phase. If the session has one "
+                'part, add "phase": Column("Always test.", choices=("test",), derived=True) to '
+                "COLUMNS, and return `self.complete(columns)`."
+            )
+        return len(schedule["phase"])
 
     def session_bytes(self) -> int:
         """Estimate the memory that one session takes while it is played, without the agent."""

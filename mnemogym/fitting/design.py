@@ -170,7 +170,7 @@ def _checked(
 ) -> CurriculumParadigm:
     if not len({model.name for model in models}) == len(models) == 2:
         raise UsageError(
-            f"A design tells two different models apart, and there are {len(models)}. Name two, "
+            f"A design tells two different models apart, and you gave {len(models)}. Name two, "
             "with `agents=` or `fit=`."
         )
     if not isinstance(paradigm := make_paradigm(env, options), CurriculumParadigm):

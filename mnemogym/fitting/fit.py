@@ -20,7 +20,7 @@ from mnemogym.fitting.forecast import cannot_forecast
 from mnemogym.fitting.held_out_forecast import store_forecast
 from mnemogym.fitting.hierarchy import Hierarchy, read_covariates
 from mnemogym.fitting.method import Method, Split, held_responses, make_splits
-from mnemogym.fitting.models import CHANCE, ModelSpec, check_models
+from mnemogym.fitting.models import CHANCE, ModelSpec, check_distinct, check_models
 from mnemogym.fitting.penalty import Penalty
 from mnemogym.fitting.predictive import store_check
 from mnemogym.fitting.recovery import Fitter, recover_all
@@ -79,6 +79,7 @@ def fit(
     people = len(by_person(sessions))
     size = (1 if method.by == "participant" else people) if recovery_size is None else recovery_size
     check_models(models)
+    check_distinct(models, sources)
     check_whole("recovery", recovery, 0, MAX_RECOVERY)
     check_whole("recovery_size", size, 1, people)
     if participants is not None:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cached_property
-from itertools import count
+from itertools import combinations, count
 from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, get_type_hints
@@ -347,6 +347,31 @@ class ModelSpec(Derived):
 def check_models(models: Sequence[ModelSpec]) -> None:
     if not 0 < len({model.name for model in models} - {CHANCE}) == len(models) <= MAX_MODELS:
         raise UsageError(f"Name from 1 to {MAX_MODELS} different models in `agents=`.")
+
+
+def check_distinct(models: Sequence[ModelSpec], runs: Sequence[Run]) -> None:
+    """Refuse two names for one model, as when the setting that parts two presets is freed."""
+
+    def fitted(model: ModelSpec) -> list[Any]:
+        jobs = [model.for_run(run).job for run in runs]
+        fixed = [
+            {k: repr(v) for k, v in vars(job.player.config).items() if k not in model.free}
+            for job in jobs
+        ]
+        own = [(job.agent, job.options, job.individuals) for job in jobs]
+        return [fixed, own, model.free, model.prior, model.weights]
+
+    for (one, its), (other, theirs) in combinations([(m, fitted(m)) for m in models], 2):
+        if its == theirs:
+            first, second = (vars(m.for_run(runs[0]).job.player.config) for m in (one, other))
+            freed = [name for name in one.free if first.get(name) != second.get(name)]
+            raise UsageError(
+                f"{one.name} and {other.name} would be the same model, as they differ only in "
+                f"{', '.join(freed)}, which both would fit. Free it in one model alone, as "
+                f"{one.name}.{freed[0]} in `free=`, or leave one model out."
+                if freed
+                else f"{one.name} and {other.name} are the same model here. Leave one out."
+            )
 
 
 def for_each(models: Sequence[ModelSpec], values: Mapping[str, Any]) -> list[dict[str, Any]]:

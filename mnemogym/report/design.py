@@ -86,8 +86,8 @@ def _headline(record: Record) -> str:
     text = (
         f"The models are {found['separation']:.2f} SDs apart after `{record['curriculum']}`, and "
         f"{published['separation']:.2f} after {known} curriculum, {name}. To identify the true "
-        f"model in {ENOUGH:.0%} of experiments, the first needs {_people(found)} participants and "
-        f"the second {_people(published)}."
+        f"model in {ENOUGH:.0%} of experiments, the first needs a sample of {_people(found)} and "
+        f"the second of {_people(published)}."
     )
     if found["trials"] != published["trials"]:
         lengths = f"{found['trials']:,} and {published['trials']:,}"

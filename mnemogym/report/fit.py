@@ -11,7 +11,7 @@ import pandas as pd
 
 from mnemogym.files import as_csv
 from mnemogym.fitting.held_out_forecast import SIMULATED
-from mnemogym.fitting.likelihood import ENOUGH
+from mnemogym.fitting.likelihood import ENOUGH, MAX_BUDGET
 from mnemogym.fitting.models import CHANCE, to_unit
 from mnemogym.fitting.references import HABIT_ALONE
 from mnemogym.fitting.results import UNDECIDED, Fit, Score
@@ -185,7 +185,7 @@ def _lower_bounds(fit: Fit, model: str, scores: pd.DataFrame) -> list[str]:
     ]
     if not counts:
         return []
-    draws, advice = "Monte Carlo draws", "more `max_draws=`"
+    draws, advice = "Monte Carlo draws", f"a new `out=` and more `max_draws=` (up to {MAX_BUDGET})"
     if fit.by == "hierarchical":
         draws = "draws of their settings"
         draws += " and of the model's random numbers" if fit.models[model]["has_chance"] else ""

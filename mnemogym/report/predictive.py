@@ -15,7 +15,7 @@ from mnemogym.studies.estimate import mean
 from mnemogym.studies.study import Figure
 
 _ACROSS = 3  # panels in a row
-_HEADER = ["Model", "Condition", "Observed", "Model's", "Difference [95%]", "r over participants"]
+_AGAINST = ["Model's", "Difference [95%]", "r over participants"]
 
 
 def add_predictive_check(report: Report, fit: Fit) -> None:
@@ -40,7 +40,8 @@ def add_predictive_check(report: Report, fit: Fit) -> None:
         graded = any(check.get("graded") for check in checks.values())
         measure = "accuracy" if graded else "share of action 0"
         note = f"The {measure} over the whole session. Each participant's fitted model {how}."
-        report.tables.insert(index, Table(f"Predictive check{where}", _HEADER, _rows(tables), note))
+        header = ["Model", "Condition", f"Observed {measure}", *_AGAINST]
+        report.tables.insert(index, Table(f"Predictive check{where}", header, _rows(tables), note))
         caption = (
             f"Predictive check{where}. Each participant's fitted model {how}. Above: the mean "
             f"{measure} through the session, with its standard error. Below: the model against the "

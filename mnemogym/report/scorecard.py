@@ -83,16 +83,17 @@ def _show_results(results: Sequence[Result]) -> None:
                 table.add_row(*about, result.label, interval(result.estimate), outcome)
                 about = ["", ""]
         terminal().print(table)
-    reasons: dict[str, list[Result]] = {}
+    reasons: dict[tuple[str, str], list[Result]] = {}
     for result in results:
         if result.reason:
-            reasons.setdefault(result.reason, []).append(result)
+            reasons.setdefault((result.verdict, result.reason), []).append(result)
     everyone = {result.label for result in results}
-    for reason, alike in reasons.items():
+    for (outcome_name, reason), alike in reasons.items():
         labels = dict.fromkeys(result.label for result in alike)
         count = plural(len({result.finding.id for result in alike}), "finding")
         whose = "" if labels.keys() == everyone else f" for {in_words(labels)}"
-        terminal().print(f"  {count}{whose}: {reason}", style="dim", soft_wrap=True)
+        line = f"  {outcome_name.capitalize()}, {count}{whose}: {reason}"
+        terminal().print(line, style="dim", soft_wrap=True)
     if reasons:
         terminal().print()
     if 2 < len((tally := tally_table(results)).rows) <= 12:

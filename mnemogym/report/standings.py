@@ -131,6 +131,8 @@ def overall(board: Leaderboard, group: Part) -> Table:
         f"= marks a tie, and {_TUNED} an agent that was tuned on these findings. A score that does "
         "not beat guessing has no rank, and ranks follow the worse ends of the intervals. "
     )
+    if any(line["published"] for line in lines):
+        note += "Rows marked (published) are the scores that ship with mnemogym. "
     if others:
         note += f"Without an overall rank, for lack of some experiments: {in_words(others)}."
     title = f"Leaderboard, version {VERSION}: {name_of(board, group)}"

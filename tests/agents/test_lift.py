@@ -63,6 +63,20 @@ def test_each_agent_sees_all_of_its_options_in_order():
     assert cohort.act(observation) == pytest.approx(np.array(expected))
 
 
+def test_a_method_with_other_arguments_is_refused_with_the_right_ones():
+    class Short(Coin):
+        def learn(self, observation, action):
+            pass
+
+    with pytest.raises(UsageError, match=r"Write learn\(self, observation, action, after\)"):
+        user_model(Short)
+
+
+def test_an_unknown_agent_says_how_to_name_ones_own():
+    with pytest.raises(UsageError, match="as module:Class"):
+        find_model("my_model.Mine")
+
+
 def test_two_probabilities_for_three_options_are_an_error_that_names_both():
     cohort, observation = cohort_of(user_model(Coin), 3)
     message = r"\[0.5, 0.5\], and this task has 3 options. Return 3 probabilities"

@@ -98,6 +98,8 @@ def test_a_third_option_is_refused_unless_task_and_script_agree(method, change, 
         ("task", lambda task: replace(task, goal="earn"), "one more for the payoff"),
         ("draw", lambda s: s | {"cue": np.random.default_rng().integers(2, size=20)}, "`rng`"),
         ("draw", lambda s: s | {"cue": s["cue"] - 1}, "cue=-1"),
+        ("draw", lambda s: {"cue": s["cue"]}, "includes phase"),
+        ("draw", lambda s: None, "must return a dict"),
         ("draw", lambda s: s | {"extra": s["cue"]}, "differ in extra"),
         ("script", lambda s: replace(s, rewards=np.random.default_rng().random((20, 2))), "chance"),
         ("script", lambda s: replace(s, info=s.info | {"action": s.info["cue"]}), "is taken"),
@@ -112,6 +114,11 @@ def test_check_names_the_cause(method, change, cause):
     register_with(method, change)
     with pytest.raises(UsageError, match=cause):
         mnemogym.check(ID)
+
+
+def test_an_unknown_id_says_how_to_name_ones_own():
+    with pytest.raises(UsageError, match=r"module:ID, where that module calls mnemogym\.register"):
+        mnemogym.check("Unheard-v0")
 
 
 def test_a_class_registers_again_and_plays_as_edited():

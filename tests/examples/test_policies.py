@@ -10,14 +10,16 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
 @pytest.mark.parametrize(
-    ("name", "budget"), [("sb3_policy", {"steps": 2000}), ("torch_policy", {"rounds": 1})]
+    ("agent", "budget"),
+    [("sb3_policy:TrainedPPO", {"steps": 2000}), ("torch_policy:TrainedGRU", {"rounds": 1})],
 )
-def test_a_policy_is_trained_and_scored_through_the_findings(folder, monkeypatch, name, budget):
+def test_a_policy_is_trained_and_scored_through_the_findings(folder, monkeypatch, agent, budget):
+    name = agent.partition(":")[0]
     monkeypatch.syspath_prepend(EXAMPLES)
     main = runpy.run_path(str(EXAMPLES / f"{name}.py"))["main"]
     main(folder / "out", participants=2, conditions=("blocked",), **budget)
     findings = json.loads((folder / "out/sessions/findings.json").read_text())
-    assert {finding["agent"] for finding in findings} == {f"{name}:Participant"}
+    assert {finding["agent"] for finding in findings} == {agent}
     assert any(finding["measured"] is not None for finding in findings)
     assert mnemogym.load(folder / "out/sessions")["p_action_1"].nunique() > 10
     with pytest.raises(SystemExit, match="exists"):

@@ -161,6 +161,17 @@ def test_a_model_is_stochastic_if_it_takes_a_random_number(answered, take, stoch
     assert estimator.examine(read_sessions(run))["has_chance"] == stochastic
 
 
+def test_freeing_the_setting_that_defines_a_preset_is_refused(folder):
+    run = mnemogym.train("two-step", "Classic-TwoStep-v0", participants=2, jobs=1)
+    agents, out = ["two-step", "two-step@model-free"], folder / "fit"
+    with pytest.raises(UsageError, match=r"differ only in planning_weight.*two-step\.planning_w"):
+        mnemogym.fit(run, agents, free={"planning_weight": None}, out=out, **QUICK)
+    assert not out.exists()
+    report = mnemogym.fit(run, agents, free={"two-step.planning_weight": None}, **QUICK)
+    models = Fit(report.folder).models
+    assert ["planning_weight" in models[name]["free"] for name in agents] == [True, False]
+
+
 def test_a_lower_bound_is_flagged_and_decides_no_comparison(answered):
     run = answered(**{f"p{i}": [1] * 20 for i in range(4)})
     agents = ["toys:Rare", "toys:Leaning", "random"]
