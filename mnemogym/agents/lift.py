@@ -196,7 +196,7 @@ def user_model(cls: Any) -> Model:
     for method, arguments in _METHODS.items():
         if inspect.isfunction(function := inspect.getattr_static(cls, method)):
             try:
-                inspect.signature(function).bind(*arguments)
+                inspect.signature(function, follow_wrapped=False).bind(*arguments)
             except TypeError:
                 raise UsageError(
                     f"{name}.{method} takes other arguments. Write "

@@ -353,13 +353,14 @@ def check_distinct(models: Sequence[ModelSpec], runs: Sequence[Run]) -> None:
     """Refuse two names for one model, as when the setting that parts two presets is freed."""
 
     def fitted(model: ModelSpec) -> list[Any]:
-        jobs = [model.for_run(run).job for run in runs]
-        fixed = [
-            {k: repr(v) for k, v in vars(job.player.config).items() if k not in model.free}
-            for job in jobs
-        ]
-        own = [(job.agent, job.options, job.individuals) for job in jobs]
-        return [fixed, own, model.free, model.prior, model.weights]
+        def fixed(values: Mapping[str, Any]) -> dict[str, str]:
+            return {name: repr(value) for name, value in values.items() if name not in model.free}
+
+        found: list[Any] = [model.free, model.prior, model.weights]
+        for job in (model.for_run(run).job for run in runs):
+            individuals = [own for own in map(fixed, job.individuals) if own]
+            found += [job.agent, fixed(vars(job.player.config)), individuals, repr(job.design.base)]
+        return found
 
     for (one, its), (other, theirs) in combinations([(m, fitted(m)) for m in models], 2):
         if its == theirs:
@@ -368,7 +369,7 @@ def check_distinct(models: Sequence[ModelSpec], runs: Sequence[Run]) -> None:
             raise UsageError(
                 f"{one.name} and {other.name} would be the same model, as they differ only in "
                 f"{', '.join(freed)}, which both would fit. Free it in one model alone, as "
-                f"{one.name}.{freed[0]} in `free=`, or leave one model out."
+                f"AGENT.{freed[0]} in `free=`, or leave one model out."
                 if freed
                 else f"{one.name} and {other.name} are the same model here. Leave one out."
             )

@@ -1,5 +1,7 @@
 """A user's class as a cohort, on any number of options, and the agents that take only two."""
 
+from functools import wraps
+
 import numpy as np
 import pytest
 from gymnasium import spaces
@@ -70,6 +72,16 @@ def test_a_method_with_other_arguments_is_refused_with_the_right_ones():
 
     with pytest.raises(UsageError, match=r"Write learn\(self, observation, action, after\)"):
         user_model(Short)
+
+
+def test_a_decorator_may_supply_further_arguments():
+    class Decorated(Coin):
+        @wraps(lambda self, observation, extra: None)
+        def act(self, observation):
+            return [0.25, 0.75]
+
+    cohort, observation = cohort_of(user_model(Decorated), 2, members=1)
+    assert cohort.act(observation).tolist() == [[0.25, 0.75]]
 
 
 def test_an_unknown_agent_says_how_to_name_ones_own():

@@ -9,12 +9,14 @@ import pandas as pd
 import pytest
 
 import mnemogym
+from mnemogym.agents import agent_name, find_model
+from mnemogym.agents.model import Preset
 from mnemogym.errors import UsageError
 from mnemogym.fitting import fit as fitting
 from mnemogym.fitting import search
 from mnemogym.fitting.estimator import INVALID, Estimator
 from mnemogym.fitting.method import Method, held_responses
-from mnemogym.fitting.models import ModelSpec
+from mnemogym.fitting.models import ModelSpec, check_distinct
 from mnemogym.fitting.penalty import Penalty, bounds, shortfalls
 from mnemogym.fitting.replay import predict, read_sessions
 from mnemogym.fitting.results import Fit
@@ -164,12 +166,23 @@ def test_a_model_is_stochastic_if_it_takes_a_random_number(answered, take, stoch
 def test_freeing_the_setting_that_defines_a_preset_is_refused(folder):
     run = mnemogym.train("two-step", "Classic-TwoStep-v0", participants=2, jobs=1)
     agents, out = ["two-step", "two-step@model-free"], folder / "fit"
-    with pytest.raises(UsageError, match=r"differ only in planning_weight.*two-step\.planning_w"):
+    with pytest.raises(UsageError, match=r"differ only in planning_weight.*AGENT\.planning_w"):
         mnemogym.fit(run, agents, free={"planning_weight": None}, out=out, **QUICK)
     assert not out.exists()
     report = mnemogym.fit(run, agents, free={"two-step.planning_weight": None}, **QUICK)
     models = Fit(report.folder).models
     assert ["planning_weight" in models[name]["free"] for name in agents] == [True, False]
+
+
+def test_models_are_distinct_by_their_encoding_and_not_by_earlier_values_of_what_is_free():
+    run = mnemogym.train("random", "EGO-Flesch-v0", conditions="blocked", participants=1, jobs=1)
+    presets = {"a": Preset("ours"), "b": Preset("ours", options={"observation": "blobs"})}
+    agent = replace(find_model("random"), presets={"EGO-Flesch-v0": presets})
+    name = agent_name(agent)
+    check_distinct([ModelSpec.named(f"{name}@{each}").freeing({}) for each in presets], [run])
+    refitted = [ModelSpec.named("random").at([{"lapse": x}]).freeing({}) for x in (0.1, 0.2)]
+    with pytest.raises(UsageError, match="the same model"):
+        check_distinct(refitted, [run])
 
 
 def test_a_lower_bound_is_flagged_and_decides_no_comparison(answered):
