@@ -53,10 +53,12 @@ MODELS: dict[str, Any] = {  # every setting over its whole range; Collins fixes 
 RECOVERED = dict.fromkeys(_TWO_STEP) | {"temperature": (0.05, 10, "log"), "lapse": 0}
 SAMPLES, PEOPLE, PLANTED = 20, 150, "planning_weight"
 
+
 def kept(file: Path, work: Callable[[], Any]) -> Any:
     if read_result(file) is None:
         write_text(file, json.dumps(work()))
     return read_result(file)
+
 
 def held_out(run: Path) -> dict[str, Any]:
     """Fit the even-numbered people, and return what the odd-numbered cost. The report is timed."""
@@ -76,9 +78,11 @@ def held_out(run: Path) -> dict[str, Any]:
         "warnings": report.warnings,
     }
 
+
 def fitted(hierarchy: Hierarchy, sessions: list[Recorded], file: Path) -> dict[str, Any]:
     hierarchy.fit(Split("all", sessions, sessions, True), (), file)
     return read_result(file)
+
 
 def sample(hierarchy: Hierarchy, truth: dict, seed: int, shift: float, out: Path) -> dict[str, Any]:
     """Simulate one sample, with conditions that lie `shift` SDs apart, and fit it."""
@@ -107,6 +111,7 @@ def sample(hierarchy: Hierarchy, truth: dict, seed: int, shift: float, out: Path
         found["above the truth"] = float(np.mean(logs >= at_truth))
     return found | {"truth": values}
 
+
 def separately(
     hierarchy: Hierarchy, sessions: list[Recorded], rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -124,6 +129,7 @@ def separately(
         places, logs = np.where((new > logs)[..., None], tried, places), np.maximum(new, logs)
     return places[people, logs.argmax(axis=1)], logs.max(axis=1)
 
+
 def summary(null: list[dict[str, Any]], planted: list[dict[str, Any]]) -> pd.DataFrame:
     truth, values, low, high, separate = (
         pd.DataFrame([row for each in null for row in each[key]])
@@ -138,10 +144,12 @@ def summary(null: list[dict[str, Any]], planted: list[dict[str, Any]]) -> pd.Dat
         table[name] = [found.count(setting) for setting in table.index]
     return table
 
+
 def population(data: Path, out: Path) -> tuple[Hierarchy, dict[str, Any]]:
     run, (model,) = Run(data / "kool2016"), specify({"two-step": RECOVERED}, None, {})
     hierarchy = Hierarchy(model, [model.for_run(run)], Method("hierarchical"))
     return hierarchy, fitted(hierarchy, read_sessions(run), out / "population.json")
+
 
 def main(data: Path, out: Path) -> None:
     costs = {name: kept(out / f"{name}.json", partial(held_out, data / name)) for name in MODELS}
@@ -157,6 +165,7 @@ def main(data: Path, out: Path) -> None:
     apart = np.mean([own[1::2].mean() - own[::2].mean() for own in planted])
     print(f"The planted conditions differ by {apart:.2f} in {PLANTED}.")
     print(f"Separate fits reach the likelihood of the true settings for {share:.1%} of people.")
+
 
 if __name__ == "__main__":
     if len(sys.argv) != 3:

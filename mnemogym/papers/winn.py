@@ -62,6 +62,7 @@ _POST_HOC = (
     "CNN-f stops its inner loop once the answer is right, which is our reading."
 )
 
+
 def _arms(full: bool) -> dict[str, Job]:
     jobs = {}
     for arm, (agent, preset, tests, quick) in _ARMS.items():
@@ -76,9 +77,11 @@ def _arms(full: bool) -> dict[str, Job]:
             )
     return jobs
 
+
 def _gap(sample: Callable[[Run], pd.Series], first: str, second: str, arms: Arms) -> Estimate:
     """Experiment i has the same rules and scenes in every arm, so the difference is paired."""
     return mean(sample(arms.run(first)) - sample(arms.run(second)))
+
 
 def _finding(
     name: str,
@@ -103,6 +106,7 @@ def _finding(
         note=note,
         arm=arm,
     )
+
 
 def _beats(rival: str, name: str, panel: str = "2D", figure: str = "controls") -> list[Finding]:
     winn = f"{rival.partition('cnn')[0]}winn" if "cnn" in rival else "winn"  # the same backbone
@@ -131,11 +135,13 @@ def _beats(rival: str, name: str, panel: str = "2D", figure: str = "controls") -
         ),
     ]
 
+
 def _loses(name: str, claim: str, kind: str, better: str, worse: str, rule: Rule) -> Finding:
     measure = partial(_gap, partial(context_only, kind=kind), better, worse)
     return _finding(
         name, claim, "4" if worse == "unfrozen" else "3A", measure, rule, worse, "ablations"
     )
+
 
 def _played(arms: Arms, *names: str) -> dict[str, Run]:
     rivals = [name for name in names if name != "winn"]  # alone, it has its study's figures
@@ -143,10 +149,12 @@ def _played(arms: Arms, *names: str) -> dict[str, Run]:
         raise Missing(f"None of the arms {', '.join(rivals)} was played.")
     return {name: arms.run(name) for name in names if name in arms}
 
+
 def _figure(
     name: str, caption: str, draw: Callable[[Mapping[str, Run]], Any], *names: str
 ) -> Figure:
     return Figure(f"winn-{name}", caption, lambda arms: draw(_played(arms, *names)))
+
 
 def _ablations(runs: Mapping[str, Run]) -> matplotlib.figure.Figure:
     figure, (axes,) = plot.panels(size=(6.4, 3.3))
@@ -159,11 +167,13 @@ def _ablations(runs: Mapping[str, Run]) -> matplotlib.figure.Figure:
     plot.legend(figure)
     return figure
 
+
 def _by_block(runs: Mapping[str, Run]) -> matplotlib.figure.Figure:
     tested = {arm: run for arm, run in runs.items() if run.options["context_tests"] == "block"}
     if not tested:
         raise Missing("No run with tests after every block was played.")
     return wcst.draw_context_only(tested)
+
 
 # Two networks that have learnt nothing would be alike too.
 _LEARNS = ability(
