@@ -289,7 +289,7 @@ def test_an_open_tensorboard_shows_a_rerun(module):
                     with suppress(HTTPError), urlopen(query) as reply:
                         shown = [value for *_, value in json.load(reply)]
         finally:
-            board.terminate()
+            board.kill()  # it can ignore SIGTERM, and the test would wait for ever
 
 
 def test_chunks_shrink_with_the_session_and_what_cannot_fit_is_refused(snapshot):
